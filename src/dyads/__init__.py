@@ -1,0 +1,25 @@
+"""The simple structure in a table of numbers, fast, with a certificate for every answer."""
+
+from dyads._base.certificate import Certificate
+from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
+from dyads._pca.api import pca
+from dyads._pca.result import PCAResult
+from dyads._svd.api import iter_dyads, low_rank, svd
+from dyads._svd.result import Dyad, LowRankResult, SVDResult
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Certificate",
+    "ConvergenceWarning",
+    "DataWarning",
+    "Dyad",
+    "InputError",
+    "LowRankResult",
+    "PCAResult",
+    "SVDResult",
+    "iter_dyads",
+    "low_rank",
+    "pca",
+    "svd",
+]

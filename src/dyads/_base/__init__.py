@@ -1,0 +1,1 @@
+"""Errors, certificates, results, labels and progress: what every problem shares."""

@@ -1,0 +1,141 @@
+"""Splitting a data frame into numbers and labels."""
+
+import sys
+from decimal import Decimal
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError, noted
+from dyads._base.labels import Labelled, Labels, listing
+
+_LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+def labelled(data: Any) -> Labelled:
+    """The numbers of any input, with its labels if it is a frame."""
+    if isinstance(data, Labelled):
+        return data
+    if isinstance(data, np.ndarray) or not any(name in sys.modules for name in _LIBRARIES):
+        return Labelled(data, Labels())
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        repeated = list(dict.fromkeys(data.columns[data.columns.duplicated()]))
+        raise InputError(f"Column names repeat: {listing(repeated)}. Rename them.") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise InputError("The frame is lazy. Collect it first.")
+    return _split(frame) if isinstance(frame, nw.DataFrame) else Labelled(data, Labels())
+
+
+def _split(frame: Any) -> Labelled:
+    import narwhals as nw
+
+    numeric, converted, text = [], {}, {}
+    for name, dtype in frame.schema.items():
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            numeric.append(name)
+        elif (numbers := _boxed_numbers(frame.get_column(name))) is not None:
+            numeric.append(name)
+            converted[name] = numbers
+        else:
+            text[str(name)] = tuple(frame.get_column(name).to_list())
+    if text and not numeric:
+        raise InputError(
+            f"The frame has no numeric column: {listing(list(text))} hold text or dates. "
+            "Convert the measurements to numbers."
+        )
+    notes = [f"Taken as labels, not as data: {listing(list(text))}."] if text else []
+    notes += [noted(note) for name in text if (note := _numbers_as_text(name, text[name]))]
+    index = nw.maybe_get_index(frame)
+    if index is not None and not (index.name is None and index.equals(_range_index(frame))):
+        row_names = tuple(index.tolist())
+    else:
+        row_names = next(iter(text.values()), None)
+    labels = Labels(
+        row_names=row_names,
+        column_names=tuple(map(str, numeric)),
+        label_columns=text,
+        library=str(frame.implementation),
+        notes=tuple(notes),
+    )
+    return Labelled(_numbers(frame, numeric, converted), labels)
+
+
+def _range_index(frame: Any) -> Any:
+    return frame.__native_namespace__().RangeIndex(len(frame))
+
+
+def _numbers(frame: Any, names: list[Any], converted: dict[Any, Array]) -> Array:
+    """The named columns as one array, which is a view where the frame holds them as one."""
+    import narwhals as nw
+
+    schema = frame.schema
+    kinds = {schema[name] for name in names}
+    if len(names) == len(schema) and kinds in ({nw.Float64()}, {nw.Float32()}):
+        values = np.asarray(frame.to_native())
+        if values.dtype.kind == "f":
+            return values
+    columns = [
+        converted[name] if name in converted else _column(frame.get_column(name)) for name in names
+    ]
+    dtypes = {column.dtype for column in columns}
+    dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(np.float64, *dtypes)
+    values = np.empty((len(frame), len(names)), dtype, order="F")
+    for j, column in enumerate(columns):
+        values[:, j] = column
+    return values
+
+
+def _column(series: Any) -> Array:
+    import narwhals as nw
+
+    values = None if series.dtype in (nw.Decimal, nw.Int128) else series.to_numpy()
+    if values is None or values.dtype == object:
+        values = _floats(series)
+    return np.asarray(values)
+
+
+def _boxed_numbers(series: Any) -> Array | None:
+    """The values of a column that holds numbers under a type that does not say so."""
+    import narwhals as nw
+
+    if series.dtype not in (nw.Object, nw.Unknown):
+        return None
+    values = np.asarray(series.to_native())
+    if values.dtype.kind in "fiubc":
+        return values
+    kinds = set(map(type, series.drop_nulls().to_list()))
+    numeric = all(issubclass(kind, Number | Decimal | np.bool_) for kind in kinds)
+    return _floats(series) if numeric else None
+
+
+def _floats(series: Any) -> Array:
+    cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
+    return np.array([np.nan if missing else float(value) for value, missing in cells])
+
+
+def _numbers_as_text(name: str, cells: tuple[Any, ...]) -> str | None:
+    """A warning for a label column that is probably a numeric one with a bad cell."""
+    sample = cells[:: max(1, len(cells) // 200)]
+    if 2 * sum(map(_reads_as_number, sample)) <= len(sample):
+        return None
+    odd = next(
+        (cell for cell in cells if isinstance(cell, str) and not _reads_as_number(cell)), None
+    )
+    cause = "" if odd is None else f" (but not {odd!r})"
+    return (
+        f"Column {name!r} holds text that mostly looks like numbers{cause}, and was left out of "
+        "the analysis. Convert it to include it."
+    )
+
+
+def _reads_as_number(cell: object) -> bool:
+    try:
+        return bool(np.isfinite(float(cell)))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,49 @@
+"""The names of a table's rows and columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Everything about an input that is not one of its numbers."""
+
+    row_names: tuple[Any, ...] | None = None
+    column_names: tuple[str, ...] | None = None
+    label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    lines: Sequence[int] | None = None  # the line of its file that each row came from
+    library: str | None = None  # the frame's, such as "pandas"
+    notes: tuple[str, ...] = ()
+
+    def row(self, i: int) -> str:
+        """How a message names row i."""
+        if self.lines is not None:
+            return f"line {self.lines[i]}"
+        return f"row {i}" if self.row_names is None else f"row {str(self.row_names[i])!r}"
+
+    def column(self, j: int) -> str:
+        """How a message names column j."""
+        return f"column {j}" if self.column_names is None else f"column {self.column_names[j]!r}"
+
+    def columns(self, chosen: Sequence[int]) -> str:
+        """How a message lists several columns."""
+        names = self.column_names
+        return listing([int(j) if names is None else names[j] for j in chosen])
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Numbers with their labels. Every public function accepts one in place of a frame."""
+
+    values: Any
+    labels: Labels
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    shown = ", ".join(map(repr, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

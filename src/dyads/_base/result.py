@@ -1,0 +1,73 @@
+"""What every result has in common."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+from dyads._base.certificate import Certificate
+from dyads._base.labels import Labels
+from dyads._base.tables import Table
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result:
+    """The base of all results.
+
+    Attributes
+    ----------
+    certificate : Certificate
+        What is proven about the answer.
+    notes : tuple of str
+        Sentences about the data and the run.
+    row_names, column_names : tuple or None
+        The input's labels, if it had any.
+    frame_library : str or None
+        The library of the input frame, which `tables` answers in.
+    """
+
+    certificate: Certificate
+    notes: tuple[str, ...] = ()
+    row_names: tuple[Any, ...] | None = None
+    column_names: tuple[str, ...] | None = None
+    frame_library: str | None = None
+
+    def tables(self) -> dict[str, Any]:
+        """Labelled frames by name, in the input's frame library, or else in polars."""
+        return {name: table.to_frame(self.frame_library) for name, table in self._tables().items()}
+
+    def _tables(self) -> dict[str, Table]:
+        raise NotImplementedError
+
+    def _summary(self) -> list[str | Table]:
+        """The finding in a sentence, then what else a first look needs."""
+        raise NotImplementedError
+
+    def _parts(self) -> list[str | Table]:
+        return [*self._summary(), str(self.certificate), *(f"Note: {n}" for n in self.notes)]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            textwrap.fill(part, 88, break_on_hyphens=False)
+            if isinstance(part, str)
+            else part.to_text()
+            for part in self._parts()
+        )
+
+    def _repr_html_(self) -> str:
+        parts = (
+            f"<p>{html.escape(part)}</p>" if isinstance(part, str) else part.to_html()
+            for part in self._parts()
+        )
+        # The classes keep a notebook from typesetting labels that contain dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def common_fields(labels: Labels, notes: list[str]) -> dict[str, Any]:
+    """The fields of `Result` that come from the input, with the notes of the run."""
+    return {
+        "notes": (*labels.notes, *notes),
+        "row_names": labels.row_names,
+        "column_names": labels.column_names,
+        "frame_library": labels.library,
+    }

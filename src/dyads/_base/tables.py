@@ -1,0 +1,90 @@
+"""Labelled tables of results, as frames, text and HTML."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+
+_SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 12, 6, 28
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of numbers under a heading for each column, with a label for each row."""
+
+    index_name: str
+    index: Sequence[Any] | None  # None numbers the rows from 0
+    headings: Sequence[str]
+    values: Array
+    extra: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # more label columns
+
+    def to_frame(self, library: str | None) -> Any:
+        import narwhals as nw
+
+        numbers = dict(zip(self.headings, self.values.T, strict=True))
+        if np.iscomplexobj(self.values):  # polars has no complex type
+            numbers = {
+                f"{name} {part}": getattr(column, part)
+                for name, column in numbers.items()
+                for part in ("real", "imag")
+            }
+        index = np.arange(len(self.values)) if self.index is None else list(self.index)
+        labels = {self.index_name: index}
+        for name, cells in self.extra.items():
+            if cells is self.index:  # the row names came from this column
+                labels = {_unused(name, numbers): index}
+            else:
+                labels[_unused(name, numbers | labels)] = list(cells)
+        frame = nw.from_dict(labels | numbers, backend=library or "polars")  # type: ignore[arg-type]
+        return nw.maybe_set_index(frame, next(iter(labels))).to_native()
+
+    def to_text(self) -> str:
+        rows = self._cells()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in rows
+        ]
+        return "\n".join([*lines, *self._left_out()])
+
+    def to_html(self) -> str:
+        head, *body = ([html.escape(cell) for cell in row] for row in self._cells())
+        rows = ["".join(f"<th>{cell}</th>" for cell in head)]
+        rows += [f"<th>{row[0]}</th>" + "".join(f"<td>{c}</td>" for c in row[1:]) for row in body]
+        table = "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return table + "".join(f"<p>{line}</p>" for line in self._left_out())
+
+    def _cells(self) -> list[list[str]]:
+        shown = self.values[:_SHOWN_ROWS, :_SHOWN_COLUMNS]
+        index = range(len(shown)) if self.index is None else self.index
+        return [
+            [self.index_name, *self.headings[:_SHOWN_COLUMNS]],
+            *([_short(index[i]), *(f"{x:.6g}" for x in row)] for i, row in enumerate(shown)),
+        ]
+
+    def _left_out(self) -> list[str]:
+        rows, columns = np.subtract(self.values.shape, (_SHOWN_ROWS, _SHOWN_COLUMNS))
+        parts = [
+            f"{n:,} more {noun}" for n, noun in ((rows, "rows"), (columns, "columns")) if n > 0
+        ]
+        return [f"... and {' and '.join(parts)}"] if parts else []
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{i + 1}" for i in range(count)]
+
+
+def _unused(name: str, taken: Mapping[str, object]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _short(label: object) -> str:
+    """A label that fits a column and cannot send control codes to a terminal."""
+    text = "".join(c if c.isprintable() else " " for c in str(label))
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."

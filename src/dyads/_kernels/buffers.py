@@ -1,0 +1,31 @@
+"""Arrays in the form that kernels expect."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_CACHE_LINE = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def frozen(array: NDArray[Any] | None, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A contiguous read-only view, so that one compiled variant serves every caller.
+
+    None becomes an empty array, which kernels take as "not given".
+    """
+    view = np.ascontiguousarray(np.empty(0) if array is None else array, dtype).view()
+    view.flags.writeable = False
+    return view

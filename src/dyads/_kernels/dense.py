@@ -1,0 +1,254 @@
+"""Products with a dense matrix in either memory order.
+
+The matrix is a set of contiguous *lines*: its rows in C order, its columns in Fortran order.
+Vectors run along the lines, and a panel of lines meets four vectors of the block at a time, in a
+tile of registers. Numbers are converted and shifted as they are loaded.
+
+Both kernels compute, for a range of rows, either half or both halves of
+
+    W = diag(scale) (A X - left offset'),    Z = A' diag(scale) W,    totals = left' diag(scale) W
+
+and in the fused form they use each piece of A twice while it is in cache.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from dyads._kernels import simd
+from dyads._kernels.buffers import aligned_zeros, frozen, round_up
+from dyads._kernels.jit import kernel, step
+from dyads._kernels.threads import run_each, split, threads_for
+
+Array = NDArray[Any]
+
+_GROUP = (0, 1, 2, 3)
+
+# Bytes of each column in one tile of rows, for Fortran order. Shorter runs starve the processor's
+# own prefetcher; longer ones push the tile out of cache before its second use.
+_RUN_BYTES = 4096
+
+
+@step
+def _read(data: Array, at: Any, j: int, shifts: Any, like: Any, valid: Any) -> Any:
+    """Elements j, j + 1, ... of a panel's lines, less their shift."""
+    by_position, position, by_line, lines = shifts
+    panel = simd.load(data, simd.moved(at, j), like, valid)
+    return _shifted(panel, by_position, position + j, by_line, lines, valid)
+
+
+@step
+def _shifted(panel: Any, by_position: Any, j: int, by_line: Any, lines: Any, valid: Any) -> Any:
+    if by_position is not None:
+        return simd.subtract(panel, simd.load(by_position, j, panel, valid))
+    if by_line is not None:
+        return simd.subtract(panel, simd.splat(by_line, lines, panel))
+    return panel
+
+
+@step
+def _gather(
+    data: Array, at: Any, size: int, shifts: Any, ahead: Any, B: Array, c: int, tile: Any
+) -> Any:
+    """Fill a zero tile, so that its lanes sum to the panel's dot products with B[c:c + 4]."""
+    rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
+    upcoming, pace = ahead
+    whole = size - size % simd.width(tile)
+    for j in range(0, whole, simd.width(tile)):
+        simd.prefetch(data, simd.moved(at, upcoming + (j * pace >> 8)))
+        panel = _read(data, at, j, shifts, tile, None)
+        tile = simd.outer_add(tile, panel, simd.load(B, simd.moved(rows, j), tile, None))
+    if whole < size:
+        panel = _read(data, at, whole, shifts, tile, size - whole)
+        block = simd.load(B, simd.moved(rows, whole), tile, size - whole)
+        tile = simd.outer_add(tile, panel, block)
+    return tile
+
+
+@step
+def _scatter(
+    data: Array, at: Any, size: int, shifts: Any, ahead: Any, B: Array, c: int, tile: Any
+) -> None:
+    """Add the panel's lines, weighted by the tile, to rows c to c + 3 of B, which is padded."""
+    rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
+    upcoming, pace = ahead
+    whole = size - size % simd.width(tile)
+    for j in range(0, whole, simd.width(tile)):
+        simd.prefetch(data, simd.moved(at, upcoming + (j * pace >> 8)))
+        panel, target = _read(data, at, j, shifts, tile, None), simd.moved(rows, j)
+        simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
+    if whole < size:
+        panel, target = _read(data, at, whole, shifts, tile, size - whole), simd.moved(rows, whole)
+        simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
+
+
+@step
+def _turn(w: float, i: int, c: int, forward: bool, terms: Any, W: Array, totals: Array) -> Any:
+    """Finish W[c, i] from the plain product w, and return what it multiplies row i by."""
+    scale, left, offset = terms
+    factor = scale[i] if len(scale) else 1.0
+    share = left[i] if len(left) else 0.0
+    if forward:
+        w = factor * (w - share * offset[c])
+        if W.size:
+            W[c, i] = w
+    else:
+        w = W[c, i]
+    totals[c] += share * (factor * w)
+    return factor * w
+
+
+@kernel
+def _sweep_rows(
+    source: Any, first: int, last: int, terms: Any, blocks: Any, cells: Array, sizes: Any
+) -> None:
+    """The lines are rows: each panel is multiplied by X, then scattered into Z."""
+    data, stride, n, by_position, by_line = source
+    X, W, Z, totals = blocks
+    width, forward, backward = len(totals), X.size > 0, Z.size > 0
+    lanes, panel, tile_cells = sizes
+    zero = simd.zeros(X, lanes, tile_cells)
+    # The next panel is prefetched at an even pace over all the loops through this one.
+    loops = -(-width // len(_GROUP)) * (forward + backward)
+    pace = 256 // loops + 1
+    for i in range(first, last, len(panel)):
+        at = simd.spaced(panel, i, last - 1, stride, 0)
+        shifts = (by_position, 0, by_line, simd.spaced(panel, i, last - 1, 1, 0))
+        upcoming = len(panel) * stride
+        for c in range(0, width, len(_GROUP)):
+            if forward:
+                tile = _gather(data, at, n, shifts, (upcoming, pace), X, c, zero)
+                simd.store_sums(cells, 0, tile)
+                upcoming += n // loops
+            for r in range(len(panel)):
+                for g in range(len(_GROUP)):
+                    if i + r < last and c + g < width:
+                        cells[r, g] = _turn(cells[r, g], i + r, c + g, forward, terms, W, totals)
+                    else:
+                        cells[r, g] = 0
+            if backward:
+                _scatter(
+                    data, at, n, shifts, (upcoming, pace), Z, c, simd.splat(cells, tile_cells, zero)
+                )
+                upcoming += n // loops
+
+
+@kernel
+def _sweep_columns(
+    source: Any, first: int, last: int, terms: Any, blocks: Any, scratch: Any, sizes: Any
+) -> None:
+    """The lines are columns: a tile of rows is scattered into T, then gathered from it."""
+    data, stride, n, by_position, by_line = source
+    X, W, Z, totals = blocks
+    cells, T = scratch
+    width, forward, backward = len(totals), X.size > 0, Z.size > 0
+    lanes, panel, tile_cells = sizes
+    zero = simd.zeros(X, lanes, tile_cells)
+    groups = len(T) // len(_GROUP)
+    pace = 256 // groups + 1
+    for top in range(first, last, T.shape[1]):
+        height = min(T.shape[1], last - top)
+        for c in range(len(T)):
+            for i in range(T.shape[1]):
+                T[c, i] = 0
+        for half in range(0 if forward else 1, 2 if backward else 1):
+            if half == 1 and not forward:
+                _turn_tile(T, top, height, False, terms, W, totals)
+            for j in range(0, n, len(panel)):
+                at = simd.spaced(panel, j, n - 1, stride, top)
+                shifts = (by_position, top, by_line, simd.spaced(panel, j, n - 1, 1, 0))
+                upcoming = len(panel) * stride
+                for c in range(0, width, len(_GROUP)):
+                    if half == 0:
+                        for r in range(len(panel)):
+                            for g in range(len(_GROUP)):
+                                cells[r, g] = X[c + g, j + r]
+                        tile = simd.splat(cells, tile_cells, zero)
+                        _scatter(data, at, height, shifts, (upcoming, pace), T, c, tile)
+                    else:
+                        tile = _gather(data, at, height, shifts, (upcoming, pace), T, c, zero)
+                        simd.store_sums(cells, 0, tile)
+                        for r in range(len(panel)):
+                            for g in range(len(_GROUP)):
+                                Z[c + g, j + r] += cells[r, g]
+                    upcoming += height // groups
+            if half == 0:
+                _turn_tile(T, top, height, True, terms, W, totals)
+
+
+@step
+def _turn_tile(
+    T: Array, top: int, height: int, forward: bool, terms: Any, W: Array, totals: Array
+) -> None:
+    for c in range(len(totals)):
+        for i in range(height):
+            T[c, i] = _turn(T[c, i], top + i, c, forward, terms, W, totals)
+
+
+def sweep(
+    A: Array,
+    shift: Array | None,
+    X: Array | None,
+    W: Array | None,
+    terms: tuple[Array | None, Array | None, Array | None],
+    *,
+    backward: bool,
+    precision: np.dtype[Any],
+) -> tuple[Array, Array]:
+    """Run the formula of this module on ``A - shift`` with all threads, and return Z and totals.
+
+    One of A's strides must be its item size, and the other positive.
+    With X, W is written (unless it is None); without X, W is read. W is float64 in Fortran order.
+    `shift` is one row or one column, and `terms` is (scale, left, offset).
+    """
+    m, n = A.shape
+    by_rows = A.strides[1] == A.itemsize
+    # The tile must leave registers for a panel's numbers, and one more for a shift.
+    panel = tuple(range((6 if simd.REGISTERS == 32 else 3) - (shift is not None)))
+    lanes = (0,) * (simd.REGISTER_BYTES // precision.itemsize)
+    sizes = lanes, panel, tuple(range(len(panel) * len(_GROUP)))
+    width = (W if X is None else X).shape[1]  # type: ignore[union-attr]
+    # One vector of padding lets the loops overrun, and keeps rows out of each other's cache sets.
+    padded = (round_up(width, len(_GROUP)), round_up(n + len(panel), 32) + 16)
+    block = aligned_zeros((0, 0) if X is None else padded, precision)
+    if X is not None:
+        block[:width, :n] = X.T
+    image = np.empty((0, 0)) if W is None else W.T
+    source = _source(A if by_rows else A.T, n, shift if by_rows or shift is None else shift.T)
+    row_terms = tuple(frozen(term, np.float64) for term in terms)
+
+    def task(rows: tuple[int, int]) -> tuple[Array, Array]:
+        Z, totals = np.zeros(padded if backward else (0, 0)), np.zeros(width)
+        cells = np.zeros((len(panel), len(_GROUP)), precision)
+        if not by_rows:
+            T = aligned_zeros((padded[0], _RUN_BYTES // precision.itemsize + 16), precision)
+            _sweep_columns(source, *rows, row_terms, (block, image, Z, totals), (cells, T), sizes)
+            return Z, totals
+        # Long sums are carried in float64, whatever the precision of the products.
+        part = aligned_zeros(Z.shape, precision)
+        chunk = len(panel) * int(np.clip(400_000 // n, 200, 2000))
+        for first in range(*rows, chunk):
+            last = min(first + chunk, rows[1])
+            _sweep_rows(source, first, last, row_terms, (block, image, part, totals), cells, sizes)
+            Z += part
+            part.fill(0)
+        return Z, totals
+
+    parts = run_each(task, split(m, threads_for(m * n * width / 8)))
+    Z, totals = (np.sum(pieces, axis=0) for pieces in zip(*parts, strict=True))
+    return Z[:width, :n].T, totals
+
+
+def _source(lines: Array, n: int, shift: Array | None) -> tuple[Any, ...]:
+    """The memory that holds `lines`, as one vector, and how to read it."""
+    lines = lines.view(np.uint8) if lines.dtype == bool else lines
+    stride = lines.strides[0] // lines.itemsize
+    extent = (len(lines) - 1) * stride + lines.shape[1]
+    data = as_strided(lines, (extent,), (lines.itemsize,), writeable=False)
+    if shift is None:
+        return data, stride, n, None, None
+    vector = frozen(shift.ravel())
+    by_position = shift.shape == (1, lines.shape[1])
+    return (data, stride, n, vector, None) if by_position else (data, stride, n, None, vector)

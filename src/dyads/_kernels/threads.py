@@ -1,0 +1,117 @@
+"""One thread pool for all kernels, and the hold on BLAS threads while it works.
+
+numba's own parallel loops are not used: one of their back ends aborts under two calling threads,
+and the other kills forked children.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+Part = TypeVar("Part")
+Answer = TypeVar("Answer")
+
+# Waking a thread costs about as much as this many multiply-adds.
+_WORK_PER_THREAD = 1 << 18
+
+
+class _Shared:
+    """What all calling threads share. A forked child starts with a new one."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.blas_threads: list[int] = []  # each library's limit before the first holder came
+        self.pool = ThreadPoolExecutor(os.cpu_count(), "dyads")
+
+
+_shared = _Shared()
+
+
+def _after_fork() -> None:
+    global _shared
+    if _shared.holders:
+        _restore_blas(_shared)
+    _shared = _Shared()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _restore_blas(shared: _Shared) -> None:
+    for library, threads in zip(_blas_libraries(), shared.blas_threads, strict=True):
+        if library.num_threads == 1:  # otherwise the caller has set a new limit meanwhile
+            library.set_num_threads(threads)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The last of any overlapping holders restores the limits."""
+    shared = _shared
+    with shared.lock:
+        if not shared.holders:
+            shared.blas_threads = [library.num_threads for library in _blas_libraries()]
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+        shared.holders += 1
+    try:
+        yield
+    finally:
+        with shared.lock:
+            shared.holders -= 1
+            if not shared.holders:
+                _restore_blas(shared)
+
+
+def thread_count() -> int:
+    """The cores this process may use, within the caller's limits on BLAS, OpenMP and numba."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with _shared.lock:
+        held = _shared.holders > 0
+        blas = _shared.blas_threads if held else [lib.num_threads for lib in _blas_libraries()]
+    settings = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    return max(1, min([cores or 1, *blas, *(int(text) for text in settings if text.isdecimal())]))
+
+
+def threads_for(work: float) -> int:
+    """How many threads a job of `work` multiply-adds can keep busy."""
+    useful = int(work // _WORK_PER_THREAD)
+    return min(useful, thread_count()) if useful > 1 else 1
+
+
+def split(total: int, parts: int) -> list[tuple[int, int]]:
+    """At most `parts` nearly equal ranges that cover ``range(total)``."""
+    parts = max(1, min(parts, total))
+    return list(pairwise(total * part // parts for part in range(parts + 1)))
+
+
+def run_each(task: Callable[[Part], Answer], parts: Sequence[Part]) -> list[Answer]:
+    """``[task(part) for part in parts]``, each on its own thread. Tasks must not call this."""
+    if len(parts) == 1:
+        return [task(parts[0])]
+    with single_threaded_blas():
+        try:
+            futures = [_shared.pool.submit(task, part) for part in parts[1:]]
+        except RuntimeError:
+            if threading.main_thread().is_alive():
+                raise
+            return [task(part) for part in parts]  # pools close when the main thread ends
+        try:
+            first = task(parts[0])
+        finally:
+            wait(futures)
+        return [first, *(future.result() for future in futures)]

@@ -1,0 +1,1 @@
+"""Small dense linear algebra that several problems share."""

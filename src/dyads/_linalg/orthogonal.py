@@ -1,0 +1,112 @@
+"""Orthonormal bases: extending one by a block, whatever that block's rank."""
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+
+from dyads._base.arrays import Array
+from dyads._linalg.factors import dense_svd
+from dyads._linalg.tall import inner, times
+from dyads._matrices.dense import Dense
+from dyads._matrices.protocol import Mode, RowTerms
+
+_EPS = float(np.finfo(np.float64).eps)
+_CHOLESKY_LIMIT = 1e6  # the condition up to which repeated Cholesky QR is safe, with a margin
+_HARMLESS = 20  # a round that magnifies rounding by less than this is the last
+
+
+def gaussian(random: np.random.Generator, rows: int, columns: int, dtype: np.dtype) -> Array:
+    """Standard normal numbers in Fortran order; complex ones have two such parts."""
+    parts = 2 if dtype.kind == "c" else 1
+    return random.standard_normal((columns, rows * parts)).view(dtype).T
+
+
+def remove_span(Q: Array, W: Array, compiled: bool = False) -> Array:
+    """Subtract from W, in place, its part in the span of the orthonormal Q. Return Q^H W."""
+    if not Q.size:
+        return np.zeros((0, W.shape[1]), W.dtype)
+    basis = Dense(Q, eager=True) if compiled else None
+    if basis is None or not basis.traits.compiled:
+        H = inner(Q, W)
+        W -= times(Q, H)
+        return H
+    plain = RowTerms(None, None, np.zeros(W.shape[1]))
+    H = basis.sweep(W, Mode.BACKWARD, plain, False).Z
+    W -= basis.sweep(H, Mode.FORWARD, plain, False).W
+    return H
+
+
+def extend(
+    Q: Array, W: Array, random: np.random.Generator, compiled: bool = False
+) -> tuple[Array, Array, Array]:
+    """H, N and R with ``W = Q H + N R``, where N is orthonormal and orthogonal to Q.
+
+    N has as many columns as W, if the space has room. Directions that W lacks are filled with
+    random ones, whose rows of R are zero. W is overwritten. `compiled` allows the kernels.
+    """
+    width = min(W.shape[1], len(W) - Q.shape[1])
+    H = np.zeros((Q.shape[1], W.shape[1]), W.dtype)
+    R = np.eye(W.shape[1], dtype=W.dtype)
+    for _ in range(8):  # twice is enough, but random replacements start the count again
+        removed = remove_span(Q, W, compiled)
+        H += removed @ R
+        if not width:
+            return H, W[:, :0], R[:0]
+        G = inner(W, W)
+        before = np.sqrt(G.diagonal().real + np.sum(np.abs(removed) ** 2, axis=0))
+        factors = _cholesky(G, before) if width == W.shape[1] else None
+        if factors is None:
+            W, triangle = _reveal_rank(W, width, before.max(), random)
+            R = triangle @ R
+            continue
+        triangle, inverse, magnified = factors
+        W, R = times(W, inverse, out=W), triangle @ R
+        if magnified < _HARMLESS:
+            break
+    return H, W, R
+
+
+def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
+    """R with R^H R = G, its inverse, and by how much dividing by R magnifies rounding.
+
+    `before` holds the lengths that the columns had before anything was subtracted from them.
+    """
+    lengths = np.sqrt(G.diagonal().real)
+    if not (lengths > np.maximum(_EPS * before, 1e-140)).all():
+        return None
+    potrf, trtri = get_lapack_funcs(("potrf", "trtri"), (G,))
+    R, failed = potrf(G / np.outer(lengths, lengths))
+    if failed:
+        return None
+    inverse = trtri(R)[0]
+    stretch = np.abs(inverse).sum(axis=0).max()
+    if not stretch < _CHOLESKY_LIMIT:
+        return None
+    inverse /= lengths[:, None]
+    cancelled = (before @ np.abs(inverse)).max()
+    return R * lengths, inverse, float(max(stretch**2, cancelled))
+
+
+def _reveal_rank(
+    W: Array, width: int, size: float, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """W = N R by Householder steps, with random columns in N for those lost in rounding."""
+    N, triangle = np.linalg.qr(W)
+    P, s, Y = dense_svd(triangle)
+    N, R = times(N, P[:, :width]), (Y[:, :width] * s[:width]).conj().T
+    lost = s[:width] <= _EPS * size
+    N[:, lost], R[lost] = gaussian(random, len(W), int(lost.sum()), W.dtype), 0
+    return N, R
+
+
+def skew(Q: Array) -> float:
+    """How far the columns are from orthonormal: the largest entry of Q^H Q - I."""
+    return float(np.abs(inner(Q, Q) - np.eye(Q.shape[1])).max(initial=0))
+
+
+def completed(Q: Array) -> Array:
+    """The square unitary matrix whose first columns are Q."""
+    if Q.shape[0] == Q.shape[1]:
+        return Q
+    whole = np.linalg.qr(Q, mode="complete")[0]
+    whole[:, : Q.shape[1]] = Q
+    return whole

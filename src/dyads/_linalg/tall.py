@@ -1,0 +1,64 @@
+"""Products of tall, thin arrays, split by rows over the threads.
+
+BLAS threads gain little on these shapes, and keep spinning after a call, which would slow the
+kernel that runs next.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._kernels.threads import run_each, split, threads_for
+from dyads._matrices.blocks import squared_lengths
+
+Answer = TypeVar("Answer")
+
+_CACHED_CELLS = 1 << 16
+
+
+def _by_rows(X: Array, depth: int, task: Callable[[slice], Answer]) -> list[Answer]:
+    shares = split(len(X), threads_for(X.size * (1 + depth / 16) / 2))
+    return run_each(task, [slice(*share) for share in shares])
+
+
+def _pieces(rows: slice, width: int) -> list[slice]:
+    height = max(_CACHED_CELLS // max(width, 1), width)
+    return [
+        slice(top, min(top + height, rows.stop)) for top in range(rows.start, rows.stop, height)
+    ]
+
+
+def inner(X: Array, Y: Array) -> Array:
+    """X^H Y."""
+    first, *others = _by_rows(X, Y.shape[1], lambda rows: X[rows].conj().T @ Y[rows])
+    return np.asarray(sum(others, first))
+
+
+def times(X: Array, M: Array, out: Array | None = None) -> Array:
+    """X M. The result may overwrite columns of X."""
+    shape, dtype = (len(X), M.shape[1]), np.result_type(X, M)
+    result = np.empty_like(X, dtype, shape=shape) if out is None else out
+
+    def task(rows: slice) -> None:
+        for piece in _pieces(rows, X.shape[1]):
+            np.matmul(X[piece], M, out=result[piece])
+
+    _by_rows(X, M.shape[1], task)
+    return result
+
+
+def scale_columns(X: Array, factors: Array) -> None:
+    """Multiply each column by its factor, in place."""
+    _by_rows(X, 0, lambda rows: np.multiply(X[rows], factors, out=X[rows]))
+
+
+def column_distances(X: Array, Y: Array, factors: Array) -> Array:
+    """The length of each column of ``X - Y diag(factors)``."""
+
+    def task(rows: slice) -> Array:
+        parts = (X[piece] - Y[piece] * factors for piece in _pieces(rows, X.shape[1]))
+        return np.sum([squared_lengths(part, axis=0) for part in parts], axis=0)
+
+    return np.asarray(np.sqrt(np.sum(_by_rows(X, 0, task), axis=0)))

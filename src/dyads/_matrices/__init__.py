@@ -1,0 +1,1 @@
+"""One protocol for every kind of storage, and the matrix that solvers see through it."""

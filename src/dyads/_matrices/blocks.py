@@ -1,0 +1,109 @@
+"""Work done on dense row blocks, which any storage can supply."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._kernels.threads import run_each, split, threads_for
+from dyads._matrices.protocol import Adjustment, Storage, scaled, working_dtype
+
+Blocks = Iterator[tuple[int, Array]]
+Answer = TypeVar("Answer")
+
+_CACHED_CELLS = 1 << 16  # a block of this size stays in a core's cache between operations
+_SQUARE_ROWS = 1024  # rows in a block that is multiplied by itself, to keep BLAS near its peak
+
+
+def over_blocks(
+    storage: Storage,
+    adjustment: Adjustment,
+    task: Callable[[Blocks], Answer],
+    *,
+    least_rows: int = 1,
+    square: bool = False,
+) -> list[Answer]:
+    """Give each thread's share of the adjusted row blocks to `task`, in the order of the rows.
+
+    `square` says that the task holds an n x n matrix. Threads then get many rows each, or else
+    there is one task, and BLAS uses the cores.
+    """
+    m, n = storage.shape
+    height = max(_CACHED_CELLS // n, _SQUARE_ROWS if square else least_rows)
+    threads = 1 if storage.traits.opaque else threads_for(m * n / 2)
+    if square and m < 4 * n * threads:
+        threads, height = 1, max(height, n)
+
+    def run(rows: tuple[int, int]) -> Answer:
+        blocks = storage.row_blocks(*rows, height)
+        with np.errstate(all="ignore"):  # the first scan looks for overflow and NaN in its sums
+            return task((first, adjustment.apply(block, first)) for first, block in blocks)
+
+    return run_each(run, split(m, threads))
+
+
+def squared_lengths(block: Array, axis: int) -> Array:
+    """The sum of squared magnitudes along an axis, with no temporary of the block's size."""
+    formula = "ij,ij->j" if axis == 0 else "ij,ij->i"
+    parts = (block.real, block.imag) if np.iscomplexobj(block) else (block,)
+    return np.asarray(sum(np.einsum(formula, part, part) for part in parts))
+
+
+def gram_by_blocks(
+    storage: Storage, adjustment: Adjustment, prepare: Callable[[Array], Array] = lambda B: B
+) -> Array:
+    """The sum of B^H B over the row blocks B, each passed through `prepare` first."""
+    n = storage.shape[1]
+
+    def task(blocks: Blocks) -> Array:
+        total = np.zeros((n, n), working_dtype(storage.dtype))
+        term = np.empty_like(total)
+        for _, raw in blocks:
+            block = prepare(raw)
+            total += np.matmul(block.conj().T, block, out=term)
+        return total
+
+    total, *others = over_blocks(storage, adjustment, task, square=True)
+    for part in others:
+        total += part
+    return total
+
+
+def gram_depth(shape: tuple[int, int]) -> float:
+    """The most additions that a term goes through in `gram_by_blocks`, which bounds its rounding."""
+    m, n = shape
+    height = max(_CACHED_CELLS // n, _SQUARE_ROWS, n)
+    return min(m, height + 2 * m / _SQUARE_ROWS)
+
+
+def moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Array, Array]:
+    left = None if adjustment.left is None else scaled(adjustment.left, adjustment.row_scale)
+
+    def task(blocks: Blocks) -> Array:
+        sums = np.zeros((2, storage.shape[1]))
+        for first, block in blocks:
+            if left is not None:
+                sums[0] += left[first : first + len(block)] @ block
+            sums[1] += squared_lengths(block, axis=0)
+        return sums
+
+    scales = Adjustment(adjustment.row_scale, adjustment.column_scale)
+    first, second = np.sum(over_blocks(storage, scales, task), axis=0)
+    return first, second
+
+
+def row_moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Array, Array]:
+    """The moments of the transpose of `storage`, whose adjustment this is."""
+    left = None if adjustment.left is None else scaled(adjustment.left, adjustment.row_scale)
+    sums = np.zeros((2, storage.shape[0]))
+
+    def task(blocks: Blocks) -> None:
+        for first, block in blocks:
+            rows = slice(first, first + len(block))
+            if left is not None:
+                sums[0, rows] = block @ left
+            sums[1, rows] = squared_lengths(block, axis=1)
+
+    over_blocks(storage, Adjustment(adjustment.column_scale, adjustment.row_scale), task)
+    return sums[0], sums[1]

@@ -1,0 +1,100 @@
+"""Column means and spreads, and the centred matrix as a lazy view."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels
+from dyads._base.progress import Meter
+from dyads._matrices.intake import moderated, refuse_non_finite, rescue_exponents
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import Adjustment, Storage
+
+# Subtracting the mean after a product loses the digits by which it exceeds the spread. Past this
+# ratio the storage subtracts it from every number first. A sparse column that far from zero has
+# almost no zeros, so shifting it keeps the matrix sparse.
+_LARGEST_OFFSET = 100
+_WIDEST_SCALE = 1e290
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A storage, shifted to lie near its mean, and the statistics of its columns."""
+
+    storage: Storage
+    shift: Array  # what the storage has subtracted
+    rest: Array  # the mean of what is left
+    spread: Array  # the root mean square about the mean
+    weights: Array | None
+
+    @property
+    def mean(self) -> Array:
+        return self.shift + self.rest
+
+    @property
+    def count(self) -> int:
+        """The rows of positive weight."""
+        return (
+            self.storage.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
+        )
+
+    @property
+    def constant(self) -> Array:
+        """Which columns vary by no more than the rounding of their values."""
+        return np.asarray(self.spread <= np.finfo(self.storage.dtype).eps * np.abs(self.mean))
+
+
+def measure_columns(
+    storage: Storage, weights: Array | None, labels: Labels, meter: Meter
+) -> Columns:
+    """Usually one pass; another when a mean dwarfs its spread, or squares leave the range."""
+    (m, n), raw = storage.shape, storage
+    by = Adjustment(None if weights is None else np.sqrt(weights), None, np.ones(m), np.zeros(n))
+    total = m if weights is None else weights.sum()
+    shift, move = np.zeros(n), storage.near_centre(weights)
+    meter.report("measuring the columns")
+    for _ in range(3):
+        if move is not None:
+            shift = (shift + move).astype(raw.dtype).astype(np.float64)  # exact in the kernels
+            storage = raw.shifted(shift)
+        meter.passes += 1
+        first, second = storage.moments(by)
+        exponents = rescue_exponents(second)
+        if exponents.any():
+            meter.passes += 1
+            first, second = storage.moments(replace(by, column_scale=np.ldexp(1.0, -exponents)))
+        if not np.isfinite(second).all():
+            refuse_non_finite(raw, labels)
+        rest = first / total
+        spread = np.sqrt(np.maximum(second / total - rest**2, 0))
+        far = np.abs(rest) > _LARGEST_OFFSET * spread
+        rest, spread = np.ldexp(rest, exponents), np.ldexp(spread, exponents)
+        if not far.any():
+            break
+        move = np.where(far, rest, 0)
+    return Columns(storage, shift, rest, spread, weights)
+
+
+def centred(columns: Columns, scale: Array | None, labels: Labels, meter: Meter) -> Matrix:
+    """``(X - mean) diag(1 / scale)``, in which scaling drops the constant columns.
+
+    Its `norm` is the one that it has once the columns' weights are applied.
+    """
+    spread, rest, factors = columns.spread, columns.rest, None
+    if scale is not None:
+        if (extreme := np.flatnonzero((scale > _WIDEST_SCALE) | (scale < 1 / _WIDEST_SCALE))).size:
+            raise InputError(
+                f"The spread of {labels.column(extreme[0])} is {scale[extreme[0]]:.1e}, too close "
+                "to the limits of float64 to divide by. Change its units."
+            )
+        factors = np.where(columns.constant, 0, 1 / scale)
+        spread, rest = spread * factors, rest * factors
+    adjustment = Adjustment(None, factors, np.ones(columns.storage.shape[0]), columns.rest)
+    A = moderated(Matrix(columns.storage, meter, adjustment), float(spread.max()))
+    if columns.storage.traits.opaque:  # its products were rounded before any shift
+        rest = columns.mean * (1 if factors is None else factors)
+    size, offset = (float(np.linalg.norm(np.ldexp(x, -A.exponent))) for x in (spread, rest))
+    cancellation = float(np.hypot(1, offset / size)) if size else 1.0
+    return replace(A, norm=size * np.sqrt(columns.count), cancellation=cancellation)

@@ -1,0 +1,159 @@
+"""A NumPy array in memory, of any order and numeric type."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._matrices.blocks import (
+    Blocks,
+    gram_by_blocks,
+    moments_by_blocks,
+    over_blocks,
+    row_moments_by_blocks,
+)
+from dyads._matrices.protocol import (
+    NOTHING,
+    Adjustment,
+    Mode,
+    RowTerms,
+    Sweep,
+    Traits,
+    answer_dtype,
+    has_kernels,
+    sweep_by_kernel,
+    sweep_by_products,
+    working_dtype,
+)
+
+COMPILED_CELLS = 1 << 20  # smaller arrays use BLAS alone, and never wait for the compiler
+_WIDEST_KERNEL_BLOCK = 32  # BLAS is faster on wider ones
+
+
+class Dense:
+    """The array `data` less `shift`, which is None, one row or one column."""
+
+    def __init__(self, data: Array, shift: Array | None = None, *, eager: bool = False) -> None:
+        """`eager` uses the kernels on small arrays too, for callers that have loaded them."""
+        self._data, self._shift = data, shift
+        self.shape: tuple[int, int] = (data.shape[0], data.shape[1])
+        self.dtype = answer_dtype(data.dtype)
+        self._by_rows = abs(data.strides[1]) <= abs(data.strides[0])
+        self._compiled = (
+            data.size >= (COMPILED_CELLS >> 4 if eager else COMPILED_CELLS)
+            and has_kernels(data.dtype)
+            and data.flags.aligned
+            and min(data.strides) == data.itemsize
+        )
+
+    @cached_property
+    def traits(self) -> Traits:
+        m, n = self.shape
+        single = self._compiled and self.dtype == np.float32
+        arithmetic = 4 if self.dtype.kind == "c" else 1
+        if not self._compiled:
+            slowness = 3.0 * arithmetic
+        elif self._by_rows:  # long rows push the block out of cache
+            slowness = 1.0 if n < 8000 else 1.25 if n < 50_000 else 2.5
+        else:  # many columns push the tile of rows out of cache
+            slowness = 1.4 if n < 2500 else 2.1
+        return Traits(
+            width=4 if self._compiled and not single else 8,
+            sweep_seconds=2.5e-10 * m * n * slowness * (0.8 if single else 1),
+            gram_seconds=(1.3e-11 * n * arithmetic + 5e-10) * m * n,
+            compiled=self._compiled,
+            single=single,
+        )
+
+    def transposed(self) -> "Dense":
+        return Dense(self._data.T, None if self._shift is None else self._shift.T)
+
+    def passes(self, width: int, mode: Mode) -> int:
+        return 1
+
+    def sweep(self, block: Array, mode: Mode, terms: RowTerms, single: bool) -> Sweep:
+        if not self._compiled or block.shape[1] > _WIDEST_KERNEL_BLOCK:
+            return self._sweep_blocks(block, mode, terms)
+        from dyads._kernels import dense
+
+        precision = np.dtype(np.float32 if single and self.traits.single else np.float64)
+        run = partial(dense.sweep, self._data, self._shift, terms=terms, precision=precision)
+        return sweep_by_kernel(run, self.shape[0], "F", block, mode)
+
+    def _sweep_blocks(self, block: Array, mode: Mode, terms: RowTerms) -> Sweep:
+        (m, n), width, dtype = self.shape, block.shape[1], working_dtype(self.dtype)
+        keep, backward = mode in (Mode.FORWARD, Mode.BOTH), mode is not Mode.FORWARD
+        W = np.empty((m, width), dtype) if keep else NOTHING
+
+        def task(blocks: Blocks) -> tuple[Array, Array]:
+            Z, totals = np.zeros((n if backward else 0, width), dtype), np.zeros(width, dtype)
+            for first, B in blocks:
+                rows = slice(first, first + len(B))
+                scale, left = (None if term is None else term[rows] for term in terms[:2])
+                part = sweep_by_products(
+                    B.__matmul__,
+                    partial(_adjoint_product, B),
+                    block[rows] if mode is Mode.BACKWARD else block,
+                    mode,
+                    RowTerms(scale, left, terms.offset),
+                )
+                if keep:
+                    W[rows] = part.W
+                if backward:
+                    Z += part.Z
+                    totals += part.totals
+            return Z, totals
+
+        # A block of rows must outweigh the n x width product that it is added to.
+        parts = over_blocks(self, Adjustment(), task, least_rows=max(128, 4 * width))
+        Z, totals = (np.sum(pieces, axis=0) for pieces in zip(*parts, strict=True))
+        return Sweep(W, Z, totals)
+
+    def row_blocks(self, first: int, last: int, height: int) -> Iterator[tuple[int, Array]]:
+        dtype, buffer = working_dtype(self.dtype), None
+        as_stored = self._data.dtype == dtype and min(self._data.strides) == dtype.itemsize
+        for top in range(first, last, height):
+            rows = slice(top, min(top + height, last))
+            block = self._data[rows]
+            if as_stored and self._shift is None:
+                block.flags.writeable = False
+                yield top, block
+                continue
+            if buffer is None:
+                buffer = np.empty(block.shape, dtype, "C" if self._by_rows else "F")
+            if self._shift is None:
+                np.copyto(buffer[: len(block)], block)
+            else:
+                shift = self._shift if len(self._shift) == 1 else self._shift[rows]
+                np.subtract(block, shift, out=buffer[: len(block)], dtype=dtype, casting="unsafe")
+            yield top, buffer[: len(block)]
+
+    def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
+        if self._by_rows:
+            return moments_by_blocks(self, adjustment)
+        return row_moments_by_blocks(self.transposed(), adjustment)
+
+    def gram(self, adjustment: Adjustment) -> Array:
+        return gram_by_blocks(self, adjustment)
+
+    def near_centre(self, weights: Array | None) -> Array:
+        """The medians of a few rows. Being values of the data, they make constant columns zero."""
+        rows = np.arange(self.shape[0]) if weights is None else np.flatnonzero(weights)
+        sample = self._data[rows[np.linspace(0, len(rows) - 1, min(len(rows), 31)).astype(int)]]
+        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+
+    def shifted(self, shift: Array) -> "Dense":
+        return Dense(self._data, shift[None, :] + (0 if self._shift is None else self._shift))
+
+    def find_non_finite(self) -> tuple[int, int, complex] | None:
+        height = max(1, COMPILED_CELLS // self.shape[1])
+        for top in range(0, self.shape[0], height):
+            if not (finite := np.isfinite(self._data[top : top + height])).all():
+                i, j = np.unravel_index(np.argmin(finite), finite.shape)
+                return top + int(i), int(j), self._data[top + i, j]
+        return None
+
+
+def _adjoint_product(B: Array, W: Array) -> Array:
+    return np.asarray((W.conj().T @ B).conj().T)

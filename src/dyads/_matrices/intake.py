@@ -1,0 +1,132 @@
+"""From whatever the user passed to a checked matrix of moderate size."""
+
+import math
+import sys
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.frames import labelled
+from dyads._base.labels import Labels
+from dyads._base.progress import Meter
+from dyads._matrices.dense import Dense
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.operator import LONGEST_SCAN, Operator, operator_storage
+from dyads._matrices.protocol import Storage
+from dyads._matrices.sparse_intake import sparse_storage
+
+# A sum of squares outside 2**-400 to 2**400 may have lost terms to overflow or underflow. Scaling
+# the numbers by 2**600 one way or the other brings any such sum safely back.
+_TRUSTED_SQUARES = 2.0**400
+_RESCUE = 600
+
+
+def storage_of(data: Any) -> tuple[Storage, Labels]:
+    """Check the shape, the type and any indices. The values are not read yet."""
+    table = labelled(data)
+    values, labels = table.values, table.labels
+    operators = sys.modules.get("scipy.sparse.linalg")
+    is_operator = operators is not None and isinstance(values, operators.LinearOperator)
+    if not (is_operator or sp.issparse(values)):
+        values = _as_array(values)
+    if len(values.shape) != 2:
+        raise InputError(
+            f"The data must have two dimensions, rows and columns, but its shape is {values.shape}."
+            + (" For a single column, pass x.reshape(-1, 1)." if len(values.shape) == 1 else "")
+        )
+    if 0 in values.shape:
+        m, n = values.shape
+        raise InputError(f"The matrix is empty: it has {m} rows and {n} columns.")
+    if is_operator:
+        return operator_storage(values), labels
+    return (sparse_storage(values) if sp.issparse(values) else Dense(values)), labels
+
+
+def _as_array(values: Any) -> Array:
+    if np.ma.is_masked(values):
+        where = ", column ".join(map(str, np.argwhere(np.ma.getmaskarray(values))[0]))
+        raise InputError(f"The cell at row {where} is masked. Fill it, or drop its row or column.")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("The rows have different lengths. Give each the same columns.") from None
+    if array.dtype.kind in "fiubc":
+        return array
+    if array.dtype.kind == "O" and array.ndim == 2:
+        for (i, j), cell in np.ndenumerate(array):
+            if cell is not None and not hasattr(cell, "__float__"):
+                raise InputError(f"The cell at row {i}, column {j} is {cell!r}, not a real number.")
+        return array.astype(np.float64)
+    kind = f"an array of {array.dtype}" if array.ndim else f"a {type(values).__name__}"
+    raise InputError(
+        f"The data must be numbers, not {kind}. Pass a numeric array, a sparse matrix, a data "
+        "frame or a LinearOperator."
+    )
+
+
+def refuse_non_finite(storage: Storage, labels: Labels) -> NoReturn:
+    """Name the cell that made a scan come out NaN or infinite."""
+    if (cell := storage.find_non_finite()) is None:
+        raise InputError(
+            "The values are too large for float64 arithmetic. Divide them by a constant."
+        )
+    i, j, value = cell
+    place = f"{labels.row(i)}, {labels.column(j)}"
+    if np.isnan(value):
+        raise InputError(
+            f"The cell at {place} is missing (NaN). Fill it, or drop its row or column."
+        )
+    raise InputError(f"The cell at {place} is {value}. Replace it, or drop its row or column.")
+
+
+def rescue_exponents(squares: Any) -> Array:
+    """The power of two by which to divide numbers whose squares sum to this, and sum again."""
+    small = squares < 1 / _TRUSTED_SQUARES
+    return np.where(small, -_RESCUE, np.where(squares < _TRUSTED_SQUARES, 0, _RESCUE))
+
+
+def moderated(A: Matrix, size: float, exponent: int = 0) -> Matrix:
+    """A in units near ``size * 2**exponent``, if fourth powers of that could leave the range."""
+    exponent += math.frexp(size)[1]
+    safe = 30 if np.finfo(A.dtype).bits == 32 else 100
+    return A if size == 0 or abs(exponent) <= safe else A.in_units_of(exponent)
+
+
+def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
+    """Read the values once, to refuse NaN and infinity and to find their size."""
+    A = Matrix(storage, meter)
+    meter.report("checking the data")
+    if isinstance(storage, Operator):
+        meter.passes += 2
+        return moderated(A, storage.probe())
+    with np.errstate(over="ignore"):
+        squares = A.column_squares().sum()
+        if exponent := int(rescue_exponents(squares)):
+            squares = A.in_units_of(exponent).column_squares().sum()
+    if not np.isfinite(squares):
+        refuse_non_finite(storage, labels)
+    A = moderated(A, math.sqrt(squares), exponent)
+    return replace(A, norm=math.ldexp(math.sqrt(squares), exponent - A.exponent))
+
+
+def _can_scan(storage: Storage) -> bool:
+    return not storage.traits.opaque or min(storage.shape) <= LONGEST_SCAN
+
+
+def require_scan(storage: Storage, purpose: str, remedy: str) -> None:
+    if not _can_scan(storage):
+        raise InputError(
+            f"{purpose} needs every cell, which takes an operator one product for each of the "
+            f"{min(storage.shape):,} lines of its short side. The limit is {LONGEST_SCAN:,}. {remedy}"
+        )
+
+
+def with_norm(A: Matrix) -> Matrix:
+    """A with its Frobenius norm, unless it is an operator too large to scan."""
+    if A.norm is not None or not _can_scan(A.storage):
+        return A
+    return replace(A, norm=math.sqrt(A.column_squares().sum()))

@@ -1,0 +1,174 @@
+"""What a kind of storage must provide."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from dyads._base.arrays import Array
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """Stands for ``diag(row_scale) (S - left right') diag(column_scale)``, given the stored S.
+
+    That covers weights, centring, standardising and a change of units. None leaves a part out.
+    """
+
+    row_scale: Array | None = None
+    column_scale: Array | None = None
+    left: Array | None = None
+    right: Array | None = None
+
+    def transposed(self) -> "Adjustment":
+        return Adjustment(self.column_scale, self.row_scale, self.right, self.left)
+
+    def apply(self, block: Array, first: int) -> Array:
+        """Adjust the dense rows that start at row `first`, in place if they are writeable."""
+        rows = slice(first, first + len(block))
+        if self.left is not None and self.right is not None:
+            left = self.left[rows, None]
+            term = self.right if (left == 1).all() else left * self.right
+            block = np.subtract(block, term, out=block if block.flags.writeable else None)
+        for scale in (self.column_scale, scaled_rows(self.row_scale, rows)):
+            if scale is not None:
+                block = np.multiply(block, scale, out=block if block.flags.writeable else None)
+        return block
+
+
+def scaled_rows(scale: Array | None, rows: slice = slice(None)) -> Array | None:
+    return None if scale is None else scale[rows, None]
+
+
+def scaled(block: Array, scale: Array | None) -> Array:
+    """``diag(scale) block``, for a block or a vector."""
+    return block if scale is None else (block.T * scale).T
+
+
+class Mode(Enum):
+    """Which of ``W = diag(scale) (S X - left offset')`` and ``Z = S^H diag(scale) W`` to return."""
+
+    FORWARD = "W from X"
+    BACKWARD = "Z from W"
+    FUSED = "Z from X"
+    BOTH = "W and Z from X"
+
+
+class RowTerms(NamedTuple):
+    """The part of an adjustment that a sweep applies between its two products."""
+
+    scale: Array | None
+    left: Array | None
+    offset: Array
+
+
+class Sweep(NamedTuple):
+    """The answer of a sweep. What was not asked for is empty."""
+
+    W: Array
+    Z: Array
+    totals: Array  # left' diag(scale) W
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What planning needs to know. Times are rough seconds on two cores; only ratios matter."""
+
+    width: int  # the number of vectors that one sweep handles best
+    sweep_seconds: float  # for a fused sweep of that width
+    gram_seconds: float
+    compiled: bool = False  # products run on the kernels, so the compiler is loaded anyway
+    single: bool = False  # products are faster in float32, on request
+    opaque: bool = False  # only products exist: the user's code, in the data's own precision
+
+
+class Storage(Protocol):
+    """A stored matrix S. Blocks go in and come out in float64 or complex128."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of answers: float32, float64, complex64 or complex128."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def transposed(self) -> "Storage":
+        """The transpose, without conjugation and without a copy."""
+
+    def sweep(self, block: Array, mode: Mode, terms: RowTerms, single: bool) -> Sweep:
+        """Products with a block of vectors. `single` allows float32 arithmetic."""
+
+    def passes(self, width: int, mode: Mode) -> int:
+        """How often a sweep reads the data."""
+
+    def row_blocks(self, first: int, last: int, height: int) -> Iterator[tuple[int, Array]]:
+        """Rows first to last as (first row, dense block). A block is read-only or a free copy."""
+
+    def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
+        """For B = diag(row_scale) S diag(column_scale): ``B' diag(row_scale) left``, which is zero
+        without `left`, and the squared length of each column of B."""
+
+    def gram(self, adjustment: Adjustment) -> Array:
+        """B^H B for the adjusted matrix B."""
+
+    def near_centre(self, weights: Array | None) -> Array | None:
+        """A row close to the column means, if subtracting one costs this storage nothing."""
+
+    def shifted(self, shift: Array) -> "Storage":
+        """S less the row `shift`, subtracted from each number before anything else is done."""
+
+    def find_non_finite(self) -> tuple[int, int, complex] | None:
+        """The row, column and value of a cell that is NaN or infinite."""
+
+
+def answer_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    if stored.kind == "c":
+        return np.dtype(np.complex64 if stored.itemsize == 8 else np.complex128)
+    return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
+
+
+def working_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.complex128 if stored.kind == "c" else np.float64)
+
+
+def has_kernels(stored: np.dtype[Any]) -> bool:
+    return stored.isnative and (stored.kind in "iub" or stored.char in "fd")
+
+
+NOTHING: Array = np.empty((0, 0))
+
+
+def sweep_by_products(
+    forward: Callable[[Array], Array],
+    adjoint: Callable[[Array], Array],
+    block: Array,
+    mode: Mode,
+    terms: RowTerms,
+) -> Sweep:
+    """A sweep made of two ordinary products."""
+    W = block
+    if mode is not Mode.BACKWARD:
+        W = forward(block)
+        if terms.left is not None:
+            W -= np.outer(terms.left, terms.offset)
+        W = scaled(W, terms.scale)
+    if mode is Mode.FORWARD:
+        return Sweep(W, NOTHING, NOTHING)
+    weighted = scaled(W, terms.scale)
+    totals = np.zeros(W.shape[1]) if terms.left is None else terms.left @ weighted
+    return Sweep(W if mode is Mode.BOTH else NOTHING, adjoint(weighted), totals)
+
+
+def sweep_by_kernel(
+    run: Callable[..., tuple[Array, Array]], rows: int, order: Any, block: Array, mode: Mode
+) -> Sweep:
+    """A sweep by ``run(X, W, backward=...)``, a kernel that holds W in the given memory order."""
+    if mode is Mode.BACKWARD:
+        return Sweep(NOTHING, *run(None, np.asarray(block, np.float64, order), backward=True))
+    W = None if mode is Mode.FUSED else np.empty((rows, block.shape[1]), order=order)
+    return Sweep(NOTHING if W is None else W, *run(block, W, backward=mode is not Mode.FORWARD))

@@ -1,0 +1,232 @@
+"""A SciPy CSR or CSC array with valid indices and no cell stored twice."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arrays import Array
+from dyads._kernels.threads import run_each, split, threads_for
+from dyads._matrices.blocks import gram_by_blocks
+from dyads._matrices.protocol import (
+    Adjustment,
+    Mode,
+    RowTerms,
+    Sweep,
+    Traits,
+    answer_dtype,
+    has_kernels,
+    scaled,
+    sweep_by_kernel,
+    sweep_by_products,
+    working_dtype,
+)
+
+_COMPILED_ENTRIES = 1 << 17  # smaller matrices use SciPy alone, and never wait for the compiler
+_PIECE_ENTRIES = 1 << 17  # stored numbers in a piece that is copied in order to be worked on
+_KERNEL_WIDTH = 8
+
+
+def is_compiled(A: Any) -> bool:
+    return bool(A.nnz >= _COMPILED_ENTRIES and has_kernels(A.dtype))
+
+
+class Sparse:
+    def __init__(self, data: Any, is_sorted: bool) -> None:
+        self.data, self._sorted = data, is_sorted
+        self.shape: tuple[int, int] = data.shape
+        self.dtype = answer_dtype(data.dtype)
+        self._by_rows = data.format == "csr"
+        self._fused = is_compiled(data) and (self._by_rows or is_sorted)
+
+    @cached_property
+    def traits(self) -> Traits:
+        (m, n), entries = self.shape, self.data.nnz
+        compiled = is_compiled(self.data)
+        # The side that is reached through the indices leaves the cache as it grows.
+        scattered = n if self._by_rows else m
+        each = (1.3e-9 + 4e-9 * scattered / (scattered + 3e5)) if compiled else 1.2e-8
+        return Traits(
+            width=_KERNEL_WIDTH,
+            sweep_seconds=each * entries + 2e-8 * (m + n),
+            gram_seconds=min(self._gram_seconds()),
+            compiled=compiled,
+        )
+
+    def _gram_seconds(self) -> tuple[float, float]:
+        """For outer products of sparse rows, and for dense row blocks."""
+        (m, n), entries = self.shape, self.data.nnz
+        # Where rows cannot be counted cheaply, allow for their being uneven.
+        pairs = 2.0 * entries**2 / m
+        if self._by_rows:
+            pairs = float(np.sum(np.diff(self.data.indptr).astype(float) ** 2))
+        each = (2e-10 if n < 1500 else 8e-10) if is_compiled(self.data) else 5e-9
+        converting = (3e-9 if self._by_rows else 1.5e-8) * entries
+        return converting + each * pairs + 1e-8 * n**2, converting + (1.3e-11 * n + 1e-9) * m * n
+
+    def transposed(self) -> "Sparse":
+        return Sparse(self.data.T, self._sorted)
+
+    def passes(self, width: int, mode: Mode) -> int:
+        groups = -(-width // _KERNEL_WIDTH) if is_compiled(self.data) else 1
+        return groups * (1 if self._fused or mode in (Mode.FORWARD, Mode.BACKWARD) else 2)
+
+    @cached_property
+    def _kernel(self) -> Any:
+        from dyads._kernels.sparse import Compressed
+
+        return Compressed(self.data if self._fused else self.data.T)
+
+    def sweep(self, block: Array, mode: Mode, terms: RowTerms, single: bool) -> Sweep:
+        if self._fused:
+            run = partial(self._kernel.sweep, terms=terms)
+            return sweep_by_kernel(run, self.shape[0], "C", block, mode)
+        if not is_compiled(self.data):
+            dtype = working_dtype(self.dtype)
+            return sweep_by_products(
+                lambda X: np.asarray(self.data @ X, dtype),
+                lambda W: np.asarray(self.data.T @ W.conj(), dtype).conj(),
+                block,
+                mode,
+                terms,
+            )
+
+        def of_transpose(X: Array, mode: Mode) -> Sweep:
+            """Unsorted columns cannot be cut into tiles of rows, but they are the transpose's rows."""
+            run = partial(self._kernel.sweep, terms=(None, None, np.zeros(X.shape[1])))
+            return sweep_by_kernel(run, self.shape[1], "C", X, mode)
+
+        return sweep_by_products(
+            lambda X: of_transpose(X, Mode.BACKWARD).Z,
+            lambda W: of_transpose(W, Mode.FORWARD).W,
+            block,
+            mode,
+            terms,
+        )
+
+    def _pieces(self, first: int, last: int) -> Iterator[tuple[int, Any]]:
+        """Rows first to last as (first row, CSR array), where each array is a small share."""
+        if not self._by_rows:  # every slice reads all the indices, so there are few of them
+            for top, end in split(last - first, min(8, self.data.nnz // _PIECE_ENTRIES)):
+                yield first + top, self.data[first + top : first + end].tocsr()
+            return
+        starts = self.data.indptr
+        marks = np.arange(starts[first], starts[last], max(_PIECE_ENTRIES, self.shape[1]))
+        tops = np.searchsorted(starts, marks.astype(starts.dtype)).clip(first, last)
+        for top, end in pairwise(np.unique([first, *tops, last]).tolist()):
+            yield top, _rows_of(self.data, top, end)
+
+    def row_blocks(self, first: int, last: int, height: int) -> Iterator[tuple[int, Array]]:
+        dtype = working_dtype(self.dtype)
+        pieces = [(0, self.data)] if self._by_rows else self._pieces(first, last)
+        for offset, piece in pieces:
+            end = min(last - offset, piece.shape[0])
+            for top in range(max(first - offset, 0), end, height):
+                block = _rows_of(piece, top, min(top + height, end))
+                yield offset + top, block.astype(dtype, copy=False).toarray()
+
+    def _scaled_pieces(self, rows: tuple[int, int], by: Adjustment) -> Iterator[tuple[int, Any]]:
+        for top, piece in self._pieces(*rows):
+            values = piece.data.astype(working_dtype(self.dtype), copy=False)
+            if by.column_scale is not None:
+                values = values * by.column_scale[piece.indices]
+            if by.row_scale is not None:
+                scale = by.row_scale[top : top + piece.shape[0]]
+                values = values * np.repeat(scale, np.diff(piece.indptr))
+            piece.data = values
+            yield top, piece
+
+    def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
+        # The stored lines are the rows of this matrix or of its transpose.
+        lines, by = (
+            (self, adjustment) if self._by_rows else (self.transposed(), adjustment.transposed())
+        )
+        left = None if adjustment.left is None else scaled(adjustment.left, adjustment.row_scale)
+        ones = np.ones(self.shape[0])
+
+        def task(share: tuple[int, int]) -> Array:
+            sums = np.zeros((2, self.shape[1]))
+
+            def add(order: int, piece: Any, top: int, weights: Array) -> None:
+                span = slice(top, top + piece.shape[0])
+                if self._by_rows:
+                    sums[order] += weights[span] @ piece
+                else:
+                    sums[order, span] = piece @ weights
+
+            with np.errstate(all="ignore"):
+                for top, piece in lines._scaled_pieces(share, by):
+                    if left is not None:
+                        add(0, piece, top, left)
+                    piece.data = (piece.data * piece.data.conj()).real
+                    add(1, piece, top, ones)
+            return sums
+
+        shares = split(lines.shape[0], threads_for(self.data.nnz))
+        first, second = np.sum(run_each(task, shares), axis=0)
+        return first, second
+
+    def gram(self, adjustment: Adjustment) -> Array:
+        by_outer_products, by_blocks = self._gram_seconds()
+        if by_blocks <= by_outer_products:
+            return gram_by_blocks(self, adjustment)
+        (m, n), compiled = self.shape, is_compiled(self.data)
+        if compiled:
+            from dyads._kernels.sparse import add_half_gram
+
+        def task(rows: tuple[int, int]) -> Array:
+            G = np.zeros((n, n), working_dtype(self.dtype))
+            for _, piece in self._scaled_pieces(rows, adjustment):
+                if compiled:
+                    add_half_gram(piece, G)
+                else:
+                    G += (piece.conj().T @ piece).toarray()
+            return G
+
+        threads = min(threads_for(self.data.nnz), max(2, self.data.nnz // n**2))
+        G, *others = run_each(task, split(m, threads))
+        for part in others:
+            G += part
+        if compiled:
+            G += G.T - np.diag(np.diag(G))
+        if adjustment.left is not None and adjustment.right is not None:
+            # (B - p q')'(B - p q') = B'B - h q' - q h', where h = B'p - (p'p / 2) q
+            p = scaled(adjustment.left, adjustment.row_scale)
+            q = scaled(adjustment.right, adjustment.column_scale)
+            term = np.outer(self.moments(adjustment)[0] - (p @ p / 2) * q, q)
+            G -= term + term.T
+        return G
+
+    def near_centre(self, weights: Array | None) -> None:
+        return None
+
+    def shifted(self, shift: Array) -> "Sparse":
+        """A copy, in which the columns with a non-zero shift are full."""
+        ones = sp.csr_array(np.ones((self.shape[0], 1)))
+        data = self.data.astype(np.float64, copy=False) - ones @ sp.csr_array(shift[None, :])
+        data.sum_duplicates()
+        result = Sparse(data, is_sorted=True)
+        result.dtype = self.dtype
+        return result
+
+    def find_non_finite(self) -> tuple[int, int, complex] | None:
+        if (finite := np.isfinite(self.data.data)).all():
+            return None
+        p = np.argmin(finite)
+        line, index = (
+            int(np.searchsorted(self.data.indptr, p, "right")) - 1,
+            int(self.data.indices[p]),
+        )
+        return (*((line, index) if self._by_rows else (index, line)), self.data.data[p])
+
+
+def _rows_of(A: Any, top: int, end: int) -> Any:
+    """Rows of a CSR array, sharing its memory. SciPy's slicing and constructor would copy it."""
+    piece = sp.csr_array((end - top, A.shape[1]), dtype=A.dtype)
+    entries = slice(A.indptr[top], A.indptr[end])
+    piece.indptr = A.indptr[top : end + 1] - A.indptr[top]
+    piece.indices, piece.data = A.indices[entries], A.data[entries]
+    return piece

@@ -1,0 +1,203 @@
+"""`pca`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arguments import choice, fraction, row_weights, term_count
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError, noted
+from dyads._base.labels import Labels, counted
+from dyads._base.progress import Meter, Progress, listening
+from dyads._base.result import common_fields
+from dyads._linalg.tall import scale_columns
+from dyads._matrices.centring import Columns, centred, measure_columns
+from dyads._matrices.matrix import Matrix
+from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
+from dyads._pca.new_rows import real_storage
+from dyads._pca.result import PCAResult
+from dyads._pca.rotation import ROTATIONS
+from dyads._svd.growth import rank_leaving
+from dyads._svd.low_rank import within
+from dyads._svd.remainder import CANCELLING
+from dyads._svd.solver import Options, Solver, require_room
+
+_DEFAULT_COMPONENTS = 10
+
+
+def pca(
+    X: Any,
+    k: int | str = "auto",
+    *,
+    variance: float | None = None,
+    scale: bool = False,
+    weights: Any = None,
+    whiten: bool = False,
+    rotation: str | None = None,
+    method: str = "auto",
+    tol: float | None = None,
+    prove: bool = False,
+    max_passes: int | None = None,
+    seed: int = 0,
+    progress: Progress = False,
+) -> PCAResult:
+    """Principal component analysis.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        Rows are observations. A frame's text and date columns are taken as labels.
+    k : int or "auto"
+        How many components. "auto" keeps the first ten, or all if there are fewer.
+    variance : float, optional
+        Instead of `k`: keep the fewest components that explain this share of the variance.
+    scale : bool
+        Divide each column by its standard deviation, so that its units do not matter.
+    weights : (m,) array, optional
+        Relative weights of the rows. Rows of weight zero get scores, but do not shape the axes.
+    whiten : bool
+        Scale the scores to unit variance. Components that are only noise get zeros.
+    rotation : {None, "varimax", "promax"}
+        Rotate the components, so that each column loads on few of them.
+    method : {"auto", "direct", "gram", "lanczos"}
+        "gram" takes the covariance's eigenvectors and "direct" the SVD of the centred data.
+        The answers are equal.
+    tol, prove, max_passes, seed, progress
+        As for `svd`.
+
+    Returns
+    -------
+    PCAResult
+
+    Examples
+    --------
+    >>> import dyads
+    >>> fit = dyads.pca([[1, 2], [2, 4], [3, 6]], 1)
+    >>> fit.variances.round(6), fit.variance_ratio.round(6)
+    (array([5.]), array([1.]))
+    >>> fit.inverse_transform(fit.transform([[4, 8]])).round(6)
+    array([[4., 8.]])
+    """
+    storage, labels = real_storage(X)
+    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+    m, n = storage.shape
+    if rotation is not None:
+        choice("rotation", rotation, ROTATIONS)
+    if weights is not None:
+        weights = row_weights(weights, m, labels)
+    rows = m if weights is None else int(np.count_nonzero(weights))
+    if rows < 2:
+        raise InputError("PCA needs at least two rows of positive weight, to have any variance.")
+    count, notes = _component_count(k, variance, (m, n), rows)
+    remedy = "Ask for fewer components."
+    require_room(storage, count or 1, options, remedy)
+
+    with listening(progress) as listener:
+        meter = Meter(listener)
+        columns = measure_columns(storage, weights, labels, meter)
+        notes += _constant_columns(columns, labels)
+        deviations = columns.spread * np.sqrt(rows / (rows - 1))
+        divisors = np.where(columns.constant | (not scale), 1, deviations)
+        plain = centred(columns, divisors if scale else None, labels, meter)
+        A = plain if weights is None else plain.weighted(weights)
+        solver = Solver(A, options, remedy)
+        solution = solver.solve(count or _count_for_share(solver, variance))
+        axes = principal_axes(A, plain, columns, solution.triplets)
+        t_squared, residual = outlier_scores(plain, axes)
+        if rotation is not None:
+            meter.report("rotating")
+            axes = rotated(axes, rotation, notes)
+
+    certificate = solver.certificate(solution, f"the {counted(len(axes.signal), 'component')}")
+    if rotation is not None:
+        claim = f"{certificate.claim[:-1]}; this concerns their span, not its rotation."
+        certificate = replace(certificate, claim=claim)
+    dtype = storage.dtype
+    with np.errstate(over="ignore", under="ignore"):
+        scores, projection = _scores(A, axes, whiten, notes)
+        standard_deviations = A.in_user_units(axes.deviations).astype(dtype)
+        variances = (A.in_user_units(axes.deviations) ** 2).astype(dtype)
+        residual = A.in_user_units(A.in_user_units(residual)).astype(dtype)
+    if standard_deviations[0] and not np.finfo(dtype).tiny <= variances[0] < np.inf:
+        notes.append(noted(f"The variances do not fit in {dtype}. Use standard_deviations."))
+    mean = columns.mean.astype(dtype)
+    return PCAResult(
+        k=len(variances),
+        components=np.ascontiguousarray(axes.components.T, dtype),
+        scores=scores,
+        variances=variances,
+        standard_deviations=standard_deviations,
+        variance_ratio=(axes.shares * (rows - 1) / (A.norm or 1) ** 2).astype(dtype),
+        rank=int(axes.signal.sum()),
+        mean=mean,
+        mean_remainder=(columns.shift - mean) + columns.rest,
+        scale=divisors.astype(dtype),
+        projection=projection,
+        t_squared=t_squared.astype(dtype),
+        residual=residual,
+        whiten=bool(whiten),
+        rotation=rotation,
+        correlations=axes.correlations.astype(dtype),
+        label_columns=labels.label_columns,
+        certificate=certificate,
+        **common_fields(labels, notes + solver.notes),
+    )
+
+
+def _component_count(
+    k: object, variance: object, shape: tuple[int, int], rows: int
+) -> tuple[int | None, list[str]]:
+    """The number of components, or None if a share of the variance decides it, and any note."""
+    automatic = isinstance(k, str) and k == "auto"
+    if variance is not None:
+        if not automatic:
+            raise InputError("Give either k or variance, but not both.")
+        fraction("variance", variance, one=True)
+        return None, []
+    if not automatic:
+        if isinstance(k, float) and 0 < k < 1:
+            raise InputError(f"k counts components. For a share of the variance, use variance={k}.")
+        return term_count("k", k, shape), []
+    most = min(rows - 1, shape[1])
+    if most <= _DEFAULT_COMPONENTS:
+        return most, []
+    return _DEFAULT_COMPONENTS, [
+        f"The first {_DEFAULT_COMPONENTS} of {most:,} components were kept. Give k or variance to "
+        "choose how many."
+    ]
+
+
+def _count_for_share(solver: Solver, share: Any) -> int:
+    norm, left = solver.A.norm, 1 - float(share)
+    if not norm:
+        return 1
+    if left >= CANCELLING:
+        return rank_leaving(solver, (left + 1e-12) * norm**2)  # an exact tie counts as met
+    return max(within(solver, np.sqrt(left)).left.shape[1], 1)
+
+
+def _constant_columns(columns: Columns, labels: Labels) -> list[str]:
+    constant = np.flatnonzero(columns.constant)
+    if len(constant) == len(columns.spread):
+        return [noted("Every column is constant, so the components mean nothing.")]
+    if constant.size:
+        named = labels.columns(constant.tolist())
+        return [f"Constant columns, which no component uses: {named}."]
+    return []
+
+
+def _scores(A: Matrix, axes: Axes, whiten: bool, notes: list[str]) -> tuple[Array, Array]:
+    """The scores in the user's units, and the projection that gives them."""
+    noise = int(np.count_nonzero(~axes.signal))
+    if not whiten:
+        if noise:
+            notes.append(f"Of these components, {noise:,} had no variance above rounding.")
+        return A.in_user_units(axes.scores).astype(A.dtype, copy=False), axes.projection.copy()
+    if noise:
+        notes.append(
+            noted(f"Whitening gave zero scores to {counted(noise, 'component')} with no variance.")
+        )
+    factors = axes.whitening
+    scale_columns(axes.scores, factors)
+    return axes.scores.astype(A.dtype, copy=False), np.ldexp(axes.projection * factors, -A.exponent)

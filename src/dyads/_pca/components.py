@@ -1,0 +1,109 @@
+"""From the triplets of the centred data to components, scores and outlier scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import ConvergenceWarning, noted
+from dyads._linalg.rank import noise_floor
+from dyads._linalg.signs import sign_factors
+from dyads._linalg.tall import scale_columns, times
+from dyads._matrices.blocks import squared_lengths
+from dyads._matrices.centring import Columns
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import scaled
+from dyads._pca.rotation import promax, varimax
+from dyads._svd.certify import Triplets
+from dyads._svd.remainder import is_affordable, row_remainders
+
+# A row's residual is its squared length less that of its scores, unless less than this is left.
+_CANCELLING = 1e-7
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Components and scores in the units of the centred matrix, before any whitening."""
+
+    components: Array  # n x k
+    projection: Array  # n x k
+    scores: Array
+    deviations: Array
+    shares: Array  # the parts of the total variance, which add up even for correlated scores
+    correlations: Array
+    signal: Array  # which components are above the noise floor
+
+    @property
+    def whitening(self) -> Array:
+        """The factors that give the scores unit variance, or zero where they are noise."""
+        return np.asarray(self.signal / np.where(self.signal, self.deviations, 1))
+
+
+def principal_axes(A: Matrix, rows: Matrix, columns: Columns, triplets: Triplets) -> Axes:
+    """`rows` is A without its weights. This takes over the memory of the triplets."""
+    s, V = triplets.s, triplets.V
+    if columns.weights is not None:
+        scores = rows.product(V)
+    elif triplets.AV is not None:
+        scores = triplets.AV
+    else:
+        scores = triplets.U
+        scale_columns(scores, s)
+    # The data's own rounding is proportional to its distance from zero, which centring hides.
+    offsets = scaled(np.where(columns.spread > 0, columns.mean, 0), rows.adjustment.column_scale)
+    if rows.adjustment.row_scale is not None:  # the other half of a change of units
+        offsets = offsets * rows.adjustment.row_scale[0]
+    rounding = (
+        np.finfo(A.dtype).eps * np.sqrt(columns.count) * np.linalg.norm(V.T * offsets, axis=1)
+    )
+    signal = s > np.maximum(noise_floor(A, s[0]), rounding)
+    deviations = s / np.sqrt(columns.count - 1)
+    return Axes(V, V, scores, deviations, deviations**2, np.eye(len(s)), signal)
+
+
+def outlier_scores(rows: Matrix, axes: Axes) -> tuple[Array, Array]:
+    """Hotelling's T² and the squared residual of each row, from unrotated axes."""
+    scores, (m, n) = axes.scores, rows.shape
+    t_squared = np.einsum("ij,ij,j->i", scores, scores, axes.whitening**2)
+    if scores.shape[1] == n:
+        return t_squared, np.zeros(m)
+    lengths = rows.T.column_squares()
+    residual = np.maximum(lengths - squared_lengths(scores, axis=1), 0)
+    if residual.sum() < _CANCELLING * lengths.sum() and is_affordable(rows):
+        residual = row_remainders(rows, scores, axes.components.T)
+    return t_squared, residual
+
+
+def rotated(axes: Axes, rotation: str, notes: list[str]) -> Axes:
+    """Rotate the loadings of the components that carry signal, and sort those by variance."""
+    chosen = np.flatnonzero(axes.signal)
+    if len(chosen) < 2:
+        notes.append("There are fewer than two components, so the rotation changes nothing.")
+        return axes
+    V, deviations = axes.components[:, chosen], axes.deviations[chosen]
+    T, settled = (varimax if rotation == "varimax" else promax)(V * deviations)
+    if not settled:
+        notes.append(noted("The rotation had not settled at its limit.", ConvergenceWarning))
+    # The loadings become V diag(deviations) T, and the standardised scores are turned by T^-T.
+    lengths = np.linalg.norm(T * deviations[:, None], axis=0)
+    order = np.argsort(-lengths, kind="stable")
+    T, lengths = T[:, order], lengths[order]
+    T = T * sign_factors((V * deviations) @ T)
+    block, k = np.ix_(chosen, chosen), len(axes.signal)
+    to_components, to_scores, correlations = np.eye(k), np.eye(k), np.eye(k)
+    to_components[block] = T * deviations[:, None] / lengths
+    to_scores[block] = np.linalg.inv(to_components[block]).T
+    if rotation == "promax":
+        correlations[block] = np.linalg.inv(T.T @ T)
+    new_deviations = axes.deviations.copy()
+    new_deviations[chosen] = lengths
+    loadings = to_components * new_deviations
+    return Axes(
+        components=axes.components @ to_components,
+        projection=axes.components @ to_scores,
+        scores=times(axes.scores, to_scores),
+        deviations=new_deviations,
+        shares=np.diag(correlations @ loadings.T @ loadings),
+        correlations=correlations,
+        signal=axes.signal,
+    )

@@ -1,0 +1,55 @@
+"""Rows that a fitted model is applied to: matching their columns, and projecting them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.frames import labelled
+from dyads._base.labels import Labelled, Labels, counted, listing
+from dyads._base.progress import Meter
+from dyads._matrices.centring import measure_columns
+from dyads._matrices.intake import require_scan, storage_of
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import Adjustment, Storage
+
+
+def real_storage(data: Any) -> tuple[Storage, Labels]:
+    storage, labels = storage_of(data)
+    if storage.dtype.kind == "c":
+        raise InputError("PCA takes real data. For complex data, centre it and call svd.")
+    require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
+    return storage, labels
+
+
+def matching_rows(
+    data: Any, names: tuple[str, ...] | None, count: int, what: str = "data"
+) -> tuple[Storage, Labels]:
+    """The model's `count` columns, in its order."""
+    table = labelled(data)
+    given = table.labels.column_names
+    if names is not None and given is not None and given != names:
+        places = {name: j for j, name in enumerate(given)}
+        if missing := [name for name in names if name not in places]:
+            raise InputError(
+                f"The model needs numeric columns that the data lacks: {listing(missing)}."
+            )
+        values = table.values[:, [places[name] for name in names]]
+        table = Labelled(values, replace(table.labels, column_names=names))
+    storage, labels = real_storage(table)
+    if storage.shape[1] != count:
+        raise InputError(
+            f"The {what} must have {counted(count, 'column')} for this model, not {storage.shape[1]}."
+        )
+    return storage, labels
+
+
+def project(storage: Storage, labels: Labels, mean: Any, remainder: Any, factors: Array) -> Array:
+    """``(S - mean - remainder) @ factors``, which neither densifies nor cancels."""
+    meter = Meter()
+    columns = measure_columns(storage, None, labels, meter)
+    centre = (mean - columns.shift) + remainder
+    adjustment = Adjustment(left=np.ones(storage.shape[0]), right=centre)
+    return Matrix(columns.storage, meter, adjustment).product(factors)

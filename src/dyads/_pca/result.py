@@ -1,0 +1,127 @@
+"""The result of `pca`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.labels import counted
+from dyads._base.memory import require_memory
+from dyads._base.result import Result
+from dyads._base.tables import Table, numbered
+from dyads._pca.new_rows import matching_rows, project
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class PCAResult(Result):
+    """Principal components: ``X ~ mean + (scores @ components) * scale``, unless whitened.
+
+    Attributes
+    ----------
+    k : int
+        The number of components.
+    components : (k, n) array
+        Unit rows, which are orthogonal unless rotated.
+    scores : (m, k) array
+        The rows' coordinates; of unit variance if whitened.
+    variances, standard_deviations : (k,) array
+        Of the scores before any whitening, with divisor m - 1.
+    variance_ratio : (k,) array
+        Each component's share of the total variance.
+    rank : int
+        How many components are above the noise floor.
+    mean, scale : (n,) array
+        What was subtracted from the columns, and what they were divided by.
+    mean_remainder : (n,) array
+        What rounding left out of `mean`. It matters when a mean dwarfs its column's spread.
+    projection : (n, k) array
+        The scores are ``((X - mean) / scale) @ projection``.
+    t_squared : (m,) array
+        Hotelling's T²: each row's squared distance from the centre within the components, in
+        standard deviations.
+    residual : (m,) array
+        Each row's squared distance from the components' span, after scaling.
+    whiten : bool
+    rotation : str or None
+    correlations : (k, k) array
+        Between the scores: the identity, except after promax.
+    label_columns : mapping
+        The frame's text and date columns.
+    """
+
+    k: int
+    components: Array
+    scores: Array
+    variances: Array
+    standard_deviations: Array
+    variance_ratio: Array
+    rank: int
+    mean: Array
+    mean_remainder: Array
+    scale: Array
+    projection: Array
+    t_squared: Array
+    residual: Array
+    whiten: bool
+    rotation: str | None
+    correlations: Array
+    label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @property
+    def loadings(self) -> Array:
+        """(n, k): the components times their standard deviations.
+
+        With ``scale=True`` and no promax, these are the correlations of columns with scores.
+        """
+        return np.asarray(self.components.T * self.standard_deviations)
+
+    @property
+    def contributions(self) -> Array:
+        """(n, k): each column's share of each component. The shares of a component sum to 1."""
+        return np.asarray(self.components.T**2)
+
+    def transform(self, X: Any) -> Array:
+        """The scores of new rows. A frame's columns are matched by name, if the fit had names."""
+        storage, labels = matching_rows(X, self.column_names, len(self.mean))
+        factors = self.projection / self.scale.astype(np.float64)[:, None]
+        scores = project(storage, labels, self.mean, self.mean_remainder, factors)
+        return scores.astype(storage.dtype, copy=False)
+
+    def inverse_transform(self, scores: Any) -> Array:
+        """The rows that these scores stand for, in the columns' own units."""
+        storage, labels = matching_rows(scores, None, self.k, "scores")
+        m, n = storage.shape[0], len(self.mean)
+        require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
+        axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
+        rows = project(storage, labels, 0, 0, axes)
+        rows += self.mean_remainder
+        rows += self.mean
+        return rows.astype(storage.dtype, copy=False)
+
+    def _tables(self) -> dict[str, Table]:
+        names = numbered("PC" if self.rotation is None else "RC", self.k)
+        ratio, rows, columns = self.variance_ratio, self.row_names, self.column_names
+        variance = np.c_[self.variances, ratio, np.cumsum(ratio)]
+        outliers = np.c_[self.t_squared, self.residual]
+        return {
+            "variance": Table("component", names, ["variance", "share", "cumulative"], variance),
+            "components": Table("column", columns, names, self.components.T),
+            "loadings": Table("column", columns, names, self.loadings),
+            "contributions": Table("column", columns, names, self.contributions),
+            "scores": Table("row", rows, names, self.scores, self.label_columns),
+            "outliers": Table("row", rows, ["t_squared", "residual"], outliers, self.label_columns),
+        }
+
+    def _summary(self) -> list[str | Table]:
+        tables = self._tables()
+        rotated = "" if self.rotation is None else f", rotated by {self.rotation},"
+        return [
+            f"PCA of {counted(len(self.scores), 'row')} and {counted(len(self.mean), 'column')}: "
+            f"{counted(self.k, 'component')}{rotated} with {self.variance_ratio.sum():.1%} of the "
+            "variance.",
+            tables["variance"],
+            "Loadings:",
+            tables["loadings"],
+        ]

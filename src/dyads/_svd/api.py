@@ -1,0 +1,249 @@
+"""`svd`, `iter_dyads` and `low_rank`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arguments import fraction, term_count
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError, noted
+from dyads._base.labels import counted
+from dyads._base.memory import require_memory
+from dyads._base.progress import Meter, Progress, listening
+from dyads._base.result import common_fields
+from dyads._linalg.orthogonal import completed
+from dyads._linalg.rank import noise_floor
+from dyads._linalg.signs import sign_factors
+from dyads._matrices.intake import require_scan, scanned, storage_of, with_norm
+from dyads._matrices.matrix import Matrix
+from dyads._svd.iterate import batches
+from dyads._svd.low_rank import at_rank, within
+from dyads._svd.result import Dyad, LowRankResult, SVDResult
+from dyads._svd.solver import Options, Solver, require_room
+
+
+def svd(
+    A: Any,
+    k: int | None = None,
+    *,
+    full: bool = False,
+    method: str = "auto",
+    tol: float | None = None,
+    prove: bool = False,
+    max_passes: int | None = None,
+    seed: int = 0,
+    progress: Progress = False,
+) -> SVDResult:
+    """The singular value decomposition, or its k largest triplets.
+
+    Parameters
+    ----------
+    A : array, sparse matrix, data frame or LinearOperator
+        Real or complex. It is never changed.
+    k : int, optional
+        How many triplets. By default all ``min(m, n)``: the thin SVD.
+    full : bool
+        Make U and Vt square, so that they hold the null spaces too.
+    method : {"auto", "direct", "gram", "lanczos"}
+        By default the cheapest for this shape, storage and k.
+    tol : float, optional
+        The largest residual allowed, over the largest singular value. By default 1e-8, or 1e-5
+        for float32 data.
+    prove : bool
+        Spend more passes, if needed, to prove that no larger value was missed.
+    max_passes : int, optional
+        Stop iterating when the data has been read this often.
+    seed : int
+        For the random starting vectors.
+    progress : bool or callable
+        Show progress on a terminal, or pass each message to a function.
+
+    Returns
+    -------
+    SVDResult
+        It unpacks to ``U, s, Vt``.
+
+    Examples
+    --------
+    >>> import dyads
+    >>> U, s, Vt = dyads.svd([[3, 0], [0, -4], [0, 0]])
+    >>> s
+    array([4., 3.])
+    >>> dyads.svd([[1, 2], [2, 4]]).rank
+    1
+    """
+    storage, labels = storage_of(A)
+    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+    m, n = storage.shape
+    remedy = "Ask for the top few with k, such as k=10."
+    if full:
+        if k is not None:
+            raise InputError("full=True gives every triplet, so it cannot be combined with k.")
+        size = 2 * (m * m + n * n) * max(storage.dtype.itemsize, 8)
+        require_memory(
+            size, f"The full SVD of a {m:,} x {n:,} matrix", f"Leave out full=True. {remedy}"
+        )
+    remedy = remedy if k is None else "Ask for a smaller k."
+    k = min(m, n) if k is None else term_count("k", k, storage.shape)
+    require_room(storage, k, options, remedy)
+    with listening(progress) as listener:
+        matrix = scanned(storage, labels, Meter(listener))
+        solver = Solver(matrix, options, remedy)
+        solution = solver.solve(k)
+        U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
+        if full:
+            U, V = (_square(X) for X in (U, V))
+    return SVDResult(
+        U=U.astype(storage.dtype, copy=False),
+        s=user_values(matrix, s),
+        Vt=V.conj().T.astype(storage.dtype, copy=False),
+        rank=int(np.count_nonzero(s > noise_floor(matrix, s[0]))),
+        certificate=solver.certificate(solution, f"the {counted(k, 'triplet')}"),
+        **common_fields(labels, solver.notes),
+    )
+
+
+def _square(Q: Array) -> Array:
+    whole = completed(Q)
+    whole[:, Q.shape[1] :] *= sign_factors(whole[:, Q.shape[1] :])
+    return whole
+
+
+def user_values(A: Matrix, values: Array) -> Array:
+    """Lengths measured on A, in the user's units and precision."""
+    return np.asarray(A.in_user_units(values), np.finfo(A.dtype).dtype)
+
+
+def iter_dyads(
+    A: Any,
+    *,
+    method: str = "auto",
+    tol: float | None = None,
+    seed: int = 0,
+    progress: Progress = False,
+) -> Iterator[Dyad]:
+    """The terms of the SVD, strongest first, computed as they are taken.
+
+    The first is the direction that A stretches most, and each later one is the most stretched
+    direction orthogonal to those before. The iterator ends when the rank is spent. It reads A as
+    it goes, so do not change A meanwhile.
+
+    Parameters
+    ----------
+    A, method, tol, seed, progress
+        As for `svd`.
+
+    Yields
+    ------
+    Dyad
+        It unpacks to ``strength, left, right``. A is the sum of ``strength * outer(left, right)``.
+
+    Examples
+    --------
+    >>> import dyads
+    >>> [dyad.strength for dyad in dyads.iter_dyads([[3, 0, 0], [0, 4, 0], [0, 0, 0]])]
+    [4.0, 3.0]
+    """
+    storage, labels = storage_of(A)
+    options = Options.checked(storage.dtype, method, tol, False, None, seed)
+    with listening(progress) as listener:
+        matrix = scanned(storage, labels, Meter(listener))
+    return _dyads(Solver(matrix, options, "Take fewer terms."), progress)
+
+
+def _dyads(solver: Solver, progress: Progress) -> Iterator[Dyad]:
+    A, remaining, count = solver.A, batches(solver), 0
+    while True:
+        with listening(progress) as A.meter.listener:  # not held while the caller has control
+            batch = next(remaining, None)
+        if batch is None:
+            return
+        U, s, V = batch.triplets.U, user_values(A, batch.triplets.s), batch.triplets.V
+        count += len(s)
+        certificate = solver.certificate(batch, f"the first {counted(count, 'dyad')}")
+        for j, strength in enumerate(s.tolist()):
+            left, right = U[:, j].astype(A.dtype), V[:, j].conj().astype(A.dtype)
+            yield Dyad(strength=strength, left=left, right=right, certificate=certificate)
+
+
+def low_rank(
+    A: Any,
+    rank: int | None = None,
+    *,
+    relative_error: float | None = None,
+    method: str = "auto",
+    tol: float | None = None,
+    prove: bool = False,
+    max_passes: int | None = None,
+    seed: int = 0,
+    progress: Progress = False,
+) -> LowRankResult:
+    """The best approximation of a given rank, or the smallest one within a given error.
+
+    Parameters
+    ----------
+    A : array, sparse matrix, data frame or LinearOperator
+    rank : int, optional
+    relative_error : float, optional
+        Instead of `rank`: the largest Frobenius error allowed, as a share of the norm of A.
+    method, tol, prove, max_passes, seed, progress
+        As for `svd`.
+
+    Returns
+    -------
+    LowRankResult
+
+    Examples
+    --------
+    >>> import dyads
+    >>> best = dyads.low_rank([[12, 0, 0], [0, 4, 0], [0, 0, 3]], 1)
+    >>> best.frobenius_error, best.spectral_error
+    (5.0, 4.0)
+    >>> best @ [1, 1, 1]
+    array([12.,  0.,  0.])
+    """
+    storage, labels = storage_of(A)
+    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+    if (rank is None) == (relative_error is None):
+        raise InputError("Give either a rank or a relative error to stay within, but not both.")
+    if rank is None:
+        goal = fraction("relative_error", relative_error, zero=True)
+        require_scan(storage, "A relative error", "Give a rank instead.")
+        remedy = "Allow a larger relative error, or give a rank."
+    else:
+        rank, remedy = term_count("rank", rank, storage.shape), "Ask for a smaller rank."
+        require_room(storage, rank, options, remedy)
+    with listening(progress) as listener:
+        matrix = with_norm(scanned(storage, labels, Meter(listener)))
+        solver = Solver(matrix, options, remedy)
+        best = within(solver, goal) if rank is None else at_rank(solver, rank)
+    found, s = best.left.shape[1], best.solution.triplets.s
+    share = math.nan if matrix.norm is None else best.frobenius_error / (matrix.norm or 1)
+    certificate = solver.certificate(best.solution, f"the {counted(len(s), 'leading dyad')}")
+    if matrix.norm is None:
+        solver.notes.append("The operator is too large to scan, so its Frobenius error is unknown.")
+    elif rank is None and share > goal * (1 + 1e-9) and goal:
+        cause = "the rest is rounding noise" if best.solution.finished else "the passes ran out"
+        solver.notes.append(
+            noted(f"The relative error stays at {share:.1e}, above {goal:g}: {cause}.")
+        )
+    frobenius, spectral = matrix.in_user_units([best.frobenius_error, best.spectral_error]).tolist()
+    if certificate.status == "optimal":
+        claim = (
+            f"{certificate.claim[:-1]}, so no matrix of rank {found} is closer, to the tolerance."
+        )
+        certificate = replace(certificate, claim=claim)
+    return LowRankResult(
+        left=matrix.in_user_units(best.left),
+        right=best.right,
+        rank=found,
+        s=user_values(matrix, s[:found]),
+        frobenius_error=frobenius,
+        spectral_error=spectral,
+        relative_error=share,
+        certificate=replace(certificate, objective=None if math.isnan(share) else frobenius),
+        **common_fields(labels, solver.notes),
+    )

@@ -1,0 +1,101 @@
+"""Measuring singular triplets against the data, and saying what that shows. No solver is imported."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate, status_from
+from dyads._linalg.orthogonal import skew
+from dyads._linalg.tall import column_distances, inner, scale_columns
+from dyads._matrices.matrix import Matrix
+
+
+@dataclass(frozen=True)
+class Triplets:
+    """``A V ~ U diag(s)`` and ``A^H U ~ V diag(s)``, with what was measured about them."""
+
+    U: Array
+    s: Array
+    V: Array
+    residual: float  # the longest column of either difference
+    skew: float  # the largest entry of U^H U - I and V^H V - I
+    AV: Array | None = None  # kept where U diag(s) matches it only to the residual
+    AhU: Array | None = None  # likewise for V diag(s)
+
+    def transposed(self) -> "Triplets":
+        """The same dyads, as triplets of the transpose."""
+        AV, AhU = (None if X is None else X.conj() for X in (self.AhU, self.AV))
+        return Triplets(self.V.conj(), self.s, self.U.conj(), self.residual, self.skew, AV, AhU)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """That nothing orthogonal to V is stretched by more than the last value and the tolerance."""
+
+    basis: str
+    failure_probability: float = 0.0
+
+
+def measure(A: Matrix, U: Array, s: Array, V: Array) -> Triplets:
+    """Measure any claimed triplets, with one product on each side."""
+    forward = column_distances(A.product(V), U, s)
+    AhU = A.adjoint_product(U)
+    residual = float(np.max([forward, column_distances(AhU, V, s)]))
+    return Triplets(U, s, V, residual, float(np.max([skew(U), skew(V)])), AhU=AhU)
+
+
+def from_right_vectors(A: Matrix, V: Array) -> Triplets:
+    """The triplets that V determines, ``s = |A v|`` and ``u = A v / s``, measured in one pass.
+
+    The first equation then holds by construction. If V is wrong, that shows in the second, or in
+    left vectors that are not orthogonal.
+    """
+    U, AhU = A.both_products(V)
+    G = inner(U, U)
+    s = np.sqrt(G.diagonal().real)
+    inverse = 1 / np.where(s > 0, s, 1)
+    scale_columns(U, inverse)
+    AhU = AhU * inverse
+    left_skew = np.abs(G * inverse * inverse[:, None] - np.eye(len(s))).max()
+    residual = float(column_distances(AhU, V, s).max())
+    if (np.diff(s) > 0).any():  # equal values, told apart by rounding
+        order = np.argsort(-s, kind="stable")
+        U, s, V, AhU = U[:, order], s[order], V[:, order], AhU[:, order]
+    return Triplets(U, s, V, residual, float(np.max([left_skew, skew(V)])), AhU=AhU)
+
+
+def rounding_allowance(A: Matrix) -> float:
+    """What the measurement itself, and storing the answer in its type, can hide."""
+    return 2 * A.eps + 2 * float(np.finfo(A.dtype).eps)
+
+
+def relative_error(A: Matrix, triplets: Triplets, largest: float) -> float:
+    """The certificate's figure. `largest` is the largest singular value found."""
+    if largest == 0:
+        return triplets.skew if triplets.residual == 0 else np.inf
+    # Values near the bottom of the floating-point range lose digits on their way to the user.
+    with np.errstate(all="ignore"):
+        stored = A.in_user_units(triplets.s).astype(np.finfo(A.dtype).dtype)
+        lost = np.abs(np.ldexp(stored.astype(float), -A.exponent) - triplets.s).max()
+    figure = np.max([(triplets.residual + lost) / largest, triplets.skew])
+    return float(figure) + rounding_allowance(A)
+
+
+def certificate(
+    error: float, tol: float, proof: Proof | None, *, subject: str, method: str, passes: int
+) -> Certificate:
+    """`subject` names the triplets, as in "the 3 components"."""
+    status = status_from(error, tol, proof is not None)
+    held = f"The singular value equations of {subject} hold to {error:.1e} of the largest value"
+    if status == "unfinished":
+        claim = f"{held}, which misses the tolerance of {tol:.1e}; nothing more is proven."
+    elif proof is None:
+        claim = f"{held}; that no larger value was missed is not proven."
+    else:
+        chance = proof.failure_probability
+        caveat = f", which fails with probability at most {chance:.0e}" if chance else ""
+        claim = f"{held}, and no larger value was missed (by {proof.basis}{caveat})."
+    return Certificate(
+        status=status, claim=claim, error=error, tolerance=tol, method=method, passes=passes
+    )

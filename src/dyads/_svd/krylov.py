@@ -1,0 +1,117 @@
+"""The block Lanczos recurrence on A^H A, with thick restarts and full reorthogonalisation.
+
+With F the fixed vectors, P = I - F F^H and Q the basis, it maintains
+
+    P A^H A Q = Q T + N R E^H,
+
+where N is the next block and E picks the last block of Q. An eigenpair (t, y) of T then gives the
+vector Q y, with residual ``|R E^H y|``, at no cost in products.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._linalg.factors import descending_eigh
+from dyads._linalg.orthogonal import extend, gaussian, remove_span
+from dyads._linalg.tall import times
+from dyads._matrices.matrix import Matrix
+
+
+class Ritz(NamedTuple):
+    squares: Array  # descending
+    residuals: Array
+    coordinates: Array
+
+
+def basis_size(k: int, width: int, n: int) -> int:
+    """Room for k wanted vectors. Long vectors get less, since keeping them orthogonal is dear."""
+    return min(2 * k + (10 if n < 1 << 17 else 6) * width, n)
+
+
+class Krylov:
+    def __init__(self, A: Matrix, fixed: Array, random: np.random.Generator, single: bool) -> None:
+        self._A, self._random, self.single = A, random, single
+        self._fixed = fixed.shape[1]
+        self._room = A.shape[1] - self._fixed
+        start = self._random_block(fixed, A.traits.width)
+        self._vectors = np.asfortranarray(np.hstack([fixed, start]))  # F, Q and N side by side
+        self._T = np.zeros((0, 0), A.working_dtype)
+        self._R = self._T
+        self._coupled = 0  # the next product lies mostly along the basis from this column on
+        self.size, self.width, self.steps = 0, start.shape[1], 0
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the basis spans all that is left of the space, so that T is exact."""
+        return self.width == 0
+
+    @property
+    def full(self) -> bool:
+        return self.size + self.width > len(self._T)
+
+    def reserve(self, k: int) -> None:
+        """Make room for finding k vectors."""
+        width = self._A.traits.width
+        capacity = basis_size(k, width, self._room)
+        if capacity + width >= self._room:
+            capacity = self._room
+        if capacity > len(self._T):
+            used = self._fixed + self.size + self.width
+            grown = np.empty(
+                (len(self._vectors), self._fixed + capacity + width), self._T.dtype, "F"
+            )
+            grown[:, :used] = self._vectors[:, :used]
+            self._vectors, self._T = grown, np.pad(self._T, (0, capacity - len(self._T)))
+
+    def step(self) -> None:
+        """Multiply the next block, and take it into the basis."""
+        first, size = self._fixed, self.size + self.width
+        basis, compiled = self._vectors[:, : first + size], self._A.traits.compiled
+        Z = self._product(basis[:, first + self.size :])
+        # Removing the large, known part first leaves so little for the pass over the whole
+        # basis that a second one is seldom needed.
+        near = remove_span(basis[:, first + self._coupled :], Z, compiled)
+        H, N, self._R = extend(basis, Z, self._random, compiled)
+        H[first + self._coupled :] += near
+        self._T[:size, self.size : size] = H[first:]
+        self._vectors[:, first + size : first + size + N.shape[1]] = N
+        self._coupled, self.size, self.width = self.size, size, N.shape[1]
+        self.steps += 1
+
+    def _product(self, block: Array) -> Array:
+        if self.single:
+            with np.errstate(all="ignore"):
+                Z = self._A.gram_product(block, single=True)
+            if np.isfinite(Z).all():
+                return Z
+            self.single = False
+        return self._A.gram_product(block)
+
+    def ritz(self) -> Ritz:
+        squares, Y = descending_eigh(self._T[: self.size, : self.size])
+        last_block = Y[self.size - self._R.shape[1] :]
+        return Ritz(squares, np.linalg.norm(self._R @ last_block, axis=0), Y)
+
+    def vectors(self, ritz: Ritz, count: int) -> Array:
+        """The first Ritz vectors; past the size of the basis, any that are orthogonal to them."""
+        used = self._vectors[:, : self._fixed + self.size]
+        V = times(used[:, self._fixed :], np.ascontiguousarray(ritz.coordinates[:, :count]))
+        if count <= self.size:
+            return V
+        return np.hstack([V, self._random_block(used, count - self.size)])
+
+    def restart(self, ritz: Ritz, k: int) -> None:
+        """Shrink the basis to the k wanted Ritz vectors and a share of those after them."""
+        keep = min(k + (self.size - k) // 3, self.size - self.width)
+        own = self._vectors[:, self._fixed :]
+        Y = np.ascontiguousarray(ritz.coordinates[:, :keep])
+        times(own[:, : self.size], Y, out=own[:, :keep])
+        own[:, keep : keep + self.width] = own[:, self.size : self.size + self.width]
+        self._T[:keep, :keep] = np.diag(ritz.squares[:keep])
+        self.size, self._coupled = keep, 0
+
+    def _random_block(self, against: Array, count: int) -> Array:
+        block = gaussian(self._random, len(against), count, self._A.working_dtype)
+        return extend(against, block, self._random)[1]

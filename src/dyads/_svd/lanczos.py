@@ -1,0 +1,162 @@
+"""The leading singular vectors by block Lanczos, in stages.
+
+One recurrence cannot find more equal values than its block is wide, nor values so small that
+squaring drowns them. In either case a stage ends: its vectors are locked, and a new recurrence
+starts from fresh random vectors on what is orthogonal to them.
+"""
+
+import math
+from contextlib import nullcontext
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._kernels.threads import single_threaded_blas
+from dyads._linalg.orthogonal import extend
+from dyads._linalg.rank import noise_floor
+from dyads._matrices.matrix import Matrix
+from dyads._svd.krylov import Krylov, Ritz
+from dyads._svd.leading import Leading, resolvable, wanted_residual
+
+_MARGIN = 0.9  # the recurrence's own estimates leave out rounding
+_LEAST_STEPS = 3  # a random block can look converged before it has met a slightly larger value
+_SINGLE_EPS = float(np.finfo(np.float32).eps)
+_SINGLE_RANGE = 1e-2  # float32 products serve stages down to this share of the largest value
+
+
+class Lanczos:
+    """A search that can be asked for more vectors later, and goes on from where it was."""
+
+    def __init__(self, A: Matrix, tol: float, random: np.random.Generator, single: bool) -> None:
+        self._A, self._tol, self._random = A, tol, random
+        self._single = single and A.traits.single
+        self._values: Array = np.empty(0)
+        self._locked: Array = np.empty((A.shape[1], 0), A.working_dtype)
+        self._stage = Krylov(A, self._locked, random, self._single)
+
+    def leading(self, k: int, deadline: float) -> Leading:
+        """At least k vectors, stopping early when the meter reaches `deadline` passes."""
+        with nullcontext() if self._A.traits.opaque else single_threaded_blas():
+            while (need := k - len(self._values)) > 0:
+                if (answer := self._run_stage(need, deadline)) is not None:
+                    return answer
+        return Leading(self._A, self._values, self._locked)
+
+    def _run_stage(self, need: int, deadline: float) -> Leading | None:
+        """Iterate until `need` more vectors are found, or until some are locked (None)."""
+        stage, meter = self._stage, self._A.meter
+        stage.reserve(need)
+        pacer = _Pacer(self._A.traits.sweep_seconds)
+        if not stage.steps:
+            stage.step()
+        while True:
+            late = meter.passes >= deadline
+            if late or stage.full or stage.exhausted or pacer.is_due(stage):
+                ritz = stage.ritz()
+                good, goals, verdict = self._judge(ritz, need)
+                if verdict == "found":
+                    return self._answer(ritz, max(good, need), finished=True)
+                if late:
+                    return self._answer(ritz, need, finished=False)
+                if verdict is not None:
+                    self._lock(ritz, good, polish=verdict == "range")
+                    return None
+                digits = _digits_left(ritz.residuals[: len(goals)], goals)
+                pacer.plan(stage, digits)
+                found = len(self._values) + good
+                meter.report(f"Lanczos: {found} of {len(self._values) + need} triplets")
+                if stage.full:
+                    stage.restart(ritz, need)
+            stage.step()
+
+    def _judge(self, ritz: Ritz, need: int) -> tuple[int, Array, str | None]:
+        """How many leading pairs are good, their residual goals, and what that means.
+
+        The verdict is "found", "cluster" or "range" (lock the good pairs, for either reason in the
+        module's description), or None to go on.
+        """
+        A, stage, values = self._A, self._stage, np.sqrt(ritz.squares)
+        largest = max(values[0], self._values.max(initial=0))
+        eps = _SINGLE_EPS * A.cancellation if stage.single else A.eps
+        reach, noise = resolvable(values, largest, self._tol, eps)
+        goals = np.maximum(_MARGIN * wanted_residual(values[:reach], largest, self._tol), noise)
+        if stage.steps < _LEAST_STEPS and not stage.exhausted and values[0]:
+            return 0, goals[:need], None
+        if values[0] <= min(noise_floor(A, largest), self._tol * largest) / 8:
+            return need, goals, "found"  # all that is left is noise, and any vectors will do
+        if out_of_range := reach < min(need, len(values)):
+            # What a locked vector misses would pose as a small singular value later.
+            goals[:] = noise
+        met = ritz.residuals[:reach] <= goals
+        good = reach if met.all() else int(np.argmin(met))
+        end = 0 if stage.exhausted else _full_cluster(ritz, good, goals, need, A.traits.width)
+        if 0 < end < need:
+            return end, goals, "cluster"
+        good = end or good
+        if good >= need:
+            return good, goals, "found"
+        return good, goals[:need], "range" if out_of_range and good == reach else None
+
+    def _lock(self, ritz: Ritz, count: int, polish: bool) -> None:
+        V = self._stage.vectors(ritz, count)
+        if polish:
+            # One more product removes what rounding in the recurrence left along small values.
+            V = extend(self._locked, self._A.gram_product(V), self._random)[1]
+        self._locked = np.hstack([self._locked, V])
+        self._values = np.r_[self._values, np.sqrt(ritz.squares[:count])]
+        following = math.sqrt(ritz.squares[min(count, len(ritz.squares) - 1)])
+        single = self._single and following >= _SINGLE_RANGE * self._values[0]
+        self._stage = Krylov(self._A, self._locked, self._random, single)
+
+    def _answer(self, ritz: Ritz, count: int, finished: bool) -> Leading:
+        values = np.sqrt(np.pad(ritz.squares, (0, count))[:count])
+        V = self._stage.vectors(ritz, count)
+        if len(self._values):
+            values, V = np.r_[self._values, values], np.hstack([self._locked, V])
+            order = np.argsort(-values, kind="stable")
+            values, V = values[order], V[:, order]
+        return Leading(self._A, values, V, finished=finished)
+
+
+def _full_cluster(ritz: Ritz, good: int, goals: Array, need: int, width: int) -> int:
+    """Where the first run of `width` indistinguishable good values ends, or 0 if there is none.
+
+    Such a run may have more members that the recurrence cannot see, and they would displace
+    every smaller value.
+    """
+    if good < width:
+        return 0
+    squares, goals = ritz.squares[:good], goals[width - 1 : good]
+    spread = squares[: good - width + 1] - squares[width - 1 :]
+    worst = np.lib.stride_tricks.sliding_window_view(ritz.residuals[:good], width).max(axis=1)
+    drop = squares[width - 1 :] - ritz.squares[min(need, len(ritz.squares)) - 1]
+    # A member that is nearly equal hides too, if the start happened to be poor in it.
+    tight = (spread <= goals) | (spread <= np.minimum(1000 * worst, drop / 100))
+    if not tight.any():
+        return 0
+    first = int(np.argmax(tight))
+    return int(np.count_nonzero(squares >= squares[first + width - 1] - goals[first]))
+
+
+def _digits_left(residuals: Array, goals: Array) -> float:
+    return float(np.log10(np.max(residuals / np.maximum(goals, 1e-300), initial=1)))
+
+
+class _Pacer:
+    """Decides when to look at the Ritz values, which can cost more than several products."""
+
+    def __init__(self, sweep_seconds: float) -> None:
+        self._sweep_seconds = sweep_seconds
+        self._next, self._last = 0, (0, math.inf)
+
+    def is_due(self, stage: Krylov) -> bool:
+        return stage.steps >= self._next
+
+    def plan(self, stage: Krylov, digits: float) -> None:
+        steps, earlier = self._last
+        rate = max((earlier - digits) / max(stage.steps - steps, 1), 0) if steps else 0
+        price = (2e-4 + 1e-7 * stage.size**2 + 2e-10 * stage.size**3) / (self._sweep_seconds + 2e-4)
+        # Convergence speeds up as it goes, so look again well before the present rate would end.
+        soon = digits / max(1.5 * rate, 0.3)
+        self._next = stage.steps + max(1, int(min(soon, math.sqrt(2 * stage.steps * price))))
+        self._last = stage.steps, digits

@@ -1,0 +1,45 @@
+"""What the three methods hand back, and how accurate that has to be."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._matrices.matrix import Matrix
+
+
+@dataclass(frozen=True)
+class Leading:
+    """The largest singular values of `A` and their right vectors, not yet checked.
+
+    `A` is the user's matrix or its transpose, whichever the method worked on.
+    """
+
+    A: Matrix
+    values: Array
+    V: Array
+    U: Array | None = None  # where the method has it anyway
+    finished: bool = True  # False if it ran out of passes
+
+
+def wanted_residual(values: Array, largest: float, tol: float) -> Array:
+    """The goal for ``|A^H A v - s^2 v|`` at each singular value s.
+
+    The first limit is the certificate's. Any value below ``tol * largest`` meets that one for
+    free, so the second asks for relative accuracy too: a value's error is about the square of
+    its relative residual.
+    """
+    return np.asarray(values * np.minimum(tol * largest, math.sqrt(tol) * values))
+
+
+def resolvable(values: Array, largest: float, tol: float, eps: float) -> tuple[int, float]:
+    """How many leading values products with A^H A can resolve, and those products' rounding.
+
+    Once the dyads above ``values[0]`` are projected out, the rounding is proportional to
+    ``largest * values[0]``. Values near ``values[0]`` count in any case: no projection would
+    serve them better.
+    """
+    noise = 4 * eps * largest * float(values[0])
+    fine = (wanted_residual(values, largest, tol) >= noise) | (8 * values >= values[0])
+    return int(np.count_nonzero(fine)), noise

@@ -1,0 +1,64 @@
+"""The best approximation of a given rank, or the smallest one within a given error."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._linalg.rank import noise_floor
+from dyads._svd.growth import rank_leaving
+from dyads._svd.remainder import CANCELLING, frobenius_remainder
+from dyads._svd.solver import Solution, Solver
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """Factors in the type of answers, and errors, in the solver's units."""
+
+    solution: Solution
+    left: Array
+    right: Array
+    frobenius_error: float
+    spectral_error: float
+
+
+def at_rank(solver: Solver, rank: int) -> Approximation:
+    """One more triplet than the rank is found, since its value is the spectral error."""
+    return _truncated(
+        solver, solver.solve(min(rank + 1, *solver.A.shape), claimed=max(rank, 1)), rank
+    )
+
+
+def _truncated(solver: Solver, solution: Solution, rank: int) -> Approximation:
+    A, triplets = solver.A, solution.triplets
+    s = triplets.s
+    left = (triplets.U[:, :rank] * s[:rank]).astype(A.dtype, copy=False)
+    right = np.array(triplets.V[:, :rank].conj().T, A.dtype, order="C")
+    frobenius = frobenius_remainder(A, left, right, s[:rank])
+    spectral = float(s[rank]) if rank < len(s) else 0.0
+    if not math.isnan(frobenius):  # at the level of rounding, the measured norm bounds the other
+        spectral = min(max(spectral, frobenius / math.sqrt(min(A.shape))), frobenius)
+    return Approximation(solution, left, right, frobenius, spectral)
+
+
+def within(solver: Solver, relative_error: float) -> Approximation:
+    """The smallest rank whose Frobenius error is at most this share of the norm."""
+    A, most = solver.A, min(solver.A.shape)
+    assert A.norm is not None
+    if A.norm == 0:
+        return at_rank(solver, 0)
+    goal = relative_error * A.norm * (1 + 1e-12)  # an exact tie counts as met
+    k = rank_leaving(solver, max(goal**2, CANCELLING * A.norm**2))
+    while True:
+        best = at_rank(solver, k)
+        s = best.solution.triplets.s
+        signal = int(np.count_nonzero(s > noise_floor(A, s[0])))
+        # The errors at lower ranks follow from the measured one by addition, which cannot cancel.
+        errors = np.sqrt(best.frobenius_error**2 + np.r_[np.cumsum(s[k - 1 :: -1] ** 2)[::-1], 0])
+        rank = min(int(np.count_nonzero(errors > goal)), signal)
+        if rank < k:
+            return at_rank(solver, rank)
+        if rank == k or k == most or not best.solution.finished:
+            return best
+        k = min(most, k + max(math.ceil((errors[k] ** 2 - goal**2) / s[k] ** 2), k // 2, 1))

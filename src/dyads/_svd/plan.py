@@ -1,0 +1,87 @@
+"""Choosing a method by its cost, and refusing work that cannot fit in memory."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from dyads._base.memory import memory_limit, require_memory
+from dyads._matrices.matrix import Matrix
+from dyads._svd.direct import by_row_blocks
+from dyads._svd.krylov import basis_size
+
+METHODS = ("direct", "gram", "lanczos")
+
+# A method that also proves its answer optimal wins whenever it takes no longer than this.
+_INSTANT = {"direct": 0.02, "gram": 0.05, "lanczos": 0.0}
+
+
+class Cost(NamedTuple):
+    seconds: float  # rough, on the scale of `Traits`
+    bytes: float
+
+
+def lanczos_step_seconds(A: Matrix, k: int) -> float:
+    n, traits = A.shape[1], A.traits
+    size = basis_size(k, traits.width, n)
+    orthogonalising = n * traits.width * (size + 40) * (1e-10 if traits.compiled else 2e-10)
+    return traits.sweep_seconds + orthogonalising + 3e-4 + 1e-10 * size**2 * traits.width * 10
+
+
+def lanczos_side(A: Matrix, k: int) -> Matrix:
+    """A tall matrix or its transpose. The long side wins where its layout is much faster."""
+    roomy = 4 * basis_size(k, A.traits.width, A.shape[1]) < A.shape[1]
+    faster = lanczos_step_seconds(A.T, k) < 0.85 * lanczos_step_seconds(A, k)
+    return A.T if roomy and faster else A
+
+
+def costs(A: Matrix, k: int) -> dict[str, Cost]:
+    """What k triplets of a tall matrix take by each method, checking included."""
+    (m, n), traits, cell = A.shape, A.traits, A.working_dtype.itemsize
+    arithmetic = 3 if A.dtype.kind == "c" else 1
+    answer = (2 * m + 6 * n + 6 * k) * k
+    checking = (
+        traits.sweep_seconds * k / traits.width / 2 + arithmetic * (5e-11 * m + 4e-10 * k) * k * k
+    )
+    # An operator has to be multiplied out for LAPACK, and again for the proof.
+    reading = 2 * traits.gram_seconds if traits.opaque else 2e-9 * m * n
+    held = 8 * n * n if by_row_blocks(A.shape) and not traits.opaque else 3 * m * n
+    side = lanczos_side(A, k)
+    steps = min(20 + 2.5 * k / traits.width, n / traits.width + 1)
+    size = basis_size(k, traits.width, side.shape[1])
+    work = {
+        "direct": (reading + arithmetic * (1.5e-10 * m + 3e-10 * n) * n * n, held + 6 * n * n),
+        "gram": (traits.gram_seconds + arithmetic * 1.5e-10 * n**3 + checking, 5 * n * n),
+        "lanczos": (
+            steps * lanczos_step_seconds(side, k) + arithmetic * 1e-9 * size**3 + checking,
+            side.shape[1] * (size + 8 * traits.width) + 4 * size * size,
+        ),
+    }
+    return {name: Cost(seconds, cell * (cells + answer)) for name, (seconds, cells) in work.items()}
+
+
+def choose(A: Matrix, k: int, allowed: Collection[str], remedy: str) -> str:
+    """The cheapest of the allowed methods that fits in memory."""
+    options = {name: cost for name, cost in costs(A, k).items() if name in allowed}
+    least = min(cost.bytes for cost in options.values())
+    how = ""
+    if len(options) == 1:
+        how = f" by the {next(iter(options))} method"
+        remedy += ' With method="auto", another method may fit.'
+    m, n = A.shape
+    require_memory(
+        least, f"Finding {k:,} dyads of a matrix with sides {m:,} and {n:,}{how}", remedy
+    )
+    # Half of the memory is left for the input and for other programs, where that is possible.
+    room = max(least, memory_limit() / 2)
+    seconds = {name: cost.seconds for name, cost in options.items() if cost.bytes <= room}
+    for name, time in seconds.items():
+        if time <= _INSTANT[name]:
+            return name
+    return min(seconds, key=seconds.__getitem__)
+
+
+def lanczos_allowance(A: Matrix, k: int) -> float:
+    """The passes after which Lanczos has spent what a method of fixed cost would take in all."""
+    fixed = [cost for name, cost in costs(A, k).items() if name != "lanczos"]
+    seconds = [cost.seconds for cost in fixed if cost.bytes <= memory_limit() / 2]
+    steps = min(seconds, default=float("inf")) / lanczos_step_seconds(lanczos_side(A, k), k)
+    return max(2 * steps if A.traits.opaque else steps, 30)

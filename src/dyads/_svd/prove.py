@@ -1,0 +1,137 @@
+"""Proofs that no larger singular value was missed. No solver is imported.
+
+Each shows, for orthonormal V, that ``|A x| <= limit`` for every unit vector x orthogonal to V. By
+the minimax principle A then has no more singular values above `limit` than V has columns. Each
+allows for its own rounding.
+"""
+
+import math
+from typing import Literal
+
+import numpy as np
+from scipy.linalg import solve_banded
+
+from dyads._base.arrays import Array
+from dyads._linalg.orthogonal import gaussian, remove_span
+from dyads._matrices.blocks import gram_depth, squared_lengths
+from dyads._matrices.matrix import Matrix
+from dyads._svd.certify import Proof, Triplets
+
+FAILURE_PROBABILITY = 1e-10
+
+
+def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
+    """The proofs that need no pass: nothing is left, or too little of the norm is."""
+    k, s = len(triplets.s), triplets.s
+    if k == min(A.shape):
+        return Proof("finding them all")
+    if A.norm is None:
+        return None
+    # |A V|^2 is at least the sum of (u^H A v)^2, which is the sum of s^2 but for these terms.
+    captured = np.sum(np.maximum(s - triplets.residual, 0) ** 2) * (1 - 2 * k * triplets.skew)
+    rounding = (sum(A.shape) + 8) * A.eps * A.cancellation * A.norm**2
+    left = A.norm**2 - captured + rounding
+    return Proof("the Frobenius norm of the rest") if left <= limit**2 else None
+
+
+def by_gram(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
+    """From the Gram matrix G. If ``limit^2 I - G + V C V^H`` is positive definite for any C, then
+    so is ``limit^2 I - G`` on the vectors orthogonal to V."""
+    V, G = triplets.V, A.gram
+    lift = (V * (2 * triplets.s**2)) @ V.conj().T
+    rounding = (sum(A.shape) + 8) * A.eps * A.cancellation * float(np.trace(G).real)
+    proven = _is_below(G - lift, limit**2 - rounding, float(np.trace(lift).real))
+    return Proof("the Gram matrix") if proven else None
+
+
+def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
+    """From the Gram matrix of ``A (I - V V^H)``, whose rounding is as small as that remainder."""
+    V, Vh = triplets.V, triplets.V.conj().T
+    G = A.gram_of(lambda block: block - (block @ V) @ Vh)
+    size = float(np.trace(G).real)
+    # Errors in block @ V lie along V and do not count. The other product has k terms.
+    forming = (len(Vh) + 4) * A.eps * math.sqrt(np.sum(triplets.s**2) + size)
+    rounding = gram_depth(A.shape) * np.finfo(np.float64).eps * size
+    proven = limit > forming and _is_below(G, (limit - forming) ** 2 - rounding, 0)
+    return Proof("the Gram matrix of the rest") if proven else None
+
+
+def _is_below(M: Array, bound: float, lift: float) -> bool:
+    """Whether every eigenvalue of M is below `bound`: Cholesky succeeds, with room for its error."""
+    n = len(M)
+    margin = (n + 1) * np.finfo(np.float64).eps * (n * abs(bound) + lift)
+    shifted = -M
+    shifted.flat[:: n + 1] += bound - margin
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(shifted).diagonal()).all())
+    except np.linalg.LinAlgError:
+        return False
+
+
+def by_random_starts(
+    A: Matrix, triplets: Triplets, limit: float, random: np.random.Generator, deadline: float
+) -> Proof | Literal["refuted", "undecided"]:
+    """From independent Lanczos recurrences on ``M = P A^H A P``, with ``P = I - V V^H``.
+
+    Suppose M had a unit eigenvector x with eigenvalue at least ``B = limit^2``. A recurrence from
+    the Gaussian vector g gives ``M Q = Q T + beta q e_last' + F``, with F its rounding. If B is
+    above the eigenvalues of T, multiplying by x^H and solving with ``y = (B - T)^-1 e_1`` gives
+
+        |x^H g| / |g|  <=  beta |y_last| + sum over j of |F_j| |y_j|.
+
+    The numbers x^H g are independent standard normals, fixed before the first step. So once these
+    bounds make the sum of their squares improbably small, the supposition is rejected, and
+    looking at every step costs no probability. Nothing here needs Q to stay orthogonal.
+    """
+    V, (_, n), width = triplets.V, A.shape, A.traits.width
+    freedom = width * (2 if A.dtype.kind == "c" else 1)
+    # P(chi-squared <= t) is at most (t / 2)^(freedom / 2) / Gamma(freedom / 2 + 1).
+    improbable = 2 * (FAILURE_PROBABILITY * math.gamma(freedom / 2 + 1)) ** (2 / freedom)
+    rounding = 16 * A.eps * max(triplets.s[0], limit) * limit
+    Q = gaussian(random, n, width, A.working_dtype)
+    for _ in range(2):
+        remove_span(V, Q)
+    lengths = np.sqrt(squared_lengths(Q, axis=0))
+    Q, previous = Q / lengths, np.zeros_like(Q)
+    alphas, betas, pivots = [], [np.zeros(width)], np.ones(width)
+    broken = np.zeros(width, bool)
+    while A.meter.passes < deadline:
+        Z = A.gram_product(Q) - previous * betas[-1]
+        alphas.append(np.einsum("ij,ij->j", Q.conj(), Z).real)
+        Z -= Q * alphas[-1]
+        for _ in range(2):
+            remove_span(V, Z, A.traits.compiled)
+        # These are the pivots of B - T, and are positive while B is above T's eigenvalues.
+        pivots = limit**2 - alphas[-1] - betas[-1] ** 2 / pivots
+        if not Z.any() and not np.any(alphas):  # the rest is exactly zero on every start
+            break
+        if (pivots <= 0).any():
+            return "refuted"
+        beta = np.sqrt(squared_lengths(Z, axis=0))
+        broken |= beta == 0
+        betas.append(beta)
+        previous, Q = Q, Z / np.where(broken, 1, beta)
+        if len(alphas) > 64 and len(alphas) % 8:
+            continue
+        reach, blur = _start_bounds(np.array(alphas), np.array(betas[1:]), limit**2, rounding)
+        if np.sum((lengths * (reach + blur)) ** 2) <= improbable:
+            break
+        if np.sum((lengths * blur) ** 2) > improbable:  # this term only grows
+            return "undecided"
+        A.meter.report("proving that no larger value was missed")
+    else:
+        return "undecided"
+    return Proof("a randomized test", FAILURE_PROBABILITY)
+
+
+def _start_bounds(
+    alphas: Array, betas: Array, bound: float, rounding: float
+) -> tuple[Array, Array]:
+    """The two terms of the bound in `by_random_starts`, for each recurrence."""
+    first = np.eye(len(alphas), 1)[:, 0]
+    reach, blur = [], []
+    for alpha, beta in zip(alphas.T / bound, betas.T / bound, strict=True):
+        y = np.abs(solve_banded((1, 1), np.array([-np.roll(beta, 1), 1 - alpha, -beta]), first))
+        reach.append(beta[-1] * y[-1])
+        blur.append(rounding / bound * y.sum())
+    return np.array(reach), np.array(blur)

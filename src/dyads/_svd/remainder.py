@@ -1,0 +1,61 @@
+"""The size of what an approximation leaves out, accurately even when it is tiny."""
+
+import math
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._matrices.blocks import Blocks, squared_lengths
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.sparse import Sparse
+
+# Below this share of the squared norm, subtracting the captured part leaves too few digits.
+CANCELLING = 1e-5
+_DENSE_CELLS = 1 << 26  # a sparse matrix up to this size is compared cell by cell
+
+
+def is_affordable(A: Matrix) -> bool:
+    """Whether visiting every cell costs not much more than the products did."""
+    m, n = A.shape
+    return not isinstance(A.storage, Sparse) or m * n <= max(_DENSE_CELLS, 32 * A.storage.data.nnz)
+
+
+def row_remainders(A: Matrix, left: Array, right: Array) -> Array:
+    """The squared length of each row of ``A - left right``, cell by cell."""
+    m, n = A.shape
+    by_rows = (
+        m <= n or not A.traits.opaque
+    )  # an operator's rows come cheaply only on its short side
+    squares = np.zeros(m)
+
+    def over_rows(blocks: Blocks) -> None:
+        for first, block in blocks:
+            rows = slice(first, first + len(block))
+            squares[rows] = squared_lengths(block - left[rows] @ right, axis=1)
+
+    def over_columns(blocks: Blocks) -> None:
+        for first, block in blocks:
+            model = right.T[first : first + len(block)] @ left.T
+            squares[:] += squared_lengths(block - model, axis=0)
+
+    (A if by_rows else A.T).over_blocks(over_rows if by_rows else over_columns, least_rows=16)
+    return squares
+
+
+def frobenius_remainder(A: Matrix, left: Array, right: Array, s: Array) -> float:
+    """``|A - left right|``, where the product is A projected on dyads of strengths s.
+
+    NaN for an operator whose norm is unknown.
+    """
+    if A.norm is None:
+        return math.nan
+    squared = A.norm**2 - float(np.sum(s**2))
+    if squared >= CANCELLING * A.norm**2:
+        return math.sqrt(squared)
+    left, right = (np.asarray(X, A.working_dtype) for X in (left, right))
+    if isinstance(A.storage, Sparse) and not is_affordable(A):
+        from dyads._svd.double_double import sparse_distance
+
+        A.meter.passes += 1
+        return sparse_distance(A.storage.data, A.exponent, left, right)
+    return math.sqrt(row_remainders(A, left, right).sum())

@@ -1,0 +1,168 @@
+"""The results of `svd`, `iter_dyads` and `low_rank`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
+from dyads._base.errors import InputError
+from dyads._base.labels import counted
+from dyads._base.memory import require_memory
+from dyads._base.result import Result
+from dyads._base.tables import Table, numbered
+
+
+def _values_table(s: Array) -> Table:
+    return Table("dyad", range(1, len(s) + 1), ["singular value"], s[:, None])
+
+
+def _factor_tables(result: Result, left: Array, right: Array) -> dict[str, Table]:
+    return {
+        "left": Table("row", result.row_names, numbered("dyad", left.shape[1]), left),
+        "right": Table("column", result.column_names, numbered("dyad", len(right)), right.T),
+    }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SVDResult(Result):
+    """``A ~ U @ diag(s) @ Vt``. It unpacks to ``U, s, Vt``.
+
+    Attributes
+    ----------
+    U : (m, k) array
+        Left singular vectors, as columns; (m, m) with ``full=True``.
+    s : (k,) array
+        Singular values, largest first.
+    Vt : (k, n) array
+        Conjugated right singular vectors, as rows; (n, n) with ``full=True``.
+    rank : int
+        How many of `s` are above the noise floor.
+    """
+
+    U: Array
+    s: Array
+    Vt: Array
+    rank: int
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.U, self.s, self.Vt))
+
+    def __len__(self) -> int:
+        return 3
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return (self.U, self.s, self.Vt)[index]
+
+    def _tables(self) -> dict[str, Table]:
+        return {"values": _values_table(self.s), **_factor_tables(self, self.U, self.Vt)}
+
+    def _summary(self) -> list[str | Table]:
+        m, n, k = len(self.U), self.Vt.shape[1], len(self.s)
+        found = counted(k, "singular value")
+        known = self.rank < k or k == min(m, n)
+        return [
+            f"SVD of a {m:,} x {n:,} matrix: {found}; "
+            f"the rank is {'' if known else 'at least '}{self.rank:,}.",
+            _values_table(self.s),
+        ]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dyad:
+    """One term ``strength * outer(left, right)`` of the SVD. It unpacks to those three.
+
+    Attributes
+    ----------
+    strength : float
+        The singular value.
+    left : (m,) array
+        A column of U.
+    right : (n,) array
+        A row of Vt.
+    certificate : Certificate
+        What is proven about this term and those before it.
+    """
+
+    strength: float
+    left: Array
+    right: Array
+    certificate: Certificate
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.strength, self.left, self.right))
+
+    def __repr__(self) -> str:
+        shape = f"{len(self.left):,} x {len(self.right):,}"
+        return f"Dyad of strength {self.strength:.6g} ({shape}, {self.certificate.status})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class LowRankResult(Result):
+    """``A ~ left @ right``. With ``@`` on either side it multiplies without forming the matrix.
+
+    Attributes
+    ----------
+    left : (m, rank) array
+        Orthogonal columns, whose lengths are `s`.
+    right : (rank, n) array
+        Orthonormal rows.
+    rank : int
+    s : (rank,) array
+        The singular values that were kept.
+    frobenius_error, spectral_error : float
+        The two norms of ``A - left @ right``.
+    relative_error : float
+        `frobenius_error` over the Frobenius norm of A.
+    """
+
+    left: Array
+    right: Array
+    rank: int
+    s: Array
+    frobenius_error: float
+    spectral_error: float
+    relative_error: float
+
+    __array_ufunc__ = None  # makes ``array @ result`` come here
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.left), self.right.shape[1]
+
+    def to_array(self) -> Array:
+        """The approximation as a dense array."""
+        m, n = self.shape
+        remedy = "Multiply with @, or use the factors left and right."
+        require_memory(m * n * self.left.itemsize, f"A dense {m:,} x {n:,} array", remedy)
+        return np.asarray(self.left @ self.right)
+
+    def __matmul__(self, other: Any) -> Array:
+        return np.asarray(self.left @ (self.right @ self._operand(other, 0, self.shape[1])))
+
+    def __rmatmul__(self, other: Any) -> Array:
+        return np.asarray((self._operand(other, -1, self.shape[0]) @ self.left) @ self.right)
+
+    def _operand(self, other: Any, axis: int, size: int) -> Any:
+        other = other if sp.issparse(other) else np.asarray(other)
+        if other.ndim not in (1, 2) or other.shape[axis] != size:
+            raise InputError(
+                f"An approximation of shape {self.shape} cannot be multiplied with shape "
+                f"{other.shape}: the shared side must be {size}."
+            )
+        return other
+
+    def _tables(self) -> dict[str, Table]:
+        return {"values": _values_table(self.s), **_factor_tables(self, self.left, self.right)}
+
+    def _summary(self) -> list[str | Table]:
+        m, n = self.shape
+        finding = (
+            f"Rank-{self.rank:,} approximation of a {m:,} x {n:,} matrix: relative error "
+            f"{self.relative_error:.4g} (Frobenius error {self.frobenius_error:.6g}, spectral "
+            f"error {self.spectral_error:.6g})."
+        )
+        return [finding, _values_table(self.s)] if self.rank else [finding]

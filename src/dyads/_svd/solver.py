@@ -1,0 +1,256 @@
+"""Plan, solve, certify: the driver behind every function that needs leading singular triplets."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from dyads._base.arguments import choice, tolerance, whole_number
+from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
+from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
+from dyads._base.progress import Meter
+from dyads._linalg.signs import sign_factors
+from dyads._linalg.tall import scale_columns
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import Mode, Storage
+from dyads._svd import certify, plan, prove
+from dyads._svd.certify import Proof, Triplets
+from dyads._svd.direct import direct
+from dyads._svd.finish import finish
+from dyads._svd.gram import gram, resolved
+from dyads._svd.lanczos import Lanczos
+from dyads._svd.leading import Leading
+
+_RETRIES = 3
+_LEAST_TOL = 1e-15
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str
+    tol: float
+    prove: bool
+    max_passes: int | None
+    seed: int
+
+    @staticmethod
+    def checked(
+        dtype: np.dtype,
+        method: object,
+        tol: object,
+        prove: object,
+        max_passes: object,
+        seed: object,
+    ) -> "Options":
+        return Options(
+            choice("method", method, ("auto", *plan.METHODS)),
+            tolerance(tol, dtype),
+            bool(prove),
+            None if max_passes is None else whole_number("max_passes", max_passes),
+            whole_number("seed", seed, least=0),
+        )
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Triplets of the user's matrix, in the units of `Solver.A`, with their figures."""
+
+    triplets: Triplets
+    error: float
+    proof: Proof | None
+    finished: bool
+
+
+class Solver:
+    """Keeps its work between requests, so that asking for more triplets costs only the rest."""
+
+    def __init__(self, A: Matrix, options: Options, remedy: str) -> None:
+        """`remedy` says what to ask for when a request cannot fit in memory."""
+        self.A, self.options, self._remedy = A, options, remedy
+        self.notes: list[str] = []
+        self.method = options.method
+        self._tall = _tall(A)
+        self._allowed = _methods(options)
+        self._failed: set[str] = set()
+        self._whole: Leading | None = None
+        self._lanczos: Lanczos | None = None
+        self._tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
+        self._single = True
+        # The proof's random numbers must be independent of the answer.
+        self._random, self._proof_random = np.random.default_rng(options.seed).spawn(2)
+        self._limit = options.max_passes or max(20_000, 4 * min(A.shape))
+
+    def leading(self, k: int) -> Leading:
+        """At least k unchecked values and right vectors, of A or of its transpose."""
+        while self._whole is None:
+            self.method = plan.choose(self._tall, k, self._allowed, self._remedy)
+            if self.method != "lanczos":
+                self._lanczos = None
+                self._whole = (gram if self.method == "gram" else direct)(self._tall)
+            elif (found := self._iterate(k)) is not None:
+                return found
+        if self.trusted(self._whole, k) < k:
+            self._hand_over()
+            return self.leading(k)
+        return self._whole
+
+    def trusted(self, leading: Leading, k: int) -> int:
+        """How many of the first k vectors that `leading` returned are accurate."""
+        return resolved(leading, k, self._tol) if self.method == "gram" else k
+
+    def _iterate(self, k: int) -> Leading | None:
+        """Lanczos, unless it turns out slower than a method of fixed cost (None)."""
+        meter, side = self.A.meter, plan.lanczos_side(self._tall, k)
+        if self._lanczos is None:
+            self._lanczos = Lanczos(side, self._tol, self._random, self._single)
+        limit = self._limit - side.storage.passes(k, Mode.BOTH)
+        patience = math.inf
+        if self.options.method == "auto" and not self._failed:
+            patience = plan.lanczos_allowance(self._tall, k)
+        found = self._lanczos.leading(k, min(limit, patience))
+        if found.finished or meter.passes >= limit:
+            return found
+        self._allowed.remove("lanczos")
+        return None
+
+    def _hand_over(self) -> None:
+        """Give up the Gram method for good."""
+        self._failed.add("gram")
+        self._allowed, self._whole = (self._allowed | {"direct", "lanczos"}) - {"gram"}, None
+        if self.options.method == "gram":
+            self.notes.append(
+                "The gram method squares the singular values, which loses the smallest of those "
+                "asked for, so another method took over."
+            )
+
+    def solve(self, k: int, claimed: int | None = None) -> Solution:
+        """k triplets. The proof concerns the first `claimed` of them, by default all."""
+        for retries_left in range(_RETRIES, -1, -1):
+            leading = self.leading(k)
+            A, triplets = leading.A, self.finish(leading, k)
+            require_representable(A, triplets.s[0])
+            error = certify.relative_error(A, triplets, triplets.s[0])
+            verdict: Proof | str | None = None
+            if error <= self.options.tol:
+                limit = triplets.s[(claimed or k) - 1] + self.options.tol * triplets.s[0]
+                verdict = self._prove(A, triplets, limit)
+            wrong = verdict == "refuted" or self._could_improve(A, triplets, error)
+            if not (wrong and retries_left and leading.finished and self._try_harder()):
+                break
+        if verdict == "refuted":
+            self.notes.append(
+                noted(
+                    "A larger singular value than the last one returned exists, and was not found.",
+                    ConvergenceWarning,
+                )
+            )
+        elif verdict == "undecided":
+            self.notes.append(
+                noted(
+                    "The proof that no larger value was missed ran out of passes or of precision. Raise max_passes or tol.",
+                    ConvergenceWarning,
+                )
+            )
+        proof = verdict if isinstance(verdict, Proof) else None
+        return Solution(self.oriented(A, triplets), error, proof, leading.finished)
+
+    def finish(self, leading: Leading, k: int, earlier: Array | None = None) -> Triplets:
+        return finish(leading, k, self._tol, self._random, earlier)
+
+    def _could_improve(self, A: Matrix, triplets: Triplets, error: float) -> bool:
+        """Whether the tolerance is missed for any reason other than rounding."""
+        floor = 16 * certify.rounding_allowance(A) * triplets.s[0]
+        return (
+            error > self.options.tol
+            and triplets.residual > min(floor, self._tol * triplets.s[0] / 2)
+            and self.options.tol > certify.rounding_allowance(A)
+        )
+
+    def _try_harder(self) -> bool:
+        if self.method == "gram":
+            self._hand_over()
+        elif self.method == "lanczos" and self.A.meter.passes < self._limit:
+            self._lanczos, self._single = None, False
+            self._tol = max(self._tol / 30, _LEAST_TOL)
+        else:
+            return False
+        return True
+
+    def _prove(
+        self, A: Matrix, triplets: Triplets, limit: float
+    ) -> Proof | Literal["refuted", "undecided"] | None:
+        """The cheapest proof that works. Only `prove=True` pays for one that costs many passes."""
+        proof = self.free_proof(A, triplets, limit)
+        if proof is None and A is self._tall and self._affords_remainder(len(triplets.s)):
+            proof = prove.by_remainder(A, triplets, limit)
+        if proof is None and self.options.prove:
+            return prove.by_random_starts(A, triplets, limit, self._proof_random, self._limit)
+        return proof
+
+    def free_proof(self, A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
+        """A proof that reads no data."""
+        proof = prove.by_counting(A, triplets, limit)
+        return prove.by_gram(A, triplets, limit) if proof is None and A.knows_gram else proof
+
+    def _affords_remainder(self, k: int) -> bool:
+        if self.method == "lanczos":
+            return False
+        (m, n), spent = self._tall.shape, plan.costs(self._tall, k)[self.method].seconds
+        return self.method == "direct" or (1.3e-11 * (n + 4 * k) + 2e-9) * m * n < max(
+            3 * spent, 0.1
+        )
+
+    def oriented(self, A: Matrix, triplets: Triplets) -> Triplets:
+        """Triplets of A, which is the user's matrix or its transpose, as the user's, with signs."""
+        triplets = triplets if A is self.A else triplets.transposed()
+        factors = sign_factors(triplets.V)
+        for X in (triplets.U, triplets.V, triplets.AV):
+            if X is not None:
+                scale_columns(X, factors)
+        return replace(triplets, AhU=None)
+
+    def certificate(self, solution: Solution, subject: str) -> Certificate:
+        """The certificate, with a warning if a limit ran out."""
+        tol, passes = self.options.tol, self.A.meter.passes
+        result = certify.certificate(
+            solution.error, tol, solution.proof, subject=subject, method=self.method, passes=passes
+        )
+        if result.status == "unfinished":
+            remedy = (
+                "Raise tol: this precision cannot give it"
+                if solution.finished
+                else "Raise max_passes or tol"
+            )
+            warn(
+                f"Stopped after {passes} passes with an error of {solution.error:.1e}, above "
+                f"tol={tol:.1e}. {remedy}.",
+                ConvergenceWarning,
+            )
+        elif result.status == "converged" and not solution.finished:
+            note = "The passes ran out before the search for small or repeated values had ended."
+            self.notes.append(noted(note, ConvergenceWarning))
+        return result
+
+
+def _tall(A: Matrix) -> Matrix:
+    return A if A.shape[0] >= A.shape[1] else A.T
+
+
+def _methods(options: Options) -> set[str]:
+    return set(plan.METHODS) if options.method == "auto" else {options.method}
+
+
+def require_room(storage: Storage, k: int, options: Options, remedy: str) -> None:
+    """Refuse k triplets that cannot fit in memory, before the data is read."""
+    plan.choose(_tall(Matrix(storage, Meter())), k, _methods(options), remedy)
+
+
+def require_representable(A: Matrix, largest: float) -> None:
+    if A.in_user_units(largest) > np.finfo(A.dtype).max:
+        digits = math.log10(largest) + A.exponent * math.log10(2)
+        raise InputError(
+            f"The largest singular value is about 1e{digits:.0f}, more than {np.finfo(A.dtype).dtype} "
+            "can hold. Divide the data by a constant."
+        )
