@@ -28,4 +28,11 @@ def frozen(array: NDArray[Any] | None, dtype: DTypeLike | None = None) -> NDArra
     """
     view = np.ascontiguousarray(np.empty(0) if array is None else array, dtype).view()
     view.flags.writeable = False
-    return view
+    return view.view(np.uint8) if view.dtype == bool else view
+
+
+def padded(vector: NDArray[Any] | None, size: int, default: float) -> NDArray[Any]:
+    """The vector, or `default`, then zeros that cancel whatever a loop reads past its end."""
+    result = np.zeros(size + 16)
+    result[:size] = default if vector is None else vector
+    return result

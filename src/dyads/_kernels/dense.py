@@ -20,11 +20,12 @@ from numpy.typing import NDArray
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen, round_up
 from dyads._kernels.jit import kernel, step
-from dyads._kernels.threads import run_each, split, threads_for
+from dyads._kernels.threads import added, run_each, tapering, threads_for
 
 Array = NDArray[Any]
 
 _GROUP = (0, 1, 2, 3)
+_DOUBLE_LANES = (0,) * (simd.REGISTER_BYTES // 8)
 
 # Bytes of each column in one tile of rows, for Fortran order. Shorter runs starve the processor's
 # own prefetcher; longer ones push the tile out of cache before its second use.
@@ -32,7 +33,7 @@ _RUN_BYTES = 4096
 
 
 @step
-def _read(data: Array, at: Any, j: int, shifts: Any, like: Any, valid: Any) -> Any:
+def read_panel(data: Array, at: Any, j: int, shifts: Any, like: Any, valid: Any) -> Any:
     """Elements j, j + 1, ... of a panel's lines, less their shift."""
     by_position, position, by_line, lines = shifts
     panel = simd.load(data, simd.moved(at, j), like, valid)
@@ -58,10 +59,10 @@ def _gather(
     whole = size - size % simd.width(tile)
     for j in range(0, whole, simd.width(tile)):
         simd.prefetch(data, simd.moved(at, upcoming + (j * pace >> 8)))
-        panel = _read(data, at, j, shifts, tile, None)
+        panel = read_panel(data, at, j, shifts, tile, None)
         tile = simd.outer_add(tile, panel, simd.load(B, simd.moved(rows, j), tile, None))
     if whole < size:
-        panel = _read(data, at, whole, shifts, tile, size - whole)
+        panel = read_panel(data, at, whole, shifts, tile, size - whole)
         block = simd.load(B, simd.moved(rows, whole), tile, size - whole)
         tile = simd.outer_add(tile, panel, block)
     return tile
@@ -77,10 +78,10 @@ def _scatter(
     whole = size - size % simd.width(tile)
     for j in range(0, whole, simd.width(tile)):
         simd.prefetch(data, simd.moved(at, upcoming + (j * pace >> 8)))
-        panel, target = _read(data, at, j, shifts, tile, None), simd.moved(rows, j)
+        panel, target = read_panel(data, at, j, shifts, tile, None), simd.moved(rows, j)
         simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
     if whole < size:
-        panel, target = _read(data, at, whole, shifts, tile, size - whole), simd.moved(rows, whole)
+        panel, target = read_panel(data, at, whole, shifts, tile, size - whole), simd.moved(rows, whole)
         simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
 
 
@@ -150,9 +151,8 @@ def _sweep_columns(
     pace = 256 // groups + 1
     for top in range(first, last, T.shape[1]):
         height = min(T.shape[1], last - top)
-        for c in range(len(T)):
-            for i in range(T.shape[1]):
-                T[c, i] = 0
+        for cell in range(0, T.size, len(lanes)):
+            simd.store(T, cell, simd.fold(zero))
         for half in range(0 if forward else 1, 2 if backward else 1):
             if half == 1 and not forward:
                 _turn_tile(T, top, height, False, terms, W, totals)
@@ -182,9 +182,29 @@ def _sweep_columns(
 def _turn_tile(
     T: Array, top: int, height: int, forward: bool, terms: Any, W: Array, totals: Array
 ) -> None:
+    """`_turn` on a tile of rows, a vector at a time and in float64."""
+    scale, left, offset = terms
+    zero = simd.zeros(totals, _DOUBLE_LANES, (0,))
     for c in range(len(totals)):
-        for i in range(height):
-            T[c, i] = _turn(T[c, i], top + i, c, forward, terms, W, totals)
+        total = simd.zeros(totals, _DOUBLE_LANES, (0,))
+        for i in range(0, height, len(_DOUBLE_LANES)):
+            valid, own, cell = height - i, c * T.shape[1] + i, c * W.shape[1] + top + i
+            factor = simd.load(scale, top + i, zero, valid) if len(scale) else zero
+            share = simd.load(left, top + i, zero, valid) if len(left) else zero
+            if forward:
+                w = simd.load(T, own, zero, valid)
+                w = simd.subtract(w, simd.multiply(share, simd.splat(offset, c, zero)))
+                w = simd.multiply(w, factor) if len(scale) else w
+                if W.size:
+                    simd.store_some(W, cell, w, valid)
+            else:
+                w = simd.load(W, cell, zero, valid)
+            w = simd.multiply(w, factor) if len(scale) else w
+            total = simd.multiply_add(share, w, total)
+            simd.store(T, own, w)
+        so_far = totals[c]
+        simd.store_sums(totals, c, total)
+        totals[c] += so_far
 
 
 def sweep(
@@ -204,7 +224,7 @@ def sweep(
     `shift` is one row or one column, and `terms` is (scale, left, offset).
     """
     m, n = A.shape
-    by_rows = A.strides[1] == A.itemsize
+    by_rows, source = source_of(A, shift)
     # The tile must leave registers for a panel's numbers, and one more for a shift.
     panel = tuple(range((6 if simd.REGISTERS == 32 else 3) - (shift is not None)))
     lanes = (0,) * (simd.REGISTER_BYTES // precision.itemsize)
@@ -216,7 +236,6 @@ def sweep(
     if X is not None:
         block[:width, :n] = X.T
     image = np.empty((0, 0)) if W is None else W.T
-    source = _source(A if by_rows else A.T, n, shift if by_rows or shift is None else shift.T)
     row_terms = tuple(frozen(term, np.float64) for term in terms)
 
     def task(rows: tuple[int, int]) -> tuple[Array, Array]:
@@ -236,19 +255,25 @@ def sweep(
             part.fill(0)
         return Z, totals
 
-    parts = run_each(task, split(m, threads_for(m * n * width / 8)))
-    Z, totals = (np.sum(pieces, axis=0) for pieces in zip(*parts, strict=True))
+    threads = threads_for(m * n * width / 8)
+    rounds = min(m // (threads * 2000), m * n // 4_000_000, 4)  # each part has its own Z to add
+    Z, totals = added(run_each(task, tapering(m, threads, rounds), threads))
     return Z[:width, :n].T, totals
 
 
-def _source(lines: Array, n: int, shift: Array | None) -> tuple[Any, ...]:
-    """The memory that holds `lines`, as one vector, and how to read it."""
-    lines = lines.view(np.uint8) if lines.dtype == bool else lines
+def source_of(A: Array, shift: Array | None) -> tuple[bool, tuple[Any, ...]]:
+    """Whether the lines are rows, and how kernels read them.
+
+    That is: their memory as one vector, their stride, the number of columns, and the shift for
+    each position and for each line.
+    """
+    by_rows = A.strides[1] == A.itemsize
+    lines = A if by_rows else A.T
     stride = lines.strides[0] // lines.itemsize
     extent = (len(lines) - 1) * stride + lines.shape[1]
-    data = as_strided(lines, (extent,), (lines.itemsize,), writeable=False)
-    if shift is None:
-        return data, stride, n, None, None
-    vector = frozen(shift.ravel())
-    by_position = shift.shape == (1, lines.shape[1])
-    return (data, stride, n, vector, None) if by_position else (data, stride, n, None, vector)
+    data = frozen(as_strided(lines, (extent,), (lines.itemsize,)))
+    shifts: tuple[Array | None, Array | None] = (None, None)
+    if shift is not None:
+        by_position = shift.shape == ((1, A.shape[1]) if by_rows else (A.shape[0], 1))
+        shifts = (frozen(shift.ravel()), None) if by_position else (None, frozen(shift.ravel()))
+    return by_rows, (data, stride, A.shape[1], *shifts)

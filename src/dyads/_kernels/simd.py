@@ -77,6 +77,8 @@ def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    most = ir.Constant(count.type, lanes)
+    count = builder.select(builder.icmp_signed("<", count, most), count, most)
     limit = _broadcast(builder, builder.trunc(count, _I32), lanes)
     return builder.icmp_signed("<", ir.Constant(limit.type, list(range(lanes))), limit)
 
@@ -290,6 +292,27 @@ def fold(_: Any, vectors: Any) -> _Typed:
     return vectors.stack_of(1)(vectors), generate
 
 
+def _unzip(builder: Any, a: Any, b: Any) -> list[Any]:
+    """The even lanes and the odd lanes of a and b laid end to end."""
+    lanes = a.type.count
+    picks = (ir.Constant(ir.VectorType(_I32, lanes), list(range(i, 2 * lanes, 2))) for i in (0, 1))
+    return [builder.shuffle_vector(a, b, pick) for pick in picks]
+
+
+@intrinsic
+def transpose(_: Any, square: Any) -> _Typed:
+    """The transpose of a stack with as many vectors as lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = _parts(builder, arguments[0])
+        for _ in range(square.lanes.bit_length() - 1):
+            halves = [_unzip(builder, a, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+            parts = [even for even, _ in halves] + [odd for _, odd in halves]
+        return cgutils.pack_array(builder, parts)
+
+    return square(square), generate
+
+
 @intrinsic
 def store_sums(_: Any, array: Any, at: Any, vectors: Any) -> _Typed:
     """Write the sum over the lanes of each vector to consecutive cells, starting at `at`."""
@@ -297,14 +320,11 @@ def store_sums(_: Any, array: Any, at: Any, vectors: Any) -> _Typed:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (first,) = _pointers(context, builder, signature.args, arguments)
         parts, lanes = _parts(builder, arguments[2]), vectors.lanes
-        even, odd = (
-            ir.Constant(ir.VectorType(_I32, lanes), list(range(i, 2 * lanes, 2))) for i in (0, 1)
-        )
         # Each round adds neighbouring lanes and packs two vectors into one.
         for _ in range(lanes.bit_length() - 1):
             parts += parts[-1:] * (len(parts) % 2)
             parts = [
-                builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd))
+                builder.fadd(*_unzip(builder, a, b))
                 for a, b in zip(parts[::2], parts[1::2], strict=True)
             ]
         for index in range(vectors.count):

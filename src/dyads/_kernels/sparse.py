@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.jit import kernel, step
-from dyads._kernels.threads import run_each, split, threads_for
+from dyads._kernels.threads import run_each, split, tapering, threads_for
 
 Array = NDArray[Any]
 
@@ -29,62 +29,67 @@ _TILE_ROWS = (
 )  # 4 MB of block rows; shorter tiles cut the columns into runs too short to stream
 _CACHED_ROWS = 1 << 16  # past this many, block rows come from far away and are prefetched
 _ROWS_AHEAD = 32
+_BATCH_ROWS = 32  # enough for the popular columns' rows of X, then of Z, to stay in the nearest cache
+_FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
 _ENTRIES_PER_VISIT = 32
 
 
 @step
-def _at(array: Array, p: int) -> Any:
+def at(array: Array, p: int) -> Any:
     return np.intp(array[np.uintp(p)])  # unsigned, to skip the test for a negative index
 
 
 @step
 def _four_rows(indices: Array, p: int, base: int) -> Any:
-    rows = (_at(indices, p), _at(indices, p + 1), _at(indices, p + 2), _at(indices, p + 3))
-    return simd.moved(
-        (rows[0] * WIDTH, rows[1] * WIDTH, rows[2] * WIDTH, rows[3] * WIDTH), -base * WIDTH
-    )
+    a, b, c, d = at(indices, p), at(indices, p + 1), at(indices, p + 2), at(indices, p + 3)
+    return simd.moved((a * WIDTH, b * WIDTH, c * WIDTH, d * WIDTH), -base * WIDTH)
 
 
 @step
-def _gather(indices: Array, values: Array, p: int, end: int, B: Array, base: int) -> Any:
-    """The sum of values[q] * B[indices[q] - base] over p <= q < end."""
+def _prefetch_entries(indices: Array, values: Array, p: int, ahead: int | None) -> None:
+    if ahead is not None:
+        simd.prefetch(values, p + ahead)
+        simd.prefetch(indices, p + ahead)
+
+
+@step
+def _gather(run: Any, ahead: int | None, B: Array, base: int) -> Any:
+    """The sum of ``values[q] * B[indices[q] - base]`` over a run of entries."""
+    indices, values, p, end = run
     totals = simd.zeros(B, _LANES, _FOUR)
     while p + 4 <= end:
-        simd.prefetch(values, p + _STREAM_AHEAD)
-        simd.prefetch(indices, p + _STREAM_AHEAD)
+        _prefetch_entries(indices, values, p, ahead)
         rows = simd.load(B, _four_rows(indices, p, base), totals, None)
         totals = simd.multiply_add(simd.splat(values, simd.moved(_FOUR, p), totals), rows, totals)
         p += 4
     total = simd.fold(totals)
-    for q in range(p, end):
-        row = simd.load(B, (_at(indices, q) - base) * WIDTH, total, None)
+    for q in range(p, min(end, p + 3)):
+        row = simd.load(B, (at(indices, q) - base) * WIDTH, total, None)
         total = simd.multiply_add(simd.splat(values, q, total), row, total)
     return total
 
 
 @step
-def _scatter(indices: Array, values: Array, p: int, end: int, B: Array, base: int, w: Any) -> None:
-    """B[indices[q] - base] += values[q] * w over p <= q < end."""
+def _scatter(run: Any, ahead: int | None, B: Array, base: int, w: Any) -> None:
+    """``B[indices[q] - base] += values[q] * w`` over a run of entries."""
+    indices, values, p, end = run
     while p + 4 <= end:
-        simd.prefetch(values, p + _STREAM_AHEAD)
-        simd.prefetch(indices, p + _STREAM_AHEAD)
+        _prefetch_entries(indices, values, p, ahead)
         # Four loads before any store: the processor need not guess whether they collide.
-        at = _four_rows(indices, p, base)
+        rows = _four_rows(indices, p, base)
         weights = simd.splat(values, simd.moved(_FOUR, p), w)
-        simd.store(B, at, simd.multiply_add(weights, w, simd.load(B, at, w, None)))
+        simd.store(B, rows, simd.multiply_add(weights, w, simd.load(B, rows, w, None)))
         p += 4
-    for q in range(p, end):
-        row = (_at(indices, q) - base) * WIDTH
-        simd.store(
-            B, row, simd.multiply_add(simd.splat(values, q, w), w, simd.load(B, row, w, None))
-        )
+    for q in range(p, min(end, p + 3)):
+        row, weight = (at(indices, q) - base) * WIDTH, simd.splat(values, q, w)
+        simd.store(B, row, simd.multiply_add(weight, w, simd.load(B, row, w, None)))
 
 
 @step
 def _turn(w: Any, i: int, forward: bool, terms: Any, W: Array, column: int, totals: Array) -> Any:
     """Finish row i of W from the plain product w, and return what it multiplies row i of A by."""
     scale, left, offset = terms
-    at = i * W.shape[1] + column
+    cell = i * W.shape[1] + column
     valid = W.shape[1] - column
     if forward:
         if len(left):
@@ -94,9 +99,9 @@ def _turn(w: Any, i: int, forward: bool, terms: Any, W: Array, column: int, tota
         if len(scale):
             w = simd.multiply(w, simd.splat(scale, i, w))
         if W.size:
-            simd.store_some(W, at, w, valid)
+            simd.store_some(W, cell, w, valid)
     else:
-        w = simd.load(W, at, w, valid)
+        w = simd.load(W, cell, w, valid)
     if len(scale):
         w = simd.multiply(w, simd.splat(scale, i, w))
     if len(left):
@@ -105,34 +110,49 @@ def _turn(w: Any, i: int, forward: bool, terms: Any, W: Array, column: int, tota
     return w
 
 
+@step
+def _prefetch_rows(indices: Array, p: int, end: int, B: Array) -> None:
+    """In a short run the processor cannot look far enough ahead for rows that are out of cache."""
+    if len(B) > _CACHED_ROWS and end - p < 8 * _ROWS_AHEAD:
+        for q in range(p + _ROWS_AHEAD, min(end + _ROWS_AHEAD, len(indices))):
+            simd.prefetch(B, at(indices, q) * WIDTH)
+
+
 @kernel
-def _sweep_rows(source: Any, first: int, last: int, terms: Any, blocks: Any, column: int) -> None:
-    """CSR: each row is multiplied by X, then scattered into Z."""
+def _sweep_rows(
+    source: Any, first: int, last: int, terms: Any, blocks: Any, column: int, T: Array
+) -> None:
+    """CSR: a batch of rows is multiplied by X into T, then scattered into Z."""
     starts, indices, values = source
     X, W, Z, totals = blocks
-    distant = max(len(X), len(Z)) > _CACHED_ROWS
-    for i in range(first, last):
-        p, end = _at(starts, i), _at(starts, i + 1)
-        if distant and end - p < 8 * _ROWS_AHEAD:
-            for q in range(p + _ROWS_AHEAD, min(end + _ROWS_AHEAD, len(indices))):
-                if X.size:
-                    simd.prefetch(X, _at(indices, q) * WIDTH)
-                if Z.size:
-                    simd.prefetch(Z, _at(indices, q) * WIDTH)
-        w = _gather(indices, values, p, end if X.size else p, X, 0)
-        w = _turn(w, i, X.size > 0, terms, W, column, totals)
-        if Z.size:
-            _scatter(indices, values, p, end, Z, 0, w)
+    for top in range(first, last, len(T)):
+        batch = range(top, min(top + len(T), last))
+        for i in batch:
+            p, end = at(starts, i), at(starts, i + 1 if X.size else i)
+            simd.prefetch(W, (i + 4) * W.shape[1] + column + WIDTH - 1)
+            _prefetch_rows(indices, p, end, X)
+            w = _gather((indices, values, p, end), _STREAM_AHEAD, X, 0)
+            simd.store(T, (i - top) * WIDTH, _turn(w, i, X.size > 0, terms, W, column, totals))
+        if not Z.size:
+            continue
+        for i in batch:
+            p, end = at(starts, i), at(starts, i + 1)
+            w = simd.load(T, (i - top) * WIDTH, simd.zeros(T, _LANES, (0,)), None)
+            _prefetch_rows(indices, p, end, Z)
+            if X.size and len(T) <= _BATCH_ROWS:  # the entries are still in cache
+                _scatter((indices, values, p, end), None, Z, 0, w)
+            else:
+                _scatter((indices, values, p, end), _STREAM_AHEAD, Z, 0, w)
 
 
 @step
 def _search(indices: Array, low: int, high: int, row: int) -> int:
     """The first place from `low` on whose index is at least `row`, or `high`."""
-    if low < high and _at(indices, high - 1) < row:
+    if low < high and at(indices, high - 1) < row:
         return high
     while low < high:
         middle = (low + high) >> 1
-        if _at(indices, middle) < row:
+        if at(indices, middle) < row:
             low = middle + 1
         else:
             high = middle
@@ -143,9 +163,9 @@ def _search(indices: Array, low: int, high: int, row: int) -> int:
 def _find_cuts(starts: Array, indices: Array, rows: Array, cuts: Array) -> None:
     """cuts[t, j] is where column j reaches rows[t]."""
     for j in range(cuts.shape[1]):
-        p = _at(starts, j)
+        p = at(starts, j)
         for t in range(len(rows)):
-            p = _search(indices, p, _at(starts, j + 1), rows[t])
+            p = _search(indices, p, at(starts, j + 1), rows[t])
             cuts[t, j] = p
 
 
@@ -154,39 +174,72 @@ def _sweep_columns(
     source: Any, first: int, last: int, terms: Any, blocks: Any, column: int, T: Array
 ) -> None:
     """CSC: the entries of a tile of rows are scattered into T, then gathered from it."""
-    begins, ends, indices, values = source
     X, W, Z, totals = blocks
     zero = simd.zeros(T, _LANES, (0,))
-    n = len(begins)
+    n = len(source[0])
     if X.size:
         for i in range(last - first):
             simd.store(T, i * WIDTH, zero)
         for j in range(n):
-            _prefetch_run(begins, ends, indices, values, min(j + 4, n - 1))
+            run, ahead = _column_run(source, j)
             x = simd.load(X, j * WIDTH, zero, None)
-            _scatter(indices, values, _at(begins, j), _at(ends, j), T, first, x)
+            _scatter(run, ahead, T, first, x)
     for i in range(first, last):
         w = simd.load(T, (i - first) * WIDTH, zero, None)
         simd.store(T, (i - first) * WIDTH, _turn(w, i, X.size > 0, terms, W, column, totals))
     if Z.size:
         for j in range(n):
-            _prefetch_run(begins, ends, indices, values, min(j + 4, n - 1))
-            z = _gather(indices, values, _at(begins, j), _at(ends, j), T, first)
+            run, ahead = _column_run(source, j)
+            z = _gather(run, ahead, T, first)
             simd.store(Z, j * WIDTH, simd.add(z, simd.load(Z, j * WIDTH, zero, None)))
 
 
 @step
-def _prefetch_run(begins: Array, ends: Array, indices: Array, values: Array, j: int) -> None:
-    for p in range(_at(begins, j), min(_at(ends, j), _at(begins, j) + 256), 8):
-        simd.prefetch(values, p)
-        simd.prefetch(indices, p)
+def _column_run(source: Any, j: int) -> Any:
+    """Column j's entries in this tile, and how far ahead to prefetch while reading them.
+
+    What follows a run in memory belongs to other tiles, so a later column's run is fetched.
+    """
+    begins, ends, indices, values = source
+    p, end = at(begins, j), at(ends, j)
+    later = min(j + (2 if end - p > 128 else 6), len(begins) - 1)
+    _prefetch_entries(indices, values, at(begins, later), 0)
+    ahead = _STREAM_AHEAD if end - p > 4 * _STREAM_AHEAD else at(begins, later) - p + 8
+    return (indices, values, p, end), ahead
+
+
+@kernel
+def _interleave(vectors: Array, block: Array, first: int, last: int) -> None:
+    """Up to eight vectors, one in each row, as a block padded with zeros."""
+    for j in range(np.uintp(first), np.uintp(last)):
+        for c in range(WIDTH):
+            block[j, c] = vectors[c, j] if c < len(vectors) else 0.0
+
+
+@kernel
+def _add_up(blocks: Array, vectors: Array, first: int, last: int) -> None:
+    """The sum of the blocks, as up to eight vectors, one in each row."""
+    for j in range(first, last):
+        total = simd.zeros(blocks, _LANES, (0,))
+        for share in range(len(blocks)):
+            total = simd.add(total, simd.load(blocks, (share * blocks.shape[1] + j) * WIDTH, total, None))
+        simd.store(blocks, j * WIDTH, total)
+        for c in range(len(vectors)):
+            vectors[c, np.uintp(j)] = blocks[0, np.uintp(j), c]
+
+
+def row_shares(starts: Array, threads: int, rounds: int = 1) -> list[tuple[int, int]]:
+    """Ranges of the rows of a CSR matrix that share out its entries as `tapering` does."""
+    marks = [first for first, _ in tapering(int(starts[-1]), threads, rounds)[1:]]
+    edges = np.searchsorted(starts, np.array(marks, starts.dtype)).tolist()
+    return list(pairwise([0, *edges, len(starts) - 1]))
 
 
 @kernel
 def _repeats(starts: Array, indices: Array, seen_in: Array) -> bool:
     for i in range(len(starts) - 1):
-        for p in range(_at(starts, i), _at(starts, i + 1)):
-            j = np.uintp(_at(indices, p))
+        for p in range(at(starts, i), at(starts, i + 1)):
+            j = np.uintp(at(indices, p))
             if seen_in[j] == i:
                 return True
             seen_in[j] = i
@@ -201,11 +254,11 @@ def has_duplicates(A: Any) -> bool:
 @kernel
 def _add_outer_products(starts: Array, indices: Array, values: Array, G: Array) -> None:
     for i in range(len(starts) - 1):
-        end = np.uintp(_at(starts, i + 1))
-        for p in range(np.uintp(_at(starts, i)), end):
-            row, value = np.uintp(_at(indices, p)), values[p]
+        end = np.uintp(at(starts, i + 1))
+        for p in range(np.uintp(at(starts, i)), end):
+            row, value = np.uintp(at(indices, p)), values[p]
             for q in range(p, end):
-                G[row, np.uintp(_at(indices, q))] += value * values[q]
+                G[row, np.uintp(at(indices, q))] += value * values[q]
 
 
 def add_half_gram(A: Any, G: Array) -> None:
@@ -214,40 +267,40 @@ def add_half_gram(A: Any, G: Array) -> None:
 
 
 class Compressed:
-    """The arrays of a CSR or CSC matrix, and how its rows are shared among threads.
+    """The arrays of a CSR or CSC matrix, how its rows are shared out, and the sweeps' buffers.
 
-    CSC needs sorted indices, since it is cut into tiles of rows.
+    CSC needs sorted indices, since it is cut into tiles of rows. The buffers are kept because
+    faulting in new pages would cost as much as a product; so one object serves one caller.
     """
 
     def __init__(self, A: Any) -> None:
-        self.shape: tuple[int, int] = A.shape
-        values = A.data.view(np.uint8) if A.dtype == bool else A.data
-        self._arrays = frozen(A.indptr), frozen(A.indices), frozen(values)
+        self._arrays = frozen(A.indptr), frozen(A.indices), frozen(A.data)
         starts, indices, _ = self._arrays
         m, n = A.shape
-        threads = threads_for(A.nnz)
-        # Each thread has its own n x 8 accumulator: more threads than this would spend their
-        # time on adding those up.
-        threads = min(threads, max(2, A.nnz // (4 * n)))
+        # Each share has its own n x 8 accumulator, which must cost little beside its entries.
+        self._threads = min(threads_for(A.nnz), max(2, A.nnz // (4 * n)))
         self._cuts = None
         if A.format == "csr":
-            shares = np.arange(1, threads) * (A.nnz // threads)
-            edges = np.searchsorted(starts, shares.astype(starts.dtype))
+            rounds = min(A.nnz // (self._threads * max(200 * n, 1 << 20)), 3)
+            self._shares = row_shares(starts, self._threads, rounds)
+            height = _BATCH_ROWS if n <= _FUSED_COLUMNS else _TILE_ROWS
         else:
             sample = np.sort(indices[:: max(1, A.nnz // 4099)])
-            edges = sample[np.arange(1, threads) * len(sample) // threads]
-        self._ranges = list(pairwise([0, *edges.tolist(), m]))
-        if A.format == "csc":
+            edges = sample[np.arange(1, self._threads) * len(sample) // self._threads]
+            self._shares = list(pairwise([0, *edges.tolist(), m]))
             # A tile costs a visit to every column, which pays only if it finds several entries.
             height = max(_TILE_ROWS, m * n * _ENTRIES_PER_VISIT // max(A.nnz, 1))
             tops = [
                 top + first
-                for top, end in self._ranges
+                for top, end in self._shares
                 for first, _ in split(end - top, math.ceil((end - top) / height))
             ]
             self._tops = np.unique([*tops, m])
             self._cuts = np.empty((len(self._tops), n), starts.dtype)
             _find_cuts(starts, indices, self._tops, self._cuts)
+        self._tiles = [aligned_zeros((min(b - a + 1, height), WIDTH)) for a, b in self._shares]
+        self._block = aligned_zeros((n, WIDTH))
+        self._sums = aligned_zeros((len(self._shares), n, WIDTH))
 
     def sweep(
         self,
@@ -258,35 +311,40 @@ class Compressed:
         backward: bool,
     ) -> tuple[Array, Array]:
         """As ``dense.sweep``, but W is in C order. Every eight columns take one pass."""
-        n = self.shape[1]
         width = (W if X is None else X).shape[1]  # type: ignore[union-attr]
         scale, left, offset = (frozen(term, np.float64) for term in terms)
+        block = self._block[: 0 if X is None else None]
         image = np.empty((0, 0)) if W is None else W
-        Z, totals = np.empty((n if backward else 0, width), order="F"), np.empty(width)
+        Z = np.empty((len(self._block) if backward else 0, width), order="F")
+        totals = np.empty(width)
         for column in range(0, width, WIDTH):
-            group = slice(column, column + WIDTH)
-            count = min(WIDTH, width - column)
-            block, offsets = aligned_zeros((0 if X is None else n, WIDTH)), np.zeros(WIDTH)
+            group, count = slice(column, column + WIDTH), min(WIDTH, width - column)
+            offsets = np.zeros(WIDTH)
             if X is not None:
-                block[:, :count], offsets[:count] = X[:, group], offset[group]
-            task = partial(self._sweep_range, (scale, left, offsets), block, image, len(Z), column)
-            (sums, total), *others = run_each(task, self._ranges)
-            for more_sums, more_total in others:
-                sums += more_sums
-                total += more_total
-            Z[:, group], totals[group] = sums[:, :count], total[:count]
+                self._in_slices(_interleave, frozen(X.T[group], np.float64), block)
+                offsets[:count] = offset[group]
+            task = partial(self._sweep_share, (scale, left, offsets), block, image, len(Z), column)
+            parts = run_each(task, range(len(self._shares)), self._threads)
+            totals[group] = sum(parts)[:count]
+            if backward:
+                self._in_slices(_add_up, self._sums, Z.T[group])
         return Z, totals
 
-    def _sweep_range(
-        self, terms: Any, X: Array, W: Array, size: int, column: int, rows: tuple[int, int]
-    ) -> tuple[Array, Array]:
-        Z, totals = aligned_zeros((size, WIDTH)), np.zeros(WIDTH)
+    def _in_slices(self, copy: Any, source: Array, target: Array) -> None:
+        n = len(self._block)
+        run_each(lambda rows: copy(source, target, *rows), split(n, threads_for(8 * n)))
+
+    def _sweep_share(
+        self, terms: Any, X: Array, W: Array, size: int, column: int, share: int
+    ) -> Array:
+        rows, Z, totals = self._shares[share], self._sums[share][:size], np.zeros(WIDTH)
+        Z.fill(0)
         if self._cuts is None:
-            _sweep_rows(self._arrays, *rows, terms, (X, W, Z, totals), column)
-            return Z, totals
-        T = aligned_zeros((np.diff(self._tops).max(), WIDTH))
+            _sweep_rows(self._arrays, *rows, terms, (X, W, Z, totals), column, self._tiles[share])
+            return totals
         for t in range(*np.searchsorted(self._tops, rows)):
             source = (self._cuts[t], self._cuts[t + 1], *self._arrays[1:])
             first, last = self._tops[t : t + 2].tolist()
-            _sweep_columns(source, first, last, terms, (X, W, Z, totals), column, T)
-        return Z, totals
+            blocks = (X, W, Z, totals)
+            _sweep_columns(source, first, last, terms, blocks, column, self._tiles[share])
+        return totals

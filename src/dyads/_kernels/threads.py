@@ -7,9 +7,10 @@ and the other kills forked children.
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -99,19 +100,64 @@ def split(total: int, parts: int) -> list[tuple[int, int]]:
     return list(pairwise(total * part // parts for part in range(parts + 1)))
 
 
-def run_each(task: Callable[[Part], Answer], parts: Sequence[Part]) -> list[Answer]:
-    """``[task(part) for part in parts]``, each on its own thread. Tasks must not call this."""
-    if len(parts) == 1:
-        return [task(parts[0])]
-    with single_threaded_blas():
+def tapering(total: int, threads: int, rounds: int) -> list[tuple[int, int]]:
+    """Ranges that cover ``range(total)``: one for each thread in a round, halving each round.
+
+    Threads that take these in order finish together, even on cores of unequal speed.
+    """
+    rounds = 1 if threads == 1 else max(rounds, 1)
+    marks = [total - (total >> done) for done in range(rounds)] + [total]
+    return [
+        (top + first, top + last)
+        for top, end in pairwise(marks)
+        for first, last in split(end - top, threads)
+        if last > first
+    ]
+
+
+def run_each(
+    task: Callable[[Part], Answer], parts: Sequence[Part], threads: int | None = None
+) -> list[Answer]:
+    """``[task(part) for part in parts]`` on several threads, by default one for each part.
+
+    Which thread takes which part varies, so a part's answer must depend on the part alone.
+    Tasks must not call this function.
+    """
+    threads = min(threads or len(parts), len(parts))
+    if threads <= 1:
+        return [task(part) for part in parts]
+    waiting, answers = deque(enumerate(parts)), {}
+
+    def work() -> None:
         try:
-            futures = [_shared.pool.submit(task, part) for part in parts[1:]]
-        except RuntimeError:
-            if threading.main_thread().is_alive():
-                raise
-            return [task(part) for part in parts]  # pools close when the main thread ends
-        try:
-            first = task(parts[0])
+            while True:
+                try:
+                    index, part = waiting.popleft()
+                except IndexError:
+                    return
+                answers[index] = task(part)
         finally:
-            wait(futures)
-        return [first, *(future.result() for future in futures)]
+            waiting.clear()  # after an error or Ctrl-C, the others stop too
+
+    futures = []
+    with single_threaded_blas():
+        # Pools close when the main thread ends. This thread then does all the work.
+        with suppress(RuntimeError):
+            for _ in range(threads - 1):
+                futures.append(_shared.pool.submit(work))
+        try:
+            work()
+        finally:
+            started = [future for future in futures if not future.cancel()]
+            wait(started)
+    for future in started:
+        future.result()
+    return [answers[index] for index in range(len(parts))]
+
+
+def added(parts: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """The threads' tuples of arrays, summed into the first in an order that never varies."""
+    for part in parts[1:]:
+        for total, more in zip(parts[0], part, strict=True):
+            total += more
+    return parts[0]

@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._kernels.threads import run_each, split, threads_for
-from dyads._matrices.protocol import Adjustment, Storage, scaled, working_dtype
+from dyads._kernels.threads import run_each, tapering, threads_for
+from dyads._matrices.protocol import Adjustment, Storage, working_dtype
 
 Blocks = Iterator[tuple[int, Array]]
 Answer = TypeVar("Answer")
@@ -24,7 +24,7 @@ def over_blocks(
     least_rows: int = 1,
     square: bool = False,
 ) -> list[Answer]:
-    """Give each thread's share of the adjusted row blocks to `task`, in the order of the rows.
+    """Give each share of the adjusted row blocks to `task`, in the order of the rows.
 
     `square` says that the task holds an n x n matrix. Threads then get many rows each, or else
     there is one task, and BLAS uses the cores.
@@ -40,7 +40,7 @@ def over_blocks(
         with np.errstate(all="ignore"):  # the first scan looks for overflow and NaN in its sums
             return task((first, adjustment.apply(block, first)) for first, block in blocks)
 
-    return run_each(run, split(m, threads))
+    return run_each(run, tapering(m, threads, min(m // (threads * 32 * height), 5)), threads)
 
 
 def squared_lengths(block: Array, axis: int) -> Array:
@@ -78,7 +78,7 @@ def gram_depth(shape: tuple[int, int]) -> float:
 
 
 def moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Array, Array]:
-    left = None if adjustment.left is None else scaled(adjustment.left, adjustment.row_scale)
+    left = adjustment.moment_terms()[2]
 
     def task(blocks: Blocks) -> Array:
         sums = np.zeros((2, storage.shape[1]))
@@ -95,7 +95,7 @@ def moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Array, 
 
 def row_moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Array, Array]:
     """The moments of the transpose of `storage`, whose adjustment this is."""
-    left = None if adjustment.left is None else scaled(adjustment.left, adjustment.row_scale)
+    left = adjustment.moment_terms()[2]
     sums = np.zeros((2, storage.shape[0]))
 
     def task(blocks: Blocks) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._kernels.threads import added
 from dyads._matrices.blocks import (
     Blocks,
     gram_by_blocks,
@@ -107,7 +108,7 @@ class Dense:
 
         # A block of rows must outweigh the n x width product that it is added to.
         parts = over_blocks(self, Adjustment(), task, least_rows=max(128, 4 * width))
-        Z, totals = (np.sum(pieces, axis=0) for pieces in zip(*parts, strict=True))
+        Z, totals = added(parts)
         return Sweep(W, Z, totals)
 
     def row_blocks(self, first: int, last: int, height: int) -> Iterator[tuple[int, Array]]:
@@ -130,11 +131,22 @@ class Dense:
             yield top, buffer[: len(block)]
 
     def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
+        if self._compiled:
+            from dyads._kernels import moments
+
+            return moments.of_dense(self._data, self._shift, adjustment.moment_terms())
         if self._by_rows:
             return moments_by_blocks(self, adjustment)
         return row_moments_by_blocks(self.transposed(), adjustment)
 
     def gram(self, adjustment: Adjustment) -> Array:
+        if self._compiled:
+            from dyads._kernels import gram
+
+            if gram.AVAILABLE:
+                by = adjustment
+                terms = (by.row_scale, by.left, by.column_scale, by.right)
+                return gram.gram(self._data, self._shift, terms)
         return gram_by_blocks(self, adjustment)
 
     def near_centre(self, weights: Array | None) -> Array:

@@ -25,6 +25,11 @@ class Adjustment:
     def transposed(self) -> "Adjustment":
         return Adjustment(self.column_scale, self.row_scale, self.right, self.left)
 
+    def moment_terms(self) -> tuple[Array | None, Array | None, Array | None]:
+        """The two scales, and the scaled `left`."""
+        left = None if self.left is None else scaled(self.left, self.row_scale)
+        return self.row_scale, self.column_scale, left
+
     def apply(self, block: Array, first: int) -> Array:
         """Adjust the dense rows that start at row `first`, in place if they are writeable."""
         rows = slice(first, first + len(block))
@@ -32,14 +37,11 @@ class Adjustment:
             left = self.left[rows, None]
             term = self.right if (left == 1).all() else left * self.right
             block = np.subtract(block, term, out=block if block.flags.writeable else None)
-        for scale in (self.column_scale, scaled_rows(self.row_scale, rows)):
+        row_scale = None if self.row_scale is None else self.row_scale[rows, None]
+        for scale in (self.column_scale, row_scale):
             if scale is not None:
                 block = np.multiply(block, scale, out=block if block.flags.writeable else None)
         return block
-
-
-def scaled_rows(scale: Array | None, rows: slice = slice(None)) -> Array | None:
-    return None if scale is None else scale[rows, None]
 
 
 def scaled(block: Array, scale: Array | None) -> Array:

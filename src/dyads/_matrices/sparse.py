@@ -140,34 +140,18 @@ class Sparse:
             yield top, piece
 
     def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
-        # The stored lines are the rows of this matrix or of its transpose.
-        lines, by = (
-            (self, adjustment) if self._by_rows else (self.transposed(), adjustment.transposed())
-        )
-        left = None if adjustment.left is None else scaled(adjustment.left, adjustment.row_scale)
-        ones = np.ones(self.shape[0])
+        terms = adjustment.moment_terms()
+        if is_compiled(self.data):
+            from dyads._kernels import moments
 
-        def task(share: tuple[int, int]) -> Array:
-            sums = np.zeros((2, self.shape[1]))
-
-            def add(order: int, piece: Any, top: int, weights: Array) -> None:
-                span = slice(top, top + piece.shape[0])
-                if self._by_rows:
-                    sums[order] += weights[span] @ piece
-                else:
-                    sums[order, span] = piece @ weights
-
-            with np.errstate(all="ignore"):
-                for top, piece in lines._scaled_pieces(share, by):
-                    if left is not None:
-                        add(0, piece, top, left)
-                    piece.data = (piece.data * piece.data.conj()).real
-                    add(1, piece, top, ones)
-            return sums
-
-        shares = split(lines.shape[0], threads_for(self.data.nnz))
-        first, second = np.sum(run_each(task, shares), axis=0)
-        return first, second
+            return moments.of_sparse(self.data, terms)
+        sums = np.zeros((2, self.shape[1]))
+        with np.errstate(all="ignore"):
+            for top, piece in self._scaled_pieces((0, self.shape[0]), adjustment):
+                if terms[2] is not None:
+                    sums[0] += terms[2][top : top + piece.shape[0]] @ piece
+                sums[1] += np.bincount(piece.indices, np.abs(piece.data) ** 2, self.shape[1])
+        return sums[0], sums[1]
 
     def gram(self, adjustment: Adjustment) -> Array:
         by_outer_products, by_blocks = self._gram_seconds()

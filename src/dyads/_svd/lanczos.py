@@ -158,5 +158,6 @@ class _Pacer:
         price = (2e-4 + 1e-7 * stage.size**2 + 2e-10 * stage.size**3) / (self._sweep_seconds + 2e-4)
         # Convergence speeds up as it goes, so look again well before the present rate would end.
         soon = digits / max(1.5 * rate, 0.3)
-        self._next = stage.steps + max(1, int(min(soon, math.sqrt(2 * stage.steps * price))))
+        worthwhile = max(math.sqrt(2 * stage.steps * price), digits / 2 if stage.steps > 8 else 1)
+        self._next = stage.steps + max(1, int(min(soon, worthwhile)))
         self._last = stage.steps, digits

@@ -1,0 +1,108 @@
+"""Sums and sums of squares of the scaled columns, in one pass at the speed of memory.
+
+With ``b = a * line_scale[i] * position_scale[j]`` for the number at position j of line i, the
+kernels add up ``left * b`` and ``b * b``, either for each position or for each line. `left` runs
+along the side that is summed over.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dyads._kernels import simd
+from dyads._kernels.buffers import frozen, padded, round_up
+from dyads._kernels.dense import read_panel, source_of
+from dyads._kernels.jit import kernel, step
+from dyads._kernels.sparse import at, row_shares
+from dyads._kernels.threads import run_each, split, threads_for
+
+Array = NDArray[Any]
+
+_PANEL = (0, 1, 2, 3)
+_LANES = (0,) * (simd.REGISTER_BYTES // 8)
+
+
+@step
+def _add_panel(panel: Any, i: int, j: int, factors: Any, sums: Any, totals: Any) -> Any:
+    """Add to `sums` at position j, or else return the lines' running `totals`."""
+    line_scale, position_scale, left, by_position = factors
+    lines = simd.moved(_PANEL, i)
+    b = simd.multiply(panel, simd.splat(line_scale, lines, panel))
+    b = simd.multiply(b, simd.load(position_scale, j, panel, None))
+    if by_position:
+        for order, other in enumerate((simd.splat(left, lines, b), b)):
+            cell = order * sums.shape[1] + j
+            total = simd.add(simd.load(sums, cell, b, None), simd.fold(simd.multiply(b, other)))
+            simd.store(sums, cell, total)
+        return totals
+    first = simd.multiply_add(b, simd.load(left, j, b, None), totals[0])
+    return first, simd.multiply_add(b, b, totals[1])
+
+
+@kernel
+def _dense(source: Any, count: int, first: int, last: int, factors: Any, sums: Array) -> None:
+    data, stride, size, by_position, by_line = source
+    zero = simd.zeros(sums, _LANES, _PANEL)
+    whole = size - size % len(_LANES)
+    for i in range(first, last, len(_PANEL)):
+        starts = simd.spaced(_PANEL, i, count - 1, stride, 0)
+        shifts = (by_position, 0, by_line, simd.spaced(_PANEL, i, count - 1, 1, 0))
+        totals = (zero, zero)
+        for j in range(0, whole, len(_LANES)):
+            simd.prefetch(data, simd.moved(starts, j + (len(_PANEL) * stride if size < 4096 else 512)))
+            panel = read_panel(data, starts, j, shifts, zero, None)
+            totals = _add_panel(panel, i, j, factors, sums, totals)
+        panel = read_panel(data, starts, whole, shifts, zero, size - whole)
+        totals = _add_panel(panel, i, whole, factors, sums, totals)
+        if not factors[3]:
+            simd.store_sums(sums, i, totals[0])
+            simd.store_sums(sums, sums.shape[1] + i, totals[1])
+
+
+@kernel
+def _sparse(source: Any, first: int, last: int, factors: Any, sums: Array) -> None:
+    starts, indices, values = source
+    line_scale, position_scale, left, by_position = factors
+    for i in range(first, last):
+        scale, share = line_scale[i], left[i] if by_position else 0.0
+        linear = squares = 0.0
+        for p in range(np.uintp(at(starts, i)), np.uintp(at(starts, i + 1))):
+            j = np.uintp(indices[p])
+            b = values[p] * scale * position_scale[j]
+            if by_position:
+                sums[0, j] += share * b
+                sums[1, j] += b * b
+            else:
+                linear += left[j] * b
+                squares += b * b
+        if not by_position:
+            sums[0, i], sums[1, i] = linear, squares
+
+
+def _run(task: Any, shares: Any, shape: Any, by_rows: bool, terms: Any) -> tuple[Array, Array]:
+    (m, n), (row_scale, column_scale, left) = shape, terms
+    scales = padded(row_scale, m, 1), padded(column_scale, n, 1)
+    factors = (*(scales if by_rows else scales[::-1]), padded(left, m, 0), by_rows)
+    # Threads that share out the rows each have their own sums; columns can share theirs.
+    sums = np.zeros((len(shares) if by_rows else 1, 2, len(scales[1])))
+    run_each(lambda t: task(*shares[t], factors, sums[t % len(sums)]), range(len(shares)))
+    first, second = sums.sum(axis=0)[:, :n]
+    return first, second
+
+
+def of_dense(A: Array, shift: Array | None, terms: Any) -> tuple[Array, Array]:
+    """For the columns of ``A - shift``, where `terms` is (row scale, column scale, left)."""
+    by_rows, source = source_of(A, shift)
+    count, size = A.shape if by_rows else A.shape[::-1]
+    source = (*source[:2], size, *source[3:])
+    panels = split(round_up(count, len(_PANEL)) // len(_PANEL), threads_for(A.size / 2))
+    shares = [(first * len(_PANEL), last * len(_PANEL)) for first, last in panels]
+    return _run(lambda *rest: _dense(source, count, *rest), shares, A.shape, by_rows, terms)
+
+
+def of_sparse(A: Any, terms: Any) -> tuple[Array, Array]:
+    """Likewise for a CSR or CSC array."""
+    source = frozen(A.indptr), frozen(A.indices), frozen(A.data)
+    shares = row_shares(A.indptr, threads_for(A.nnz))
+    return _run(lambda *rest: _sparse(source, *rest), shares, A.shape, A.format == "csr", terms)
