@@ -1,8 +1,11 @@
 """The names of a table's rows and columns."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from dyads._base.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -47,3 +50,12 @@ def listing(items: Sequence[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def position_of(name: str, names: Sequence[str]) -> int:
+    """Which of the columns has this name."""
+    if name in names:
+        return names.index(name)
+    close = difflib.get_close_matches(name, names, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(names)}."
+    raise InputError(f"There is no column {name!r}. {hint}")

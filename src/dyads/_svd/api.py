@@ -20,7 +20,7 @@ from dyads._linalg.signs import sign_factors
 from dyads._matrices.intake import require_scan, scanned, storage_of, with_norm
 from dyads._matrices.matrix import Matrix
 from dyads._svd.iterate import batches
-from dyads._svd.low_rank import at_rank, within
+from dyads._svd.low_rank import at_rank, certify_approximation, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
 from dyads._svd.solver import Options, Solver, require_room
 
@@ -222,7 +222,7 @@ def low_rank(
         best = within(solver, goal) if rank is None else at_rank(solver, rank)
     found, s = best.left.shape[1], best.solution.triplets.s
     share = math.nan if matrix.norm is None else best.frobenius_error / (matrix.norm or 1)
-    certificate = solver.certificate(best.solution, f"the {counted(len(s), 'leading dyad')}")
+    certificate = certify_approximation(solver, best)
     if matrix.norm is None:
         solver.notes.append("The operator is too large to scan, so its Frobenius error is unknown.")
     elif rank is None and share > goal * (1 + 1e-9) and goal:
@@ -231,11 +231,6 @@ def low_rank(
             noted(f"The relative error stays at {share:.1e}, above {goal:g}: {cause}.")
         )
     frobenius, spectral = matrix.in_user_units([best.frobenius_error, best.spectral_error]).tolist()
-    if certificate.status == "optimal":
-        claim = (
-            f"{certificate.claim[:-1]}, so no matrix of rank {found} is closer, to the tolerance."
-        )
-        certificate = replace(certificate, claim=claim)
     return LowRankResult(
         left=matrix.in_user_units(best.left),
         right=best.right,

@@ -1,13 +1,16 @@
 """The best approximation of a given rank, or the smallest one within a given error."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
+from dyads._base.labels import counted
 from dyads._linalg.rank import noise_floor
 from dyads._svd.growth import rank_leaving
+from dyads._svd.prove import by_counting
 from dyads._svd.remainder import CANCELLING, frobenius_remainder
 from dyads._svd.solver import Solution, Solver
 
@@ -25,12 +28,7 @@ class Approximation:
 
 def at_rank(solver: Solver, rank: int) -> Approximation:
     """One more triplet than the rank is found, since its value is the spectral error."""
-    return _truncated(
-        solver, solver.solve(min(rank + 1, *solver.A.shape), claimed=max(rank, 1)), rank
-    )
-
-
-def _truncated(solver: Solver, solution: Solution, rank: int) -> Approximation:
+    solution = solver.solve(min(rank + 1, *solver.A.shape))
     A, triplets = solver.A, solution.triplets
     s = triplets.s
     left = (triplets.U[:, :rank] * s[:rank]).astype(A.dtype, copy=False)
@@ -62,3 +60,21 @@ def within(solver: Solver, relative_error: float) -> Approximation:
         if rank == k or k == most or not best.solution.finished:
             return best
         k = min(most, k + max(math.ceil((errors[k] ** 2 - goal**2) / s[k] ** 2), k // 2, 1))
+
+
+def certify_approximation(solver: Solver, best: Approximation) -> Certificate:
+    """The approximation is optimal once nothing left is stronger than its own last dyad.
+
+    That is easier to prove than that the next value, the spectral error, is the largest left.
+    """
+    solution, rank = best.solution, best.left.shape[1]
+    s, caveat = solution.triplets.s, ""
+    if solution.proof is None and rank:
+        limit = s[rank - 1] + solver.options.tol * s[0]
+        solution = replace(solution, proof=by_counting(solver.A, solution.triplets, limit))
+        caveat = "; the spectral error is proven only as a lower bound"
+    certificate = solver.certificate(solution, f"the {counted(rank or 1, 'dyad')}")
+    if certificate.status != "optimal":
+        return certificate
+    closest = f", so no matrix of rank {rank} is closer, to the tolerance{caveat}."
+    return replace(certificate, claim=certificate.claim.removesuffix(".") + closest)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -25,6 +24,11 @@ from dyads._svd.leading import Leading
 
 _RETRIES = 3
 _LEAST_TOL = 1e-15
+_CAVEATS = {
+    "refuted": "A singular value larger than the last one was missed. Try another seed or method.",
+    "undecided": "The proof that no larger value was missed ran out of passes or of precision. "
+    "Raise max_passes or tol.",
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Solution:
     error: float
     proof: Proof | None
     finished: bool
+    caveat: str | None = None  # why a proof that was asked for is missing
 
 
 class Solver:
@@ -125,63 +130,41 @@ class Solver:
                 "asked for, so another method took over."
             )
 
-    def solve(self, k: int, claimed: int | None = None) -> Solution:
-        """k triplets. The proof concerns the first `claimed` of them, by default all."""
+    def solve(self, k: int) -> Solution:
+        """The k leading triplets, measured, with a proof where one is cheap or was asked for."""
+        tol = self.options.tol
         for retries_left in range(_RETRIES, -1, -1):
             leading = self.leading(k)
             A, triplets = leading.A, self.finish(leading, k)
             require_representable(A, triplets.s[0])
             error = certify.relative_error(A, triplets, triplets.s[0])
-            verdict: Proof | str | None = None
-            if error <= self.options.tol:
-                limit = triplets.s[(claimed or k) - 1] + self.options.tol * triplets.s[0]
-                verdict = self._prove(A, triplets, limit)
-            wrong = verdict == "refuted" or self._could_improve(A, triplets, error)
+            verdict = self._prove(A, triplets) if error <= tol else None
+            # More work cannot remove the part of the error that comes from rounding the answer.
+            measured = max(triplets.residual / (triplets.s[0] or 1), triplets.skew)
+            missed = error > tol and error - measured < tol
+            wrong = missed or verdict == "refuted"
             if not (wrong and retries_left and leading.finished and self._try_harder()):
                 break
-        if verdict == "refuted":
-            self.notes.append(
-                noted(
-                    "A larger singular value than the last one returned exists, and was not found.",
-                    ConvergenceWarning,
-                )
-            )
-        elif verdict == "undecided":
-            self.notes.append(
-                noted(
-                    "The proof that no larger value was missed ran out of passes or of precision. Raise max_passes or tol.",
-                    ConvergenceWarning,
-                )
-            )
         proof = verdict if isinstance(verdict, Proof) else None
-        return Solution(self.oriented(A, triplets), error, proof, leading.finished)
+        caveat = _CAVEATS[verdict] if isinstance(verdict, str) else None
+        return Solution(self.oriented(A, triplets), error, proof, leading.finished, caveat)
 
     def finish(self, leading: Leading, k: int, earlier: Array | None = None) -> Triplets:
         return finish(leading, k, self._tol, self._random, earlier)
 
-    def _could_improve(self, A: Matrix, triplets: Triplets, error: float) -> bool:
-        """Whether the tolerance is missed for any reason other than rounding."""
-        floor = 16 * certify.rounding_allowance(A) * triplets.s[0]
-        return (
-            error > self.options.tol
-            and triplets.residual > min(floor, self._tol * triplets.s[0] / 2)
-            and self.options.tol > certify.rounding_allowance(A)
-        )
-
     def _try_harder(self) -> bool:
         if self.method == "gram":
             self._hand_over()
-        elif self.method == "lanczos" and self.A.meter.passes < self._limit:
+        elif self.method == "lanczos" and self._tol > _LEAST_TOL and self.A.meter.passes < self._limit:
             self._lanczos, self._single = None, False
             self._tol = max(self._tol / 30, _LEAST_TOL)
         else:
             return False
         return True
 
-    def _prove(
-        self, A: Matrix, triplets: Triplets, limit: float
-    ) -> Proof | Literal["refuted", "undecided"] | None:
+    def _prove(self, A: Matrix, triplets: Triplets) -> Proof | str | None:
         """The cheapest proof that works. Only `prove=True` pays for one that costs many passes."""
+        limit = triplets.s[-1] + self.options.tol * triplets.s[0]
         proof = self.free_proof(A, triplets, limit)
         if proof is None and A is self._tall and self._affords_remainder(len(triplets.s)):
             proof = prove.by_remainder(A, triplets, limit)
@@ -228,6 +211,8 @@ class Solver:
                 f"tol={tol:.1e}. {remedy}.",
                 ConvergenceWarning,
             )
+        elif solution.caveat is not None:
+            self.notes.append(noted(solution.caveat, ConvergenceWarning))
         elif result.status == "converged" and not solution.finished:
             note = "The passes ran out before the search for small or repeated values had ended."
             self.notes.append(noted(note, ConvergenceWarning))

@@ -1,0 +1,64 @@
+"""Running a command: what is printed, and the exit status."""
+
+import dataclasses
+import json
+import math
+import sys
+import warnings
+from collections.abc import Callable
+from numbers import Number
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
+from dyads._base.labels import Labelled
+from dyads._base.progress import Progress, listening
+from dyads._base.result import Result
+from dyads._files.layout import TextOptions
+from dyads._files.read import read
+
+BAD_INPUT, UNFINISHED = 2, 3
+
+Analysis = Callable[[Labelled, Progress], tuple[Result, tuple[int, ...]]]
+
+
+def run(file: Path, options: TextOptions, as_json: bool, analyse: Analysis) -> None:
+    """`analyse` returns the result and the shape of the table that it analysed."""
+    try:
+        with warnings.catch_warnings(record=True) as caught, listening(True) as listener:
+            warnings.simplefilter("ignore", DataWarning)  # these are in the notes
+            warnings.simplefilter("always", ConvergenceWarning)
+            if listener:
+                listener("reading the file")
+            result, shape = analyse(read(file, options), listener)
+    except (InputError, MemoryError) as error:
+        prefix = "Out of memory. " if isinstance(error, MemoryError) else ""
+        print(f"dyads: {prefix}{error}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+    print(json.dumps(_fields(result, shape), allow_nan=False) if as_json else result)
+    for warning in caught:
+        print(f"dyads: {warning.message}", file=sys.stderr)
+    if result.certificate.status == "unfinished":
+        raise typer.Exit(UNFINISHED)
+
+
+def _fields(result: Result, shape: tuple[int, ...]) -> dict[str, Any]:
+    """The result's scalar and one-dimensional fields."""
+    certificate = dataclasses.asdict(result.certificate)
+    fields = {"shape": shape, "certificate": {name: _plain(x) for name, x in certificate.items()}}
+    for field in dataclasses.fields(result):
+        value = getattr(result, field.name)
+        simple = value is None or isinstance(value, Number | str | tuple)
+        if field.name != "frame_library" and (simple or getattr(value, "ndim", None) == 1):
+            fields[field.name] = _plain(value)
+    return fields
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        finite = np.isfinite(value)
+        return (value if finite.all() else np.where(finite, value.astype(object), None)).tolist()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
