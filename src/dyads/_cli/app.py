@@ -29,7 +29,9 @@ File = Annotated[Path, typer.Argument(help="CSV, .npy, sparse .npz or Matrix Mar
 Json = Annotated[bool, _option("--json", help="Print one JSON object instead of the summary.")]
 Method = Annotated[str, _option(help="auto, direct, gram or lanczos.", panel=_SOLVER)]
 Tol = Annotated[float | None, _option(help="The largest relative residual.", panel=_SOLVER)]
-Prove = Annotated[bool, _option("--prove", help="Prove that no larger value was missed.", panel=_SOLVER)]
+Prove = Annotated[
+    bool, _option("--prove", help="Prove that no larger value was missed.", panel=_SOLVER)
+]
 MaxPasses = Annotated[int | None, _option(help="Stop after this many passes.", panel=_SOLVER)]
 Seed = Annotated[int, _option(help="For the random starting vectors.", panel=_SOLVER)]
 Encoding = Annotated[str, _option(help="Such as cp1252 or utf-16.", panel=_TEXT)]
@@ -37,7 +39,8 @@ Separator = Annotated[str | None, _option(help="One character, or 'tab'.", panel
 Decimal = Annotated[str | None, _option(help="The decimal mark: . or ,", panel=_TEXT)]
 Header = Annotated[bool | None, _option(help="Whether the first row is names.", panel=_TEXT)]
 LabelColumns = Annotated[
-    list[str] | None, _option(help="A column that is not data. Repeatable.", panel=_TEXT, metavar="COLUMN")
+    list[str] | None,
+    _option(help="A column that is not data. Repeatable.", panel=_TEXT, metavar="COLUMN"),
 ]
 
 
@@ -50,7 +53,8 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, _option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+        bool,
+        _option("--version", help="Print the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
     """Find the simple structure in a table of numbers, with a certificate for the answer."""
@@ -73,7 +77,9 @@ def _run(given: dict[str, Any], function: Any, weights: str | None = None) -> No
 def _take_column(table: Labelled, name: str) -> tuple[Labelled, Any]:
     names = table.labels.column_names
     if names is None or name in table.labels.label_columns:
-        raise InputError(f"--weights needs a numeric column of a text file, and {name!r} is not one.")
+        raise InputError(
+            f"--weights needs a numeric column of a text file, and {name!r} is not one."
+        )
     j = position_of(name, names)
     labels = replace(table.labels, column_names=names[:j] + names[j + 1 :])
     return Labelled(np.delete(table.values, j, axis=1), labels), table.values[:, j]
@@ -144,7 +150,9 @@ def pca(
         float | None, _option(help="Or as many as explain this share, such as 0.9.")
     ] = None,
     scale: Annotated[bool, _option("--scale", help="Standardise the columns.")] = False,
-    weights: Annotated[str | None, _option(help="The column of row weights.", metavar="COLUMN")] = None,
+    weights: Annotated[
+        str | None, _option(help="The column of row weights.", metavar="COLUMN")
+    ] = None,
     whiten: Annotated[bool, _option("--whiten", help="Give the scores unit variance.")] = False,
     rotation: Annotated[str | None, _option(help="varimax or promax.")] = None,
     as_json: Json = False,

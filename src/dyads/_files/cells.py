@@ -53,7 +53,9 @@ def split_cells(text: str, layout: Layout, decimal: str | None, notes: list[str]
     cells, lines, fields = _parse(text, layout)
     cells = cells.str.strip_chars().fill_null("").alias("cell")
     shape = (len(lines), layout.width)
-    numbers, is_text = (x.reshape(shape, order="F") for x in _numbers(cells, layout, decimal, notes))
+    numbers, is_text = (
+        x.reshape(shape, order="F") for x in _numbers(cells, layout, decimal, notes)
+    )
     filled = (cells != "").to_numpy().reshape(shape, order="F")
     rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
     kept = np.ix_(rows, columns) if (len(rows), len(columns)) != shape else slice(None)
@@ -78,7 +80,9 @@ def _parse(text: str, layout: Layout) -> tuple[pl.Series, Array, int]:
         else:
             lines = np.arange(len(frame))
     except csv.Error as error:
-        raise InputError(f"The file cannot be split into cells ({error}). Check its quotes.") from None
+        raise InputError(
+            f"The file cannot be split into cells ({error}). Check its quotes."
+        ) from None
     return pl.concat(frame.get_columns(), rechunk=True), lines + layout.skipped + 1, fields
 
 
@@ -88,7 +92,9 @@ def _by_polars(text: str, layout: Layout) -> pl.DataFrame | None:
         return None
     schema = {str(j): pl.String for j in range(layout.width)}
     try:
-        frame = pl.read_csv(text.encode(), has_header=False, separator=layout.separator, schema=schema)
+        frame = pl.read_csv(
+            text.encode(), has_header=False, separator=layout.separator, schema=schema
+        )
     except pl.exceptions.PolarsError:
         return None
     return frame if len(frame) == text.count("\n") + (not text.endswith("\n")) else None
@@ -117,7 +123,9 @@ def _numbers(
     numbers = plain_numbers(cells)
     doubtful = numbers.is_null()
     odd = bare(cells.filter(doubtful))
-    if decimal == "," or (decimal is None and (layout.separator == ";" or odd.str.contains(",").any())):
+    if decimal == "," or (
+        decimal is None and (layout.separator == ";" or odd.str.contains(",").any())
+    ):
         doubtful |= cells.str.contains(".", literal=True)  # the point may group thousands
         odd = bare(cells.filter(doubtful))
         decimal = decimal or find_decimal(odd, layout.separator)

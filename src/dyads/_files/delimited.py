@@ -21,7 +21,9 @@ def read_delimited(path: Path, options: TextOptions) -> Labelled:
             "--encoding, such as cp1252, latin-1 or utf-16."
         ) from None
     layout = find_layout(text, options.separator)
-    notes = [f"Skipped {counted(layout.skipped, 'line')} above the table."] if layout.skipped else []
+    notes = (
+        [f"Skipped {counted(layout.skipped, 'line')} above the table."] if layout.skipped else []
+    )
     cells = split_cells(text, layout, options.decimal, notes)
     cells = _without_footnotes(cells, notes)
     header = _has_header(cells, notes) if options.header is None else options.header
@@ -88,7 +90,11 @@ def _names(cells: Cells) -> tuple[list[str], bool]:
 
 
 def _columns(
-    body: Cells, names: list[str] | None, named_rows: bool, forced: tuple[str, ...], notes: list[str]
+    body: Cells,
+    names: list[str] | None,
+    named_rows: bool,
+    forced: tuple[str, ...],
+    notes: list[str],
 ) -> Labelled:
     shown = names or [str(j + 1) for j in range(body.filled.shape[1])]
     numeric = _numeric_columns(body)

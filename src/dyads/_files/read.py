@@ -45,7 +45,9 @@ def _undamaged(reader: Any, path: Path, kind: str) -> Any:
         raise
     except _DAMAGED as error:
         reason = str(error).rstrip(".")
-        raise InputError(f"{str(path)!r} is not a whole {kind} file of numbers: {reason}.") from None
+        raise InputError(
+            f"{str(path)!r} is not a whole {kind} file of numbers: {reason}."
+        ) from None
 
 
 def _npy(path: Path) -> Any:

@@ -50,15 +50,24 @@ def _shifted(panel: Any, by_position: Any, j: int, by_line: Any, lines: Any, val
 
 
 @step
+def _prefetch(data: Array, at: Any, ahead: Any, like: Any) -> Any:
+    """Fetch the next panel evenly over all the loops through this one: a vector every few steps."""
+    offset, loops, wait = ahead
+    if wait:
+        return offset, loops, wait - 1
+    simd.prefetch(data, simd.moved(at, offset))
+    return offset + simd.width(like), loops, loops - 1
+
+
+@step
 def _gather(
     data: Array, at: Any, size: int, shifts: Any, ahead: Any, B: Array, c: int, tile: Any
 ) -> Any:
     """Fill a zero tile, so that its lanes sum to the panel's dot products with B[c:c + 4]."""
     rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
-    upcoming, pace = ahead
     whole = size - size % simd.width(tile)
     for j in range(0, whole, simd.width(tile)):
-        simd.prefetch(data, simd.moved(at, upcoming + (j * pace >> 8)))
+        ahead = _prefetch(data, at, ahead, tile)
         panel = read_panel(data, at, j, shifts, tile, None)
         tile = simd.outer_add(tile, panel, simd.load(B, simd.moved(rows, j), tile, None))
     if whole < size:
@@ -74,14 +83,16 @@ def _scatter(
 ) -> None:
     """Add the panel's lines, weighted by the tile, to rows c to c + 3 of B, which is padded."""
     rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
-    upcoming, pace = ahead
     whole = size - size % simd.width(tile)
     for j in range(0, whole, simd.width(tile)):
-        simd.prefetch(data, simd.moved(at, upcoming + (j * pace >> 8)))
+        ahead = _prefetch(data, at, ahead, tile)
         panel, target = read_panel(data, at, j, shifts, tile, None), simd.moved(rows, j)
         simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
     if whole < size:
-        panel, target = read_panel(data, at, whole, shifts, tile, size - whole), simd.moved(rows, whole)
+        panel, target = (
+            read_panel(data, at, whole, shifts, tile, size - whole),
+            simd.moved(rows, whole),
+        )
         simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
 
 
@@ -111,16 +122,14 @@ def _sweep_rows(
     width, forward, backward = len(totals), X.size > 0, Z.size > 0
     lanes, panel, tile_cells = sizes
     zero = simd.zeros(X, lanes, tile_cells)
-    # The next panel is prefetched at an even pace over all the loops through this one.
     loops = -(-width // len(_GROUP)) * (forward + backward)
-    pace = 256 // loops + 1
     for i in range(first, last, len(panel)):
         at = simd.spaced(panel, i, last - 1, stride, 0)
         shifts = (by_position, 0, by_line, simd.spaced(panel, i, last - 1, 1, 0))
         upcoming = len(panel) * stride
         for c in range(0, width, len(_GROUP)):
             if forward:
-                tile = _gather(data, at, n, shifts, (upcoming, pace), X, c, zero)
+                tile = _gather(data, at, n, shifts, (upcoming, loops, 0), X, c, zero)
                 simd.store_sums(cells, 0, tile)
                 upcoming += n // loops
             for r in range(len(panel)):
@@ -131,7 +140,7 @@ def _sweep_rows(
                         cells[r, g] = 0
             if backward:
                 _scatter(
-                    data, at, n, shifts, (upcoming, pace), Z, c, simd.splat(cells, tile_cells, zero)
+                    data, at, n, shifts, (upcoming, loops, 0), Z, c, simd.splat(cells, tile_cells, zero)
                 )
                 upcoming += n // loops
 
@@ -148,7 +157,6 @@ def _sweep_columns(
     lanes, panel, tile_cells = sizes
     zero = simd.zeros(X, lanes, tile_cells)
     groups = len(T) // len(_GROUP)
-    pace = 256 // groups + 1
     for top in range(first, last, T.shape[1]):
         height = min(T.shape[1], last - top)
         for cell in range(0, T.size, len(lanes)):
@@ -166,9 +174,9 @@ def _sweep_columns(
                             for g in range(len(_GROUP)):
                                 cells[r, g] = X[c + g, j + r]
                         tile = simd.splat(cells, tile_cells, zero)
-                        _scatter(data, at, height, shifts, (upcoming, pace), T, c, tile)
+                        _scatter(data, at, height, shifts, (upcoming, groups, 0), T, c, tile)
                     else:
-                        tile = _gather(data, at, height, shifts, (upcoming, pace), T, c, zero)
+                        tile = _gather(data, at, height, shifts, (upcoming, groups, 0), T, c, zero)
                         simd.store_sums(cells, 0, tile)
                         for r in range(len(panel)):
                             for g in range(len(_GROUP)):

@@ -111,7 +111,10 @@ def gram(A: Array, shift: Array | None, terms: tuple[Array | None, ...]) -> Arra
     counts = [-((j - size) // span) for j in range(0, size, _WIDTH)]
 
     def task(rows: tuple[int, int]) -> tuple[Array]:
-        P, tiles = aligned_zeros((size // _WIDTH * _STRIP,)), aligned_zeros((sum(counts), _WIDTH, span))
+        P, tiles = (
+            aligned_zeros((size // _WIDTH * _STRIP,)),
+            aligned_zeros((sum(counts), _WIDTH, span)),
+        )
         chunk = _HEIGHT * max(1, (1 << 22) // n**2)  # short calls, so that Ctrl-C is seen
         for first in range(*rows, chunk):
             _add_gram(source, by_rows, vectors, first, min(first + chunk, rows[1]), P, tiles)

@@ -50,7 +50,9 @@ def _dense(source: Any, count: int, first: int, last: int, factors: Any, sums: A
         shifts = (by_position, 0, by_line, simd.spaced(_PANEL, i, count - 1, 1, 0))
         totals = (zero, zero)
         for j in range(0, whole, len(_LANES)):
-            simd.prefetch(data, simd.moved(starts, j + (len(_PANEL) * stride if size < 4096 else 512)))
+            simd.prefetch(
+                data, simd.moved(starts, j + (len(_PANEL) * stride if size < 4096 else 512))
+            )
             panel = read_panel(data, starts, j, shifts, zero, None)
             totals = _add_panel(panel, i, j, factors, sums, totals)
         panel = read_panel(data, starts, whole, shifts, zero, size - whole)

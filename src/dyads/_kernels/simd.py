@@ -206,6 +206,19 @@ def store_some(_: Any, array: Any, at: Any, vector: Any, valid: Any) -> _Typed:
 
 
 @intrinsic
+def cast(_: Any, vectors: Any, array: Any) -> _Typed:
+    """The vectors in the precision of `array`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = _parts(builder, arguments[0])
+        return cgutils.pack_array(
+            builder, [_convert(context, builder, v, vectors.dtype, array.dtype) for v in parts]
+        )
+
+    return Vectors(array.dtype, vectors.lanes, vectors.count)(vectors, array), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> _Typed:
     """Ask for the cache lines at `at` to be brought near. They may lie outside the array."""
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen
@@ -29,7 +29,10 @@ _TILE_ROWS = (
 )  # 4 MB of block rows; shorter tiles cut the columns into runs too short to stream
 _CACHED_ROWS = 1 << 16  # past this many, block rows come from far away and are prefetched
 _ROWS_AHEAD = 32
-_BATCH_ROWS = 32  # enough for the popular columns' rows of X, then of Z, to stay in the nearest cache
+_SHORT_ROWS = 8192
+_BATCH_ROWS = (
+    32  # enough for the popular columns' rows of X, then of Z, to stay in the nearest cache
+)
 _FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
 _ENTRIES_PER_VISIT = 32
 
@@ -86,9 +89,10 @@ def _scatter(run: Any, ahead: int | None, B: Array, base: int, w: Any) -> None:
 
 
 @step
-def _turn(w: Any, i: int, forward: bool, terms: Any, W: Array, column: int, totals: Array) -> Any:
-    """Finish row i of W from the plain product w, and return what it multiplies row i of A by."""
+def _turn(product: Any, i: int, forward: bool, terms: Any, W: Array, column: int, totals: Array) -> Any:
+    """Finish row i of W from the plain product, and return what it multiplies row i of A by."""
     scale, left, offset = terms
+    w = simd.cast(product, totals)
     cell = i * W.shape[1] + column
     valid = W.shape[1] - column
     if forward:
@@ -191,7 +195,8 @@ def _sweep_columns(
         for j in range(n):
             run, ahead = _column_run(source, j)
             z = _gather(run, ahead, T, first)
-            simd.store(Z, j * WIDTH, simd.add(z, simd.load(Z, j * WIDTH, zero, None)))
+            total = simd.cast(z, Z)
+            simd.store(Z, j * WIDTH, simd.add(total, simd.load(Z, j * WIDTH, total, None)))
 
 
 @step
@@ -222,10 +227,21 @@ def _add_up(blocks: Array, vectors: Array, first: int, last: int) -> None:
     for j in range(first, last):
         total = simd.zeros(blocks, _LANES, (0,))
         for share in range(len(blocks)):
-            total = simd.add(total, simd.load(blocks, (share * blocks.shape[1] + j) * WIDTH, total, None))
+            total = simd.add(
+                total, simd.load(blocks, (share * blocks.shape[1] + j) * WIDTH, total, None)
+            )
         simd.store(blocks, j * WIDTH, total)
         for c in range(len(vectors)):
             vectors[c, np.uintp(j)] = blocks[0, np.uintp(j), c]
+
+
+@kernel
+def _empty_into(short: Array, Z: Array) -> None:
+    zero = simd.zeros(Z, _LANES, (0,))
+    for cell in range(0, Z.size, WIDTH):
+        total = simd.add(simd.load(Z, cell, zero, None), simd.load(short, cell, zero, None))
+        simd.store(Z, cell, total)
+        simd.store(short, cell, zero)
 
 
 def row_shares(starts: Array, threads: int, rounds: int = 1) -> list[tuple[int, int]]:
@@ -273,7 +289,7 @@ class Compressed:
     faulting in new pages would cost as much as a product; so one object serves one caller.
     """
 
-    def __init__(self, A: Any) -> None:
+    def __init__(self, A: Any, precision: DTypeLike) -> None:
         self._arrays = frozen(A.indptr), frozen(A.indices), frozen(A.data)
         starts, indices, _ = self._arrays
         m, n = A.shape
@@ -298,9 +314,13 @@ class Compressed:
             self._tops = np.unique([*tops, m])
             self._cuts = np.empty((len(self._tops), n), starts.dtype)
             _find_cuts(starts, indices, self._tops, self._cuts)
-        self._tiles = [aligned_zeros((min(b - a + 1, height), WIDTH)) for a, b in self._shares]
-        self._block = aligned_zeros((n, WIDTH))
+        self._tiles = [aligned_zeros((min(b - a + 1, height), WIDTH), precision) for a, b in self._shares]
+        self._block = aligned_zeros((n, WIDTH), precision)
         self._sums = aligned_zeros((len(self._shares), n, WIDTH))
+        # Long sums are carried in float64: float32 ones are emptied into them now and then.
+        short = self._cuts is None and self._block.dtype == np.float32
+        self._short_sums = aligned_zeros(self._sums.shape, precision) if short else None
+        self._short_rows = max(_SHORT_ROWS, 16 * m * n // max(A.nnz, 1))
 
     def sweep(
         self,
@@ -339,12 +359,20 @@ class Compressed:
     ) -> Array:
         rows, Z, totals = self._shares[share], self._sums[share][:size], np.zeros(WIDTH)
         Z.fill(0)
+        T = self._tiles[share]
+        if self._short_sums is not None:
+            short = self._short_sums[share][:size]
+            for first in range(*rows, self._short_rows):
+                last = min(first + self._short_rows, rows[1])
+                _sweep_rows(self._arrays, first, last, terms, (X, W, short, totals), column, T)
+                _empty_into(short, Z)
+            return totals
         if self._cuts is None:
-            _sweep_rows(self._arrays, *rows, terms, (X, W, Z, totals), column, self._tiles[share])
+            _sweep_rows(self._arrays, *rows, terms, (X, W, Z, totals), column, T)
             return totals
         for t in range(*np.searchsorted(self._tops, rows)):
             source = (self._cuts[t], self._cuts[t + 1], *self._arrays[1:])
             first, last = self._tops[t : t + 2].tolist()
             blocks = (X, W, Z, totals)
-            _sweep_columns(source, first, last, terms, blocks, column, self._tiles[share])
+            _sweep_columns(source, first, last, terms, blocks, column, T)
         return totals

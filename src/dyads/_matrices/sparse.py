@@ -41,6 +41,7 @@ class Sparse:
         self.dtype = answer_dtype(data.dtype)
         self._by_rows = data.format == "csr"
         self._fused = is_compiled(data) and (self._by_rows or is_sorted)
+        self._kernels: dict[bool, Any] = {}
 
     @cached_property
     def traits(self) -> Traits:
@@ -54,6 +55,7 @@ class Sparse:
             sweep_seconds=each * entries + 2e-8 * (m + n),
             gram_seconds=min(self._gram_seconds()),
             compiled=compiled,
+            single=self._fused and self.data.dtype == np.float32,
         )
 
     def _gram_seconds(self) -> tuple[float, float]:
@@ -74,15 +76,17 @@ class Sparse:
         groups = -(-width // _KERNEL_WIDTH) if is_compiled(self.data) else 1
         return groups * (1 if self._fused or mode in (Mode.FORWARD, Mode.BACKWARD) else 2)
 
-    @cached_property
-    def _kernel(self) -> Any:
+    def _kernel(self, single: bool) -> Any:
         from dyads._kernels.sparse import Compressed
 
-        return Compressed(self.data if self._fused else self.data.T)
+        if single not in self._kernels:
+            data = self.data if self._fused else self.data.T
+            self._kernels[single] = Compressed(data, np.float32 if single else np.float64)
+        return self._kernels[single]
 
     def sweep(self, block: Array, mode: Mode, terms: RowTerms, single: bool) -> Sweep:
         if self._fused:
-            run = partial(self._kernel.sweep, terms=terms)
+            run = partial(self._kernel(single and self.traits.single).sweep, terms=terms)
             return sweep_by_kernel(run, self.shape[0], "C", block, mode)
         if not is_compiled(self.data):
             dtype = working_dtype(self.dtype)
@@ -96,7 +100,7 @@ class Sparse:
 
         def of_transpose(X: Array, mode: Mode) -> Sweep:
             """Unsorted columns cannot be cut into tiles of rows, but they are the transpose's rows."""
-            run = partial(self._kernel.sweep, terms=(None, None, np.zeros(X.shape[1])))
+            run = partial(self._kernel(False).sweep, terms=(None, None, np.zeros(X.shape[1])))
             return sweep_by_kernel(run, self.shape[1], "C", X, mode)
 
         return sweep_by_products(

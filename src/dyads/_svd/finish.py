@@ -20,14 +20,16 @@ _QUICK_RANGE = 1e3
 def finish(
     leading: Leading, k: int, tol: float, random: np.random.Generator, earlier: Array | None = None
 ) -> Triplets:
-    """The first k triplets, with left vectors orthogonal to those in `earlier`."""
+    """The first k triplets, with left vectors orthogonal to those in `earlier`.
+
+    They share no memory with `leading`, which may be used again.
+    """
     A, V = leading.A, leading.V[:, :k]
     if earlier is None:
         earlier = np.empty((A.shape[0], 0), A.working_dtype)
     A.meter.report("checking the answer")
     if leading.U is not None and not earlier.size:
-        U = leading.U if k == leading.U.shape[1] else leading.U[:, :k].copy()
-        return certify.measure(A, U, leading.values[:k], V.copy())
+        return certify.measure(A, leading.U[:, :k].copy(), leading.values[:k].copy(), V.copy())
     V = V.copy(order="F")
     if not leading.finished or leading.values[k - 1] * _QUICK_RANGE > leading.values[0]:
         quick = _with_overlap(certify.from_right_vectors(A, V), earlier)

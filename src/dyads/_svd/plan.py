@@ -85,3 +85,11 @@ def lanczos_allowance(A: Matrix, k: int) -> float:
     seconds = [cost.seconds for cost in fixed if cost.bytes <= memory_limit() / 2]
     steps = min(seconds, default=float("inf")) / lanczos_step_seconds(lanczos_side(A, k), k)
     return max(2 * steps if A.traits.opaque else steps, 30)
+
+
+def remainder_seconds(A: Matrix, k: int) -> float:
+    """What the proof from the Gram matrix of the rest takes; infinite if it does not fit."""
+    (m, n), opaque = A.shape, A.traits.opaque
+    if A.working_dtype.itemsize * (5 * n * n + opaque * m * n) > memory_limit() / 2:
+        return float("inf")
+    return (2e-11 * (n + 4 * k) + 2e-9) * m * n + opaque * A.traits.gram_seconds

@@ -18,6 +18,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._svd.certify import Proof, Triplets
 
 FAILURE_PROBABILITY = 1e-10
+_EPS = float(np.finfo(np.float64).eps)
 
 
 def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
@@ -40,7 +41,7 @@ def by_gram(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     V, G = triplets.V, A.gram
     lift = (V * (2 * triplets.s**2)) @ V.conj().T
     rounding = (sum(A.shape) + 8) * A.eps * A.cancellation * float(np.trace(G).real)
-    proven = _is_below(G - lift, limit**2 - rounding, float(np.trace(lift).real))
+    proven = _is_below(G - lift, limit**2 - rounding)
     return Proof("the Gram matrix") if proven else None
 
 
@@ -50,16 +51,16 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     G = A.gram_of(lambda block: block - (block @ V) @ Vh)
     size = float(np.trace(G).real)
     # Errors in block @ V lie along V and do not count. The other product has k terms.
-    forming = (len(Vh) + 4) * A.eps * math.sqrt(np.sum(triplets.s**2) + size)
-    rounding = gram_depth(A.shape) * np.finfo(np.float64).eps * size
-    proven = limit > forming and _is_below(G, (limit - forming) ** 2 - rounding, 0)
+    forming = ((len(Vh) + 2) * _EPS + 2 * A.eps) * math.sqrt(np.sum(triplets.s**2) + size)
+    bound = (limit - forming) ** 2 - gram_depth(A.shape) * _EPS * size
+    proven = limit >= forming and (size <= bound or _is_below(G, bound))
     return Proof("the Gram matrix of the rest") if proven else None
 
 
-def _is_below(M: Array, bound: float, lift: float) -> bool:
+def _is_below(M: Array, bound: float) -> bool:
     """Whether every eigenvalue of M is below `bound`: Cholesky succeeds, with room for its error."""
     n = len(M)
-    margin = (n + 1) * np.finfo(np.float64).eps * (n * abs(bound) + lift)
+    margin = (n + 2) * _EPS * (np.abs(bound - M.diagonal()).sum() + abs(bound))
     shifted = -M
     shifted.flat[:: n + 1] += bound - margin
     try:

@@ -155,7 +155,11 @@ class Solver:
     def _try_harder(self) -> bool:
         if self.method == "gram":
             self._hand_over()
-        elif self.method == "lanczos" and self._tol > _LEAST_TOL and self.A.meter.passes < self._limit:
+        elif (
+            self.method == "lanczos"
+            and self._tol > _LEAST_TOL
+            and self.A.meter.passes < self._limit
+        ):
             self._lanczos, self._single = None, False
             self._tol = max(self._tol / 30, _LEAST_TOL)
         else:
@@ -165,25 +169,29 @@ class Solver:
     def _prove(self, A: Matrix, triplets: Triplets) -> Proof | str | None:
         """The cheapest proof that works. Only `prove=True` pays for one that costs many passes."""
         limit = triplets.s[-1] + self.options.tol * triplets.s[0]
-        proof = self.free_proof(A, triplets, limit)
-        if proof is None and A is self._tall and self._affords_remainder(len(triplets.s)):
-            proof = prove.by_remainder(A, triplets, limit)
-        if proof is None and self.options.prove:
-            return prove.by_random_starts(A, triplets, limit, self._proof_random, self._limit)
-        return proof
+        if (proof := self.free_proof(A, triplets, limit)) is not None:
+            return proof
+        seconds = plan.remainder_seconds(self._tall, len(triplets.s))
+        spent = plan.costs(self._tall, len(triplets.s))[self.method].seconds
+        on_tall = triplets if A is self._tall else triplets.transposed()
+        cheap = self.method == "direct" or (self.method == "gram" and seconds < max(3 * spent, 0.1))
+        if cheap and (proof := prove.by_remainder(self._tall, on_tall, limit)) is not None:
+            return proof
+        if not self.options.prove:
+            return None
+        verdict = prove.by_random_starts(A, triplets, limit, self._proof_random, self._limit)
+        # Ties at the last value can defeat the randomized test by rounding alone.
+        last_resort = (
+            not cheap and seconds < max(20 * spent, 5) and self.A.meter.passes < self._limit
+        )
+        if verdict == "undecided" and last_resort:
+            return prove.by_remainder(self._tall, on_tall, limit) or verdict
+        return verdict
 
     def free_proof(self, A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
         """A proof that reads no data."""
         proof = prove.by_counting(A, triplets, limit)
         return prove.by_gram(A, triplets, limit) if proof is None and A.knows_gram else proof
-
-    def _affords_remainder(self, k: int) -> bool:
-        if self.method == "lanczos":
-            return False
-        (m, n), spent = self._tall.shape, plan.costs(self._tall, k)[self.method].seconds
-        return self.method == "direct" or (1.3e-11 * (n + 4 * k) + 2e-9) * m * n < max(
-            3 * spent, 0.1
-        )
 
     def oriented(self, A: Matrix, triplets: Triplets) -> Triplets:
         """Triplets of A, which is the user's matrix or its transpose, as the user's, with signs."""
