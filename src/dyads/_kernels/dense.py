@@ -30,6 +30,7 @@ _DOUBLE_LANES = (0,) * (simd.REGISTER_BYTES // 8)
 # Bytes of each column in one tile of rows, for Fortran order. Shorter runs starve the processor's
 # own prefetcher; longer ones push the tile out of cache before its second use.
 _RUN_BYTES = 4096
+_SHORT_PANELS = 1000
 
 
 @step
@@ -130,19 +131,19 @@ def _sweep_rows(
         for c in range(0, width, len(_GROUP)):
             if forward:
                 tile = _gather(data, at, n, shifts, (upcoming, loops, 0), X, c, zero)
-                simd.store_sums(cells, 0, tile)
+                simd.store_sums(cells, c * len(panel), tile)
                 upcoming += n // loops
+            group = cells[c // len(_GROUP)]
             for r in range(len(panel)):
                 for g in range(len(_GROUP)):
                     if i + r < last and c + g < width:
-                        cells[r, g] = _turn(cells[r, g], i + r, c + g, forward, terms, W, totals)
+                        group[r, g] = _turn(group[r, g], i + r, c + g, forward, terms, W, totals)
                     else:
-                        cells[r, g] = 0
-            if backward:
-                _scatter(
-                    data, at, n, shifts, (upcoming, loops, 0), Z, c, simd.splat(cells, tile_cells, zero)
-                )
-                upcoming += n // loops
+                        group[r, g] = 0
+        for c in range(0, width if backward else 0, len(_GROUP)):
+            tile = simd.splat(cells, simd.moved(tile_cells, c * len(panel)), zero)
+            _scatter(data, at, n, shifts, (upcoming, loops, 0), Z, c, tile)
+            upcoming += n // loops
 
 
 @kernel
@@ -247,24 +248,25 @@ def sweep(
     row_terms = tuple(frozen(term, np.float64) for term in terms)
 
     def task(rows: tuple[int, int]) -> tuple[Array, Array]:
-        Z, totals = np.zeros(padded if backward else (0, 0)), np.zeros(width)
-        cells = np.zeros((len(panel), len(_GROUP)), precision)
+        Z, totals = aligned_zeros(padded if backward else (0, 0)), np.zeros(width)
+        cells = np.zeros((padded[0] // len(_GROUP), len(panel), len(_GROUP)), precision)
         if not by_rows:
             T = aligned_zeros((padded[0], _RUN_BYTES // precision.itemsize + 16), precision)
-            _sweep_columns(source, *rows, row_terms, (block, image, Z, totals), (cells, T), sizes)
+            _sweep_columns(source, *rows, row_terms, (block, image, Z, totals), (cells[0], T), sizes)
             return Z, totals
-        # Long sums are carried in float64, whatever the precision of the products.
-        part = aligned_zeros(Z.shape, precision)
-        chunk = len(panel) * int(np.clip(400_000 // n, 200, 2000))
+        # Long sums are carried in float64: float32 ones are emptied into them now and then.
+        short = Z if precision == Z.dtype else aligned_zeros(Z.shape, precision)
+        chunk = _SHORT_PANELS * len(panel)
         for first in range(*rows, chunk):
             last = min(first + chunk, rows[1])
-            _sweep_rows(source, first, last, row_terms, (block, image, part, totals), cells, sizes)
-            Z += part
-            part.fill(0)
+            _sweep_rows(source, first, last, row_terms, (block, image, short, totals), cells, sizes)
+            if short is not Z:
+                Z += short
+                short.fill(0)
         return Z, totals
 
     threads = threads_for(m * n * width / 8)
-    rounds = min(m // (threads * 2000), m * n // 4_000_000, 4)  # each part has its own Z to add
+    rounds = min(m // (threads * 400 * width), m * n // 4_000_000, 4)  # each part has its own Z to add
     Z, totals = added(run_each(task, tapering(m, threads, rounds), threads))
     return Z[:width, :n].T, totals
 
