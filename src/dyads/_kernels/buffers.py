@@ -1,15 +1,16 @@
 """Arrays in the form that kernels expect."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
+
+from dyads._base.arrays import Array
 
 _CACHE_LINE = 64
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
@@ -21,7 +22,7 @@ def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def frozen(array: NDArray[Any] | None, dtype: DTypeLike | None = None) -> NDArray[Any]:
+def frozen(array: Array | None, dtype: DTypeLike | None = None) -> Array:
     """A contiguous read-only view, so that one compiled variant serves every caller.
 
     None becomes an empty array, which kernels take as "not given".
@@ -31,7 +32,7 @@ def frozen(array: NDArray[Any] | None, dtype: DTypeLike | None = None) -> NDArra
     return view.view(np.uint8) if view.dtype == bool else view
 
 
-def padded(vector: NDArray[Any] | None, size: int, default: float) -> NDArray[Any]:
+def padded(vector: Array | None, size: int, default: float) -> Array:
     """The vector, or `default`, then zeros that cancel whatever a loop reads past its end."""
     result = np.zeros(size + 16)
     result[:size] = default if vector is None else vector

@@ -15,14 +15,12 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
+from dyads._base.arrays import Array
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen, round_up
 from dyads._kernels.jit import kernel, step
 from dyads._kernels.threads import added, run_each, tapering, threads_for
-
-Array = NDArray[Any]
 
 _GROUP = (0, 1, 2, 3)
 _DOUBLE_LANES = (0,) * (simd.REGISTER_BYTES // 8)
@@ -230,7 +228,8 @@ def sweep(
 
     One of A's strides must be its item size, and the other positive.
     With X, W is written (unless it is None); without X, W is read. W is float64 in Fortran order.
-    `shift` is one row or one column, and `terms` is (scale, left, offset).
+    `shift` is one row or one column, and `terms` is (scale, left, offset), of which
+    the first two may be None.
     """
     m, n = A.shape
     by_rows, source = source_of(A, shift)
@@ -238,21 +237,23 @@ def sweep(
     panel = tuple(range((6 if simd.REGISTERS == 32 else 3) - (shift is not None)))
     lanes = (0,) * (simd.REGISTER_BYTES // precision.itemsize)
     sizes = lanes, panel, tuple(range(len(panel) * len(_GROUP)))
-    width = (W if X is None else X).shape[1]  # type: ignore[union-attr]
+    row_terms = tuple(frozen(term, np.float64) for term in terms)
+    width = len(row_terms[2])
     # One vector of padding lets the loops overrun, and keeps rows out of each other's cache sets.
     padded = (round_up(width, len(_GROUP)), round_up(n + len(panel), 32) + 16)
     block = aligned_zeros((0, 0) if X is None else padded, precision)
     if X is not None:
         block[:width, :n] = X.T
     image = np.empty((0, 0)) if W is None else W.T
-    row_terms = tuple(frozen(term, np.float64) for term in terms)
 
     def task(rows: tuple[int, int]) -> tuple[Array, Array]:
         Z, totals = aligned_zeros(padded if backward else (0, 0)), np.zeros(width)
         cells = np.zeros((padded[0] // len(_GROUP), len(panel), len(_GROUP)), precision)
         if not by_rows:
             T = aligned_zeros((padded[0], _RUN_BYTES // precision.itemsize + 16), precision)
-            _sweep_columns(source, *rows, row_terms, (block, image, Z, totals), (cells[0], T), sizes)
+            _sweep_columns(
+                source, *rows, row_terms, (block, image, Z, totals), (cells[0], T), sizes
+            )
             return Z, totals
         # Long sums are carried in float64: float32 ones are emptied into them now and then.
         short = Z if precision == Z.dtype else aligned_zeros(Z.shape, precision)
@@ -266,7 +267,9 @@ def sweep(
         return Z, totals
 
     threads = threads_for(m * n * width / 8)
-    rounds = min(m // (threads * 400 * width), m * n // 4_000_000, 4)  # each part has its own Z to add
+    rounds = min(
+        m // (threads * 400 * width), m * n // 4_000_000, 4
+    )  # each part has its own Z to add
     Z, totals = added(run_each(task, tapering(m, threads, rounds), threads))
     return Z[:width, :n].T, totals
 

@@ -8,15 +8,13 @@ saves the passes over each block that BLAS would need first.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dyads._base.arrays import Array
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, padded, round_up
 from dyads._kernels.dense import read_panel, source_of
 from dyads._kernels.jit import kernel, step
 from dyads._kernels.threads import added, run_each, tapering, thread_count
-
-Array = NDArray[Any]
 
 AVAILABLE = simd.REGISTER_BYTES >= 32  # narrower vectors make the tile too small to beat BLAS
 

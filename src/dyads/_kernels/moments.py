@@ -8,16 +8,15 @@ along the side that is summed over.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dyads._base.arrays import Array
 from dyads._kernels import simd
 from dyads._kernels.buffers import frozen, padded, round_up
+from dyads._kernels.compressed import row_shares
 from dyads._kernels.dense import read_panel, source_of
 from dyads._kernels.jit import kernel, step
-from dyads._kernels.sparse import at, row_shares
+from dyads._kernels.sparse import at
 from dyads._kernels.threads import run_each, split, threads_for
-
-Array = NDArray[Any]
 
 _PANEL = (0, 1, 2, 3)
 _LANES = (0,) * (simd.REGISTER_BYTES // 8)

@@ -11,7 +11,7 @@ from dyads._matrices.protocol import Mode, RowTerms
 
 _EPS = float(np.finfo(np.float64).eps)
 _CHOLESKY_LIMIT = 1e6  # the condition up to which repeated Cholesky QR is safe, with a margin
-_HARMLESS = 20  # a round that magnifies rounding by less than this is the last
+_HARMLESS = 10  # a round whose columns were this well conditioned needs no other
 
 
 def gaussian(random: np.random.Generator, rows: int, columns: int, dtype: np.dtype) -> Array:
@@ -58,15 +58,16 @@ def extend(
             W, triangle = _reveal_rank(W, width, before.max(), random)
             R = triangle @ R
             continue
-        triangle, inverse, magnified = factors
+        triangle, inverse, stretch = factors
         W, R = times(W, inverse, out=W), triangle @ R
-        if magnified < _HARMLESS:
+        # Q's own errors pass into W in proportion to what was removed, and must not grow.
+        if stretch < _HARMLESS and np.linalg.norm(removed @ inverse, axis=0).max() < 0.5:
             break
     return H, W, R
 
 
 def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
-    """R with R^H R = G, its inverse, and by how much dividing by R magnifies rounding.
+    """R with R^H R = G, its inverse, and about the condition of the unit-length columns.
 
     `before` holds the lengths that the columns had before anything was subtracted from them.
     """
@@ -81,9 +82,7 @@ def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
     stretch = np.abs(inverse).sum(axis=0).max()
     if not stretch < _CHOLESKY_LIMIT:
         return None
-    inverse /= lengths[:, None]
-    cancelled = (before @ np.abs(inverse)).max()
-    return R * lengths, inverse, float(max(stretch**2, cancelled))
+    return R * lengths, inverse / lengths[:, None], float(stretch)
 
 
 def _reveal_rank(

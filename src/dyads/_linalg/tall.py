@@ -54,6 +54,10 @@ def scale_columns(X: Array, factors: Array) -> None:
     _by_rows(X, 0, lambda rows: np.multiply(X[rows], factors, out=X[rows]))
 
 
+def copy_rows(source: Array, target: Array) -> None:
+    _by_rows(source, 0, lambda rows: np.copyto(target[rows], source[rows]))
+
+
 def column_distances(X: Array, Y: Array, factors: Array) -> Array:
     """The length of each column of ``X - Y diag(factors)``."""
 

@@ -27,11 +27,11 @@ from dyads._matrices.protocol import (
 
 _COMPILED_ENTRIES = 1 << 17  # smaller matrices use SciPy alone, and never wait for the compiler
 _PIECE_ENTRIES = 1 << 17  # stored numbers in a piece that is copied in order to be worked on
-_KERNEL_WIDTH = 8
+_NARROW, _WIDE = 4, 8  # the vectors in one sweep of a kernel
 
 
 def is_compiled(A: Any) -> bool:
-    return bool(A.nnz >= _COMPILED_ENTRIES and has_kernels(A.dtype))
+    return bool(A.nnz + sum(A.shape) >= _COMPILED_ENTRIES and has_kernels(A.dtype))
 
 
 class Sparse:
@@ -41,7 +41,7 @@ class Sparse:
         self.dtype = answer_dtype(data.dtype)
         self._by_rows = data.format == "csr"
         self._fused = is_compiled(data) and (self._by_rows or is_sorted)
-        self._kernels: dict[bool, Any] = {}
+        self._kernels: dict[tuple[int, str], Any] = {}
 
     @cached_property
     def traits(self) -> Traits:
@@ -51,7 +51,8 @@ class Sparse:
         scattered = n if self._by_rows else m
         each = (1.3e-9 + 4e-9 * scattered / (scattered + 3e5)) if compiled else 1.2e-8
         return Traits(
-            width=_KERNEL_WIDTH,
+            # With few entries for each column, the vectors cost more than the matrix.
+            width=_NARROW if entries < 64 * n else _WIDE,
             sweep_seconds=each * entries + 2e-8 * (m + n),
             gram_seconds=min(self._gram_seconds()),
             compiled=compiled,
@@ -73,20 +74,20 @@ class Sparse:
         return Sparse(self.data.T, self._sorted)
 
     def passes(self, width: int, mode: Mode) -> int:
-        groups = -(-width // _KERNEL_WIDTH) if is_compiled(self.data) else 1
+        groups = -(-width // _WIDE) if is_compiled(self.data) else 1
         return groups * (1 if self._fused or mode in (Mode.FORWARD, Mode.BACKWARD) else 2)
 
-    def _kernel(self, single: bool) -> Any:
-        from dyads._kernels.sparse import Compressed
+    def _kernel(self, block: Array, single: bool = False) -> Any:
+        from dyads._kernels.compressed import Compressed
 
-        if single not in self._kernels:
-            data = self.data if self._fused else self.data.T
-            self._kernels[single] = Compressed(data, np.float32 if single else np.float64)
-        return self._kernels[single]
+        key = (_NARROW if block.shape[1] <= _NARROW else _WIDE, "f4" if single else "f8")
+        if key not in self._kernels:
+            self._kernels[key] = Compressed(self.data if self._fused else self.data.T, *key)
+        return self._kernels[key]
 
     def sweep(self, block: Array, mode: Mode, terms: RowTerms, single: bool) -> Sweep:
         if self._fused:
-            run = partial(self._kernel(single and self.traits.single).sweep, terms=terms)
+            run = partial(self._kernel(block, single and self.traits.single).sweep, terms=terms)
             return sweep_by_kernel(run, self.shape[0], "C", block, mode)
         if not is_compiled(self.data):
             dtype = working_dtype(self.dtype)
@@ -100,7 +101,7 @@ class Sparse:
 
         def of_transpose(X: Array, mode: Mode) -> Sweep:
             """Unsorted columns cannot be cut into tiles of rows, but they are the transpose's rows."""
-            run = partial(self._kernel(False).sweep, terms=(None, None, np.zeros(X.shape[1])))
+            run = partial(self._kernel(X).sweep, terms=(None, None, np.zeros(X.shape[1])))
             return sweep_by_kernel(run, self.shape[1], "C", X, mode)
 
         return sweep_by_products(
@@ -163,7 +164,7 @@ class Sparse:
             return gram_by_blocks(self, adjustment)
         (m, n), compiled = self.shape, is_compiled(self.data)
         if compiled:
-            from dyads._kernels.sparse import add_half_gram
+            from dyads._kernels.sparse_scans import add_half_gram
 
         def task(rows: tuple[int, int]) -> Array:
             G = np.zeros((n, n), working_dtype(self.dtype))

@@ -34,7 +34,7 @@ def sparse_storage(A: Any) -> Sparse:
     if data.has_canonical_format:
         return Sparse(data, is_sorted=True)
     if is_compiled(data):
-        from dyads._kernels.sparse import has_duplicates
+        from dyads._kernels.sparse_scans import has_duplicates
 
         if not has_duplicates(data if data.format == "csr" else data.T):
             return Sparse(data, is_sorted=False)

@@ -15,7 +15,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import extend, gaussian, remove_span
-from dyads._linalg.tall import times
+from dyads._linalg.tall import copy_rows, times
 from dyads._matrices.matrix import Matrix
 
 
@@ -36,7 +36,7 @@ class Krylov:
         self._fixed = fixed.shape[1]
         self._room = A.shape[1] - self._fixed
         start = self._random_block(fixed, A.traits.width)
-        self._vectors = np.asfortranarray(np.hstack([fixed, start]))  # F, Q and N side by side
+        self._vectors = np.vstack([fixed.T, start.T]).T  # F, Q and N side by side
         self._T = np.zeros((0, 0), A.working_dtype)
         self._R = self._T
         self._coupled = 0  # the next product lies mostly along the basis from this column on
@@ -76,7 +76,7 @@ class Krylov:
         H, N, self._R = extend(basis, Z, self._random, compiled)
         H[first + self._coupled :] += near
         self._T[:size, self.size : size] = H[first:]
-        self._vectors[:, first + size : first + size + N.shape[1]] = N
+        copy_rows(N, self._vectors[:, first + size : first + size + N.shape[1]])
         self._coupled, self.size, self.width = self.size, size, N.shape[1]
         self.steps += 1
 

@@ -113,6 +113,7 @@ class Lanczos:
         V = self._stage.vectors(ritz, count)
         if len(self._values):
             values, V = np.r_[self._values, values], np.hstack([self._locked, V])
+        if (np.diff(values) > 0).any():
             order = np.argsort(-values, kind="stable")
             values, V = values[order], V[:, order]
         return Leading(self._A, values, V, finished=finished)
