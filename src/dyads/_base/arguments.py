@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
@@ -37,26 +36,44 @@ def fraction(name: str, value: Any, *, zero: bool = False, one: bool = False) ->
     return float(value)
 
 
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def choice(name: str, value: object, allowed: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
     return value
 
 
-def tolerance(tol: object, dtype: DTypeLike) -> float:
+def tolerance(tol: object, dtype: np.dtype[Any]) -> float:
     if tol is None:
-        return 1e-5 if np.finfo(np.dtype(dtype)).bits == 32 else 1e-8
+        return 1e-5 if np.finfo(dtype).bits == 32 else 1e-8
     return fraction("tol", tol)
 
 
 def row_weights(weights: Any, rows: int, labels: Labels) -> Array:
     """Weights rescaled to average 1 over the rows where they are positive."""
     try:
-        values = np.asarray(weights).astype(np.float64, casting="same_kind")
+        if np.iscomplexobj(weights):
+            raise TypeError
+        values = np.ma.filled(np.asanyarray(weights).astype(np.float64), np.nan)
     except (TypeError, ValueError):
-        raise InputError("weights must be real numbers, one for each row.") from None
+        raise InputError(
+            "weights must be real numbers, one for each row. To use a column of the frame, pass "
+            "that column and drop it from the data."
+        ) from None
     if values.shape != (rows,):
         raise InputError(f"weights has shape {values.shape}, but the data has {rows:,} rows.")
+    if labels.library == "pandas" and hasattr(weights, "reindex"):
+        own = labels.row_names if labels.index_names else tuple(range(rows))
+        if tuple(weights.index) != own and set(weights.index) == set(own or ()):
+            raise InputError(
+                "The weights' index is in another order than the frame's. Pass "
+                "weights.loc[frame.index], or weights.to_numpy() to pair them by position."
+            )
     if (bad := np.flatnonzero(~np.isfinite(values) | (values < 0))).size:
         raise InputError(
             f"The weight of {labels.row(bad[0])} is {values[bad[0]]}. "

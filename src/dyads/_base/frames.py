@@ -1,6 +1,7 @@
 """Splitting a data frame into numbers and labels."""
 
 import sys
+from collections import Counter
 from decimal import Decimal
 from numbers import Number
 from typing import Any
@@ -25,7 +26,8 @@ def labelled(data: Any) -> Labelled:
     try:
         frame = nw.from_native(data, pass_through=True)
     except nw.exceptions.DuplicateError:
-        repeated = list(dict.fromkeys(data.columns[data.columns.duplicated()]))
+        names = Counter(data.column_names if hasattr(data, "schema") else data.columns)
+        repeated = [name for name, count in names.items() if count > 1]
         raise InputError(f"Column names repeat: {listing(repeated)}. Rename them.") from None
     if isinstance(frame, nw.LazyFrame):
         raise InputError("The frame is lazy. Collect it first.")
@@ -36,8 +38,11 @@ def _split(frame: Any) -> Labelled:
     import narwhals as nw
 
     numeric, converted, text = [], {}, {}
+    sparse = _sparse_columns(frame)
     for name, dtype in frame.schema.items():
-        if dtype.is_numeric() or dtype == nw.Boolean:
+        if str(name).startswith("__index_level_"):  # a pandas index that went through Arrow
+            text[name] = tuple(frame.get_column(name).to_list())
+        elif dtype.is_numeric() or dtype == nw.Boolean or name in sparse:
             numeric.append(name)
         elif (numbers := _boxed_numbers(frame.get_column(name))) is not None:
             numeric.append(name)
@@ -52,18 +57,28 @@ def _split(frame: Any) -> Labelled:
     notes = [f"Taken as labels, not as data: {listing(list(text))}."] if text else []
     notes += [noted(note) for name in text if (note := _numbers_as_text(name, text[name]))]
     index = nw.maybe_get_index(frame)
+    row_names, index_names = next(iter(text.values()), None), ()
     if index is not None and not (index.name is None and index.equals(_range_index(frame))):
-        row_names = tuple(index.tolist())
-    else:
-        row_names = next(iter(text.values()), None)
+        row_names, index_names = tuple(index.tolist()), tuple(index.names)
     labels = Labels(
         row_names=row_names,
-        column_names=tuple(map(str, numeric)),
+        column_names=tuple(numeric),
+        index_names=index_names,
         label_columns=text,
         library=str(frame.implementation),
         notes=tuple(notes),
     )
+    if sparse and len(sparse) == len(numeric):
+        return Labelled(frame.to_native()[numeric].sparse.to_coo().tocsc(), labels)
     return Labelled(_numbers(frame, numeric, converted), labels)
+
+
+def _sparse_columns(frame: Any) -> set[Any]:
+    """The pandas columns that store only their non-zero numbers."""
+    if not frame.implementation.is_pandas():
+        return set()
+    dtypes = frame.to_native().dtypes.items()
+    return {name for name, dtype in dtypes if str(dtype).endswith((", 0]", ", 0.0]", ", False]"))}
 
 
 def _range_index(frame: Any) -> Any:
@@ -94,7 +109,7 @@ def _numbers(frame: Any, names: list[Any], converted: dict[Any, Array]) -> Array
 def _column(series: Any) -> Array:
     import narwhals as nw
 
-    values = None if series.dtype in (nw.Decimal, nw.Int128) else series.to_numpy()
+    values = None if series.dtype in (nw.Decimal, nw.Int128, nw.UInt128) else series.to_numpy()
     if values is None or values.dtype == object:
         values = _floats(series)
     return np.asarray(values)
@@ -116,7 +131,10 @@ def _boxed_numbers(series: Any) -> Array | None:
 
 def _floats(series: Any) -> Array:
     cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-    return np.array([np.nan if missing else float(value) for value, missing in cells])
+    try:
+        return np.array([np.nan if missing else float(value) for value, missing in cells])
+    except (TypeError, OverflowError) as error:
+        raise InputError(f"Column {series.name!r} does not fit in float64: {error}.") from None
 
 
 def _numbers_as_text(name: str, cells: tuple[Any, ...]) -> str | None:

@@ -13,7 +13,8 @@ class Labels:
     """Everything about an input that is not one of its numbers."""
 
     row_names: tuple[Any, ...] | None = None
-    column_names: tuple[str, ...] | None = None
+    column_names: tuple[Any, ...] | None = None
+    index_names: tuple[Any, ...] = ()  # of a pandas index that gave the row names
     label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     lines: Sequence[int] | None = None  # the line of its file that each row came from
     library: str | None = None  # the frame's, such as "pandas"

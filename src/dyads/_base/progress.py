@@ -26,7 +26,7 @@ def listening(progress: Progress) -> Iterator[Callable[[str], object] | None]:
     """The listener for a `progress` argument. True draws on standard error, if it is a terminal."""
     if callable(progress):
         yield progress
-    elif progress not in (True, False, None):
+    elif not isinstance(progress, bool | None):
         raise InputError(f"progress must be True, False or a function, not {progress!r}.")
     elif progress and sys.stderr is not None and sys.stderr.isatty():
         from rich.console import Console

@@ -2,9 +2,11 @@
 
 import html
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.labels import Labels
 from dyads._base.tables import Table
@@ -24,13 +26,16 @@ class Result:
         The input's labels, if it had any.
     frame_library : str or None
         The library of the input frame, which `tables` answers in.
+    index_names : tuple
+        The names of the levels of a pandas input's index.
     """
 
     certificate: Certificate
     notes: tuple[str, ...] = ()
     row_names: tuple[Any, ...] | None = None
-    column_names: tuple[str, ...] | None = None
+    column_names: tuple[Any, ...] | None = None
     frame_library: str | None = None
+    index_names: tuple[Any, ...] = ()
 
     def tables(self) -> dict[str, Any]:
         """Labelled frames by name, in the input's frame library, or else in polars."""
@@ -38,6 +43,10 @@ class Result:
 
     def _tables(self) -> dict[str, Table]:
         raise NotImplementedError
+
+    def _by_row(self, headings: Sequence[str], values: Array, **more: Any) -> Table:
+        """A table with a row for each row of the input."""
+        return Table("row", self.row_names, headings, values, levels=self.index_names, **more)
 
     def _summary(self) -> list[str | Table]:
         """The finding in a sentence, then what else a first look needs."""
@@ -69,5 +78,6 @@ def common_fields(labels: Labels, notes: list[str]) -> dict[str, Any]:
         "notes": (*labels.notes, *notes),
         "row_names": labels.row_names,
         "column_names": labels.column_names,
+        "index_names": labels.index_names,
         "frame_library": labels.library,
     }

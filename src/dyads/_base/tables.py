@@ -21,6 +21,7 @@ class Table:
     headings: Sequence[str]
     values: Array
     extra: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # more label columns
+    levels: tuple[Any, ...] = ()  # the names that a pandas index had
 
     def to_frame(self, library: str | None) -> Any:
         import narwhals as nw
@@ -32,15 +33,22 @@ class Table:
                 for name, column in numbers.items()
                 for part in ("real", "imag")
             }
-        index = np.arange(len(self.values)) if self.index is None else list(self.index)
-        labels = {self.index_name: index}
+        backend = nw.Implementation.from_string(library or "polars")
+        index = range(len(self.values)) if self.index is None else list(self.index)
+        index_name = self.index_name
+        labels: dict[str, list[Any]] = {}
         for name, cells in self.extra.items():
             if cells is self.index:  # the row names came from this column
-                labels = {_unused(name, numbers): index}
+                index_name = name
             else:
                 labels[_unused(name, numbers | labels)] = list(cells)
-        frame = nw.from_dict(labels | numbers, backend=library or "polars")  # type: ignore[arg-type]
-        return nw.maybe_set_index(frame, next(iter(labels))).to_native()
+        if backend.is_pandas_like():
+            pandas = backend.to_native_namespace()
+            frame = pandas.DataFrame(labels | numbers, index=pandas.Index(index))
+            return frame.rename_axis(list(self.levels) or index_name)
+        labels = {_unused(index_name, numbers | labels): list(index), **labels}
+        columns = {name: _one_type(cells) for name, cells in labels.items()} | numbers
+        return nw.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
     def to_text(self) -> str:
         rows = self._cells()
@@ -76,6 +84,11 @@ class Table:
 
 def numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{i + 1}" for i in range(count)]
+
+
+def _one_type(cells: list[Any]) -> list[Any]:
+    mixed = len(set(map(type, cells)) - {type(None)}) > 1
+    return [None if cell is None else str(cell) for cell in cells] if mixed else cells
 
 
 def _unused(name: str, taken: Mapping[str, object]) -> str:

@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import contextlib
 import io
 import sys
 from dataclasses import replace
@@ -168,7 +169,14 @@ def pca(
     labels: LabelColumns = None,
 ) -> None:
     """Principal components."""
-    _run(dict(locals(), k=int(k) if k.isdecimal() else k), dyads.pca, weights)
+    _run(dict(locals(), k=_number_or_word(k)), dyads.pca, weights)
+
+
+def _number_or_word(text: str) -> object:
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def main() -> None:

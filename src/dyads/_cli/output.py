@@ -21,6 +21,7 @@ from dyads._files.layout import TextOptions
 from dyads._files.read import read
 
 BAD_INPUT, UNFINISHED = 2, 3
+_ABOUT_FRAMES = ("frame_library", "index_names")
 
 Analysis = Callable[[Labelled, Progress], tuple[Result, tuple[int, ...]]]
 
@@ -52,13 +53,12 @@ def _fields(result: Result, shape: tuple[int, ...]) -> dict[str, Any]:
     for field in dataclasses.fields(result):
         value = getattr(result, field.name)
         simple = value is None or isinstance(value, Number | str | tuple)
-        if field.name != "frame_library" and (simple or getattr(value, "ndim", None) == 1):
+        if field.name not in _ABOUT_FRAMES and (simple or getattr(value, "ndim", None) == 1):
             fields[field.name] = _plain(value)
     return fields
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        finite = np.isfinite(value)
-        return (value if finite.all() else np.where(finite, value.astype(object), None)).tolist()
+        return np.ma.masked_invalid(value).tolist()
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,6 +9,7 @@ import polars as pl
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
+from dyads._base.labels import counted
 from dyads._files.layout import Layout, rows_of
 from dyads._files.numbers import MISSING, bare, find_decimal, plain_numbers, with_decimal
 
@@ -29,7 +30,13 @@ class Cells:
     def is_number(self) -> Array:
         return np.asarray(~np.isnan(self.numbers))
 
-    def rows(self, rows: slice) -> "Cells":
+    @property
+    def numeric_columns(self) -> Array:
+        """Those with at least as many numbers as texts."""
+        numbers = self.is_number.sum(axis=0)
+        return (numbers > 0) & (numbers >= self.is_text.sum(axis=0))
+
+    def rows(self, rows: slice | Array) -> "Cells":
         return replace(
             self,
             places=(self.places[0][rows], self.places[1]),
@@ -50,7 +57,8 @@ def split_cells(text: str, layout: Layout, decimal: str | None, notes: list[str]
     text = text.split("\n", layout.skipped)[-1]
     if layout.separator == " ":
         text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
-    cells, lines, fields = _parse(text, layout)
+    cells, lines = _parse(text, layout)
+    fields = layout.first_width
     cells = cells.str.strip_chars().fill_null("").alias("cell")
     shape = (len(lines), layout.width)
     numbers, is_text = (
@@ -58,6 +66,8 @@ def split_cells(text: str, layout: Layout, decimal: str | None, notes: list[str]
     )
     filled = (cells != "").to_numpy().reshape(shape, order="F")
     rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
+    if rows.size and (blank := rows[-1] - rows[0] + 1 - len(rows)):
+        notes.append(f"Skipped {counted(int(blank), 'blank row')} inside the table.")
     kept = np.ix_(rows, columns) if (len(rows), len(columns)) != shape else slice(None)
     return Cells(
         text=cells,
@@ -66,24 +76,15 @@ def split_cells(text: str, layout: Layout, decimal: str | None, notes: list[str]
         filled=filled[kept],
         is_text=is_text[kept],
         lines=lines[rows],
-        short_header=fields == columns[-1] == len(columns) - 1 and filled[1:, fields].all(),
+        short_header=fields == columns[-1] == len(columns) - 1 and bool(filled[1:, fields].all()),
     )
 
 
-def _parse(text: str, layout: Layout) -> tuple[pl.Series, Array, int]:
-    """All cells column by column, each row's line number, and the fields in the first row."""
-    try:
-        fields = len(next(rows_of(text[: text.find("\n", 1 << 22) + 1 or None], layout.separator)))
-        frame = _by_polars(text, layout)
-        if frame is None:
-            frame, lines = _by_rows(text, layout)
-        else:
-            lines = np.arange(len(frame))
-    except csv.Error as error:
-        raise InputError(
-            f"The file cannot be split into cells ({error}). Check its quotes."
-        ) from None
-    return pl.concat(frame.get_columns(), rechunk=True), lines + layout.skipped + 1, fields
+def _parse(text: str, layout: Layout) -> tuple[pl.Series, Array]:
+    """All cells column by column, and each row's line number."""
+    frame = _by_polars(text, layout)
+    frame, lines = _by_rows(text, layout) if frame is None else (frame, np.arange(len(frame)))
+    return pl.concat(frame.get_columns(), rechunk=True), lines + layout.skipped + 1
 
 
 def _by_polars(text: str, layout: Layout) -> pl.DataFrame | None:
@@ -101,15 +102,18 @@ def _by_polars(text: str, layout: Layout) -> pl.DataFrame | None:
 
 
 def _by_rows(text: str, layout: Layout) -> tuple[pl.DataFrame, Array]:
-    reader, rows, lines = rows_of(text, layout.separator), [], [0]
-    for row in reader:
-        if any(row[layout.width :]):
-            raise InputError(
-                f"Line {layout.skipped + lines[-1] + 1} has {len(row)} cells, but the table has "
-                f"{layout.width}. Look there for a stray separator or quote."
-            )
-        rows.append(row[: layout.width] + [""] * (layout.width - len(row)))
-        lines.append(reader.line_num)
+    reader, rows, lines = rows_of(text, layout.separator, strict=True), [], [0]
+    try:
+        for row in reader:
+            if any(map(str.strip, row[layout.width :])):
+                raise csv.Error(f"it has {len(row)} cells, and the table has {layout.width}")
+            rows.append(row[: layout.width] + [""] * (layout.width - len(row)))
+            lines.append(reader.line_num)
+    except csv.Error as error:
+        raise InputError(
+            f"Line {layout.skipped + lines[-1] + 1} does not fit the table ({error}). Look there "
+            "for a stray separator or quote."
+        ) from None
     schema = {str(j): pl.String for j in range(layout.width)}
     return pl.DataFrame(rows, schema, orient="row"), np.array(lines[:-1])
 

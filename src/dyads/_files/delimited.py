@@ -8,6 +8,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, Labels, counted, listing, position_of
 from dyads._files.cells import Cells, split_cells
+from dyads._files.header import column_names, has_header
 from dyads._files.layout import TextOptions, find_layout
 
 
@@ -20,73 +21,37 @@ def read_delimited(path: Path, options: TextOptions) -> Labelled:
             f"{str(path)!r} is not {options.encoding} text ({error}). Name its encoding with "
             "--encoding, such as cp1252, latin-1 or utf-16."
         ) from None
-    layout = find_layout(text, options.separator)
+    if text.startswith("%%MatrixMarket"):
+        raise InputError("This is a Matrix Market file. Give it a name that ends in .mtx.")
+    layout = find_layout(text, options)
     notes = (
         [f"Skipped {counted(layout.skipped, 'line')} above the table."] if layout.skipped else []
     )
     cells = split_cells(text, layout, options.decimal, notes)
-    cells = _without_footnotes(cells, notes)
-    header = _has_header(cells, notes) if options.header is None else options.header
-    names, named_rows = _names(cells) if header else (None, False)
+    cells = _without_remarks(cells, notes)
+    header = has_header(cells, notes) if options.header is None else options.header
+    names, named_rows = column_names(cells) if header else (None, False)
     body = cells.rows(slice(int(header), None))
     if not len(body.lines):
         raise InputError("The file has a header, but no rows under it.")
     return _columns(body, names, named_rows, options.labels, notes)
 
 
-def _without_footnotes(cells: Cells, notes: list[str]) -> Cells:
-    """Drop the last rows if they hold only text, in the first cell of a wider table."""
-    table = np.flatnonzero(cells.is_number.any(axis=1) | cells.filled[:, 1:].any(axis=1))
-    if not table.size or cells.filled.shape[1] == 1 or table[-1] + 1 == len(cells.lines):
+def _without_remarks(cells: Cells, notes: list[str]) -> Cells:
+    """Drop comments anywhere, and footnotes at the end: words alone in a row's first cell."""
+    if cells.filled.shape[1] == 1:
         return cells
-    notes.append(f"Skipped the text under the table, from line {cells.lines[table[-1] + 1]}.")
-    return cells.rows(slice(table[-1] + 1))
-
-
-def _numeric_columns(body: Cells) -> Array:
-    numbers = body.is_number.sum(axis=0)
-    return np.asarray((numbers > 0) & (numbers >= body.is_text.sum(axis=0)))
-
-
-def _has_header(cells: Cells, notes: list[str]) -> bool:
-    body = cells.rows(slice(1, None))
-    numeric = _numeric_columns(body if len(body.lines) else cells)
-    first, line = cells.numbers[0, numeric], cells.lines[0]
-    if not cells.is_number[0, numeric].any():
-        return True
-    steps, whole = np.diff(first), np.nan_to_num(body.numbers[:, numeric]) % 1 == 0
-    even = len(first) > 2 and steps[0] > 0 and bool(np.all(steps == steps[0]))
-    years = len(first) > 1 and all(steps > 0) and set(first) <= set(range(1800, 2200))
-    corner = not cells.filled[0, 0] and bool(body.filled[:, 0].all())
-    header = (
-        cells.is_text[0, numeric].any()
-        or corner
-        or years
-        or (even and (not numeric.all() or (first[0] == 0 and not whole.all())))
-    )
-    notes.append(
-        f"Line {line} holds numbers, but was taken as the header. If it is data, add --no-header."
-        if header
-        else f"Line {line} was taken as data. If it names the columns, add --header."
-    )
-    return bool(header)
-
-
-def _names(cells: Cells) -> tuple[list[str], bool]:
-    """The columns' names, and whether the first column is the row names of R or pandas."""
-    names = [name or "" for name in cells.text_of_row(0)]
-    body = cells.filled[1:]
-    if cells.short_header and len(body) and body[:, 0].all():
-        names = ["", *names[:-1]]
-    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
-    named_rows = not names[0] and any(names)
-    seen: set[str] = set()
-    for j, name in enumerate(names):
-        names[j] = name or ("row" if j == 0 and named_rows else f"column {j + 1}")
-        while names[j] in seen:
-            names[j] += f" ({j + 1})"
-        seen.add(names[j])
-    return names, named_rows
+    lone = np.flatnonzero(cells.is_text[:, 0] & ~cells.filled[:, 1:].any(axis=1))
+    texts = dict(zip(lone.tolist(), cells.rows(lone).text_of_column(0), strict=True))
+    remarks = {i for i, text in texts.items() if text.startswith("#")}
+    last = len(cells.lines) - 1
+    while last and (last in remarks or any(map(str.isalpha, texts.get(last, "")))):
+        remarks.add(last)
+        last -= 1
+    if not remarks or len(remarks) == len(cells.lines):
+        return cells
+    notes.append(f"Skipped the remarks at line {listing(cells.lines[sorted(remarks)].tolist())}.")
+    return cells.rows(np.delete(np.arange(len(cells.lines)), list(remarks)))
 
 
 def _columns(
@@ -97,8 +62,8 @@ def _columns(
     notes: list[str],
 ) -> Labelled:
     shown = names or [str(j + 1) for j in range(body.filled.shape[1])]
-    numeric = _numeric_columns(body)
-    empty = ~(body.is_number | body.is_text).any(axis=0)
+    numeric = body.numeric_columns
+    empty: Array = np.count_nonzero(body.is_number | body.is_text, axis=0) == 0
     chosen = [position_of(name, shown) for name in forced] + [0] * named_rows
     numeric[chosen], empty[chosen] = False, False
     if (bad := np.argwhere(body.is_text & numeric)).size:
@@ -110,14 +75,14 @@ def _columns(
         )
     if not numeric.any():
         raise InputError(
-            f"No column holds numbers: line {body.lines[0]} reads as {listing(body.text_of_row(0))}. "
-            "If that is split wrongly, give --separator."
+            f"No column holds numbers: line {body.lines[0]} reads as "
+            f"{listing(body.text_of_row(0))}. If that is split wrongly, give --separator."
         )
-    text = {shown[j]: body.text_of_column(j) for j in np.flatnonzero(~numeric & ~empty)}
+    text = {shown[j]: body.text_of_column(j) for j in np.flatnonzero(~numeric & ~empty).tolist()}
     if empty.any():
         notes.append(f"Left out for having no values: {listing(np.array(shown)[empty].tolist())}.")
-    if labelled := list(text)[named_rows:]:
-        notes.append(f"Taken as labels, not as data: {listing(labelled)}.")
+    if text:
+        notes.append(f"Taken as labels, not as data: {listing(list(text))}.")
     labels = Labels(
         row_names=next(iter(text.values()), None),
         column_names=tuple(name for name, kept in zip(shown, numeric, strict=True) if kept),

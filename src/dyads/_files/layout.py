@@ -5,6 +5,7 @@ import io
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from dyads._base.errors import InputError
 
@@ -28,19 +29,22 @@ class Layout:
     separator: str  # a space stands for any run of blanks
     skipped: int  # lines above the table
     width: int
+    first_width: int  # the fields in the table's first row
 
 
-def rows_of(text: str, separator: str) -> "csv._reader":  # type: ignore[name-defined]
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def rows_of(text: str, separator: str, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def find_layout(text: str, separator: str | None) -> Layout:
+def find_layout(text: str, options: TextOptions) -> Layout:
+    separator = options.separator
     if separator is not None:
         separator = "\t" if separator in ("tab", "\\t") else separator
         if len(separator.encode()) != 1 or separator in '"\n':
             raise InputError(f"--separator must be one character or 'tab', not {separator!r}.")
+    candidates = [s for s in _SEPARATORS if s != options.decimal]
     head = "".join(islice(io.StringIO(text[: 1 << 24]), _SAMPLE_ROWS))
-    samples = {s: _sample(head, s) for s in ([separator] if separator else _SEPARATORS)}
+    samples = {s: _sample(head, s) for s in ([separator] if separator else candidates)}
     separator = max(samples, key=lambda s: _fit(samples[s], s))
     rows = samples[separator]
     if not rows:
@@ -56,8 +60,8 @@ def find_layout(text: str, separator: str | None) -> Layout:
         ),
         rows[0][0],
     )
-    widest = max(len(cells) for line, cells in rows if line >= start)
-    return Layout(separator, start, widest)
+    first_width = len(dict(rows)[start])
+    return Layout(separator, start, max(width, first_width), first_width)
 
 
 def _sample(head: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -99,5 +103,6 @@ def _is_comment(cells: list[str], width: int) -> bool:
 def _heads_table(cells: list[str], width: int) -> bool:
     """R leaves the row names' heading out, and pandas leaves it empty."""
     if _filled(cells) == 1:
-        return width == 2 and len(cells) == 2 and not cells[0].strip()
+        has_words = any(map(str.isalpha, "".join(cells)))
+        return len(cells) == width and (not has_words or (width == 2 and not cells[0].strip()))
     return len(cells) >= width - 1 or 2 * _filled(cells) > width

@@ -1,7 +1,5 @@
 """One entry point for every kind of file. Nothing is ever unpickled."""
 
-import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +11,17 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, Labels, listing
 from dyads._files.layout import TextOptions
 
-_DAMAGED = (ValueError, KeyError, EOFError, OverflowError, zipfile.BadZipFile, zlib.error)
-_NOT_READ = (".xls", ".xlsx", ".ods", ".parquet", ".gz", ".zip", ".h5", ".h5ad", ".mat", ".pkl")
+_NOT_READ = (
+    *(".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".feather", ".arrow", ".json"),
+    *(".gz", ".bz2", ".xz", ".zip", ".h5", ".h5ad", ".mat", ".rds", ".pkl"),
+)
 
 
 def read(path: Path, options: TextOptions) -> Labelled:
     """The file's numbers and labels. Its name says what kind it is; the default is text."""
     name = path.name.lower()
+    if str(path) == "-":
+        raise InputError("dyads does not read standard input. Save the table in a file.")
     try:
         for endings, kind, reader in _BINARY_READERS:
             if name.endswith(endings):
@@ -41,9 +43,9 @@ def read(path: Path, options: TextOptions) -> Labelled:
 def _undamaged(reader: Any, path: Path, kind: str) -> Any:
     try:
         return reader(path)
-    except InputError:
+    except (InputError, OSError, MemoryError):
         raise
-    except _DAMAGED as error:
+    except Exception as error:  # the libraries raise a dozen kinds for a damaged file
         reason = str(error).rstrip(".")
         raise InputError(
             f"{str(path)!r} is not a whole {kind} file of numbers: {reason}."
@@ -67,10 +69,9 @@ def _npz(path: Path) -> Any:
 
 
 def _matrix_market(path: Path) -> Any:
-    import scipy.io
+    from dyads._files.matrix_market import read_matrix_market
 
-    path.open("rb").close()  # for the system's own word on a missing or unreadable file
-    return scipy.io.mmread(path, spmatrix=False)
+    return read_matrix_market(path)
 
 
 _BINARY_READERS = (

@@ -144,7 +144,8 @@ class Compressed:
             offsets = np.zeros(lanes)
             offsets[:count] = offset[group]
             task = partial(self._sweep_share, (scale, left, offsets), block, image, len(Z), column)
-            totals[group] = sum(run_each(task, range(len(self._shares)), self._threads))[:count]
+            parts = run_each(task, range(len(self._shares)), self._threads)
+            totals[group] = np.sum(parts, axis=0)[:count]
             if backward:
                 self._in_slices(_add_up, self._sums, Z.T[group])
         return Z, totals

@@ -7,7 +7,7 @@ import inspect
 import os
 import threading
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     The result releases the GIL and checks no bounds.
     """
-    variants: dict[Hashable, Callable[..., Any]] = {}
+    variants: dict[object, Callable[..., Any]] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
@@ -53,7 +53,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _kind(argument: object) -> Hashable:
+def _kind(argument: object) -> object:
     """What decides the numba type of an argument, at a fraction of the cost of ``typeof``."""
     if isinstance(argument, np.ndarray):
         flags = argument.flags

@@ -15,7 +15,6 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
-from threadpoolctl import ThreadpoolController
 
 Part = TypeVar("Part")
 Answer = TypeVar("Answer")
@@ -50,6 +49,8 @@ if hasattr(os, "register_at_fork"):
 
 @functools.cache
 def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 

@@ -23,6 +23,10 @@ def descending_eigh(G: Array) -> tuple[Array, Array]:
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
 
+def _triangle(stack: list[Array]) -> Array:
+    return np.asarray(np.linalg.qr(np.vstack(stack), mode="r"))
+
+
 def triangular_factor(A: Matrix) -> Array:
     """R of ``A = Q R``, by Householder steps on one block of rows at a time."""
     n = A.shape[1]
@@ -33,7 +37,7 @@ def triangular_factor(A: Matrix) -> Array:
             stack.append(block.copy())
             rows += len(block)
             if rows >= 8 * n:  # enough to outweigh the triangle that is factored again
-                stack, rows = [np.linalg.qr(np.vstack(stack), mode="r")], 0
-        return np.linalg.qr(np.vstack(stack), mode="r")
+                stack, rows = [_triangle(stack)], 0
+        return _triangle(stack)
 
-    return np.linalg.qr(np.vstack(A.over_blocks(task, square=True)), mode="r")
+    return _triangle(A.over_blocks(task, square=True))

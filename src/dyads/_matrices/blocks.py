@@ -71,7 +71,7 @@ def gram_by_blocks(
 
 
 def gram_depth(shape: tuple[int, int]) -> float:
-    """The most additions that a term goes through in `gram_by_blocks`, which bounds its rounding."""
+    """The most additions that a term goes through in `gram_by_blocks`."""
     m, n = shape
     height = max(_CACHED_CELLS // n, _SQUARE_ROWS, n)
     return min(m, height + 2 * m / _SQUARE_ROWS)

@@ -23,6 +23,7 @@ from dyads._matrices.sparse_intake import sparse_storage
 # the numbers by 2**600 one way or the other brings any such sum safely back.
 _TRUSTED_SQUARES = 2.0**400
 _RESCUE = 600
+_ONE_DIMENSION = " Use reshape(-1, 1) or to_frame() for one column, and reshape(1, -1) for one row."
 
 
 def storage_of(data: Any) -> tuple[Storage, Labels]:
@@ -36,7 +37,7 @@ def storage_of(data: Any) -> tuple[Storage, Labels]:
     if len(values.shape) != 2:
         raise InputError(
             f"The data must have two dimensions, rows and columns, but its shape is {values.shape}."
-            + (" For a single column, pass x.reshape(-1, 1)." if len(values.shape) == 1 else "")
+            + (_ONE_DIMENSION if len(values.shape) == 1 else "")
         )
     if 0 in values.shape:
         m, n = values.shape
@@ -121,7 +122,8 @@ def require_scan(storage: Storage, purpose: str, remedy: str) -> None:
     if not _can_scan(storage):
         raise InputError(
             f"{purpose} needs every cell, which takes an operator one product for each of the "
-            f"{min(storage.shape):,} lines of its short side. The limit is {LONGEST_SCAN:,}. {remedy}"
+            f"{min(storage.shape):,} lines of its short side. The limit is {LONGEST_SCAN:,}. "
+            + remedy
         )
 
 

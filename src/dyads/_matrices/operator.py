@@ -136,11 +136,19 @@ def _checked(A: Any, by_vector: str, by_block: str, rows: int, dtype: np.dtype[A
                 image = np.array([np.array(getattr(A, by_vector)(x)) for x in block.T.copy()]).T
             else:
                 image = np.asarray(getattr(A, by_block)(block))
-        except NotImplementedError:
+        except ValueError as error:
+            if "reshape" not in str(error):  # SciPy's word for a product of the wrong length
+                raise
             raise InputError(
-                f"The operator has no {by_vector}. An SVD needs products with both the matrix "
-                "and its adjoint: give the LinearOperator matvec and rmatvec."
+                f"The operator's {by_vector} must return {rows} numbers ({error})."
             ) from None
+        except (NotImplementedError, TypeError) as error:
+            if isinstance(error, TypeError) and "NoneType" not in str(error):
+                raise
+            raise InputError(
+                "The operator has no rmatvec. An SVD needs products with both the matrix and its "
+                "adjoint: give the LinearOperator matvec and rmatvec."
+            ) from error
         if image.shape != (rows, block.shape[1]) or (image.dtype.kind == "c" and dtype.kind != "c"):
             raise InputError(
                 f"The operator's {by_vector} returned {image.dtype} of shape {image.shape}, not "

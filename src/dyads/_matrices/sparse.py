@@ -100,7 +100,7 @@ class Sparse:
             )
 
         def of_transpose(X: Array, mode: Mode) -> Sweep:
-            """Unsorted columns cannot be cut into tiles of rows, but they are the transpose's rows."""
+            """Unsorted columns cannot be cut into tiles, but they are the transpose's rows."""
             run = partial(self._kernel(X).sweep, terms=(None, None, np.zeros(X.shape[1])))
             return sweep_by_kernel(run, self.shape[1], "C", X, mode)
 

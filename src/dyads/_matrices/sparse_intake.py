@@ -9,6 +9,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.memory import require_memory
 from dyads._kernels.threads import run_each, split, threads_for
+from dyads._matrices.protocol import answer_dtype
 from dyads._matrices.sparse import Sparse, is_compiled
 
 _REBUILD = "Rebuild the matrix from its cells."
@@ -18,6 +19,8 @@ def sparse_storage(A: Any) -> Sparse:
     """CSR and CSC share the caller's memory, unless they store a cell twice."""
     m, n = A.shape
     require_memory(80 * (m + n), f"A {m:,} x {n:,} matrix", "Drop its empty rows and columns.")
+    if A.dtype.kind not in "fiubc":
+        raise InputError(f"The sparse matrix must hold numbers, not {A.dtype}.")
     if A.format == "coo":
         _check_coordinates(A)
     elif A.format == "bsr":
@@ -30,7 +33,10 @@ def sparse_storage(A: Any) -> Sparse:
         _check_compressed(A, n, m, "column", "row")
     # A new object: SciPy's cached flags may be stale, and it must not write to the caller's.
     kind = sp.csr_array if A.format == "csr" else sp.csc_array
-    data = kind((A.data, A.indices, A.indptr), shape=A.shape)
+    values = (
+        A.data if A.dtype.isnative and A.dtype.char != "e" else A.data.astype(answer_dtype(A.dtype))
+    )
+    data = kind((values, A.indices, A.indptr), shape=A.shape)
     if data.has_canonical_format:
         return Sparse(data, is_sorted=True)
     if is_compiled(data):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import choice, fraction, row_weights, term_count
+from dyads._base.arguments import choice, flag, fraction, row_weights, term_count
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError, noted
 from dyads._base.labels import Labels, counted
@@ -81,7 +81,7 @@ def pca(
     """
     storage, labels = real_storage(X)
     options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
-    m, n = storage.shape
+    (m, n), scale, whiten = storage.shape, flag("scale", scale), flag("whiten", whiten)
     if rotation is not None:
         choice("rotation", rotation, ROTATIONS)
     if weights is not None:
@@ -136,7 +136,7 @@ def pca(
         projection=projection,
         t_squared=t_squared.astype(dtype),
         residual=residual,
-        whiten=bool(whiten),
+        whiten=whiten,
         rotation=rotation,
         correlations=axes.correlations.astype(dtype),
         label_columns=labels.label_columns,

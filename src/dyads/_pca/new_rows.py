@@ -25,7 +25,7 @@ def real_storage(data: Any) -> tuple[Storage, Labels]:
 
 
 def matching_rows(
-    data: Any, names: tuple[str, ...] | None, count: int, what: str = "data"
+    data: Any, names: tuple[Any, ...] | None, count: int, what: str = "data"
 ) -> tuple[Storage, Labels]:
     """The model's `count` columns, in its order."""
     table = labelled(data)
@@ -41,7 +41,8 @@ def matching_rows(
     storage, labels = real_storage(table)
     if storage.shape[1] != count:
         raise InputError(
-            f"The {what} must have {counted(count, 'column')} for this model, not {storage.shape[1]}."
+            f"The {what} must have {counted(count, 'column')} for this model, "
+            f"not {storage.shape[1]}."
         )
     return storage, labels
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.frames import labelled
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.result import Result
@@ -91,7 +92,9 @@ class PCAResult(Result):
 
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the columns' own units."""
-        storage, labels = matching_rows(scores, None, self.k, "scores")
+        table, names = labelled(scores), self._component_names()
+        by_name = set(names) <= set(table.labels.column_names or ())
+        storage, labels = matching_rows(table, names if by_name else None, self.k, "scores")
         m, n = storage.shape[0], len(self.mean)
         require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
@@ -100,9 +103,12 @@ class PCAResult(Result):
         rows += self.mean
         return rows.astype(storage.dtype, copy=False)
 
+    def _component_names(self) -> tuple[str, ...]:
+        return tuple(numbered("PC" if self.rotation is None else "RC", self.k))
+
     def _tables(self) -> dict[str, Table]:
-        names = numbered("PC" if self.rotation is None else "RC", self.k)
-        ratio, rows, columns = self.variance_ratio, self.row_names, self.column_names
+        names = self._component_names()
+        ratio, columns = self.variance_ratio, self.column_names
         variance = np.c_[self.variances, ratio, np.cumsum(ratio)]
         outliers = np.c_[self.t_squared, self.residual]
         return {
@@ -110,8 +116,8 @@ class PCAResult(Result):
             "components": Table("column", columns, names, self.components.T),
             "loadings": Table("column", columns, names, self.loadings),
             "contributions": Table("column", columns, names, self.contributions),
-            "scores": Table("row", rows, names, self.scores, self.label_columns),
-            "outliers": Table("row", rows, ["t_squared", "residual"], outliers, self.label_columns),
+            "scores": self._by_row(names, self.scores, extra=self.label_columns),
+            "outliers": self._by_row(["t_squared", "residual"], outliers, extra=self.label_columns),
         }
 
     def _summary(self) -> list[str | Table]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import fraction, term_count
+from dyads._base.arguments import flag, fraction, term_count
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError, noted
 from dyads._base.labels import counted
@@ -79,7 +79,7 @@ def svd(
     options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
     m, n = storage.shape
     remedy = "Ask for the top few with k, such as k=10."
-    if full:
+    if flag("full", full):
         if k is not None:
             raise InputError("full=True gives every triplet, so it cannot be combined with k.")
         size = 2 * (m * m + n * n) * max(storage.dtype.itemsize, 8)
@@ -208,7 +208,7 @@ def low_rank(
     storage, labels = storage_of(A)
     options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
     if (rank is None) == (relative_error is None):
-        raise InputError("Give either a rank or a relative error to stay within, but not both.")
+        raise InputError("Give either rank or relative_error: exactly one of the two.")
     if rank is None:
         goal = fraction("relative_error", relative_error, zero=True)
         require_scan(storage, "A relative error", "Give a rank instead.")

@@ -1,4 +1,4 @@
-"""Measuring singular triplets against the data, and saying what that shows. No solver is imported."""
+"""Measuring triplets against the data, and saying what that shows. No solver is imported."""
 
 from dataclasses import dataclass
 

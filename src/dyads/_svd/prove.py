@@ -58,7 +58,7 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
 
 
 def _is_below(M: Array, bound: float) -> bool:
-    """Whether every eigenvalue of M is below `bound`: Cholesky succeeds, with room for its error."""
+    """Whether M's eigenvalues are below `bound`: Cholesky succeeds, with room for its error."""
     n = len(M)
     margin = (n + 2) * _EPS * (np.abs(bound - M.diagonal()).sum() + abs(bound))
     shifted = -M

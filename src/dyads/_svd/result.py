@@ -22,7 +22,7 @@ def _values_table(s: Array) -> Table:
 
 def _factor_tables(result: Result, left: Array, right: Array) -> dict[str, Table]:
     return {
-        "left": Table("row", result.row_names, numbered("dyad", left.shape[1]), left),
+        "left": result._by_row(numbered("dyad", left.shape[1]), left),
         "right": Table("column", result.column_names, numbered("dyad", len(right)), right.T),
     }
 

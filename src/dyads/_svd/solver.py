@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dyads._base.arguments import choice, tolerance, whole_number
+from dyads._base.arguments import choice, flag, tolerance, whole_number
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
@@ -51,7 +51,7 @@ class Options:
         return Options(
             choice("method", method, ("auto", *plan.METHODS)),
             tolerance(tol, dtype),
-            bool(prove),
+            flag("prove", prove),
             None if max_passes is None else whole_number("max_passes", max_passes),
             whole_number("seed", seed, least=0),
         )
@@ -244,6 +244,6 @@ def require_representable(A: Matrix, largest: float) -> None:
     if A.in_user_units(largest) > np.finfo(A.dtype).max:
         digits = math.log10(largest) + A.exponent * math.log10(2)
         raise InputError(
-            f"The largest singular value is about 1e{digits:.0f}, more than {np.finfo(A.dtype).dtype} "
-            "can hold. Divide the data by a constant."
+            f"The largest singular value is about 1e{digits:.0f}, more than "
+            f"{np.finfo(A.dtype).dtype} can hold. Divide the data by a constant."
         )

@@ -1,0 +1,1 @@
+"""dyads beside its peers. Run `make bench`, or `python -m benchmarks [SECTION ...]`."""

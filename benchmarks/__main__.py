@@ -1,0 +1,28 @@
+import argparse
+import platform
+from importlib.metadata import version
+
+from benchmarks import kernels, races, scaling
+from dyads._kernels.threads import thread_count
+
+SECTIONS = {
+    "races": races.headline,
+    "layouts": races.layouts,
+    "others": races.others,
+    "memory": scaling.memory,
+    "growth": scaling.growth,
+    "kernels": kernels.bandwidth_shares,
+    "startup": scaling.startup,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
+chosen = parser.parse_args().sections or list(SECTIONS)
+if unknown := set(chosen) - set(SECTIONS):
+    parser.error(f"no section named {', '.join(sorted(unknown))}")
+
+libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
+print(f"{platform.machine()}, {thread_count()} threads; {libraries}")
+for section in chosen:
+    print(f"\n## {section}\n")
+    SECTIONS[section]()
