@@ -207,3 +207,59 @@ def test_large_sparse_data_is_not_densified():
     assert fit.variances[0] == pytest.approx(X[:, [0]].toarray().var(ddof=1), rel=1e-6)
     assert skew(fit.components.T) < 1e-14
     assert_allclose(fit.transform(X[:50]), fit.scores[:50], atol=1e-6)
+
+
+def test_nearly_all_the_variance_of_large_sparse_data():
+    d = np.r_[3, 2, 1, 1e-5 * np.linspace(1, 0.5, 40)]
+    X = sp.csr_array((d, (range(43), range(43))), shape=(9000, 9000))
+    assert dyads.pca(X, variance=0.999999, weights=np.arange(9000) % 3 + 1).k == 3
+
+
+@pytest.mark.parametrize(("offset", "dtype"), [(1e6, "f8"), (1e3, "f4")])
+def test_all_the_variance_needs_no_noise(offset, dtype):
+    X = (with_spectrum(10, 100, 6, [20.0, 10]) + offset).astype(dtype)
+    assert dyads.pca(X, variance=1).k == 2
+
+
+def test_implicit_centring_does_not_invent_a_direction():
+    X = rng(11).normal(size=(60, 400))
+    assert dyads.pca(sp.csr_array(X + 80 * X.std(axis=0)), 60).rank == 59
+
+
+@pytest.mark.parametrize("small", [1e-2, 1e-5])
+def test_promax_that_collapses_gives_way_to_varimax(small):
+    X = rng(12).normal(size=(100, 2)) @ [[1, 1], [0, 1]] * [1, small]
+    with pytest.warns(dyads.DataWarning, match="scale=True"):
+        fit = dyads.pca(X, 2, rotation="promax")
+    assert fit.rotation == "varimax"
+    assert_allclose(fit.loadings, dyads.pca(X, 2, rotation="varimax").loadings)
+
+
+def test_a_column_is_either_constant_or_used():
+    g = rng(13)
+    steps, others = g.integers(0, 3, 500), 0.1 * g.normal(size=(500, 2))
+    used = dyads.pca(np.c_[2e7 + 2 * steps, others].astype("f4"), 2)
+    assert (used.rank, used.notes) == (2, ())
+    assert used.variances[0] == pytest.approx(4 * steps.var(ddof=1), rel=1e-3)
+    X = np.c_[2e7 + 2 * (steps > 1), others].astype("f4")
+    unused = dyads.pca(X, 3)
+    assert_allclose(unused.variances[:2], dyads.pca(others, 2).variances, rtol=1e-5)
+    assert_allclose(unused.transform(X), unused.scores, atol=1e-6)
+
+
+def test_long_integers_are_noted():
+    X = np.c_[1_700_000_000_000_000_000 + 100 * np.arange(50), np.arange(50) % 7]
+    assert "2**53" in dyads.pca(X, 1).notes[0]
+
+
+@pytest.mark.parametrize("wrap", [np.array, sp.csr_array])
+def test_a_row_is_transformed_whatever_comes_with_it(wrap):
+    fit = dyads.pca(WINE, 2)
+    assert_allclose(fit.transform(wrap(np.r_[WINE[:1], 1e20 * WINE[:2]]))[0], fit.scores[0])
+
+
+def test_rows_of_weight_zero_do_not_shape_the_fit():
+    X = with_spectrum(14, 50, 5, [3, 2, 1e-8, 1e-8])
+    X[:, 4] = 0
+    fit = dyads.pca(np.r_[X, np.full((1, 5), 1e130)], 2, weights=np.r_[np.ones(50), 0])
+    assert_allclose(fit.residual[:50], dyads.pca(X, 2).residual, rtol=1e-4)

@@ -58,24 +58,41 @@ def test_shares_cover_every_row_once(total, count, rounds):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_can_compute_even_while_the_parent_does(python):
+def test_a_child_forked_while_another_thread_holds_blas(python):
     program = f"""
         import multiprocessing, threading, scipy.sparse, dyads
+        from threadpoolctl import threadpool_info
+        from dyads._kernels.threads import single_threaded_blas
         {SPARSE}
-        def largest(_=None):
-            return dyads.svd(A, 2, method="lanczos").s[0]
-        first, stop = largest(), threading.Event()
-        def busy():
-            while not stop.is_set():
-                largest()
-        threading.Thread(target=busy).start()
+        def work(_=None):
+            largest = dyads.svd(A, 2, method="lanczos").s[0]
+            return largest, sorted(info["num_threads"] for info in threadpool_info())
+        first, held, stop = work(), threading.Event(), threading.Event()
+        def hold():
+            with single_threaded_blas():
+                held.set()
+                stop.wait()
+        threading.Thread(target=hold).start()
+        held.wait()
         try:
             with multiprocessing.get_context("fork").Pool(2) as pool:
-                print(pool.map_async(largest, range(4)).get(100) == [first] * 4)
+                print(pool.map_async(work, range(4)).get(100) == [first] * 4)
         finally:
             stop.set()
     """
     assert python(program) == "True"
+
+
+def test_a_damaged_cache(python, tmp_path):
+    program = """
+        import numpy as np
+        from dyads._kernels import moments
+        print(moments.of_dense(np.full((3, 2), 2.0), None, (None, None, None))[1])
+    """
+    python(program, NUMBA_CACHE_DIR=str(tmp_path))
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(b"")
+    assert python(program, NUMBA_CACHE_DIR=str(tmp_path)) == "[12. 12.]"
 
 
 def test_a_call_at_interpreter_exit(python):

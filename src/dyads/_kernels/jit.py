@@ -77,7 +77,7 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
         dispatcher.enable_caching()
     try:
         dispatcher.compile(signature)
-    except OSError:  # the cache cannot be read, or its disk is full
+    except Exception:  # a damaged cache or a full disk; a fault in the kernel is raised again
         dispatcher = numba.njit(signature, **_OPTIONS)(variant)
     compiled: Callable[..., Any] = dispatcher
     return compiled

@@ -1,5 +1,7 @@
 """The size below which a singular value is rounding noise."""
 
+import math
+
 import numpy as np
 
 from dyads._matrices.matrix import Matrix
@@ -14,4 +16,6 @@ def noise_floor(A: Matrix, largest: float) -> float:
     """
     arithmetic = max(A.shape) * np.finfo(np.float64).eps * largest
     norm = 8 * largest if A.norm is None else A.norm
-    return float(max(arithmetic, max(np.finfo(A.dtype).eps, A.eps) * norm))
+    # A mean that is subtracted only after the products carries the rounding of its long sum.
+    centring = 2 * math.sqrt(max(A.shape) * (1 - A.cancellation**-2)) * A.eps * norm
+    return float(max(arithmetic + centring, np.finfo(A.dtype).eps * norm))

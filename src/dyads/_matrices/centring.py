@@ -16,7 +16,7 @@ from dyads._matrices.protocol import Adjustment, Storage
 # ratio the storage subtracts it from every number first. A sparse column that far from zero has
 # almost no zeros, so shifting it keeps the matrix sparse.
 _LARGEST_OFFSET = 100
-_WIDEST_SCALE = 1e290
+_WIDEST_SCALE = 290  # as a power of ten
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,23 @@ class Columns:
         )
 
     @property
+    def resolution(self) -> Array:
+        """The spread that rounding alone can give a column as far from zero as this one.
+
+        That is half a unit in the last place of its type, or two for float64, in which the values
+        were probably computed.
+        """
+        size = np.abs(self.mean)
+        stored = np.spacing(size.astype(self.storage.dtype))
+        return np.maximum(0.51 * stored, 2 * np.spacing(size))
+
+    @property
     def constant(self) -> Array:
-        """Which columns vary by no more than the rounding of their values."""
-        return np.asarray(self.spread <= np.finfo(self.storage.dtype).eps * np.abs(self.mean))
+        return self.spread <= self.resolution
+
+
+def far_from_zero(mean: Array, spread: Array) -> Array:
+    return np.abs(mean) > _LARGEST_OFFSET * spread
 
 
 def measure_columns(
@@ -69,7 +83,7 @@ def measure_columns(
             refuse_non_finite(raw, labels)
         rest = first / total
         spread = np.sqrt(np.maximum(second / total - rest**2, 0))
-        far = np.abs(rest) > _LARGEST_OFFSET * spread
+        far = far_from_zero(rest, spread)
         rest, spread = np.ldexp(rest, exponents), np.ldexp(spread, exponents)
         if not far.any():
             break
@@ -78,18 +92,21 @@ def measure_columns(
 
 
 def centred(columns: Columns, scale: Array | None, labels: Labels, meter: Meter) -> Matrix:
-    """``(X - mean) diag(1 / scale)``, in which scaling drops the constant columns.
+    """``(X - mean) diag(1 / scale)``, with zeros for the constant columns.
 
     Its `norm` is the one that it has once the columns' weights are applied.
     """
     spread, rest, factors = columns.spread, columns.rest, None
-    if scale is not None:
-        if (extreme := np.flatnonzero((scale > _WIDEST_SCALE) | (scale < 1 / _WIDEST_SCALE))).size:
-            raise InputError(
-                f"The spread of {labels.column(extreme[0])} is {scale[extreme[0]]:.1e}, too close "
-                "to the limits of float64 to divide by. Change its units."
-            )
-        factors = np.where(columns.constant, 0, 1 / scale)
+    if (
+        scale is not None
+        and (extreme := np.flatnonzero(np.abs(np.log10(scale)) > _WIDEST_SCALE)).size
+    ):
+        raise InputError(
+            f"The spread of {labels.column(extreme[0])} is {scale[extreme[0]]:.1e}, too close to "
+            "the limits of float64 to divide by. Change its units."
+        )
+    if scale is not None or spread[columns.constant].any():
+        factors = np.where(columns.constant, 0.0, 1 if scale is None else 1 / scale)
         spread, rest = spread * factors, rest * factors
     adjustment = Adjustment(None, factors, np.ones(columns.storage.shape[0]), columns.rest)
     A = moderated(Matrix(columns.storage, meter, adjustment), float(spread.max()))

@@ -38,7 +38,7 @@ class Adjustment:
             term = self.right if (left == 1).all() else left * self.right
             block = np.subtract(block, term, out=block if block.flags.writeable else None)
         row_scale = None if self.row_scale is None else self.row_scale[rows, None]
-        for scale in (self.column_scale, row_scale):
+        for scale in (row_scale, self.column_scale):
             if scale is not None:
                 block = np.multiply(block, scale, out=block if block.flags.writeable else None)
         return block

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dyads._base.arrays import Array
+from dyads._base.memory import require_memory
 from dyads._kernels.threads import run_each, split, threads_for
 from dyads._matrices.blocks import gram_by_blocks
 from dyads._matrices.protocol import (
@@ -133,7 +134,8 @@ class Sparse:
                 block = _rows_of(piece, top, min(top + height, end))
                 yield offset + top, block.astype(dtype, copy=False).toarray()
 
-    def _scaled_pieces(self, rows: tuple[int, int], by: Adjustment) -> Iterator[tuple[int, Any]]:
+    def scaled_pieces(self, rows: tuple[int, int], by: Adjustment) -> Iterator[tuple[int, Any]]:
+        """The pieces in working precision, with both scales applied, but not the centring."""
         for top, piece in self._pieces(*rows):
             values = piece.data.astype(working_dtype(self.dtype), copy=False)
             if by.column_scale is not None:
@@ -152,7 +154,7 @@ class Sparse:
             return moments.of_sparse(self.data, terms)
         sums = np.zeros((2, self.shape[1]))
         with np.errstate(all="ignore"):
-            for top, piece in self._scaled_pieces((0, self.shape[0]), adjustment):
+            for top, piece in self.scaled_pieces((0, self.shape[0]), adjustment):
                 if terms[2] is not None:
                     sums[0] += terms[2][top : top + piece.shape[0]] @ piece
                 sums[1] += np.bincount(piece.indices, np.abs(piece.data) ** 2, self.shape[1])
@@ -168,7 +170,7 @@ class Sparse:
 
         def task(rows: tuple[int, int]) -> Array:
             G = np.zeros((n, n), working_dtype(self.dtype))
-            for _, piece in self._scaled_pieces(rows, adjustment):
+            for _, piece in self.scaled_pieces(rows, adjustment):
                 if compiled:
                     add_half_gram(piece, G)
                 else:
@@ -194,6 +196,9 @@ class Sparse:
 
     def shifted(self, shift: Array) -> "Sparse":
         """A copy, in which the columns with a non-zero shift are full."""
+        m, full = self.shape[0], int(np.count_nonzero(shift))
+        job = f"Centring {full:,} sparse columns whose means dwarf their spread"
+        require_memory(36 * (m * full + self.data.nnz), job, "Subtract their offsets first.")
         ones = sp.csr_array(np.ones((self.shape[0], 1)))
         data = self.data.astype(np.float64, copy=False) - ones @ sp.csr_array(shift[None, :])
         data.sum_duplicates()

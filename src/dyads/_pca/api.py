@@ -13,6 +13,7 @@ from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.centring import Columns, centred, measure_columns
+from dyads._matrices.intake import require_scan
 from dyads._matrices.matrix import Matrix
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
 from dyads._pca.new_rows import real_storage
@@ -80,6 +81,7 @@ def pca(
     array([[4., 8.]])
     """
     storage, labels = real_storage(X)
+    require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
     options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
     (m, n), scale, whiten = storage.shape, flag("scale", scale), flag("whiten", whiten)
     if rotation is not None:
@@ -96,7 +98,7 @@ def pca(
     with listening(progress) as listener:
         meter = Meter(listener)
         columns = measure_columns(storage, weights, labels, meter)
-        notes += _constant_columns(columns, labels)
+        notes += _constant_columns(columns, labels) + _long_integers(columns, labels)
         deviations = columns.spread * np.sqrt(rows / (rows - 1))
         divisors = np.where(columns.constant | (not scale), 1, deviations)
         plain = centred(columns, divisors if scale else None, labels, meter)
@@ -104,6 +106,9 @@ def pca(
         solver = Solver(A, options, remedy)
         solution = solver.solve(count or _count_for_share(solver, variance))
         axes = principal_axes(A, plain, columns, solution.triplets)
+        if count is None and not axes.signal[-1]:  # no share of the variance needs noise
+            solution = solver.solve(int(np.flatnonzero(axes.signal).max(initial=0)) + 1)
+            axes = principal_axes(A, plain, columns, solution.triplets)
         t_squared, residual = outlier_scores(plain, axes)
         if rotation is not None:
             meter.report("rotating")
@@ -133,11 +138,12 @@ def pca(
         mean=mean,
         mean_remainder=(columns.shift - mean) + columns.rest,
         scale=divisors.astype(dtype),
+        spread=deviations.astype(dtype),
         projection=projection,
         t_squared=t_squared.astype(dtype),
         residual=residual,
         whiten=whiten,
-        rotation=rotation,
+        rotation=axes.rotation,
         correlations=axes.correlations.astype(dtype),
         label_columns=labels.label_columns,
         certificate=certificate,
@@ -185,6 +191,18 @@ def _constant_columns(columns: Columns, labels: Labels) -> list[str]:
         named = labels.columns(constant.tolist())
         return [f"Constant columns, which no component uses: {named}."]
     return []
+
+
+def _long_integers(columns: Columns, labels: Labels) -> list[str]:
+    """Such as timestamps in nanoseconds."""
+    size = np.abs(columns.mean)
+    coarse = (size > 2.0**53) & (size < 2.0**64) & (columns.spread < 1e8 * columns.resolution)
+    if not coarse.any():
+        return []
+    return [
+        f"Integers above 2**53 are rounded to float64, which can change the variance of columns "
+        f"{labels.columns(np.flatnonzero(coarse).tolist())}. Subtract an offset first."
+    ]
 
 
 def _scores(A: Matrix, axes: Axes, whiten: bool, notes: list[str]) -> tuple[Array, Array]:

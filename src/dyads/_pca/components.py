@@ -1,6 +1,6 @@
 """From the triplets of the centred data to components, scores and outlier scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,8 +17,12 @@ from dyads._pca.rotation import promax, varimax
 from dyads._svd.certify import Triplets
 from dyads._svd.remainder import is_affordable, row_remainders
 
-# A row's residual is its squared length less that of its scores, unless less than this is left.
+# A row's residual is its squared length less its scores', unless many rows keep less than this.
 _CANCELLING = 1e-7
+_COLLAPSED = (
+    "Promax would make the components nearly coincide, so varimax was used. Columns of very "
+    "unequal spread do that: try scale=True."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Axes:
     shares: Array  # the parts of the total variance, which add up even for correlated scores
     correlations: Array
     signal: Array  # which components are above the noise floor
+    rotation: str | None = None
 
     @property
     def whitening(self) -> Array:
@@ -50,15 +55,14 @@ def principal_axes(A: Matrix, rows: Matrix, columns: Columns, triplets: Triplets
         scores = triplets.U
         scale_columns(scores, s)
     # The data's own rounding is proportional to its distance from zero, which centring hides.
-    offsets = scaled(np.where(columns.spread > 0, columns.mean, 0), rows.adjustment.column_scale)
+    steps = scaled(np.where(columns.constant, 0, columns.resolution), rows.adjustment.column_scale)
     if rows.adjustment.row_scale is not None:  # the other half of a change of units
-        offsets = offsets * rows.adjustment.row_scale[0]
-    rounding = (
-        np.finfo(A.dtype).eps * np.sqrt(columns.count) * np.linalg.norm(V.T * offsets, axis=1)
-    )
+        steps = steps * rows.adjustment.row_scale[0]
+    rounding = (np.sqrt(columns.count) + np.sqrt(len(V))) * np.linalg.norm(V.T * steps, axis=1)
     signal = s > np.maximum(noise_floor(A, s[0]), rounding)
     deviations = s / np.sqrt(columns.count - 1)
-    return Axes(V, V, scores, deviations, deviations**2, np.eye(len(s)), signal)
+    projection = np.where(columns.constant[:, None], 0, V)
+    return Axes(V, projection, scores, deviations, deviations**2, np.eye(len(s)), signal)
 
 
 def outlier_scores(rows: Matrix, axes: Axes) -> tuple[Array, Array]:
@@ -69,7 +73,7 @@ def outlier_scores(rows: Matrix, axes: Axes) -> tuple[Array, Array]:
         return t_squared, np.zeros(m)
     lengths = rows.T.column_squares()
     residual = np.maximum(lengths - squared_lengths(scores, axis=1), 0)
-    if residual.sum() < _CANCELLING * lengths.sum() and is_affordable(rows):
+    if np.mean(residual < _CANCELLING * lengths) > 0.01 and is_affordable(rows):
         residual = row_remainders(rows, scores, axes.components.T)
     return t_squared, residual
 
@@ -79,9 +83,15 @@ def rotated(axes: Axes, rotation: str, notes: list[str]) -> Axes:
     chosen = np.flatnonzero(axes.signal)
     if len(chosen) < 2:
         notes.append("There are fewer than two components, so the rotation changes nothing.")
-        return axes
+        return replace(axes, rotation=rotation)
     V, deviations = axes.components[:, chosen], axes.deviations[chosen]
-    T, settled = (varimax if rotation == "varimax" else promax)(V * deviations)
+    T, settled = varimax(V * deviations)
+    if rotation == "promax":
+        if (oblique := promax(V * deviations @ T)) is not None:
+            T = T @ oblique
+        else:
+            rotation = "varimax"
+            notes.append(noted(_COLLAPSED))
     if not settled:
         notes.append(noted("The rotation had not settled at its limit.", ConvergenceWarning))
     # The loadings become V diag(deviations) T, and the standardised scores are turned by T^-T.
@@ -100,10 +110,11 @@ def rotated(axes: Axes, rotation: str, notes: list[str]) -> Axes:
     loadings = to_components * new_deviations
     return Axes(
         components=axes.components @ to_components,
-        projection=axes.components @ to_scores,
+        projection=axes.projection @ to_scores,
         scores=times(axes.scores, to_scores),
         deviations=new_deviations,
         shares=np.diag(correlations @ loadings.T @ loadings),
         correlations=correlations,
         signal=axes.signal,
+        rotation=rotation,
     )

@@ -10,8 +10,8 @@ from dyads._base.errors import InputError
 from dyads._base.frames import labelled
 from dyads._base.labels import Labelled, Labels, counted, listing
 from dyads._base.progress import Meter
-from dyads._matrices.centring import measure_columns
-from dyads._matrices.intake import require_scan, storage_of
+from dyads._matrices.centring import far_from_zero
+from dyads._matrices.intake import refuse_non_finite, storage_of
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage
 
@@ -20,7 +20,6 @@ def real_storage(data: Any) -> tuple[Storage, Labels]:
     storage, labels = storage_of(data)
     if storage.dtype.kind == "c":
         raise InputError("PCA takes real data. For complex data, centre it and call svd.")
-    require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
     return storage, labels
 
 
@@ -47,10 +46,16 @@ def matching_rows(
     return storage, labels
 
 
-def project(storage: Storage, labels: Labels, mean: Any, remainder: Any, factors: Array) -> Array:
+def project(
+    storage: Storage, labels: Labels, mean: Array, remainder: Array, spread: Array, factors: Array
+) -> Array:
     """``(S - mean - remainder) @ factors``, which neither densifies nor cancels."""
-    meter = Meter()
-    columns = measure_columns(storage, None, labels, meter)
-    centre = (mean - columns.shift) + remainder
-    adjustment = Adjustment(left=np.ones(storage.shape[0]), right=centre)
-    return Matrix(columns.storage, meter, adjustment).product(factors)
+    free = storage.near_centre(None) is not None
+    shift = np.where(free | far_from_zero(mean, spread), mean, 0.0).astype(np.float64)
+    adjustment = Adjustment(left=np.ones(storage.shape[0]), right=(mean - shift) + remainder)
+    shifted = storage.shifted(shift) if shift.any() else storage
+    with np.errstate(all="ignore"):
+        product = Matrix(shifted, Meter(), adjustment).product(factors)
+    if not np.isfinite(product).all():
+        refuse_non_finite(storage, labels)
+    return product

@@ -35,6 +35,8 @@ class PCAResult(Result):
         How many components are above the noise floor.
     mean, scale : (n,) array
         What was subtracted from the columns, and what they were divided by.
+    spread : (n,) array
+        The columns' standard deviations.
     mean_remainder : (n,) array
         What rounding left out of `mean`. It matters when a mean dwarfs its column's spread.
     projection : (n, k) array
@@ -62,6 +64,7 @@ class PCAResult(Result):
     mean: Array
     mean_remainder: Array
     scale: Array
+    spread: Array
     projection: Array
     t_squared: Array
     residual: Array
@@ -87,7 +90,7 @@ class PCAResult(Result):
         """The scores of new rows. A frame's columns are matched by name, if the fit had names."""
         storage, labels = matching_rows(X, self.column_names, len(self.mean))
         factors = self.projection / self.scale.astype(np.float64)[:, None]
-        scores = project(storage, labels, self.mean, self.mean_remainder, factors)
+        scores = project(storage, labels, self.mean, self.mean_remainder, self.spread, factors)
         return scores.astype(storage.dtype, copy=False)
 
     def inverse_transform(self, scores: Any) -> Array:
@@ -98,7 +101,8 @@ class PCAResult(Result):
         m, n = storage.shape[0], len(self.mean)
         require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
-        rows = project(storage, labels, 0, 0, axes)
+        origin = np.zeros(self.k)
+        rows = project(storage, labels, origin, origin, origin, axes)
         rows += self.mean_remainder
         rows += self.mean
         return rows.astype(storage.dtype, copy=False)

@@ -11,6 +11,7 @@ ROTATIONS = ("varimax", "promax")
 _MOST_SWEEPS = 1000
 _SETTLED = 1e-10  # radians
 _PROMAX_POWER = 4
+_MOST_OBLIQUE = 100  # the condition at which two factors correlate at 0.9998
 
 
 def varimax(loadings: Array) -> tuple[Array, bool]:
@@ -41,10 +42,17 @@ def varimax(loadings: Array) -> tuple[Array, bool]:
     return rows[:, n:].T, settled
 
 
-def promax(loadings: Array) -> tuple[Array, bool]:
-    """Varimax, then the oblique T closest to a sharpened copy, scaled to unit factor variances."""
-    T, settled = varimax(loadings)
-    turned = loadings @ T / np.abs(loadings).max()
-    target = turned * np.abs(turned) ** (_PROMAX_POWER - 1)
-    oblique = np.linalg.lstsq(turned, target / np.abs(target).max(axis=0), rcond=None)[0]
-    return T @ oblique * np.linalg.norm(np.linalg.inv(oblique), axis=1), settled
+def promax(loadings: Array) -> Array | None:
+    """The oblique T that takes varimax loadings closest to a sharpened copy of themselves.
+
+    It is scaled to give the factors unit variance. None if they would be nearly collinear, or
+    so entangled that one's share of the variance would be negative.
+    """
+    L = loadings / np.abs(loadings).max()
+    target = L * np.abs(L) ** (_PROMAX_POWER - 1)
+    T = np.linalg.lstsq(L, target / np.abs(target).max(axis=0), rcond=None)[0]
+    if np.linalg.matrix_rank(T) < len(T):
+        return None
+    T = T * np.linalg.norm(np.linalg.inv(T), axis=1)
+    shares = np.diag(np.linalg.solve(T, L.T @ L @ T))
+    return T if np.linalg.cond(T) < _MOST_OBLIQUE and (shares > 0).all() else None

@@ -6,6 +6,7 @@ about 32 digits.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,8 @@ def _add_gram(F: Array, G: Array) -> None:
 
 
 @kernel
-def _add_trace(total: Pair, G: Array, H: Array) -> Pair:
+def _trace(G: Array, H: Array) -> Pair:
+    total = (0.0, 0.0)
     for a in range(len(G)):
         for b in range(a + 1):
             for g in range(2):
@@ -64,24 +66,21 @@ def _add_trace(total: Pair, G: Array, H: Array) -> Pair:
     return total
 
 
-def sparse_distance(A: Any, exponent: int, left: Array, right: Array) -> float:
-    """The Frobenius norm of ``A / 2**exponent - left right``, for a CSR or CSC array."""
-    L, Rt = (left, right.T) if A.format == "csr" else (right.T, left)
-    parts = [(A.data, Rt)]
+def sparse_distance(pieces: Iterable[tuple[int, Any]], left: Array, right: Array) -> float:
+    """The Frobenius norm of ``A - left right``, where A comes as (first row, CSR array)."""
+    L, Rt = left, right.T
+    factors = {"real": Rt}
     if np.iscomplexobj(L):
         L = np.hstack([L.real, L.imag])
-        parts = [
-            (A.data.real, np.hstack([Rt.real, -Rt.imag])),
-            (A.data.imag, np.hstack([Rt.imag, Rt.real])),
-        ]
-    L, gram, squared = frozen(L), _gram(L), []
-    for values, factor in parts:
-        scaled = frozen(
-            np.ldexp(values, -exponent, dtype=np.float64) if exponent else values, float
-        )
-        stored = _stored_part(frozen(A.indptr), frozen(A.indices), scaled, L, frozen(factor))
-        squared += _add_trace(stored, gram, _gram(factor))
-    return math.sqrt(max(math.fsum(squared), 0))
+        factors = {"real": np.hstack([Rt.real, -Rt.imag]), "imag": np.hstack([Rt.imag, Rt.real])}
+    L, factors = frozen(L), {part: frozen(factor) for part, factor in factors.items()}
+    gram = _gram(L)
+    terms = [x for factor in factors.values() for x in _trace(gram, _gram(factor))]
+    for top, piece in pieces:
+        for part, factor in factors.items():
+            arrays = map(frozen, (piece.indptr, piece.indices, getattr(piece.data, part)))
+            terms += _stored_part(*arrays, L[top:], factor)
+    return math.sqrt(max(math.fsum(terms), 0))
 
 
 def _gram(F: Array) -> Array:

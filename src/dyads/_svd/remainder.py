@@ -7,6 +7,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._matrices.blocks import Blocks, squared_lengths
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import scaled
 from dyads._matrices.sparse import Sparse
 
 # Below this share of the squared norm, subtracting the captured part leaves too few digits.
@@ -57,5 +58,9 @@ def frobenius_remainder(A: Matrix, left: Array, right: Array, s: Array) -> float
         from dyads._svd.double_double import sparse_distance
 
         A.meter.passes += 1
-        return sparse_distance(A.storage.data, A.exponent, left, right)
+        by = A.adjustment
+        if by.left is not None and by.right is not None:  # centring is one more dyad
+            left = np.c_[left, scaled(by.left, by.row_scale)]
+            right = np.vstack([right, scaled(by.right, by.column_scale)])
+        return sparse_distance(A.storage.scaled_pieces((0, A.shape[0]), by), left, right)
     return math.sqrt(row_remainders(A, left, right).sum())
