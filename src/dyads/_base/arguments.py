@@ -54,6 +54,23 @@ def tolerance(tol: object, dtype: np.dtype[Any]) -> float:
     return fraction("tol", tol)
 
 
+def penalty(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
+    return float(value)
+
+
+def require_same_order(name: str, values: Any, rows: int, labels: Labels) -> None:
+    """Rows are paired by position, which is wrong if pandas indexes list them in two orders."""
+    if labels.library == "pandas" and hasattr(values, "reindex"):
+        own = labels.row_names if labels.index_names else tuple(range(rows))
+        if tuple(values.index) != own and set(values.index) == set(own or ()):
+            raise InputError(
+                f"The index of {name} is in another order than the frame's. Pass "
+                f"{name}.loc[frame.index], or {name}.to_numpy() to pair them by position."
+            )
+
+
 def row_weights(weights: Any, rows: int, labels: Labels) -> Array:
     """Weights rescaled to average 1 over the rows where they are positive."""
     try:
@@ -67,13 +84,7 @@ def row_weights(weights: Any, rows: int, labels: Labels) -> Array:
         ) from None
     if values.shape != (rows,):
         raise InputError(f"weights has shape {values.shape}, but the data has {rows:,} rows.")
-    if labels.library == "pandas" and hasattr(weights, "reindex"):
-        own = labels.row_names if labels.index_names else tuple(range(rows))
-        if tuple(weights.index) != own and set(weights.index) == set(own or ()):
-            raise InputError(
-                "The weights' index is in another order than the frame's. Pass "
-                "weights.loc[frame.index], or weights.to_numpy() to pair them by position."
-            )
+    require_same_order("weights", weights, rows, labels)
     if (bad := np.flatnonzero(~np.isfinite(values) | (values < 0))).size:
         raise InputError(
             f"The weight of {labels.row(bad[0])} is {values[bad[0]]}. "

@@ -15,8 +15,11 @@ from dyads._base.labels import Labelled, Labels, listing
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
-def labelled(data: Any) -> Labelled:
-    """The numbers of any input, with its labels if it is a frame."""
+def labelled(data: Any, *, categories: bool = False) -> Labelled:
+    """The numbers of any input, with its labels if it is a frame.
+
+    `categories` says that the caller makes use of text columns, so a frame may have no others.
+    """
     if isinstance(data, Labelled):
         return data
     if isinstance(data, np.ndarray) or not any(name in sys.modules for name in _LIBRARIES):
@@ -31,10 +34,12 @@ def labelled(data: Any) -> Labelled:
         raise InputError(f"Column names repeat: {listing(repeated)}. Rename them.") from None
     if isinstance(frame, nw.LazyFrame):
         raise InputError("The frame is lazy. Collect it first.")
-    return _split(frame) if isinstance(frame, nw.DataFrame) else Labelled(data, Labels())
+    if not isinstance(frame, nw.DataFrame):
+        return Labelled(data, Labels())
+    return _split(frame, categories)
 
 
-def _split(frame: Any) -> Labelled:
+def _split(frame: Any, categories: bool) -> Labelled:
     import narwhals as nw
 
     numeric, converted, text = [], {}, {}
@@ -49,13 +54,13 @@ def _split(frame: Any) -> Labelled:
             converted[name] = numbers
         else:
             text[str(name)] = tuple(frame.get_column(name).to_list())
-    if text and not numeric:
+    if text and not numeric and not categories:
         raise InputError(
             f"The frame has no numeric column: {listing(list(text))} hold text or dates. "
             "Convert the measurements to numbers."
         )
-    notes = [f"Taken as labels, not as data: {listing(list(text))}."] if text else []
-    notes += [noted(note) for name in text if (note := _numbers_as_text(name, text[name]))]
+    declared = {str(c) for c, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}
+    doubts = [_numbers_as_text(name, text[name]) for name in text if name not in declared]
     index = nw.maybe_get_index(frame)
     row_names, index_names = next(iter(text.values()), None), ()
     if index is not None and not (index.name is None and index.equals(_range_index(frame))):
@@ -65,8 +70,9 @@ def _split(frame: Any) -> Labelled:
         column_names=tuple(numeric),
         index_names=index_names,
         label_columns=text,
+        order=tuple(frame.columns),
         library=str(frame.implementation),
-        notes=tuple(notes),
+        notes=tuple(noted(note) for note in doubts if note),
     )
     if sparse and len(sparse) == len(numeric):
         return Labelled(frame.to_native()[numeric].sparse.to_coo().tocsc(), labels)
@@ -147,8 +153,8 @@ def _numbers_as_text(name: str, cells: tuple[Any, ...]) -> str | None:
     )
     cause = "" if odd is None else f" (but not {odd!r})"
     return (
-        f"Column {name!r} holds text that mostly looks like numbers{cause}, and was left out of "
-        "the analysis. Convert it to include it."
+        f"Column {name!r} holds text that mostly looks like numbers{cause}, and was taken as "
+        "text. Convert it to use it as numbers."
     )
 
 

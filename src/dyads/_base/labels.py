@@ -16,6 +16,7 @@ class Labels:
     column_names: tuple[Any, ...] | None = None
     index_names: tuple[Any, ...] = ()  # of a pandas index that gave the row names
     label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    order: tuple[Any, ...] = ()  # the numeric and the label columns' names, as they stood
     lines: Sequence[int] | None = None  # the line of its file that each row came from
     library: str | None = None  # the frame's, such as "pandas"
     notes: tuple[str, ...] = ()
@@ -53,10 +54,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def position_of(name: str, names: Sequence[str]) -> int:
+def position_of(name: object, names: Sequence[Any]) -> int:
     """Which of the columns has this name."""
     if name in names:
         return names.index(name)
-    close = difflib.get_close_matches(name, names, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(names)}."
+    folded = {str(other).casefold(): other for other in names}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"The columns are {listing(names)}."
     raise InputError(f"There is no column {name!r}. {hint}")
+
+
+def positions_of(lists: Sequence[str], names: Sequence[Any]) -> list[int]:
+    """Likewise for texts that each hold one name, or several with commas between them."""
+    parts = ([text] if text in names else map(str.strip, text.split(",")) for text in lists)
+    return [position_of(name, names) for part in parts for name in part]

@@ -8,7 +8,7 @@ from typing import Any
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
-from dyads._base.labels import Labels
+from dyads._base.labels import Labels, listing
 from dyads._base.tables import Table
 
 
@@ -74,8 +74,10 @@ class Result:
 
 def common_fields(labels: Labels, notes: list[str]) -> dict[str, Any]:
     """The fields of `Result` that come from the input, with the notes of the run."""
+    text = list(labels.label_columns)
+    left_aside = [f"Taken as labels, not as data: {listing(text)}."] if text else []
     return {
-        "notes": (*labels.notes, *notes),
+        "notes": (*labels.notes, *left_aside, *notes),
         "row_names": labels.row_names,
         "column_names": labels.column_names,
         "index_names": labels.index_names,

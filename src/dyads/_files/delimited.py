@@ -6,7 +6,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labelled, Labels, counted, listing, position_of
+from dyads._base.labels import Labelled, Labels, counted, listing, positions_of
 from dyads._files.cells import Cells, split_cells
 from dyads._files.header import column_names, has_header
 from dyads._files.layout import TextOptions, find_layout
@@ -34,7 +34,7 @@ def read_delimited(path: Path, options: TextOptions) -> Labelled:
     body = cells.rows(slice(int(header), None))
     if not len(body.lines):
         raise InputError("The file has a header, but no rows under it.")
-    return _columns(body, names, named_rows, options.labels, notes)
+    return _columns(body, names, named_rows, options, notes)
 
 
 def _without_remarks(cells: Cells, notes: list[str]) -> Cells:
@@ -58,14 +58,17 @@ def _columns(
     body: Cells,
     names: list[str] | None,
     named_rows: bool,
-    forced: tuple[str, ...],
+    options: TextOptions,
     notes: list[str],
 ) -> Labelled:
     shown = names or [str(j + 1) for j in range(body.filled.shape[1])]
     numeric = body.numeric_columns
     empty: Array = np.count_nonzero(body.is_number | body.is_text, axis=0) == 0
-    chosen = [position_of(name, shown) for name in forced] + [0] * named_rows
-    numeric[chosen], empty[chosen] = False, False
+    forced = positions_of(options.labels + options.keep_text, shown) + [0] * named_rows
+    wanted = np.full(len(shown), not options.only)
+    wanted[forced + positions_of(options.only, shown)] = True
+    numeric[forced], empty[forced] = False, False
+    numeric, empty = numeric & wanted, empty & wanted
     if (bad := np.argwhere(body.is_text & numeric)).size:
         i, j = bad[0]
         raise InputError(
@@ -73,20 +76,20 @@ def _columns(
             f"which is not a number. Correct it, or add --labels {shown[j]!r} if the column "
             "is not data."
         )
-    if not numeric.any():
+    if not numeric.any() and not options.only:
         raise InputError(
             f"No column holds numbers: line {body.lines[0]} reads as "
             f"{listing(body.text_of_row(0))}. If that is split wrongly, give --separator."
         )
-    text = {shown[j]: body.text_of_column(j) for j in np.flatnonzero(~numeric & ~empty).tolist()}
+    kept = np.flatnonzero(wanted & ~empty).tolist()
+    text = {shown[j]: body.text_of_column(j) for j in kept if not numeric[j]}
     if empty.any():
         notes.append(f"Left out for having no values: {listing(np.array(shown)[empty].tolist())}.")
-    if text:
-        notes.append(f"Taken as labels, not as data: {listing(list(text))}.")
     labels = Labels(
         row_names=next(iter(text.values()), None),
-        column_names=tuple(name for name, kept in zip(shown, numeric, strict=True) if kept),
+        column_names=tuple(shown[j] for j in kept if numeric[j]),
         label_columns=text,
+        order=tuple(shown[j] for j in kept),
         lines=body.lines.tolist(),
         notes=tuple(notes),
     )

@@ -21,7 +21,9 @@ class TextOptions:
     separator: str | None = None
     decimal: str | None = None
     header: bool | None = None
-    labels: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # columns that are not data
+    keep_text: tuple[str, ...] = ()  # columns of codes or ids, which may look like numbers
+    only: tuple[str, ...] = ()  # if any are named, the others are not read
 
 
 @dataclass(frozen=True)

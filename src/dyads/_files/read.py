@@ -25,7 +25,7 @@ def read(path: Path, options: TextOptions) -> Labelled:
     try:
         for endings, kind, reader in _BINARY_READERS:
             if name.endswith(endings):
-                if replace(options, encoding=TextOptions.encoding) != TextOptions():
+                if replace(options, encoding=TextOptions.encoding, only=()) != TextOptions():
                     raise InputError(f"The flags for text files do not apply to a {kind} file.")
                 return Labelled(_undamaged(reader, path, kind), Labels())
         if name.endswith(_NOT_READ):

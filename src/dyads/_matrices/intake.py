@@ -33,7 +33,7 @@ def storage_of(data: Any) -> tuple[Storage, Labels]:
     operators = sys.modules.get("scipy.sparse.linalg")
     is_operator = operators is not None and isinstance(values, operators.LinearOperator)
     if not (is_operator or sp.issparse(values)):
-        values = _as_array(values)
+        values = as_array(values)
     if len(values.shape) != 2:
         raise InputError(
             f"The data must have two dimensions, rows and columns, but its shape is {values.shape}."
@@ -47,7 +47,7 @@ def storage_of(data: Any) -> tuple[Storage, Labels]:
     return (sparse_storage(values) if sp.issparse(values) else Dense(values)), labels
 
 
-def _as_array(values: Any) -> Array:
+def as_array(values: Any) -> Array:
     if np.ma.is_masked(values):
         where = ", column ".join(map(str, np.argwhere(np.ma.getmaskarray(values))[0]))
         raise InputError(f"The cell at row {where} is masked. Fill it, or drop its row or column.")
@@ -57,8 +57,8 @@ def _as_array(values: Any) -> Array:
         raise InputError("The rows have different lengths. Give each the same columns.") from None
     if array.dtype.kind in "fiubc":
         return array
-    if array.dtype.kind == "O" and array.ndim == 2:
-        for (i, j), cell in np.ndenumerate(array):
+    if array.dtype.kind == "O" and array.ndim in (1, 2):
+        for (i, j), cell in np.ndenumerate(array if array.ndim == 2 else array[:, None]):
             if cell is not None and not hasattr(cell, "__float__"):
                 raise InputError(f"The cell at row {i}, column {j} is {cell!r}, not a real number.")
         return array.astype(np.float64)

@@ -1,0 +1,1 @@
+"""Least squares at any rank, and regression on top of it."""
