@@ -2,6 +2,10 @@
 
 from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
+from dyads._lstsq.api import lstsq, regress
+from dyads._lstsq.equations import Dependency
+from dyads._lstsq.regression import RegressionResult
+from dyads._lstsq.result import LstsqResult
 from dyads._pca.api import pca
 from dyads._pca.result import PCAResult
 from dyads._svd.api import iter_dyads, low_rank, svd
@@ -13,13 +17,18 @@ __all__ = [
     "Certificate",
     "ConvergenceWarning",
     "DataWarning",
+    "Dependency",
     "Dyad",
     "InputError",
     "LowRankResult",
+    "LstsqResult",
     "PCAResult",
+    "RegressionResult",
     "SVDResult",
     "iter_dyads",
     "low_rank",
+    "lstsq",
     "pca",
+    "regress",
     "svd",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 
-_SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 12, 6, 28
+_SHOWN_COLUMNS, _SHOWN_CHARACTERS = 6, 28
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Table:
     values: Array
     extra: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # more label columns
     levels: tuple[Any, ...] = ()  # the names that a pandas index had
+    shown_rows: int = 12
 
     def to_frame(self, library: str | None) -> Any:
         import narwhals as nw
@@ -67,7 +68,7 @@ class Table:
         return table + "".join(f"<p>{line}</p>" for line in self._left_out())
 
     def _cells(self) -> list[list[str]]:
-        shown = self.values[:_SHOWN_ROWS, :_SHOWN_COLUMNS]
+        shown = self.values[: self.shown_rows, :_SHOWN_COLUMNS]
         index = range(len(shown)) if self.index is None else self.index
         return [
             [self.index_name, *self.headings[:_SHOWN_COLUMNS]],
@@ -75,7 +76,7 @@ class Table:
         ]
 
     def _left_out(self) -> list[str]:
-        rows, columns = np.subtract(self.values.shape, (_SHOWN_ROWS, _SHOWN_COLUMNS))
+        rows, columns = np.subtract(self.values.shape, (self.shown_rows, _SHOWN_COLUMNS))
         parts = [
             f"{n:,} more {noun}" for n, noun in ((rows, "rows"), (columns, "columns")) if n > 0
         ]

@@ -9,10 +9,11 @@ import typer
 import dyads
 from dyads._cli.flags import option
 from dyads._cli.pca import pca
+from dyads._cli.regress import regress
 from dyads._cli.svd import low_rank, svd
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (svd, low_rank, pca):
+for command in (svd, low_rank, pca, regress):
     app.command()(command)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import typer
 
+import dyads
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
 from dyads._base.labels import Labelled
 from dyads._base.progress import Progress, listening
@@ -61,4 +62,8 @@ def _fields(result: Result, shape: tuple[int, ...]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return np.ma.masked_invalid(value).tolist()
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    if isinstance(value, dyads.Dependency):
+        return {"equation": str(value), **dataclasses.asdict(value)}
     return None if isinstance(value, float) and not math.isfinite(value) else value

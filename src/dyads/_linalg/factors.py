@@ -23,7 +23,8 @@ def descending_eigh(G: Array) -> tuple[Array, Array]:
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
 
-def _triangle(stack: list[Array]) -> Array:
+def triangle(*stack: Array) -> Array:
+    """R of the QR factors of the arrays, one above the other."""
     return np.asarray(np.linalg.qr(np.vstack(stack), mode="r"))
 
 
@@ -37,7 +38,7 @@ def triangular_factor(A: Matrix) -> Array:
             stack.append(block.copy())
             rows += len(block)
             if rows >= 8 * n:  # enough to outweigh the triangle that is factored again
-                stack, rows = [_triangle(stack)], 0
-        return _triangle(stack)
+                stack, rows = [triangle(*stack)], 0
+        return triangle(*stack)
 
-    return _triangle(A.over_blocks(task, square=True))
+    return triangle(*A.over_blocks(task, square=True))

@@ -66,3 +66,13 @@ def column_distances(X: Array, Y: Array, factors: Array) -> Array:
         return np.sum([squared_lengths(part, axis=0) for part in parts], axis=0)
 
     return np.asarray(np.sqrt(np.sum(_by_rows(X, 0, task), axis=0)))
+
+
+def lengths(X: Array, axis: int = 0) -> Array:
+    """The length of each column, or of each row, whatever the size of the numbers."""
+    with np.errstate(all="ignore"):
+        result = np.sqrt(squared_lengths(X, axis))
+        if ((result > 1e-140) & (result < 1e140)).all():
+            return result
+        largest = np.abs(X).max(axis=axis, initial=np.finfo(float).tiny, keepdims=True)
+        return np.asarray(largest.ravel() * np.sqrt(squared_lengths(X / largest, axis)))

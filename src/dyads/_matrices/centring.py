@@ -91,20 +91,22 @@ def measure_columns(
     return Columns(storage, shift, rest, spread, weights)
 
 
+def require_divisors(scale: Array, labels: Labels) -> None:
+    for j in np.flatnonzero(np.abs(np.log10(scale)) > _WIDEST_SCALE)[:1].tolist():
+        raise InputError(
+            f"The spread of {labels.column(j)} is {scale[j]:.1e}, too close to the limits of "
+            "float64 to divide by. Change its units."
+        )
+
+
 def centred(columns: Columns, scale: Array | None, labels: Labels, meter: Meter) -> Matrix:
     """``(X - mean) diag(1 / scale)``, with zeros for the constant columns.
 
     Its `norm` is the one that it has once the columns' weights are applied.
     """
     spread, rest, factors = columns.spread, columns.rest, None
-    if (
-        scale is not None
-        and (extreme := np.flatnonzero(np.abs(np.log10(scale)) > _WIDEST_SCALE)).size
-    ):
-        raise InputError(
-            f"The spread of {labels.column(extreme[0])} is {scale[extreme[0]]:.1e}, too close to "
-            "the limits of float64 to divide by. Change its units."
-        )
+    if scale is not None:
+        require_divisors(scale, labels)
     if scale is not None or spread[columns.constant].any():
         factors = np.where(columns.constant, 0.0, 1 if scale is None else 1 / scale)
         spread, rest = spread * factors, rest * factors

@@ -114,12 +114,12 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
     return replace(A, norm=math.ldexp(math.sqrt(squares), exponent - A.exponent))
 
 
-def _can_scan(storage: Storage) -> bool:
+def can_scan(storage: Storage) -> bool:
     return not storage.traits.opaque or min(storage.shape) <= LONGEST_SCAN
 
 
 def require_scan(storage: Storage, purpose: str, remedy: str) -> None:
-    if not _can_scan(storage):
+    if not can_scan(storage):
         raise InputError(
             f"{purpose} needs every cell, which takes an operator one product for each of the "
             f"{min(storage.shape):,} lines of its short side. The limit is {LONGEST_SCAN:,}. "
@@ -129,6 +129,6 @@ def require_scan(storage: Storage, purpose: str, remedy: str) -> None:
 
 def with_norm(A: Matrix) -> Matrix:
     """A with its Frobenius norm, unless it is an operator too large to scan."""
-    if A.norm is not None or not _can_scan(A.storage):
+    if A.norm is not None or not can_scan(A.storage):
         return A
     return replace(A, norm=math.sqrt(A.column_squares().sum()))

@@ -81,6 +81,23 @@ class Matrix:
         """A V and A^H (A V)."""
         return self._sweep(V, Mode.BOTH)
 
+    def residual_products(self, V: Array, B: Array) -> tuple[Array, Array]:
+        """``R = B - A V`` and A^H R. B must be zero in the rows of weight zero."""
+        by = self.adjustment
+        if V.shape[1] > 1 or self.dtype.kind == "c":
+            R = B - self.product(V) if V.any() else B
+            return R, self.adjoint_product(R)
+        # One column fits where a sweep subtracts the centre, so one pass does both products.
+        v, scale = scaled(V, by.column_scale), by.row_scale
+        b = B[:, 0] if scale is None else B[:, 0] / np.where(scale > 0, scale, 1)
+        if by.left is not None and by.right is not None:
+            b = b + by.left * (by.right @ v)
+        self.meter.passes += self.storage.passes(1, Mode.BOTH)
+        W, Z, _ = self.storage.sweep(v, Mode.BOTH, RowTerms(scale, b, np.ones(1)), False)
+        if by.left is not None and by.right is not None:
+            Z -= by.right[:, None] * np.sum(scaled(by.left, scale) * W[:, 0])
+        return -W, -scaled(Z, by.column_scale)
+
     def _sweep(self, block: Array, mode: Mode, single: bool = False) -> tuple[Array, Array]:
         by, offset = self.adjustment, np.zeros(block.shape[1])
         if mode is not Mode.BACKWARD:
@@ -141,6 +158,11 @@ class Matrix:
         """This matrix with its squared rows multiplied by the weights."""
         row_scale = scaled(np.sqrt(weights), self.adjustment.row_scale)
         return replace(self, adjustment=replace(self.adjustment, row_scale=row_scale))
+
+    def with_columns_times(self, factors: Array) -> "Matrix":
+        column_scale = scaled(factors, self.adjustment.column_scale)
+        adjustment = replace(self.adjustment, column_scale=column_scale)
+        return replace(self, adjustment=adjustment, norm=None)
 
     def in_units_of(self, exponent: int) -> "Matrix":
         """This matrix divided by ``2**exponent``, with its norm forgotten.

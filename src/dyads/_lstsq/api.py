@@ -1,0 +1,187 @@
+"""`lstsq` and `regress`."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arguments import choice, flag, row_weights
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels
+from dyads._base.progress import Meter, Progress, listening
+from dyads._base.result import common_fields
+from dyads._lstsq.design import common_dtype, design
+from dyads._lstsq.estimates import estimates
+from dyads._lstsq.inference import ROBUST
+from dyads._lstsq.inputs import responses
+from dyads._lstsq.problem import Problem, pose
+from dyads._lstsq.regression import RegressionResult
+from dyads._lstsq.result import LstsqResult, NullSpace
+from dyads._lstsq.solution import Solution
+from dyads._lstsq.solver import Options, solve
+from dyads._matrices.intake import require_scan, storage_of
+from dyads._matrices.protocol import working_dtype
+
+
+def lstsq(
+    A: Any,
+    b: Any,
+    *,
+    weights: Any = None,
+    ridge: float = 0.0,
+    method: str = "auto",
+    tol: float | None = None,
+    max_passes: int | None = None,
+    seed: int = 0,
+    progress: Progress = False,
+) -> LstsqResult:
+    """The shortest x that minimises ``|b - A x|``, whatever the rank of A.
+
+    Parameters
+    ----------
+    A : (m, n) array, sparse matrix, data frame or LinearOperator
+        Real or complex, tall or wide. It is never changed.
+    b : (m,) or (m, q) array
+        One right-hand side, or one in each column.
+    weights : (m,) array, optional
+        Relative weights of the rows' squared errors.
+    ridge : float
+        Adds ``ridge * |x|^2``.
+    method : {"auto", "gram", "qr", "cg"}
+        The normal equations with refinement, QR by row blocks, or conjugate gradients.
+    tol : float, optional
+        The largest backward error allowed. By default 1e-8, or 1e-5 for float32 data.
+    max_passes : int, optional
+        Stop iterating when the data has been read this often. By default 20,000.
+    seed : int
+        For the random vectors with which "cg" looks for a null space.
+    progress : bool or callable
+        Show progress on a terminal, or pass each message to a function.
+
+    Returns
+    -------
+    LstsqResult
+
+    Examples
+    --------
+    >>> import dyads
+    >>> solution = dyads.lstsq([[1, 1], [1, 1]], [3, 5])
+    >>> solution.x, solution.rank, round(solution.rss, 9)
+    (array([2., 2.]), 1, 2.0)
+    >>> solution.null_space().round(3).T
+    array([[ 0.707, -0.707]])
+    """
+    storage, labels = storage_of(A)
+    B = _right_hand_sides(b, storage.shape[0], labels)
+    dtype = common_dtype(storage.dtype, B.dtype)
+    options = Options.checked(
+        storage, dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
+    )
+    if weights is not None:
+        weights = row_weights(weights, len(B), labels)
+    # For a real matrix, the real and the imaginary part of b are two problems.
+    split = dtype.kind == "c" and storage.dtype.kind != "c"
+    B = np.ascontiguousarray(B, working_dtype(dtype))
+    with listening(progress) as listener:
+        B = B.view(float) if split else B
+        problem = pose(storage, B, weights, options.ridge, False, labels, Meter(listener))
+        answer = solve(problem, options)
+    x, rss = answer.x, answer.rss
+    if split:
+        x, rss = np.ascontiguousarray(x).view(dtype), rss[::2] + rss[1::2]
+    single = len(b.shape if hasattr(b, "shape") else np.shape(b)) == 1
+    return LstsqResult(
+        x=x[:, 0] if single else x,
+        rss=float(rss[0]) if single else rss,
+        rows=problem.rows,
+        null=_null_space(problem, answer.solution),
+        certificate=answer.certificate,
+        **asdict(answer.solution.decision),
+        **common_fields(labels, answer.notes),
+    )
+
+
+def _right_hand_sides(b: Any, rows: int, labels: Labels) -> Array:
+    B = responses("b", b, rows, labels).values
+    for i, j in np.argwhere(~np.isfinite(B))[:1].tolist():
+        place = labels.row(i) + (f", column {j}" if B.shape[1] > 1 else "")
+        raise InputError(f"b is {B[i, j]} at {place}. Replace it, or drop that row.")
+    return np.asarray(B)
+
+
+def _null_space(problem: Problem, solution: Solution) -> NullSpace | None:
+    table, active, sizes = solution.relations, problem.active, problem.lengths
+    empty = np.flatnonzero(~active)
+    if table is None:
+        if solution.root is None:
+            return None
+        rows = solution.root[active] / (sizes[active, None] / sizes[active].max())
+        return NullSpace(empty, np.flatnonzero(active), rows, of_rows=True)
+    C, places = table.in_units(sizes), np.r_[table.basic, table.free]
+    if len(table.basic) < len(table.free):
+        return NullSpace(empty, places, np.vstack([np.eye(len(C)), C.conj().T]), of_rows=True)
+    return NullSpace(empty, places, np.vstack([-C, np.eye(C.shape[1])]), of_rows=False)
+
+
+def regress(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    ridge: float = 0.0,
+    robust: bool | str = False,
+    method: str = "auto",
+    tol: float | None = None,
+    max_passes: int | None = None,
+    seed: int = 0,
+    progress: Progress = False,
+) -> RegressionResult:
+    """Linear regression that names its dependent columns.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        Rows are observations; those with gaps are left out. A text column becomes a dummy for each
+        level but the first in sorted order, unless all its values differ.
+    y : (m,) array, or the name of a column of X
+    intercept : bool
+        Whether to fit a constant. It is never penalised.
+    weights : (m,) array, or the name of a column of X, optional
+        Relative weights of the rows' squared errors.
+    ridge : float
+        Adds ``ridge * |coef|^2``, in the columns' own units.
+    robust : bool or {"HC0", "HC1", "HC2", "HC3"}
+        Use standard errors that allow each row its own variance. True means "HC1".
+    method, tol, max_passes, seed, progress
+        As for `lstsq`.
+
+    Returns
+    -------
+    RegressionResult
+
+    Examples
+    --------
+    >>> import dyads
+    >>> fit = dyads.regress([[0], [1], [2], [3]], [1, 2, 5, 8])
+    >>> round(fit.intercept, 6), fit.coef, fit.std_errors.round(3)
+    (0.4, array([2.4]), array([0.346]))
+    >>> fit.predict([[10]])
+    array([24.4])
+    """
+    intercept = flag("intercept", intercept)
+    if isinstance(robust, str):
+        kind: str | None = choice("robust", robust.upper(), ROBUST)
+    else:
+        kind = "HC1" if flag("robust", robust) else None
+    data = design(X, y, weights, intercept=intercept)
+    storage = data.storage
+    require_scan(storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
+    options = Options.checked(
+        storage, data.dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
+    )
+    with listening(progress) as listener:
+        B, meter = data.y[:, None], Meter(listener)
+        problem = pose(storage, B, data.weights, options.ridge, intercept, data.labels, meter)
+        return estimates(data, problem, solve(problem, options, for_regression=True), kind)

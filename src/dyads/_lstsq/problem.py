@@ -1,0 +1,137 @@
+"""A least-squares problem on columns of unit length, so that nothing depends on their units."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.labels import Labels
+from dyads._base.progress import Meter
+from dyads._linalg.orthogonal import gaussian
+from dyads._linalg.tall import lengths
+from dyads._matrices.centring import Columns, centred, measure_columns, require_divisors
+from dyads._matrices.intake import can_scan, refuse_non_finite, rescue_exponents
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.operator import Operator
+from dyads._matrices.protocol import Storage, scaled
+
+_EPS = float(np.finfo(np.float64).eps)
+_SAMPLES = 16  # products from which a large operator's column lengths are estimated
+_MOST_ASSUMED = 1e-3  # of a column's spread: noise beyond its type's own rounding
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise ``|T - Z Y|^2 + |penalty * Y|^2``, column by column of T.
+
+    Z and T are the data and the responses, weighted, and centred if there is an intercept. Z's
+    columns were divided by `lengths` and T's by `units`, so the user's coefficients are
+    ``X * units`` with ``X = Y / lengths``. A column that is not `active` is zero in Z.
+    """
+
+    Z: Matrix
+    T: Array
+    lengths: Array
+    active: Array
+    units: Array  # powers of two
+    ridge: float
+    stored: Storage
+    B: Array  # the responses over `units`, but otherwise as they were given
+    weights: Array | None
+    columns: Columns | None  # with an intercept
+    level: Array  # the mean that T lost
+
+    @property
+    def penalty(self) -> Array:
+        """As a column."""
+        return np.asarray(math.sqrt(self.ridge) / self.lengths[:, None])
+
+    @property
+    def rows(self) -> int:
+        """Those of positive weight."""
+        return len(self.T) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def mean(self) -> Array:
+        return np.zeros(len(self.lengths)) if self.columns is None else self.columns.mean
+
+    @property
+    def offsets(self) -> Array:
+        """How many times longer each column was before it was centred."""
+        return np.hypot(1, np.where(self.active, self.mean, 0) / self.lengths * self.rows**0.5)
+
+    def noise_floors(self, largest: float) -> Array:
+        """How far rounding can have moved each column of Z, whose norm is `largest`.
+
+        Centring magnifies the data's own rounding, so that part follows `offsets`. For float64 it
+        covers a trip through text with 15 digits.
+        """
+        short, long = sorted(self.Z.shape)
+        arithmetic = _EPS * self.Z.cancellation * (8 * math.sqrt(min(long, 1e4)) + short)
+        eps = float(np.finfo(self.Z.dtype).eps)
+        steps = 32 if eps == _EPS else 16 if self.Z.traits.opaque else 2
+        data = np.minimum(steps * eps * largest * self.offsets, _MOST_ASSUMED)
+        if self.columns is not None:
+            certain = np.where(self.active, self.columns.resolution, 0) / self.lengths
+            data = np.maximum(data, certain * self.rows**0.5)
+        return np.asarray(data + arithmetic * largest)
+
+
+def pose(
+    storage: Storage,
+    B: Array,
+    weights: Array | None,
+    ridge: float,
+    intercept: bool,
+    labels: Labels,
+    meter: Meter,
+) -> Problem:
+    """Read the data once, to refuse NaN and infinity and to measure its columns."""
+    if isinstance(storage, Operator):
+        meter.passes += 2
+        storage.probe()
+    columns, level = None, np.zeros(B.shape[1])
+    B = B if weights is None else B * (weights > 0)[:, None]
+    units = np.ldexp(1.0, np.frexp(np.abs(B).max(axis=0))[1].clip(-1000, 1000))
+    T = B = B / units
+    if intercept:
+        columns = measure_columns(storage, weights, labels, meter)
+        active = ~columns.constant
+        sizes = np.where(active, columns.spread * math.sqrt(columns.count), 1)
+        Z = centred(columns, sizes, labels, meter)
+        for _ in range(2):  # the second mean is what rounding left of the first
+            rest = np.average(T, axis=0, weights=weights)
+            T, level = T - rest, level + rest
+    else:
+        Z = Matrix(storage, meter)
+        sizes = _column_lengths(Z if weights is None else Z.weighted(weights), labels)
+        active = sizes > 0
+        sizes[~active] = 1
+        require_divisors(sizes, labels)
+        Z = Z.with_columns_times(active / sizes)
+    if weights is not None:
+        Z, T = Z.weighted(weights), scaled(T, np.sqrt(weights))
+    return Problem(Z, T, sizes, active, units, ridge, storage, B, weights, columns, level)
+
+
+def _column_lengths(A: Matrix, labels: Labels) -> Array:
+    A.meter.report("measuring the columns")
+    if not can_scan(A.storage):
+        return _estimated_lengths(A)
+    with np.errstate(all="ignore"):
+        squares = A.column_squares()
+        if (exponents := rescue_exponents(squares)).any():
+            squares = A.with_columns_times(np.ldexp(1.0, -exponents)).column_squares()
+        sizes = np.ldexp(np.sqrt(squares), exponents)
+    if not np.isfinite(sizes).all():
+        refuse_non_finite(A.storage, labels)
+    return np.asarray(sizes)
+
+
+def _estimated_lengths(A: Matrix) -> Array:
+    """Those near the typical length are given that one, since their differences are noise."""
+    samples = gaussian(np.random.default_rng(0), A.shape[0], _SAMPLES, np.dtype(float))
+    sizes = lengths(A.adjoint_product(samples), axis=1) / math.sqrt(_SAMPLES)
+    typical = np.median(sizes[sizes > 0]) if sizes.any() else 0
+    return np.where((sizes > typical / 4) & (sizes < 3 * typical), typical, sizes)

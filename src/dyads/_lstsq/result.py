@@ -1,0 +1,115 @@
+"""The result of `lstsq`."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import counted
+from dyads._base.memory import require_memory
+from dyads._base.result import Result
+from dyads._base.tables import Table, numbered
+from dyads._linalg.signs import sign_factors
+
+
+@dataclass(frozen=True)
+class NullSpace:
+    """Enough to build an orthonormal basis on request, in no more room than the data took."""
+
+    empty: Array  # the columns of zeros
+    places: Array  # the other columns that take part
+    basis: Array  # on those places: independent vectors
+    of_rows: bool  # they span the row space, and the null space is their complement
+
+    def orthonormal(self, size: int) -> Array:
+        (rows, count), empty = self.basis.shape, len(self.empty)
+        count = rows - count if self.of_rows else count
+        cells = size * (count + empty) + self.of_rows * 2 * rows * rows
+        job = f"A null space of {count + empty:,} vectors of length {size:,}"
+        require_memory(2 * cells * self.basis.itemsize, job, "Solve for fewer columns.")
+        N = np.zeros((size, count + empty), self.basis.dtype)
+        if count:
+            Q = np.linalg.qr(self.basis, mode="complete" if self.of_rows else "reduced")[0]
+            N[self.places, :count] = Q[:, Q.shape[1] - count :]
+        N[self.empty, count + np.arange(empty)] = 1
+        return np.asarray(N * sign_factors(N))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class RankedResult(Result):
+    """A result with a decision on the rank. Its figures are for columns of unit length.
+
+    Attributes
+    ----------
+    rank : int or None
+        None if the matrix was too large to factor, and iterating did not settle it.
+    condition : float
+        The largest singular value over the smallest that was kept. Iterating only estimates it.
+    cutoff : float
+        Singular values up to this one count as zero.
+    smallest_kept, largest_dropped : float
+        The values on each side of `cutoff`, or NaN. The further from it, the clearer the rank.
+    """
+
+    rank: int | None
+    condition: float
+    cutoff: float
+    smallest_kept: float
+    largest_dropped: float
+
+    def _rank_sentence(self, columns: int) -> str:
+        rank = "not known" if self.rank is None else f"{self.rank:,} of {columns:,}"
+        parts = [f"The rank is {rank}"]
+        if not math.isnan(self.condition):
+            parts.append(f", and the condition number of the unit columns is {self.condition:.3g}")
+        if not math.isnan(self.smallest_kept + self.largest_dropped):
+            parts.append(
+                f". The cut-off of {self.cutoff:.1e} lies between the singular values "
+                f"{self.smallest_kept:.1e} and {self.largest_dropped:.1e}"
+            )
+        return "".join(parts) + "."
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class LstsqResult(RankedResult):
+    """The shortest x that minimises ``|b - A x|``. See `RankedResult` for the rank.
+
+    Attributes
+    ----------
+    x : (n,) or (n, q) array
+        Shaped after b.
+    rss : float or (q,) array
+        The weighted sum of squared residuals, without the ridge.
+    rows : int
+        Those of positive weight.
+    """
+
+    x: Array
+    rss: float | Array
+    rows: int
+    null: NullSpace | None
+
+    def null_space(self) -> Array:
+        """(n, n - rank): orthonormal columns N. Every solution is ``x + N @ t`` for some t."""
+        if self.null is None:
+            raise InputError(
+                "The null space is not known: the matrix was solved by iterating, with a ridge or "
+                'with many dependent columns. Use method="qr" if it fits in memory.'
+            )
+        N = self.null.orthonormal(len(self.x))
+        return N.astype(self.x.dtype if np.iscomplexobj(N) else self.x.real.dtype, copy=False)
+
+    def _tables(self) -> dict[str, Table]:
+        x = self.x.reshape(len(self.x), -1)
+        headings = ["x"] if self.x.ndim == 1 else numbered("x", x.shape[1])
+        return {"solution": Table("column", self.column_names, headings, x)}
+
+    def _summary(self) -> list[str | Table]:
+        n = len(self.x)
+        return [
+            f"Least squares on {counted(self.rows, 'row')} and {counted(n, 'column')}: residual "
+            f"sum of squares {np.sum(self.rss):.6g}. {self._rank_sentence(n)}",
+            self._tables()["solution"],
+        ]

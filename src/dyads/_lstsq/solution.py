@@ -1,0 +1,23 @@
+"""What every method hands back."""
+
+from dataclasses import dataclass
+
+from dyads._base.arrays import Array
+from dyads._lstsq.certify import Measured
+from dyads._lstsq.rank import Decision
+from dyads._lstsq.relations import Relations
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Arrays with a row for each column of Z are for its unit columns, as Y is."""
+
+    method: str
+    state: Measured
+    step: Array  # the next correction of Y, which was not worth making
+    decision: Decision
+    precise: bool = False  # how `state` was measured
+    root: Array | None = None  # K, with K K^H the inverse of the Hessian on the row space
+    relations: Relations | None = None  # None where they were not worked out
+    null_samples: Array | None = None  # some null vectors instead, if any were looked for
+    shortest: bool = True
