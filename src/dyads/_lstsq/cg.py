@@ -29,6 +29,7 @@ from dyads._matrices.operator import Operator
 _PROBES, _MORE_PROBES = 3, 8
 _GONE = 1e-4  # three Gaussian starts all this short in a null direction: probability 5e-13
 _FEW_COLUMNS = 1500  # the relations among this many come from their own Gram matrix
+_FIRM_RIDGE = 1e-2  # for a unit column: the square root of the ridge
 _MOST_ROUNDS = 8
 
 
@@ -41,37 +42,38 @@ class _Run(NamedTuple):
 
 def solve(problem: Problem, tol: float, deadline: float, random: np.random.Generator) -> Solution:
     """Stops when the meter reaches `deadline` passes."""
-    q = problem.T.shape[1]
+    q, meter, pure = problem.T.shape[1], problem.Z.meter, replace(problem, ridge=0.0)
     goal = max(1e-3 * tol, 1e-14, 2 * float(np.finfo(problem.Z.dtype).eps), 2 * problem.Z.eps)
-    first, X, samples = _with_probes(problem, q, _PROBES, goal, deadline, random)
-    relations, shortest = None, first.finished
-    if first.finished:
-        relations = _relations(problem, samples, goal, deadline, random)
-    if relations is None and first.finished:
-        X, shortest = _shortened(problem, X, involved_in(samples, goal), goal, deadline)
-    elif relations is not None and relations.free.size:
+    if not problem.ridge:
+        first, X, samples = _with_probes(problem, q, _PROBES, goal, deadline, random)
+    else:
+        first = _descend(
+            problem, np.zeros((problem.Z.shape[1], q), problem.T.dtype), goal, deadline
+        )
+        X = first.state.X
+        if not first.finished or problem.penalty[problem.active].min(initial=1) >= _FIRM_RIDGE:
+            return Solution("cg", first.state, first.step, Decision(None, math.nan, goal))
+        # A weak ridge leaves the null directions to rounding, though its solution has none.
+        deadline = min(deadline, 10 * meter.passes + 100)
+        first, _, samples = _with_probes(pure, 0, _PROBES, goal, deadline, random)
+    relations, rank, shortest = None, None, first.finished
+    if first.finished and (relations := _relations(pure, samples, goal, deadline, random)):
         sizes = problem.lengths[:, None]
         X = relations.shortest(problem.lengths, X * sizes) / sizes
-    last = _descend(problem, X, np.zeros(q), goal, deadline)
-    rank = None
-    if problem.ridge:  # the probes saw the ridge, and say nothing about the matrix itself
-        relations = None
-    elif relations is not None:
         rank = int(problem.active.sum()) - len(relations.free)
+    elif first.finished:
+        shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
+        X = shorter if shortest else X
+    last = _descend(problem, X, goal, deadline)
     return Solution(
         method="cg",
         state=last.state,
         step=last.step,
         decision=Decision(rank, first.condition, goal),
         relations=relations,
-        null_samples=samples if first.finished and not problem.ridge else None,
-        shortest=shortest or (problem.ridge > 0 and _ridge_binds(problem, tol)),
+        null_samples=samples if first.finished else None,
+        shortest=shortest or problem.ridge > 0,
     )
-
-
-def _ridge_binds(problem: Problem, tol: float) -> bool:
-    """Whether the ridge is large enough for the backward error to cover the norm too."""
-    return bool(problem.penalty[problem.active].min(initial=1) > math.sqrt(tol))
 
 
 def involved_in(samples: Array, noise: float) -> Array:
@@ -89,7 +91,7 @@ def _with_probes(
     T = np.hstack([problem.T[:, :q], np.zeros((m, count))])
     both = replace(problem, T=T, level=np.zeros(q + count))
     short_enough = np.r_[np.zeros(q), np.full(count, _GONE)]
-    run = _descend(both, np.hstack([np.zeros((n, q)), starts]), short_enough, goal, deadline)
+    run = _descend(both, np.hstack([np.zeros((n, q)), starts]), goal, deadline, short_enough)
     left = (run.state.Y + run.step)[:, q:]
     if lengths(left).max() <= 2 * _GONE:
         return run, run.state.X[:, :q], left[:, :0]
@@ -153,14 +155,16 @@ def _shortened(
         weights = 1 / np.where(squares > 1e-100, squares, 1)
         weights *= A.shape[1] / max(float(weights @ squares), 1)  # columns stay near unit length
         A, T = A.weighted(weights), T * np.sqrt(weights)[:, None]
-    consistent = replace(problem, Z=A, T=T, lengths=sizes, ridge=0.0, columns=None)
+    consistent = replace(problem, Z=A, T=T, lengths=sizes, columns=None)
     # Where this converges far more slowly than the fit did, the fit alone is worth more.
     deadline = min((deadline + Z.meter.passes) / 2, max(30 * Z.meter.passes, 3000))
-    run = _descend(consistent, np.zeros_like(X), np.zeros(X.shape[1]), goal, deadline)
+    run = _descend(consistent, np.zeros_like(X), goal, deadline)
     return run.state.X, run.finished
 
 
-def _descend(problem: Problem, X: Array, short_enough: Array, goal: float, deadline: float) -> _Run:
+def _descend(
+    problem: Problem, X: Array, goal: float, deadline: float, short_enough: Array | float = 0
+) -> _Run:
     """Rounds of conjugate gradients, until each column of X is exact to `goal` or short enough."""
     condition = math.nan
     for count in range(_MOST_ROUNDS):
@@ -182,7 +186,7 @@ def _round(
     problem: Problem,
     state: Measured,
     pending: Array,
-    short_enough: Array,
+    short_enough: Array | float,
     goal: float,
     deadline: float,
 ) -> tuple[Array, Array, float]:

@@ -60,6 +60,8 @@ class Relations:
         With U for C in those units, and z for the solution that uses only basic columns, that is
         ``[I; U^H] (I + U U^H)^-1 z``. Both forms below keep the zeros between unrelated columns.
         """
+        if not self.C.size:
+            return Y
         U, Y = self.in_units(sizes), Y.copy()
         z = (Y[self.basic] + self.C @ Y[self.free]) / sizes[self.basic, None]
         if len(self.basic) <= max(len(self.free), Y.shape[1]):

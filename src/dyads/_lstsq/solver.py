@@ -1,6 +1,7 @@
 """Plan, solve, certify: the driver behind `lstsq` and `regress`."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
 from dyads._base.memory import memory_limit, require_memory
+from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.tall import lengths
 from dyads._lstsq import certify, cg, direct
 from dyads._lstsq.problem import Problem
@@ -21,6 +23,7 @@ from dyads._matrices.intake import can_scan, require_scan
 from dyads._matrices.protocol import Storage
 
 _DEFAULT_PASSES = 20_000
+_SMALL_FACTOR = 600
 _QR_WORK = 2e7  # up to this many multiply-adds, QR takes no time to speak of
 
 # Rough seconds that a factorisation of sparse data may take: when iterating would do as well, when
@@ -85,6 +88,13 @@ def _direct_seconds(storage: Storage) -> float:
 
 
 def solve(problem: Problem, options: Options, *, for_regression: bool = False) -> Answer:
+    # On small factors BLAS threads gain nothing, and they keep spinning into the next kernel.
+    small = problem.Z.traits.compiled and problem.Z.shape[1] <= _SMALL_FACTOR
+    with single_threaded_blas() if small else nullcontext():
+        return _solve(problem, options, for_regression)
+
+
+def _solve(problem: Problem, options: Options, for_regression: bool) -> Answer:
     method, stored = options.method, problem.stored
     seconds, (short, long) = _direct_seconds(stored), sorted(stored.shape)
     patience = _FOR_ERRORS if for_regression else _QUICK
