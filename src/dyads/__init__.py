@@ -8,6 +8,8 @@ from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
 from dyads._pca.api import pca
 from dyads._pca.result import PCAResult
+from dyads._subset.api import best_subset, subset_path
+from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.api import iter_dyads, low_rank, svd
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
 
@@ -25,10 +27,14 @@ __all__ = [
     "PCAResult",
     "RegressionResult",
     "SVDResult",
+    "SubsetPath",
+    "SubsetResult",
+    "best_subset",
     "iter_dyads",
     "low_rank",
     "lstsq",
     "pca",
     "regress",
+    "subset_path",
     "svd",
 ]

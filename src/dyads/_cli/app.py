@@ -10,10 +10,11 @@ import dyads
 from dyads._cli.flags import option
 from dyads._cli.pca import pca
 from dyads._cli.regress import regress
+from dyads._cli.subset import subset
 from dyads._cli.svd import low_rank, svd
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (svd, low_rank, pca, regress):
+for command in (svd, low_rank, pca, regress, subset):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""Best-subset regression: least squares with at most k columns."""

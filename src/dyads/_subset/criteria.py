@@ -1,0 +1,88 @@
+"""Figures that choose among the sizes of a path."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+from scipy.special import gammaln
+
+from dyads._base.arguments import row_weights
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels
+from dyads._base.progress import Meter
+from dyads._lstsq.inputs import real_predictors
+from dyads._matrices.matrix import Matrix
+from dyads._subset.fit import EXACT, refit
+from dyads._subset.problem import Problem, View
+from dyads._subset.request import Request
+from dyads._subset.search import search
+from dyads._subset.standard import standardised
+
+CRITERIA = ("bic", "ebic", "cp", "adjusted_r2", "cv")
+
+
+def information(
+    problem: Problem, sizes: Array, rss: Array, freedom: Array, rows: int, y_length: float
+) -> dict[str, Array]:
+    """From each fit's `rss` where y has length 1, and the degrees of `freedom` of its columns."""
+    spare = np.where(problem.room - freedom > 1e-6, problem.room - freedom, np.nan)
+    used, picks, count = rows - spare, sizes - problem.forced, problem.count - problem.forced
+    choices = gammaln(count + 1) - gammaln(picks + 1) - gammaln(count - picks + 1)
+    with np.errstate(divide="ignore"):
+        bic = rows * (np.log(rss / rows) + 2 * np.log(y_length)) + used * math.log(rows)
+    return {
+        "adjusted_r2": 1 - rss * problem.room / spare if y_length else spare * np.nan,
+        "bic": bic,
+        "ebic": bic + 2 * choices,
+        "cp": rss / _noise_variance(problem) - rows + 2 * used,
+    }
+
+
+def _noise_variance(problem: Problem) -> float:
+    """From the fit on all columns without a ridge; NaN if that leaves nothing to go by."""
+    Z = problem.Z
+    if isinstance(Z, View) or not 0 < Z.shape[1] <= 4 * problem.room:
+        return math.nan
+    lengths = np.maximum(np.linalg.norm(Z, axis=0), 1e-300)
+    Q, R, order = scipy.linalg.qr(Z / lengths, mode="economic", pivoting=True)
+    noise = (problem.floor / lengths)[order[: len(R)]]
+    Q = Q[:, np.abs(R.diagonal()) > 4 * np.minimum(noise + np.median(noise), 1e-4)]
+    rss = float(np.sum((problem.y - Q @ (problem.y @ Q)) ** 2))
+    spare = problem.room - Q.shape[1]
+    return rss / spare if spare > 0 and rss > EXACT**2 else math.nan
+
+
+def cross_validation(
+    request: Request, sizes: Array, lengths: Array, folds: int, meter: Meter
+) -> Array:
+    """The mean squared error on held-out rows, with the whole search repeated in each fold."""
+    storage, y, labels = real_predictors(request.values), request.y, Labels()
+    if not np.allclose(standardised(request, storage, labels, meter).lengths, lengths, 1e-9, 0):
+        raise InputError(
+            "X has changed since the path was found. Call subset_path again, with criterion='cv'."
+        )
+    weights = np.ones(len(y)) if request.weights is None else request.weights
+    rows = np.random.default_rng(request.options.seed).permutation(np.flatnonzero(weights))
+    if len(rows) < 3:
+        raise InputError("Cross-validation needs at least three rows of positive weight.")
+    parts, errors = np.array_split(rows, min(folds, len(rows))), np.zeros(len(sizes))
+    options = replace(request.options, time_limit=request.options.time_limit / len(parts))
+    for number, held in enumerate(parts, 1):
+        training = weights.copy()
+        training[held] = 0
+        fold = replace(request, weights=row_weights(training, len(y), labels))
+        inner = Meter(
+            meter.listener and (lambda text, n=number: meter.listener(f"fold {n}, {text}"))  # type: ignore[misc]
+        )
+        standard = standardised(fold, storage, labels, inner)
+        outcome = search(standard.problem, range(sizes[0], sizes[-1] + 1), options, inner)
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        found = (outcome.rankings[min(size, max(outcome.rankings))] for size in sizes)
+        models = [standard.model(refit(outcome.problem, r.scores[0].units)) for r in found]
+        coefs, intercepts = map(np.array, zip(*models, strict=True))
+        predicted = Matrix(storage, inner).product(coefs.T)[held] + intercepts
+        errors += weights[held] @ (y[held, None] - predicted) ** 2
+    return errors / len(rows)

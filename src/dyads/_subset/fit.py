@@ -1,0 +1,103 @@
+"""The least-squares fit of one subset, by Householder QR. Every answer comes from here."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from dyads._base.arrays import Array
+from dyads._matrices.blocks import squared_lengths
+from dyads._subset.problem import Problem, Units
+
+EXACT = 1e-12  # a residual below this share of y is rounding
+
+
+class Score(NamedTuple):
+    objective: float  # zero for an exact fit
+    units: Units
+    rounding: float  # relative, in the objective
+
+
+@dataclass(frozen=True)
+class Fit:
+    """``Q R = [Z; diag(sqrt(penalty))]`` on the kept columns, and W is the inverse of R."""
+
+    score: Score
+    columns: Array  # without those that depend on earlier ones
+    Q: Array
+    W: Array
+    x: Array
+    residual: Array  # with a row for each penalty, like Q
+    noise: float  # sum of floor² diag(W W'); at 1, rounding could make the columns dependent
+    redundant: bool  # a column that was free to stay out adds nothing
+
+
+def inverse(R: Array) -> Array:
+    """The inverse of an upper triangle, in which a zero pivot counts as a tiny one."""
+    R = np.array(R, order="F")
+    np.fill_diagonal(R, np.where(np.abs(R.diagonal()) < 1e-18, 1e-18, R.diagonal()))
+    return np.asarray(lapack.dtrtri(R, overwrite_c=True)[0]) if len(R) else R
+
+
+def refit(problem: Problem, units: Units) -> Fit:
+    units = tuple(sorted(units))
+    wanted = columns = problem.columns_of(units)
+    block, d = problem.take(columns), len(problem.y)
+    while True:
+        k = len(columns)
+        A = np.zeros((d + k, k), order="F")
+        A[:d] = block
+        np.fill_diagonal(A[d:], np.sqrt(problem.penalty[columns]))
+        Q, R = np.linalg.qr(A)
+        W = inverse(R)
+        with np.errstate(all="ignore"):
+            noise = np.cumsum(squared_lengths(problem.floor[columns, None] * W, axis=0))
+        if not k or noise[-1] < 1:
+            break
+        first = np.argmin(noise < 1)
+        columns, block = np.delete(columns, first), np.delete(block, first, axis=1)
+    z = problem.y @ Q[:d]
+    residual = -(Q @ z)
+    residual[:d] += problem.y
+    residual -= Q @ (residual @ Q)
+    x, objective = W @ z, float(residual @ residual)
+    slack = 8 * problem.eps * (1 + float(np.abs(x).sum()))
+    saturated = k >= problem.room and not problem.penalty[columns].any()
+    if saturated or objective <= min(max(EXACT, slack), 1e3 * EXACT) ** 2:
+        score = Score(0.0, units, 0.0)
+    else:
+        score = Score(objective, units, min(2 * slack / math.sqrt(objective) + problem.drift, 1))
+    free = problem.starts[problem.forced]
+    redundant = not problem.grouped and np.sum(columns >= free) < np.sum(wanted >= free)
+    return Fit(score, columns, Q, W, x, residual, float(noise[-1]) if k else 0.0, bool(redundant))
+
+
+def outside(problem: Problem, fit: Fit, columns: Array) -> tuple[Array, Array]:
+    """What is left of other columns after the fit's own, and which of them keep more than noise.
+
+    The rows are those of `Fit.Q`, so a column's own penalty is not among them.
+    """
+    block = problem.take(columns)
+    P = fit.Q[: len(block)].T @ block
+    V = -(fit.Q @ P)
+    V[: len(block)] += block
+    squares = squared_lengths(V, axis=0) + problem.penalty[columns]
+    return V, squares > noise_squares(problem, fit, columns, fit.W @ P)
+
+
+def noise_squares(problem: Problem, fit: Fit, columns: Array | slice, coefficients: Array) -> Array:
+    """The squared distance from the fit's span below which a column depends on it."""
+    carried = problem.floor[fit.columns] ** 2 @ coefficients**2
+    return (problem.floor[columns] ** 2 + carried) / (1 - fit.noise)
+
+
+def unit_gram(V: Array, penalty: Array, residual: Array) -> tuple[Array, Array]:
+    """The Gram matrix of ``[V residual]`` with the penalties, at a unit diagonal; and the scales."""
+    both = np.c_[V, residual]
+    lengths = np.sqrt(squared_lengths(both, axis=0) + np.r_[penalty, 0])
+    both /= np.where(lengths > 0, lengths, 1)
+    G = both.T @ both
+    np.fill_diagonal(G, lengths > 0)
+    return G, lengths

@@ -1,0 +1,128 @@
+"""The objective after every single addition or swap, from one pass over the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._matrices.blocks import squared_lengths
+from dyads._subset.fit import Fit, noise_squares, outside, refit
+from dyads._subset.problem import Problem, Units
+
+CANCELLED = 1e-6  # a squared distance below this has lost too many digits to 1 - |Q'z|²
+_BLOCK_CELLS = 1 << 22
+_CACHED_CELLS = 1 << 16
+
+
+class Survey(NamedTuple):
+    """Each column against a fit."""
+
+    P: Array  # Q'z
+    t: Array  # z'r
+    s: Array  # the squared distance from the span; infinite for the fit's own columns
+    noise: Array  # the s below which the column depends on the fit
+
+
+class Swaps(NamedTuple):
+    best: list[tuple[float, Units]]  # predicted objectives, in ascending order
+    by_unit: Array  # the least objective that bringing in each unit can give
+
+
+def survey(problem: Problem, fit: Fit) -> Survey:
+    d = len(problem.y)
+    products = problem.correlations[None, :].copy()
+    if fit.columns.size:
+        products = problem.cross(np.column_stack([fit.Q[:d], fit.residual[:d]]))
+    P, t = products[:-1], products[-1]
+    s = 1 - squared_lengths(P, axis=0)
+    s[problem.columns_of(fit.score.units)] = np.inf
+    near, width = np.flatnonzero(s < CANCELLED), max(_BLOCK_CELLS // d, 1)
+    for first in range(0, len(near), width):
+        columns = near[first : first + width]
+        V = outside(problem, fit, columns)[0]
+        s[columns] = squared_lengths(V, axis=0) + problem.penalty[columns]
+        t[columns] = fit.residual @ V
+    return Survey(P, t, s, noise_squares(problem, fit, slice(None), fit.W @ P))
+
+
+def gains(problem: Problem, fit: Fit, seen: Survey) -> Array:
+    """By how much each unit would lower the objective; -1 for one that adds no direction."""
+    usable = (seen.s > seen.noise) & (seen.s < np.inf)
+    single = np.where(usable, seen.t**2 / np.where(usable, seen.s, 1), -1)
+    if not problem.grouped:
+        return single
+    result = np.maximum.reduceat(single, problem.starts[:-1])
+    for unit in np.flatnonzero((problem.widths > 1) & (result >= 0)):
+        columns = np.arange(*problem.starts[unit : unit + 2])
+        columns = columns[usable[columns]]
+        V = np.r_[outside(problem, fit, columns)[0], np.diag(np.sqrt(problem.penalty[columns]))]
+        U, values, _ = np.linalg.svd(V / np.sqrt(seen.noise[columns]), full_matrices=False)
+        result[unit] = np.sum((fit.residual @ U[: len(fit.residual), values > 1]) ** 2)
+    return result
+
+
+def swaps(problem: Problem, fit: Fit, count: int) -> Swaps:
+    """The `count` best exchanges of one free unit of the fit for one outside it."""
+    units, free = fit.score.units, fit.score.units[problem.forced :]
+    if not free:
+        return Swaps([], np.full(problem.count, np.inf))
+    table = _group_swaps(problem, units) if problem.grouped else _column_swaps(problem, fit)
+    table[:, list(units)] = np.inf
+    by_unit = table.min(axis=0)
+    entering = lowest(by_unit, count)
+    values = table[:, entering].ravel()
+    best = []
+    for place in lowest(values, count):
+        leaving, unit = free[place // len(entering)], int(entering[place % len(entering)])
+        best.append((float(values[place]), tuple(sorted({*units, unit} - {leaving}))))
+    return Swaps(best, by_unit)
+
+
+def lowest(values: Array, count: int) -> Array:
+    """Where the least finite values are, in order. Among near ties the first place comes first."""
+    limit = np.partition(values, count)[count] if count < len(values) else np.inf
+    places = np.flatnonzero((values <= limit) & (values < np.inf))
+    fraction, exponent = np.frexp(values[places])
+    return places[np.argsort(np.ldexp(fraction.round(11), exponent), kind="stable")[:count]]
+
+
+def _column_swaps(problem: Problem, fit: Fit) -> Array:
+    # Dropping column i frees one direction, along which y has the part b and a column the part a.
+    # The objective then changes by b² - (t + a b)² / (s + a²), written here so that b² cancels.
+    P, t, s, noise = survey(problem, fit)
+    free = fit.columns >= problem.forced
+    lengths = np.linalg.norm(fit.W[free], axis=1, keepdims=True)
+    directions, b = fit.W[free] / lengths, fit.x[free, None] / lengths
+    table, width = np.empty((len(b), len(t))), max(_CACHED_CELLS // len(b), 256)
+    with np.errstate(all="ignore"):
+        for first in range(0, len(t), width):
+            part = slice(first, first + width)
+            a = directions @ P[:, part]
+            distance = s[part] + a * a
+            change = (b * b * s[part] - t[part] * (2 * b * a + t[part])) / distance
+            table[:, part] = np.where(distance > noise[part], fit.score.objective + change, np.inf)
+    return table
+
+
+def _group_swaps(problem: Problem, units: Units) -> Array:
+    rows = []
+    for leaving in units[problem.forced :]:
+        rest = refit(problem, tuple(unit for unit in units if unit != leaving))
+        gain = gains(problem, rest, survey(problem, rest))
+        rows.append(rest.score.objective - np.maximum(gain, 0))
+    return np.array(rows)
+
+
+class Neighbours:
+    """The swaps of each subset that was asked about, so that none costs a second pass."""
+
+    def __init__(self, problem: Problem, count: int, promising: int) -> None:
+        self._problem, self._count, self._promising = problem, count, promising
+        self._known: dict[Units, tuple[list[tuple[float, Units]], Array]] = {}
+
+    def of(self, units: Units) -> tuple[list[tuple[float, Units]], Array]:
+        """The best swaps, and the units that come closest to entering."""
+        if units not in self._known:
+            found = swaps(self._problem, refit(self._problem, units), self._count)
+            self._known[units] = found.best, lowest(found.by_unit, self._promising)
+        return self._known[units]

@@ -1,0 +1,172 @@
+"""The problem as the searches see it: ``|y - Z x|² + sum(penalty x²)`` over subsets of units.
+
+A unit is a column, or a group of columns that enter together. Each column of Z, with the square
+root of its penalty below it, has length 1, and so has y.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._kernels.threads import run_each, split, threads_for
+from dyads._matrices.blocks import Blocks
+from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import scaled
+from dyads._matrices.sparse import Sparse
+
+EPS = float(np.finfo(np.float64).eps)
+Units = tuple[int, ...]
+
+_GRAM_DRIFT = 1e-10  # the most that a Gram matrix may change any objective, relatively
+_TILE = 1024  # columns
+_SMALL_QR = 1e7  # multiply-adds that are not worth saving
+
+
+@dataclass(frozen=True)
+class View:
+    """Some columns of the standardised data, which stays in the caller's storage."""
+
+    A: Matrix
+    columns: Array
+    plain: Array | None = None  # A's storage, if that is an array that BLAS can read as it is
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.A.shape[0], len(self.columns)
+
+    def take(self, chosen: Array) -> Array:
+        columns, storage, by = self.columns[chosen], self.A.storage, self.A.adjustment
+        if self.plain is not None:
+            block = self.plain[:, columns]
+        elif isinstance(storage, Sparse):
+            block = storage.data[:, columns].astype(np.float64).toarray()
+        else:
+            block, lines = np.empty((len(columns), self.shape[0])), storage.transposed()
+            ends = (np.flatnonzero(np.diff(columns, append=-2) != 1) + 1).tolist()
+            for first, end in zip([0, *ends], ends, strict=False):  # runs of neighbours
+                run = lines.row_blocks(columns[first], columns[end - 1] + 1, end - first)
+                block[first:end] = next(run)[1]
+            block = block.T
+        right, scale = (None if x is None else x[columns] for x in (by.right, by.column_scale))
+        return replace(by, right=right, column_scale=scale).apply(block, 0)
+
+    def cross(self, V: Array) -> Array:
+        """V'Z."""
+        X, by = self.plain, self.A.adjustment
+        if X is None:
+            return np.take(self.A.adjoint_product(V).T, self.columns, axis=1)
+        self.A.meter.passes += 1
+        W, product = scaled(V, by.row_scale).T, np.empty((V.shape[1], X.shape[1]))
+        totals = W.sum(axis=1)
+
+        def task(tile: slice) -> None:  # BLAS is twice as fast on tiles that stay in cache
+            part = np.matmul(W, X[:, tile], out=product[:, tile])
+            if by.right is not None:
+                part -= np.outer(totals, by.right[tile])
+            if by.column_scale is not None:
+                part *= by.column_scale[tile]
+
+        threads = threads_for(X.size)
+        tiles = split(X.shape[1], max(X.shape[1] // _TILE, threads))
+        run_each(task, [slice(*tile) for tile in tiles], threads)
+        return np.take(product, self.columns, axis=1)
+
+
+@dataclass(frozen=True)
+class Problem:
+    Z: Array | View
+    y: Array
+    penalty: Array
+    floor: Array  # how far rounding may have moved each column
+    starts: Array  # unit u has the columns starts[u] to starts[u + 1]
+    forced: int  # the first units are in every subset
+    room: int  # the most independent columns that the rows allow, without a ridge
+    grouped: bool
+    correlations: Array  # Z'y
+    eps: float = EPS  # of a product with Z
+    drift: float = 0.0  # the relative change in any objective that compression may have caused
+
+    @property
+    def count(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.diff(self.starts)
+
+    def columns_of(self, units: Iterable[int] | Array) -> Array:
+        chosen = np.asarray(units, np.intp)
+        if not self.grouped:
+            return chosen
+        widths = self.widths[chosen]
+        return np.repeat(self.starts[chosen + 1] - widths.cumsum(), widths) + np.arange(sum(widths))
+
+    def take(self, columns: Array) -> Array:
+        """A copy of some columns."""
+        return self.Z.take(columns) if isinstance(self.Z, View) else self.Z[:, columns]
+
+    def cross(self, V: Array) -> Array:
+        """V'Z."""
+        return self.Z.cross(V) if isinstance(self.Z, View) else V.T @ self.Z
+
+    def restricted(self, units: Array) -> "Problem":
+        """The problem on some units, in ascending order and with the forced ones, held densely."""
+        columns = self.columns_of(units)
+        return replace(
+            self,
+            Z=np.asfortranarray(self.take(columns)),
+            penalty=self.penalty[columns],
+            floor=self.floor[columns],
+            correlations=self.correlations[columns],
+            starts=np.r_[0, self.widths[units].cumsum()],
+        )
+
+    def gram_shift(self, columns: int) -> float:
+        """More than rounding can move an eigenvalue of a unit Gram matrix and its elimination.
+
+        With this taken off the diagonal, positive pivots prove that the last one, which is the
+        objective, is not overstated (Rump's test for positive definiteness).
+        """
+        return (columns + 1) * (columns + len(self.y) + 8) * EPS
+
+
+def compressed(problem: Problem) -> Problem:
+    """A tall problem as the triangular factor of ``[Z y]``, which has the same objectives."""
+    Z, y, (n, p) = problem.Z, problem.y, problem.Z.shape
+    if n <= p + 1:
+        return problem
+    R, drift = None, 0.0
+    if n * p * p > _SMALL_QR and (not isinstance(Z, View) or 2 * p > Z.A.shape[1]):
+        G = Z.A.gram[np.ix_(Z.columns, Z.columns)] if isinstance(Z, View) else Z.T @ Z
+        c = problem.correlations[None, :]
+        G = np.block([[G, c.T], [c, y @ y]])
+        rounding = 4 * math.sqrt(p + math.sqrt(n)) * problem.eps**2 / EPS
+        with contextlib.suppress(np.linalg.LinAlgError):
+            # An error E in G changes x'Gx by at most |E| over the least eigenvalue, relatively.
+            np.linalg.cholesky(G - rounding / _GRAM_DRIFT * np.diag(np.diag(G)))
+            R, drift = np.linalg.cholesky(G).T, _GRAM_DRIFT
+    if R is None:
+        R = _by_blocks(Z, y) if isinstance(Z, View) else triangle([np.c_[Z, y]])
+    drift += problem.drift
+    return replace(problem, Z=np.asfortranarray(R[:, :p]), y=R[:, p].copy(), drift=drift)
+
+
+def triangle(stack: list[Array]) -> Array:
+    return np.asarray(np.linalg.qr(np.vstack(stack), mode="r"))
+
+
+def _by_blocks(Z: View, y: Array) -> Array:
+    def task(blocks: Blocks) -> Array:
+        stack: list[Array] = []
+        for first, block in blocks:
+            stack.append(np.c_[block[:, Z.columns], y[first : first + len(block)]])
+            if sum(map(len, stack)) >= 8 * Z.shape[1]:
+                stack = [triangle(stack)]
+        return triangle(stack)
+
+    return triangle(Z.A.over_blocks(task, least_rows=64))
