@@ -2,6 +2,8 @@
 
 from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
+from dyads._completion.api import complete
+from dyads._completion.result import CompletionResult
 from dyads._lstsq.api import lstsq, regress
 from dyads._lstsq.equations import Dependency
 from dyads._lstsq.regression import RegressionResult
@@ -17,6 +19,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Certificate",
+    "CompletionResult",
     "ConvergenceWarning",
     "DataWarning",
     "Dependency",
@@ -30,6 +33,7 @@ __all__ = [
     "SubsetPath",
     "SubsetResult",
     "best_subset",
+    "complete",
     "iter_dyads",
     "low_rank",
     "lstsq",

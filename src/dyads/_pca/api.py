@@ -11,11 +11,14 @@ from dyads._base.errors import InputError, noted
 from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
+from dyads._completion.intake import with_gaps
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.centring import Columns, centred, measure_columns
 from dyads._matrices.intake import require_scan
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import Storage
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
+from dyads._pca.gaps import Gaps, gappy_table, model_gaps
 from dyads._pca.new_rows import real_storage
 from dyads._pca.result import PCAResult
 from dyads._pca.rotation import ROTATIONS
@@ -48,7 +51,8 @@ def pca(
     Parameters
     ----------
     X : array, sparse matrix or data frame
-        Rows are observations. A frame's text and date columns are taken as labels.
+        Rows are observations. A frame's text and date columns are taken as labels. NaN and masked
+        cells are gaps, which a probabilistic model accounts for.
     k : int or "auto"
         How many components. "auto" keeps the first ten, or all if there are fewer.
     variance : float, optional
@@ -80,7 +84,7 @@ def pca(
     >>> fit.inverse_transform(fit.transform([[4, 8]])).round(6)
     array([[4., 8.]])
     """
-    storage, labels = real_storage(X)
+    storage, labels = real_storage(with_gaps(X))
     require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
     options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
     (m, n), scale, whiten = storage.shape, flag("scale", scale), flag("whiten", whiten)
@@ -97,14 +101,20 @@ def pca(
 
     with listening(progress) as listener:
         meter = Meter(listener)
-        columns = measure_columns(storage, weights, labels, meter)
-        notes += _constant_columns(columns, labels) + _long_integers(columns, labels)
+        columns, gaps = _measured(storage, weights, labels, options, meter)
+        weights, rows = columns.weights, columns.count
+        notes += gaps.notes if gaps else []
+        notes += _constant_columns(columns, labels, gaps) + _long_integers(columns, labels)
         deviations = columns.spread * np.sqrt(rows / (rows - 1))
         divisors = np.where(columns.constant | (not scale), 1, deviations)
         plain = centred(columns, divisors if scale else None, labels, meter)
         A = plain if weights is None else plain.weighted(weights)
+        A = gaps.stacked(A, divisors) if gaps else A
         solver = Solver(A, options, remedy)
-        solution = solver.solve(count or _count_for_share(solver, variance))
+        if gaps and count is None:
+            solution = solver.solve(_count_with_gaps(solver, variance, min(rows - 1, n), notes))
+        else:
+            solution = solver.solve(count or _count_for_share(solver, variance))
         axes = principal_axes(A, plain, columns, solution.triplets)
         if count is None and not axes.signal[-1]:  # no share of the variance needs noise
             solution = solver.solve(int(np.flatnonzero(axes.signal).max(initial=0)) + 1)
@@ -115,6 +125,8 @@ def pca(
             axes = rotated(axes, rotation, notes)
 
     certificate = solver.certificate(solution, f"the {counted(len(axes.signal), 'component')}")
+    if gaps:
+        certificate = gaps.certificate(certificate, storage.dtype)
     if rotation is not None:
         claim = f"{certificate.claim[:-1]}; this concerns their span, not its rotation."
         certificate = replace(certificate, claim=claim)
@@ -127,16 +139,20 @@ def pca(
     if standard_deviations[0] and not np.finfo(dtype).tiny <= variances[0] < np.inf:
         notes.append(noted(f"The variances do not fit in {dtype}. Use standard_deviations."))
     mean = columns.mean.astype(dtype)
+    remainder = (columns.shift - mean) + columns.rest
+    if gaps:
+        scores[gaps.empty_rows] = t_squared[gaps.empty_rows] = residual[gaps.empty_rows] = np.nan
+        mean[gaps.empty_columns] = np.nan
     return PCAResult(
         k=len(variances),
         components=np.ascontiguousarray(axes.components.T, dtype),
-        scores=scores,
+        scores=scores.astype(dtype, copy=False),
         variances=variances,
         standard_deviations=standard_deviations,
         variance_ratio=(axes.shares * (rows - 1) / (A.norm or 1) ** 2).astype(dtype),
         rank=int(axes.signal.sum()),
         mean=mean,
-        mean_remainder=(columns.shift - mean) + columns.rest,
+        mean_remainder=remainder,
         scale=divisors.astype(dtype),
         spread=deviations.astype(dtype),
         projection=projection,
@@ -145,10 +161,24 @@ def pca(
         whiten=whiten,
         rotation=axes.rotation,
         correlations=axes.correlations.astype(dtype),
+        gap_model=gaps.model if gaps else None,
         label_columns=labels.label_columns,
         certificate=certificate,
         **common_fields(labels, notes + solver.notes),
     )
+
+
+def _measured(
+    storage: Storage, weights: Array | None, labels: Labels, options: Options, meter: Meter
+) -> tuple[Columns, Gaps | None]:
+    """Gaps are looked for only once the scan has met one, so they cost a whole table nothing."""
+    try:
+        return measure_columns(storage, weights, labels, meter), None
+    except InputError:
+        if (table := gappy_table(storage, labels, meter)) is None:
+            raise
+    gaps = model_gaps(*table, weights, labels, options)
+    return gaps.columns, gaps
 
 
 def _component_count(
@@ -183,9 +213,19 @@ def _count_for_share(solver: Solver, share: Any) -> int:
     return max(within(solver, np.sqrt(left)).left.shape[1], 1)
 
 
-def _constant_columns(columns: Columns, labels: Labels) -> list[str]:
-    constant = np.flatnonzero(columns.constant)
-    if len(constant) == len(columns.spread):
+def _count_with_gaps(solver: Solver, share: Any, most: int, notes: list[str]) -> int:
+    """The noise in the gaps lies in every direction, so a wide table may not reach the share."""
+    wanted, k = (share - 1e-12) * (solver.A.norm or 0) ** 2, min(_DEFAULT_COMPONENTS, most)
+    while (kept := np.cumsum(solver.solve(k).triplets.s ** 2))[-1] < wanted and k < most:
+        k = min(2 * k, most)
+    if kept[-1] < wanted:
+        notes.append(noted(f"All {most:,} components together hold less than the share asked for."))
+    return min(int(np.searchsorted(kept, wanted)) + 1, k)
+
+
+def _constant_columns(columns: Columns, labels: Labels, gaps: Gaps | None) -> list[str]:
+    constant = np.flatnonzero(columns.constant & ~gaps.empty_columns if gaps else columns.constant)
+    if columns.constant.all():
         return [noted("Every column is constant, so the components mean nothing.")]
     if constant.size:
         named = labels.columns(constant.tolist())

@@ -1,15 +1,14 @@
 """Rows that a fitted model is applied to: matching their columns, and projecting them."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.frames import labelled
-from dyads._base.labels import Labelled, Labels, counted, listing
+from dyads._base.labels import Labels
 from dyads._base.progress import Meter
+from dyads._completion.intake import by_name, require_columns, with_gaps
 from dyads._matrices.centring import far_from_zero
 from dyads._matrices.intake import refuse_non_finite, storage_of
 from dyads._matrices.matrix import Matrix
@@ -27,22 +26,8 @@ def matching_rows(
     data: Any, names: tuple[Any, ...] | None, count: int, what: str = "data"
 ) -> tuple[Storage, Labels]:
     """The model's `count` columns, in its order."""
-    table = labelled(data)
-    given = table.labels.column_names
-    if names is not None and given is not None and given != names:
-        places = {name: j for j, name in enumerate(given)}
-        if missing := [name for name in names if name not in places]:
-            raise InputError(
-                f"The model needs numeric columns that the data lacks: {listing(missing)}."
-            )
-        values = table.values[:, [places[name] for name in names]]
-        table = Labelled(values, replace(table.labels, column_names=names))
-    storage, labels = real_storage(table)
-    if storage.shape[1] != count:
-        raise InputError(
-            f"The {what} must have {counted(count, 'column')} for this model, "
-            f"not {storage.shape[1]}."
-        )
+    storage, labels = real_storage(by_name(with_gaps(data), names))
+    require_columns(storage.shape[1], count, what)
     return storage, labels
 
 

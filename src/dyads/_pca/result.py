@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.errors import InputError
 from dyads._base.frames import labelled
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
+from dyads._base.progress import Meter
 from dyads._base.result import Result
 from dyads._base.tables import Table, numbered
+from dyads._matrices.dense import Dense
+from dyads._matrices.matrix import Matrix
+from dyads._pca.gaps import GapModel, empty_rows, gappy_table, implied_model
 from dyads._pca.new_rows import matching_rows, project
 
 
@@ -26,7 +31,8 @@ class PCAResult(Result):
     components : (k, n) array
         Unit rows, which are orthogonal unless rotated.
     scores : (m, k) array
-        The rows' coordinates; of unit variance if whitened.
+        The rows' coordinates; of unit variance if whitened. With gaps they are expected values,
+        which vary a little less, and NaN for a row with no values.
     variances, standard_deviations : (k,) array
         Of the scores before any whitening, with divisor m - 1.
     variance_ratio : (k,) array
@@ -50,6 +56,8 @@ class PCAResult(Result):
     rotation : str or None
     correlations : (k, k) array
         Between the scores: the identity, except after promax.
+    gap_model : GapModel or None
+        What `transform` fills gaps with, if the fitted table had any. Its layout is not public.
     label_columns : mapping
         The frame's text and date columns.
     """
@@ -71,6 +79,7 @@ class PCAResult(Result):
     whiten: bool
     rotation: str | None
     correlations: Array
+    gap_model: GapModel | None = None
     label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @property
@@ -87,11 +96,27 @@ class PCAResult(Result):
         return np.asarray(self.components.T**2)
 
     def transform(self, X: Any) -> Array:
-        """The scores of new rows. A frame's columns are matched by name, if the fit had names."""
+        """The scores of new rows. A frame's columns are matched by name, if the fit had names.
+
+        A row with gaps gets its expected scores, given the cells that it has.
+        """
         storage, labels = matching_rows(X, self.column_names, len(self.mean))
         factors = self.projection / self.scale.astype(np.float64)[:, None]
-        scores = project(storage, labels, self.mean, self.mean_remainder, self.spread, factors)
+        terms = np.nan_to_num(self.mean), self.mean_remainder, self.spread, factors
+        try:
+            return project(storage, labels, *terms).astype(storage.dtype, copy=False)
+        except InputError:
+            if (table := gappy_table(storage, labels, Meter())) is None:
+                raise
+        (self.gap_model or self._implied_model()).fill(*table)
+        scores = project(Dense(table[0]), labels, *terms)
+        scores[empty_rows(table[1], labels)[0]] = np.nan
         return scores.astype(storage.dtype, copy=False)
+
+    def _implied_model(self) -> GapModel:
+        loadings = self.loadings @ np.linalg.cholesky(self.correlations.astype(float))
+        scale, spread = self.scale.astype(float), self.spread.astype(float)
+        return implied_model(self.mean + self.mean_remainder, scale, spread, loadings)
 
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the columns' own units."""
@@ -102,7 +127,13 @@ class PCAResult(Result):
         require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
         origin = np.zeros(self.k)
+        blank = np.zeros(m, bool)
+        if isinstance(storage, Dense) and storage.find_non_finite() is not None:
+            given = Matrix(storage, Meter()).to_array()
+            blank = np.isnan(given).all(axis=1)  # the scores of a row with no values
+            storage = Dense(np.where(blank[:, None], 0, given).astype(storage.dtype))
         rows = project(storage, labels, origin, origin, origin, axes)
+        rows[blank] = np.nan
         rows += self.mean_remainder
         rows += self.mean
         return rows.astype(storage.dtype, copy=False)

@@ -1,0 +1,1 @@
+"""Matrix completion: the rank problem with gaps."""

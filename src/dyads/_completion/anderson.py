@@ -1,0 +1,32 @@
+"""Anderson acceleration of a fixed-point iteration (Walker and Ni, 2011)."""
+
+import numpy as np
+
+from dyads._base.arrays import Array
+
+_DEPTH = 8
+
+
+class Anderson:
+    """Mixes the last few images of a map, so that their residuals cancel as well as they can."""
+
+    def __init__(self, size: int) -> None:
+        self._images, self._residuals = np.empty((2, _DEPTH, size))
+        self._gram = np.empty((_DEPTH, _DEPTH))
+        self._seen = 0
+
+    def forget(self) -> None:
+        self._seen = 0
+
+    def proposal(self, point: Array, image: Array) -> Array | None:
+        """A better point than `image`, once there is a history to make one from."""
+        slot, kept = self._seen % _DEPTH, min(self._seen + 1, _DEPTH)
+        self._seen += 1
+        self._images[slot], self._residuals[slot] = image, image - point
+        products = self._residuals[:kept] @ self._residuals[slot]
+        self._gram[slot, :kept] = self._gram[:kept, slot] = products
+        gram = self._gram[:kept, :kept]
+        if kept < 2 or not gram.diagonal().min() > 0:
+            return None
+        shares = np.linalg.solve(gram + 1e-9 * np.diag(gram.diagonal()), np.ones(kept))
+        return (shares / shares.sum()) @ self._images[:kept]

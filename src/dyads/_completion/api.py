@@ -1,0 +1,170 @@
+"""`complete`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arguments import fraction, term_count, tolerance, whole_number
+from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
+from dyads._base.labels import Labels, counted, listing
+from dyads._base.progress import Meter, Progress, listening
+from dyads._base.result import common_fields
+from dyads._completion import held_out
+from dyads._completion.fit import MOST_PASSES, Fit, Problem, fitted, require_room
+from dyads._completion.intake import from_long, from_table, with_gaps
+from dyads._completion.result import CompletionResult
+from dyads._kernels.threads import single_threaded_blas
+
+
+def complete(
+    M: Any,
+    rank: int | str = "auto",
+    *,
+    shrink: bool | str = "auto",
+    cells: Sequence[Any] | None = None,
+    holdout: float = 0.1,
+    tol: float | None = None,
+    max_passes: int | None = None,
+    seed: int = 0,
+    progress: Progress = False,
+) -> CompletionResult:
+    """Fill the gaps of a matrix with a model of low rank.
+
+    Parameters
+    ----------
+    M : array, data frame or sparse matrix
+        NaN and masked cells are gaps. A sparse matrix's stored cells are the observed ones, zeros
+        included. With `cells`, a table with one line for each observed cell.
+    rank : int or "auto"
+        The most dyads, apart from any offsets. "auto" learns it from the data.
+    shrink : bool or "auto"
+        False minimises the squared error on the observed cells, which suits exact data. True fits
+        offsets, noise and priors, which suits noisy data. "auto" takes the first if it finds an
+        exact fit with cells to spare, and else the second.
+    cells : (row, column, value), optional
+        The names of the columns of a long table, or their positions in an array.
+    holdout : float
+        The share of the cells that a second fit is scored on. Zero skips that fit. The answer
+        itself always uses every cell.
+    tol : float, optional
+        The certificate's tolerance: by default 1e-8, or 1e-5 for float32.
+    max_passes : int, optional
+        Stop the fit after about this many passes over the cells. By default 30,000.
+    seed : int
+        For the starting vectors and the held-out cells.
+    progress : bool or callable
+        True shows progress on a terminal. A function is called with each message.
+
+    Returns
+    -------
+    CompletionResult
+
+    Examples
+    --------
+    >>> import dyads
+    >>> nan = float("nan")
+    >>> fit = dyads.complete([[1, 2, 3], [2, 4, nan], [3, nan, 9]])
+    >>> fit.rank, fit.certificate.status, fit.identifiable
+    (1, 'optimal', True)
+    >>> fit.predict([1, 2], [2, 1]).round(6)
+    array([6., 6.])
+    """
+    if not (isinstance(shrink, bool | np.bool_) or (isinstance(shrink, str) and shrink == "auto")):
+        raise InputError(f'shrink must be True, False or "auto", not {shrink!r}.')
+    holdout, seed = fraction("holdout", holdout, zero=True), whole_number("seed", seed, least=0)
+    passes = MOST_PASSES if max_passes is None else whole_number("max_passes", max_passes)
+    with listening(progress) as listener, single_threaded_blas():
+        meter = Meter(listener)
+        given = from_table(with_gaps(M), meter) if cells is None else from_long(M, cells, meter)
+        data, labels, dtype = given.data, given.labels, given.dtype
+        if not len(data):
+            raise InputError("No cell is observed: all are missing. Give at least one value.")
+        automatic = isinstance(rank, str) and rank == "auto"
+        asked = None if automatic else term_count("rank", rank, data.shape)
+        require_room(data.shape, asked or 1)
+        unit = math.ldexp(1, math.frexp(np.abs(data.values).max())[1] - 1)
+        problem = Problem(
+            data.with_values(data.values / unit), unit, dtype, tolerance(tol, dtype), passes, seed
+        )
+        fit = fitted(problem, asked, None if isinstance(shrink, str) else bool(shrink))
+        goal, random = None if fit.shrink else problem.goal, np.random.default_rng([seed, 1])
+        scores = held_out.scores(problem.data, fit.model.rank, goal, holdout, passes, random)
+
+    if fit.certificate.status == "unfinished":
+        remedy = "Raise max_passes or tol" if fit.shrink else "Noisy data needs shrink=True"
+        warn(
+            f"Stopped after {fit.certificate.passes:,} passes with an error of "
+            f"{fit.certificate.error:.1e}, above tol={problem.tol:.1e}. {remedy}.",
+            ConvergenceWarning,
+        )
+    model = replace(fit.model, centre=fit.model.centre * unit, scale=fit.model.scale * unit)
+    left, right, row_offsets, column_offsets = (x.astype(dtype) for x in model.factors())
+    observed = np.empty((len(data), 3))
+    observed[:, 0], observed[:, 1], observed[:, 2] = data.lines(0), data.lines(1), data.values
+    return CompletionResult(
+        left=left,
+        right=right,
+        rank=model.rank,
+        row_offsets=row_offsets,
+        column_offsets=column_offsets,
+        shrink=fit.shrink,
+        noise=fit.noise * unit,
+        identifiable=fit.identifiable,
+        undetermined_rows=fit.coverage.undetermined[0],
+        undetermined_columns=fit.coverage.undetermined[1],
+        held_out_cells=scores.cells,
+        held_out_error=scores.model * unit,
+        offsets_error=scores.offsets * unit,
+        column_means_error=scores.column_means * unit,
+        observed=observed,
+        cells=None if cells is None else tuple(cells),
+        dense=given.dense,
+        model=model,
+        label_columns=labels.label_columns,
+        certificate=fit.certificate,
+        **common_fields(labels, [*fit.notes, *map(noted, _doubts(fit, labels))]),
+    )
+
+
+def _doubts(fit: Fit, labels: Labels) -> list[str]:
+    """What the cells leave undetermined."""
+    found, doubts = fit.coverage, []
+    outcome = "lean on what is typical of the others" if fit.shrink else "are guesses"
+
+    def named(chosen: Any) -> str:
+        parts = []
+        for noun, names, lines, groups in zip(
+            ("row", "column"),
+            (labels.row_names, labels.column_names),
+            found.undetermined,
+            found.groups,
+            strict=True,
+        ):
+            if picked := lines[chosen(groups[lines])].tolist():
+                shown = listing(picked if names is None else [names[i] for i in picked], most=5)
+                parts.append(f"{counted(len(picked), noun)} ({shown})")
+        return " and ".join(parts)
+
+    if sparse := named(lambda groups: groups < 0):
+        doubts.append(
+            f"Too few cells at rank {found.rank} leave {sparse} undetermined. Their gaps {outcome}."
+        )
+    if apart := named(lambda groups: groups > 0):
+        doubts.append(
+            f"The pattern is disconnected: no cell links {apart} to the largest block, so the cells "
+            "between blocks are undetermined."
+        )
+    if found.cells < found.freedom:
+        doubts.append(
+            f"Too few cells: rank {found.rank} has {found.freedom:,} degrees of freedom, and "
+            f"{found.cells:,} cells bear on them. The gaps are undetermined, and {outcome}."
+        )
+    elif fit.loose:
+        doubts.append(
+            "The fit can change in some gaps without changing the observed cells, so those gaps are "
+            "undetermined. Parts of the pattern that share too few lines do that."
+        )
+    return doubts

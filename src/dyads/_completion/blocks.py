@@ -1,0 +1,133 @@
+"""A small symmetric matrix for each line (a row or a column), packed as its lower triangle."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._kernels.buffers import aligned_zeros, frozen, round_up
+from dyads._kernels.threads import run_each, split, threads_for
+
+_CHUNK = 1 << 17  # numbers in a temporary array
+
+
+def widened(block: Array) -> Array:
+    """The block as the kernels take it: by rows, with zeros up to a multiple of eight columns."""
+    width = round_up(max(block.shape[1], 1), 8)
+    if width == block.shape[1] and block.flags.c_contiguous:
+        return block
+    wide = aligned_zeros((len(block), width))
+    wide[:, : block.shape[1]] = block
+    return wide
+
+
+def chunks(lines: int, width: int) -> list[slice]:
+    """Runs of lines that keep temporary arrays of this width in cache."""
+    return [slice(*part) for part in split(lines, math.ceil(lines * width / _CHUNK))]
+
+
+@functools.cache
+def triangle(d: int) -> tuple[Array, Array]:
+    a, b = np.tril_indices(d)
+    return a, b
+
+
+@functools.cache
+def _places(d: int) -> Array:
+    a, b = triangle(d)
+    places = np.empty((d, d), np.intp)
+    places[a, b] = places[b, a] = np.arange(len(a))
+    return places
+
+
+def pack(matrices: Array) -> Array:
+    return matrices[..., *triangle(matrices.shape[-1])]
+
+
+def unpack(packed: Array, d: int) -> Array:
+    return packed.take(_places(d), axis=-1)
+
+
+def outer(X: Array) -> Array:
+    """Each row's packed outer product with itself, widened."""
+    (a, b), d = triangle(X.shape[1]), X.shape[1]
+    products = aligned_zeros((len(X), round_up(max(len(a), 1), 8)))
+    for part in chunks(len(X), d * d):
+        np.multiply(X[part][:, a], X[part][:, b], out=products[part, : len(a)])
+    return products
+
+
+class Solved(NamedTuple):
+    """For each line, the Gaussian that `solve_lines` finds."""
+
+    means: Array
+    moments: Array  # E[x x'], packed and widened
+    misfits: Array  # E[x' G x - 2 h' x]
+    log_dets: Array  # of the precision; NaN where that is not positive definite
+
+
+def solve_lines(
+    sums: tuple[Array, Array],
+    weights: Array,
+    prior: tuple[Array, Array],
+    compiled: bool,
+    fixed: tuple[int, float] = (-1, 0.0),
+) -> Solved:
+    """The Gaussians with precision ``P + weight G`` and precision times mean ``p + weight h``.
+
+    `sums` is (G, h), which are overwritten, and `prior` is (P, p). `fixed` names a coordinate
+    that is known, and its value.
+    """
+    G, h, d, lines = widened(sums[0]), widened(sums[1]), len(prior[1]), len(weights)
+    misfits, log_dets = np.empty(lines), np.empty(lines)
+
+    def by_kernel(share: tuple[int, int]) -> None:
+        from dyads._completion.kernels import solve
+
+        heights = G.shape[1], h.shape[1], (d + 1) * (d + 2) // 2, d + 1, 4
+        work = tuple(aligned_zeros((height, 8)) for height in heights)
+        packed = np.concatenate([pack(prior[0]), prior[1]])
+        solve(share, (G, h, frozen(weights)), packed, fixed, (misfits, log_dets), work)
+
+    if compiled:
+        run_each(by_kernel, split(lines, threads_for(lines * d**3 / 4)))
+        return Solved(h[:, :d], G, misfits, log_dets)
+    free = np.flatnonzero(np.arange(d) != fixed[0])
+    block = (slice(None), *np.ix_(free, free))
+    for part in chunks(lines, d * d):
+        gram, right = unpack(G[part], d), h[part, :d]
+        precision = prior[0] + weights[part, None, None] * gram
+        target = prior[1] + weights[part, None] * right - fixed[1] * precision[:, fixed[0]]
+        means, moments = np.full(right.shape, fixed[1]), np.zeros(gram.shape)
+        try:
+            roots = np.linalg.cholesky(precision[block])
+        except np.linalg.LinAlgError:
+            roots = np.full_like(precision[block], np.nan)
+        inverse = np.linalg.inv(roots)
+        means[:, free] = (inverse.mT @ (inverse @ target[:, free, None]))[..., 0]
+        moments[block] = inverse.mT @ inverse
+        moments += means[:, :, None] * means[:, None, :]
+        misfits[part] = np.einsum("iab,iab->i", moments, gram) - 2 * np.vecdot(means, right)
+        log_dets[part] = 2 * np.log(np.einsum("iaa->ia", roots)).sum(axis=1)
+        h[part, :d], G[part, : d * (d + 1) // 2] = means, pack(moments)
+    return Solved(h[:, :d], G, misfits, log_dets)
+
+
+def inverses(G: Array, ridge: Array, compiled: bool) -> Array:
+    """The inverses of ``G[i] + diag(ridge)``, as full matrices. G is overwritten."""
+    lines, d = len(G), len(ridge)
+    sums, prior = (G, np.zeros((lines, d))), (np.diag(ridge), np.zeros(d))
+    return unpack(solve_lines(sums, np.ones(lines), prior, compiled).moments, d)
+
+
+def times(matrices: Array, X: Array, compiled: bool) -> Array:
+    """Each row of X, which is widened, times its line's matrix, whose rows are widened too."""
+    if not compiled:
+        return (X[:, None, : matrices.shape[1]] @ matrices)[:, 0]
+    from dyads._completion.kernels import multiply
+
+    out = np.empty(X.shape)
+    multiply(matrices, X, out)
+    return out

@@ -1,0 +1,231 @@
+"""Least squares on the observed cells at a bounded rank, by growing the rank dyad by dyad.
+
+At each rank, Gauss-Newton steps on both factors minimise ``|residual|^2 + ridge (|U|^2 + |V|^2)``.
+The ridge falls with the residual. Until the fit is nearly exact it stops a dyad from spending
+itself on a few cells, which is how the bare problem fails near the information limit.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._completion.blocks import widened
+from dyads._completion.certify import Goal, tangent_size
+from dyads._completion.jacobian import (
+    conjugate_gradients,
+    freedom,
+    halves,
+    normal_product,
+    preconditioner,
+)
+from dyads._completion.observed import Observed, Pair
+from dyads._completion.residual import leading_dyads
+from dyads._linalg.factors import dense_svd
+
+
+class Schedule(NamedTuple):
+    strength: float  # of the ridge, against the residual's norm on a typical line
+    fall: float  # the least share of the ridge that a step keeps, where cells are scarce
+    stall: float  # a step that takes less than this share off the residual ends a descent
+
+
+# A first attempt, and the more patient ones that follow a stall.
+_SCHEDULES = (
+    Schedule(0.25, 0.85, 0.01),
+    Schedule(0.33, 0.93, 0.003),
+    Schedule(0.42, 0.95, 0.002),
+    Schedule(0.15, 0.93, 0.002),
+)
+_PLENTY = 4  # times the degrees of freedom: with this many cells the ridge may fall freely
+_MOST_STEPS = 200
+_BATCH = 8
+
+
+def singular_form(U: Array, V: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD of U V'."""
+    (P, A), (Q, B) = np.linalg.qr(U), np.linalg.qr(V)
+    left, s, right = dense_svd(A @ B.T)
+    return P @ left, s, Q @ right
+
+
+@dataclass(frozen=True)
+class Point:
+    """Balanced factors, ``U'U = V'V = diag(s)``, stacked and widened."""
+
+    data: Observed
+    X: Array
+    s: Array
+    residual: Array
+    size: float  # the residual's norm
+
+    @staticmethod
+    def at(data: Observed, U: Array, V: Array) -> "Point":
+        U, s, V = singular_form(U, V)
+        X = widened(np.concatenate([U, V]) * np.sqrt(s))
+        residual = data.values - data.dots(*halves(data, X))
+        return Point(data, X, s, residual, float(np.linalg.norm(residual)))
+
+    @property
+    def rank(self) -> int:
+        return len(self.s)
+
+    @property
+    def factors(self) -> Pair:
+        return halves(self.data, self.X[:, : self.rank])
+
+    @property
+    def oversampling(self) -> float:
+        return len(self.data) / max(freedom(self.data.shape, self.rank), 1)
+
+    def cost(self, ridge: Array) -> float:
+        return self.size**2 + 2 * float(ridge @ self.s)
+
+
+@dataclass
+class Descent:
+    data: Observed
+    goal: Goal
+    limit: float  # on the meter's passes
+    random: np.random.Generator
+    schedule: Schedule = _SCHEDULES[0]
+
+    @property
+    def spent(self) -> bool:
+        return self.data.meter.passes >= self.limit
+
+    def solve(self, rank: int, attempts: int = len(_SCHEDULES)) -> Point:
+        """The best of several growths. They end at an exact fit, or when two of them agree."""
+        best = None
+        for self.schedule in _SCHEDULES[:attempts]:
+            for point in self._growth(rank):  # noqa: B007  (only the last is wanted)
+                pass
+            if point.size > self.goal.exact:
+                point = self._descend(point, weakening=100)
+            if point.size <= self.goal.exact:
+                return self.trimmed(point)
+            agreed = best is not None and abs(point.size - best.size) < 1e-3 * best.size
+            best = point if best is None or point.size < best.size else best
+            if agreed or self.spent or (best.oversampling > _PLENTY and self._is_noise(best)):
+                break
+        assert best is not None
+        return best
+
+    def search(self, most: int) -> Point:
+        """The exact fit of least rank, or else the last fit whose dyads did more than noise could.
+
+        With few cells even true dyads do no more than noise, until the last of them is in.
+        """
+        growth = self._growth(most)
+        best = before = next(growth)
+        for point in growth:
+            if point.size <= self.goal.exact or self._is_signal(before, point) or not best.rank:
+                best = point
+            elif point.rank > best.rank + 1 if best.rank > 2 else most > 30:
+                break
+            before = point
+        return self.trimmed(best) if best.size <= self.goal.exact else best
+
+    def trimmed(self, point: Point) -> Point:
+        """An exact fit, without the dyads that it can do without."""
+        while point.rank > 1:
+            U, V = point.factors
+            seen = np.vecdot(U**2, self.data.sums(0, V**2)[:, : point.rank], axis=0)
+            U, V = (np.delete(X, np.argmin(seen), axis=1) for X in (U, V))
+            smaller = Point.at(self.data, U, V)
+            wanted = min(max(self.goal.floor, 3 * point.size), self.goal.exact)
+            if smaller.size > wanted and not self.spent:
+                smaller = self._descend(smaller)
+            if smaller.size > wanted:
+                break
+            point = smaller
+        return point
+
+    def polish(self, point: Point) -> Point:
+        """Damped Newton steps on the bare problem, to a stationary point."""
+        none, caution = np.zeros(point.rank), 1.0
+        for _ in range(_MOST_STEPS):
+            slope = tangent_size(self.data, point.residual, *point.factors)
+            if slope <= max(self.goal.tol * point.size / 4, self.goal.floor) or self.spent:
+                break
+            accuracy = min(0.1, math.sqrt(slope / point.size))
+            point, halvings = self._step(point, none, accuracy, damping=caution * slope)
+            caution = caution * 4**halvings if halvings else max(caution / 4, 1e-4)
+        return point
+
+    def _growth(self, most: int) -> Iterator[Point]:
+        """The fits of rising rank, from zero."""
+        (m, n), goal = self.data.shape, self.goal
+        yield (point := Point.at(self.data, np.zeros((m, 0)), np.zeros((n, 0))))
+        while point.rank < most and point.size > goal.floor and not (self.spent and point.rank):
+            U, s, V, clear = leading_dyads(self.data, point.residual, _BATCH, self.random)
+            new, old = slice(min(max(clear, 1), most - point.rank)), point.factors
+            U, V = np.hstack([old[0], (U * s)[:, new]]), np.hstack([old[1], V[:, new]])
+            larger = self._descend(Point.at(self.data, U, V))
+            if point.size <= goal.exact and 3 * larger.size > point.size:
+                return  # what is left is the data's own rounding
+            yield (point := larger)
+
+    def _is_signal(self, before: Point, after: Point) -> bool:
+        """Whether the new dyads took more than the largest singular value of noise would."""
+        (m, n), r = self.data.shape, before.rank
+        spare = max(len(self.data) - freedom((m, n), r), 1)
+        edge = (math.sqrt(m - r) + math.sqrt(n - r)) ** 2 / spare
+        return after.size**2 < (1 - min(1.3 * edge, 0.75)) * before.size**2
+
+    def _is_noise(self, point: Point) -> bool:
+        """A stall leaves its residual on a few lines or in a dyad, and noise does neither."""
+        squares = point.residual**2
+        if np.mean(squares**2) > 10 * np.mean(squares) ** 2:
+            return False
+        return not leading_dyads(self.data, point.residual, _BATCH, self.random).clear
+
+    def _descend(self, point: Point, weakening: float = 1) -> Point:
+        """Steps at one rank, until they stall at the schedule's ridge divided by `weakening`."""
+        (m, n), (strength, fall, stall) = self.data.shape, self.schedule
+        share, density = strength * (m**-0.5 + n**-0.5) / 2, len(self.data) / (m * n)
+        ridge = share * point.size
+        for _ in range(_MOST_STEPS):
+            # Strong dyads are held back less, so that their bias does not hide the weak ones.
+            before, ridges = point, ridge * np.sqrt((point.s[-1] + 1e-150) / (point.s + 1e-150))
+            point = self._step(
+                point, ridges, 0.1 if ridge > 1e-3 * density * point.s[-1] else 0.01
+            )[0]
+            wanted, slow = share * point.size / weakening, point.size > (1 - stall) * before.size
+            if point.size <= self.goal.floor or self.spent or (slow and ridge < 1.2 * wanted):
+                break
+            if point.oversampling > _PLENTY or ridge < 0.01 * density * point.s[-1]:
+                ridge = wanted / (30 if 2 * point.size < before.size else 1)
+            else:
+                ridge = max(wanted, fall * ridge)
+        return point
+
+    def _step(
+        self, point: Point, ridges: Array, accuracy: float, damping: float = 0
+    ) -> tuple[Point, int]:
+        """The next point, and how often the step was halved. `damping` makes it a Newton step."""
+        data, X, r = self.data, point.X, point.rank
+        data.meter.report(f"rank {r}, residual {point.size / self.goal.norm:.1e}")
+
+        def by_residual(blocks: Array) -> Array:
+            return np.concatenate(data.both_sums(point.residual, *halves(data, blocks)))
+
+        def curvature(step: Array) -> Array:
+            image = normal_product(data, X, step)
+            image += diagonal * step
+            return image - by_residual(step) if damping else image
+
+        diagonal = widened(ridges[None] + damping)
+        descent = by_residual(X) - widened(ridges[None]) * X
+        precondition = preconditioner(data, X, diagonal[0, :r] + 1e-12 * point.s + 1e-150)
+        steps = int(np.clip(self.limit - data.meter.passes, 1, 100))
+        step = conjugate_gradients(curvature, precondition, descent, accuracy, steps)
+        allowed = point.cost(ridges) + bool(damping) * point.size * self.goal.floor
+        for halvings in range(8):
+            moved = Point.at(data, *halves(data, (X + step / 2**halvings)[:, :r]))
+            if moved.cost(ridges) < allowed:
+                return moved, halvings
+        return point, halvings

@@ -1,0 +1,66 @@
+"""Scoring a second fit, which starts afresh, on cells that were hidden from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._completion.certify import Goal
+from dyads._completion.gauss_newton import Descent
+from dyads._completion.jacobian import freedom
+from dyads._completion.observed import Observed
+from dyads._completion.units import Units
+from dyads._completion.variational import Ascent
+
+_MOST_CELLS = 100_000  # more would not change the figures
+
+
+class Scores(NamedTuple):
+    """Root mean square errors."""
+
+    cells: int = 0
+    model: float = np.nan
+    offsets: float = np.nan
+    column_means: float = np.nan
+
+
+def scores(
+    data: Observed,
+    rank: int,
+    goal: Goal | None,
+    share: float,
+    passes: float,
+    random: np.random.Generator,
+) -> Scores:
+    """For least squares with this `goal`, or else the probabilistic model."""
+    # Least squares has no prior to fall back on, so it gives up only cells that it can spare.
+    spare = len(data) - (freedom(data.shape, rank) if goal else 0)
+    count = min(round(share * spare), len(data) - 1, _MOST_CELLS)
+    hidden = np.zeros(len(data), bool)
+    hidden[random.choice(len(data), max(count, 0), replace=False)] = True
+    for axis in (0, 1) if goal else ():
+        hidden &= (data.counts[axis] - data.totals(axis, hidden) > rank)[data.lines(axis)]
+    if not hidden.any():
+        return Scores()
+    data.meter.report("scoring on held-out cells")
+    train, test, limit = data.subset(~hidden), data.subset(hidden), data.meter.passes + passes
+    units, columns = Units.of(train), test.lines(1)
+
+    def error(predicted: Array) -> float:
+        return float(np.sqrt(np.mean((predicted - test.values) ** 2)))
+
+    def posterior_error(ascent: Ascent) -> float:
+        values = test.dots(ascent.sides[0].means, ascent.sides[1].means)
+        return error(units.centre[columns] + units.scale[columns] * values)
+
+    counts, sums = train.counts[1], train.totals(1, train.values)
+    means = np.where(counts > 0, sums / np.maximum(counts, 1), train.values.mean())
+    ascent = Ascent.start(train, units, limit)
+    ascent.search(0, True, random)
+    offsets = posterior_error(ascent)
+    if goal:
+        model = error(test.dots(*Descent(train, goal, limit, random).solve(rank).factors))
+    else:
+        ascent.search(rank, True, random)
+        model = posterior_error(ascent)
+    return Scores(len(test), model, offsets, error(means[columns]))

@@ -1,0 +1,128 @@
+"""What the pattern of observed cells can determine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arrays import Array
+from dyads._completion.blocks import widened
+from dyads._completion.jacobian import conjugate_gradients, halves, normal_product, preconditioner
+from dyads._completion.observed import Observed, Pair
+
+# A Gaussian vector's part along a given direction is this small with about this probability.
+_UNSEEN = 1e-6
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The necessary conditions for a unique completion."""
+
+    rank: int
+    groups: Pair  # each line's connected block: 0 for the largest, and -1 if it has too few cells
+    undetermined: Pair
+    cells: int  # in the largest block
+    freedom: int  # of the largest block
+
+    @property
+    def enough(self) -> bool:
+        return self.cells >= self.freedom and not any(map(len, self.undetermined))
+
+
+def coverage(data: Observed, rank: int, offsets: tuple[bool, bool] = (False, False)) -> Coverage:
+    """A line needs a cell for each of its factors, and one for its offset if it has one."""
+    from scipy.sparse.csgraph import connected_components
+
+    (m, n), needs = data.shape, (rank + offsets[0], rank + offsets[1])
+    kept = _core(data, needs)
+    core = data
+    if not (kept[0].all() and kept[1].all()):
+        core = data.subset(kept[0][data.lines(0)] & kept[1][data.lines(1)])
+    long = data.shape[data.long_axis]
+    starts = np.pad(core.starts, (0, m + n - long), mode="edge")
+    graph = sp.csr_array((np.ones(len(core)), core.indices + long, starts), shape=(m + n, m + n))
+    blocks = np.roll(connected_components(graph, directed=False)[1], m * data.long_axis)
+    sizes = np.bincount(blocks[:m], core.counts[0], m + n)
+    blocks = np.argsort(np.argsort(-sizes, kind="stable"))[blocks]
+    groups = [np.where(kept[axis], part, -1) for axis, part in enumerate(np.split(blocks, [m]))]
+    if not rank and not all(offsets):  # nothing ties one line to another
+        groups = [np.minimum(group, 0) for group in groups]
+    rows, columns = (
+        np.flatnonzero((groups[axis] != 0) & (data.counts[axis] < data.shape[1 - axis]))
+        for axis in (0, 1)
+    )
+    inside = [int(np.sum(group == 0)) for group in groups]
+    freedom = inside[0] * needs[0] + inside[1] * needs[1] - needs[0] * needs[1]
+    cells = int(core.counts[0][groups[0] == 0].sum())
+    return Coverage(rank, (groups[0], groups[1]), (rows, columns), cells, max(freedom, 0))
+
+
+def _core(data: Observed, needs: tuple[int, int]) -> Pair:
+    """The lines that are left when those with too few cells are taken out, again and again."""
+    counts = [count.copy() for count in data.counts]
+    kept = counts[0] >= needs[0], counts[1] >= needs[1]
+    leaving = [np.flatnonzero(~mask) for mask in kept]
+    if any(map(len, leaving)):
+        pattern = data.to_sparse(np.ones(len(data), bool))
+        by_line = pattern.tocsr(), pattern.T.tocsr()
+    while any(map(len, leaving)):
+        touched = by_line[1][leaving[1]].indices, by_line[0][leaving[0]].indices
+        for axis in 0, 1:
+            lines, losses = np.unique(touched[axis], return_counts=True)
+            counts[axis][lines] -= losses
+            leaving[axis] = lines[kept[axis][lines] & (counts[axis][lines] < needs[axis])]
+            kept[axis][leaving[axis]] = False
+    return kept
+
+
+def locally_unique(data: Observed, U: Array, V: Array, random: np.random.Generator) -> bool | None:
+    """Whether the Jacobian at U V' has full rank; None if the test ran out of steps.
+
+    A random step is recovered from its effect on the observed cells. Conjugate gradients never move
+    along the Jacobian's null space, so any part of the step that lies there is left over.
+    """
+    r = U.shape[1]
+    P, Q = np.linalg.qr(U)[0], np.linalg.qr(V)[0]
+    X = widened(np.concatenate([P, Q]))
+    left_over = widened(random.standard_normal((len(X), r)))
+    precondition = preconditioner(
+        data, X, np.full(r, 1e-9 * len(data) / np.prod(data.shape, dtype=float))
+    )
+    size = np.inf
+    for _ in range(6):
+        data.meter.report("checking that the answer is unique")
+        image, passes = normal_product(data, X, left_over), data.meter.passes
+        left_over -= conjugate_gradients(
+            lambda step: normal_product(data, X, step), precondition, image, 1e-5, 500
+        )
+        dU, dV = halves(data, left_over[:, :r])
+        mixing = P.T @ dU  # (P A, -Q A') changes the factors but not their product
+        size, before = (
+            np.hypot(np.linalg.norm(dU - P @ mixing), np.linalg.norm(dV + Q @ mixing.T)),
+            size,
+        )
+        if size <= _UNSEEN:
+            return True
+        if size > 0.9 * before:
+            return False if data.meter.passes - passes < 500 else None
+    return None
+
+
+def least_rank(data: Observed, most: int) -> int:
+    """A rank that every nearly exact fit must have, up to ``most + 1``, from a block with no gaps.
+
+    The block is made of the fullest lines of the short axis, and the lines that cross them all.
+    """
+    short = 1 - data.long_axis
+    chosen = np.argsort(-data.counts[short], kind="stable")[: most + 1]
+    place = np.full(data.shape[short], -1, np.int32)
+    place[chosen] = np.arange(len(chosen))
+    part = data.subset(place[data.indices] >= 0)
+    full = np.diff(part.starts) == len(chosen)
+    block = part.values[full[part.lines(data.long_axis)]].reshape(-1, len(chosen))[
+        : 50 * len(chosen)
+    ]
+    if len(block) < len(chosen):
+        return 0
+    s = np.linalg.svd(block, compute_uv=False)
+    return int(np.sum(s > 1e-3 * np.linalg.norm(block - block.mean()) + 1e-6 * s[0]))

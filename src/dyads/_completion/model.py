@@ -1,0 +1,170 @@
+"""A fitted model in the form that predicts cells, gives their uncertainty and fills new rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._completion.blocks import chunks, outer, pack, solve_lines, unpack
+from dyads._completion.identify import Coverage
+from dyads._completion.jacobian import line_inverses
+from dyads._completion.observed import Observed, cell_products
+from dyads._completion.posterior import Evidence, Side, Sides, noise_precisions
+from dyads._completion.units import Units
+
+
+class Lines(NamedTuple):
+    """The rows, or the columns. An extra one at the end stands for any that was never seen."""
+
+    means: Array  # x_i or z_j of `posterior`
+    covariances: Array
+    noise: Array  # a cell's noise variance is its row's times its column's
+    groups: Array  # see `Coverage`
+
+
+@dataclass(frozen=True)
+class Model:
+    """Cell (i, j) is ``centre[j] + scale[j] * (x_i . z_j + noise)``."""
+
+    rows: Lines
+    columns: Lines
+    centre: Array
+    scale: Array
+
+    @property
+    def rank(self) -> int:
+        return self.rows.means.shape[1] - 2
+
+    def factors(self) -> tuple[Array, Array, Array, Array]:
+        """left, right, and the offsets of the rows and of the columns."""
+        r, x, z = self.rank, self.rows.means[:-1], self.columns.means[:-1]
+        centre, scale = self.centre[:-1], self.scale[:-1]
+        row_offsets = x[:, r] * (z[0, r] * scale[0])
+        return x[:, :r], z[:, :r].T * scale, row_offsets, centre + scale * z[:, r + 1]
+
+    def predict(self, i: Array, j: Array) -> Array:
+        return self.centre[j] + self.scale[j] * cell_products(
+            self.rows.means, self.columns.means, i, j
+        )
+
+    def deviations(self, i: Array, j: Array) -> Array:
+        """The standard deviation of a new observation of each cell."""
+        rows, columns = self.rows, self.columns
+        variances = rows.noise[i] * columns.noise[j]
+        for part in chunks(len(i), rows.covariances[0].size):
+            x, z = rows.means[i[part]], columns.means[j[part]]
+            Sx, Sz = rows.covariances[i[part]], columns.covariances[j[part]]
+            # Blocks that share no cell could be turned any way against each other.
+            g, h = rows.groups[i[part]], columns.groups[j[part]]
+            apart = (g != h) & (np.minimum(g, h) >= 0)
+            Sx[apart] = rows.covariances[-1] + np.einsum(
+                "pa,pb->pab", *[x[apart] - rows.means[-1]] * 2
+            )
+            variances[part] += (
+                np.einsum("pab,pab->p", Sx, Sz)
+                + np.vecdot(z, np.vecdot(Sx, z[:, None]))
+                + np.vecdot(x, np.vecdot(Sz, x[:, None]))
+            )
+        return self.scale[j] * np.sqrt(np.maximum(variances, 0))
+
+    def new_rows(self, data: Observed, shrink: bool) -> Array:
+        """Every cell of new rows, with the columns held as they are."""
+        z = self.columns.means[:-1]
+        data = Units(self.centre[:-1], self.scale[:-1], False, False).standardised(data)
+        if shrink:
+            x = self._posterior_means(data)
+        else:
+            z, r = z[:, : self.rank], self.rank
+            prior = self.rows.means[-1, :r], self.rows.covariances[-1, :r, :r]
+            x = nearest_fit(data, 0, z, *prior)
+        return self.centre[:-1] + x @ (z.T * self.scale[:-1])
+
+    def _posterior_means(self, data: Observed) -> Array:
+        def side(axis: int, lines: Lines) -> Side:
+            means, moments = lines.means[:-1], outer(lines.means[:-1])
+            spread = pack(lines.covariances[:-1])
+            moments[:, : spread.shape[1]] += spread
+            prior = lines.means[-1], lines.covariances[-1]
+            return Side(axis, means, moments, 1 / lines.noise[:-1], *prior, np.ones(len(means)))
+
+        rows = side(0, Lines(*(part[-1:] for part in self.rows)))
+        G, h, q = Evidence(data).sums(side(1, self.columns))
+        typical = float(np.mean(1 / self.rows.noise[:-1]))
+        precisions = np.full(len(q), typical)
+        for _ in range(12):  # a row's noise and its factors depend on each other
+            found = solve_lines(
+                (G.copy(), h.copy()), precisions, rows.prior, data.compiled, rows.known
+            )
+            precisions = noise_precisions(np.maximum(q + found.misfits, 0), data.counts[0], typical)
+        return found.means
+
+
+def nearest_fit(data: Observed, axis: int, Z: Array, mean: Array, covariance: Array) -> Array:
+    """For each line, the x that fits its cells best as ``x . z``; of several, the most typical."""
+    # On an orthonormal basis of Z, only a line's own gaps decide which directions it cannot see.
+    r, (basis, R) = len(mean), np.linalg.qr(Z)
+    values, Q = np.linalg.eigh(unpack(data.sums(axis, outer(basis)), r))
+    seen = (values > 1e-14 * values[:, -1:]) & (np.arange(r)[::-1] < data.counts[axis][:, None])
+    inverse = (Q * (seen / np.where(seen, values, 1))[:, None]) @ Q.mT
+    x = np.zeros((len(Q), r))
+    for _ in range(3):  # refinement wins back what the normal equations lose
+        residual = data.values - data.dots(*((basis, x) if axis else (x, basis)))
+        x += np.vecdot(inverse, data.sums(axis, basis, residual)[:, None, :r])
+    blind = ~seen.all(axis=1)
+    unseen = Q[blind] * ~seen[blind, None]
+    whiten = np.linalg.pinv(R @ np.linalg.cholesky(covariance))
+    away = (x[blind] - R @ mean) @ whiten.T
+    x[blind] -= (unseen @ np.linalg.pinv(whiten @ unseen) @ away[..., None])[..., 0]
+    return x @ np.linalg.pinv(R).T
+
+
+def from_posterior(sides: Sides, units: Units, found: Coverage) -> Model:
+    def lines(side: Side) -> Lines:
+        covariances = np.empty((len(side.means) + 1, *side.prior_covariance.shape))
+        for part in chunks(len(side.means), covariances[0].size):
+            covariances[part] = side.covariances(part)
+        covariances[-1] = side.prior_covariance
+        noise = 1 / side.precisions
+        means, groups = np.vstack([side.means, side.prior_mean]), found.groups[side.axis]
+        return Lines(means, covariances, np.append(noise, noise.mean()), np.append(groups, -1))
+
+    rows, columns = lines(sides[0]), lines(sides[1])
+    # An unseen column gets the mean offset, and no factors: they would have no unit.
+    centre, scale = units.centre.mean(), units.scale.max()
+    if units.centred and scale:
+        columns.covariances[-1, -1, -1] += np.var(units.centre / scale)
+    return Model(rows, columns, np.append(units.centre, centre), np.append(units.scale, scale))
+
+
+def from_factors(data: Observed, U: Array, V: Array, noise: float, found: Coverage) -> Model:
+    """A least-squares fit. Each line's covariance is that of its own regression.
+
+    Lines with too few cells get the spread of the others instead.
+    """
+    r, n = U.shape[1], len(V)
+    X = np.concatenate([U, V])
+    ridge = 1e-12 * np.vecdot(X, X, axis=0) * len(data) / np.prod(data.shape, dtype=float) + 1e-150
+    inverses = np.split(line_inverses(data, X, ridge), [len(U)])
+
+    def lines(F: Array, inverse: Array, groups: Array, noise_factor: float) -> Lines:
+        means, covariances = np.zeros((len(F) + 1, r + 2)), np.zeros((len(F) + 1, r + 2, r + 2))
+        means[:-1, :r] = F
+        np.multiply(inverse, noise**2, out=covariances[:-1, :r, :r])
+        groups = np.append(groups, -1)
+        means[-1, :r], covariances[groups < 0, :r, :r] = population(F, groups[:-1])
+        return Lines(means, covariances, np.full(len(means), noise_factor), groups)
+
+    rows = lines(U, inverses[0], found.groups[0], noise**2)
+    return Model(rows, lines(V, inverses[1], found.groups[1], 1.0), np.zeros(n + 1), np.ones(n + 1))
+
+
+def population(F: Array, groups: Array) -> tuple[Array, Array]:
+    """The mean and covariance of the factors of the lines that have enough cells.
+
+    A little of the mean square is mixed in, so that no direction is ruled out.
+    """
+    known = F[groups >= 0] if (groups >= 0).any() else F
+    mean = known.mean(axis=0)
+    least = np.diag(1e-4 * np.mean(F**2, axis=0) + 1e-300)
+    return mean, (known - mean).T @ (known - mean) / len(known) + least

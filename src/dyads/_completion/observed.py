@@ -1,0 +1,190 @@
+"""The observed cells of a matrix, and the sums over them that both methods are made of.
+
+Axis 0 is the rows and axis 1 the columns; a line is either. The cells are stored by the lines of
+the longer axis, so that the blocks which a sweep reads and writes out of order are the small ones.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arrays import Array
+from dyads._base.progress import Meter
+from dyads._completion.blocks import chunks, widened
+from dyads._kernels.buffers import aligned_zeros, frozen
+from dyads._kernels.threads import run_each, threads_for
+
+COMPILED_CELLS = 10_000  # fewer cells use NumPy alone, and never wait for the compiler
+
+_NO_BLOCK, _NO_VECTOR = np.empty((0, 0)), np.empty(0)
+Pair = tuple[Array, Array]
+
+
+@dataclass(frozen=True)
+class Observed:
+    shape: tuple[int, int]
+    starts: Array  # where each line of the longer axis begins
+    indices: Array
+    values: Array
+    meter: Meter
+
+    @staticmethod
+    def of(stored: Any, meter: Meter) -> "Observed":
+        """From a valid sparse array, whose stored cells are the observed ones."""
+        m, n = stored.shape
+        lines = stored.tocsr() if m >= n else stored.tocsc()
+        lines = lines if lines.has_sorted_indices else lines.sorted_indices()
+        starts, end = frozen(lines.indptr, np.int64), lines.indptr[-1]
+        indices, values = frozen(lines.indices[:end], np.int32), frozen(lines.data[:end], float)
+        return Observed((m, n), starts, indices, values, meter)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def long_axis(self) -> int:
+        return int(self.shape[0] < self.shape[1])
+
+    @property
+    def compiled(self) -> bool:
+        return len(self) >= COMPILED_CELLS
+
+    def lines(self, axis: int) -> Array:
+        """The row, or the column, of each cell."""
+        if axis != self.long_axis:
+            return self.indices
+        return np.repeat(np.arange(self.shape[axis], dtype=np.int32), np.diff(self.starts))
+
+    def totals(self, axis: int, values: Array | None = None) -> Array:
+        """For each line, the sum of a number that every cell has; by default, its count."""
+        return np.bincount(self.lines(axis), values, self.shape[axis])
+
+    @cached_property
+    def counts(self) -> Pair:
+        return self.totals(0), self.totals(1)
+
+    def with_values(self, values: Array) -> "Observed":
+        return replace(self, values=values)
+
+    def subset(self, kept: Array) -> "Observed":
+        """The cells that a mask keeps."""
+        starts = np.searchsorted(np.flatnonzero(kept), self.starts)
+        return replace(self, starts=starts, indices=self.indices[kept], values=self.values[kept])
+
+    def only(self, axis: int, kept: Array) -> "Observed":
+        """The smaller matrix of the lines that a mask keeps."""
+        if kept.all():
+            return self
+        stored = self.to_sparse(self.values)
+        return Observed.of(stored[:, kept] if axis else stored[kept], self.meter)
+
+    def to_sparse(self, values: Array) -> Any:
+        kind = sp.csc_array if self.long_axis else sp.csr_array
+        return kind((values, self.indices, self.starts), shape=self.shape)
+
+    def sums(
+        self, axis: int, B: Array, values: Array | None = None, scale: Array | None = None
+    ) -> Array:
+        """For each line, the sum over its cells of ``value * scale[k] * B[k]``, widened.
+
+        k is the cell's line on the other axis.
+        """
+        B = widened(B)
+        if not self.compiled:
+            return self._product(axis, B if scale is None else B * scale[:, None], values)
+        if axis == 0:
+            return self._sweep((_NO_BLOCK, B), (True, False), values, (None, scale))[1][0]
+        return self._sweep((B, _NO_BLOCK), (False, True), values, (scale, None))[1][1]
+
+    def both_sums(self, values: Array, U: Array, V: Array) -> Pair:
+        """R V and R' U, where R has these values in the observed cells. Blocks are widened."""
+        if not self.compiled:
+            return self._product(0, V, values), self._product(1, U, values)
+        return self._sweep((U, V), (True, True), values)[1]
+
+    def dots(self, U: Array, V: Array) -> Array:
+        """The observed cells of U V'."""
+        if self.compiled:
+            blocks = widened(U), widened(V)
+            return self._sweep(blocks, (False, False), steps=self._first_only(blocks))[0]
+        self.meter.passes += 1
+        return cell_products(U, V, self.lines(0), self.lines(1))
+
+    def normal_product(self, factors: Pair, steps: Pair) -> Pair:
+        """J'J (dU, dV), where J is the Jacobian of the observed cells of U V'."""
+        (U, V), (dU, dV) = factors, steps
+        if self.compiled:
+            return self._sweep(factors, (True, True), steps=steps)[1]
+        return self.both_sums(self.dots(np.hstack([dU, U]), np.hstack([V, dV])), U, V)
+
+    def _first_only(self, blocks: Pair) -> Pair:
+        return (_NO_BLOCK, blocks[1]) if self.long_axis else (blocks[0], _NO_BLOCK)
+
+    @cached_property
+    def _matrices(self) -> tuple[Any, Any]:
+        matrix = self.to_sparse(np.ones(len(self)))
+        return matrix, matrix.T
+
+    def _product(self, axis: int, B: Array, values: Array | None) -> Array:
+        self.meter.passes += 1
+        matrix = self._matrices[axis]
+        matrix.data = np.ones(len(self)) if values is None else values
+        return matrix @ B
+
+    @cached_property
+    def _longest(self) -> int:
+        return int(np.diff(self.starts).max())
+
+    def _sweep(
+        self,
+        blocks: Pair,
+        wanted: tuple[bool, bool],
+        values: Array | None = None,
+        scales: tuple[Array | None, Array | None] = (None, None),
+        steps: Pair = (_NO_BLOCK, _NO_BLOCK),
+    ) -> tuple[Array, Pair]:
+        """See `kernels.sweep`. It gives the sums for the wanted axes, or else the cells."""
+        from dyads._completion.kernels import sweep
+
+        self.meter.passes += 1
+        order = slice(None, None, -1 if self.long_axis else 1)
+        (long, short), (gather, scatter) = self.shape[order], wanted[order]
+        width = max(block.shape[1] for block in blocks)
+        source = frozen(self.starts), frozen(self.indices)
+        terms = tuple(map(frozen, (values, *scales[order])))
+        inputs = tuple(map(frozen, (*blocks[order], *steps[order])))
+        cells = _NO_VECTOR if gather or scatter else np.empty(len(self))
+        gathered = _aligned(long, width) if gather else _NO_BLOCK
+
+        def task(lines: tuple[int, int]) -> Array:
+            scattered = aligned_zeros((short, width)) if scatter else _NO_BLOCK
+            outputs = cells, gathered, scattered
+            sweep(source, lines, terms, inputs, outputs, np.empty(self._longest + 4))
+            return scattered
+
+        # Each thread scatters into a block of its own, which must stay small beside its work.
+        threads = min(threads_for(len(self) * width / 2), len(self) // short // 4 + 1)
+        cuts = np.searchsorted(self.starts, np.arange(threads) * len(self) // threads).tolist()
+        scattered, *others = run_each(task, list(pairwise([*cuts, long])))
+        for other in others if scatter else ():
+            scattered += other
+        return cells, (scattered, gathered) if self.long_axis else (gathered, scattered)
+
+
+def _aligned(lines: int, width: int) -> Array:
+    """An array that starts on a cache line, and is not cleared."""
+    raw = np.empty(lines * width + 8)
+    start = -raw.ctypes.data % 64 // 8
+    return raw[start : start + lines * width].reshape(lines, width)
+
+
+def cell_products(U: Array, V: Array, rows: Array, columns: Array) -> Array:
+    """``U[rows[p]] . V[columns[p]]`` for each p."""
+    products = np.empty(len(rows))
+    for part in chunks(len(rows), U.shape[1]):
+        products[part] = np.einsum("pk,pk->p", U.take(rows[part], 0), V.take(columns[part], 0))
+    return products

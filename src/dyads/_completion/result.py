@@ -1,0 +1,236 @@
+"""The result of `complete`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arguments import fraction
+from dyads._base.arrays import Array
+from dyads._base.errors import DataWarning, InputError, warn
+from dyads._base.labels import counted, listing
+from dyads._base.memory import require_memory
+from dyads._base.progress import Meter
+from dyads._base.result import Result
+from dyads._base.tables import Table, numbered
+from dyads._completion import intake
+from dyads._completion.ids import id_array, looked_up
+from dyads._completion.model import Model
+from dyads._completion.observed import Observed
+
+_NOUNS = ("row", "column")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class CompletionResult(Result):
+    """A model of every cell: ``left @ right + row_offsets[:, None] + column_offsets``.
+
+    Attributes
+    ----------
+    left, right : (m, r) and (r, n) arrays
+        The factors, strongest first. `right` carries the data's units.
+    rank : int
+    row_offsets, column_offsets : (m,) and (n,) arrays
+        Zero without `shrink`. The column offsets include the overall level.
+    shrink : bool
+        Which method ran.
+    noise : float
+        The estimated standard deviation of an observation about the model.
+    identifiable : bool or None
+        True: no nearby matrix of this rank agrees with the fit on the observed cells. False: the
+        cells are too few or disconnected. None: not established.
+    undetermined_rows, undetermined_columns : arrays of int
+        The positions of lines with too few cells, or outside the largest connected block.
+    held_out_cells : int
+        How many cells a second fit was scored on.
+    held_out_error, offsets_error, column_means_error : float
+        The root mean square error on those cells of this kind of model, of offsets alone, and of
+        column means. NaN if no cell was held out.
+    observed : (cells, 3) array
+        The row, column and value of each observed cell.
+    cells : tuple or None
+        The columns of a long table. `row_names` and `column_names` are then its ids, in order.
+    dense : bool
+        Whether the input was a whole table. Only then does `tables` include the filled one.
+    model : Model
+        The arrays behind `interval` and `transform`. Its layout is not public.
+    label_columns : mapping
+        The frame's text and date columns.
+    """
+
+    left: Array
+    right: Array
+    rank: int
+    row_offsets: Array
+    column_offsets: Array
+    shrink: bool
+    noise: float
+    identifiable: bool | None
+    undetermined_rows: Array
+    undetermined_columns: Array
+    held_out_cells: int
+    held_out_error: float
+    offsets_error: float
+    column_means_error: float
+    observed: Array
+    cells: tuple[Any, ...] | None
+    dense: bool
+    model: Model
+    label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.left), len(self.column_offsets)
+
+    def to_array(self) -> Array:
+        """The model's value in every cell."""
+        _require_dense(self.shape, self.left.itemsize)
+        whole = self.left @ self.right
+        whole += self.row_offsets[:, None]
+        whole += self.column_offsets
+        return whole
+
+    def filled(self) -> Array:
+        """The observed cells as they were given, and the model in the gaps."""
+        whole, (rows, columns, values) = self.to_array(), self.observed.T
+        whole[rows.astype(np.intp), columns.astype(np.intp)] = values
+        return whole
+
+    def predict(self, rows: Any, columns: Any) -> Array:
+        """The model's value in the cells ``(rows[p], columns[p])``. The two are broadcast.
+
+        They are the user's ids if the fit had `cells`, and else positions, or a frame's labels
+        where those are not integers. An id that the fit never saw gets what is typical of the
+        others, with a warning.
+        """
+        i, j = self._places(rows, columns)
+        return self._shaped(self.model.predict(i.ravel(), j.ravel()), i)
+
+    def interval(self, rows: Any, columns: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """The lower and upper bounds that hold a new observation of each cell with this chance."""
+        quantile = -NormalDist().inv_cdf((1 - fraction("level", level)) / 2)
+        i, j = self._places(rows, columns)
+        middle = self.model.predict(i.ravel(), j.ravel())
+        reach = quantile * self.model.deviations(i.ravel(), j.ravel())
+        return self._shaped(middle - reach, i), self._shaped(middle + reach, i)
+
+    def transform(self, new_rows: Any) -> Array:
+        """New rows with their gaps filled and their observed cells kept. Nothing is refitted.
+
+        A frame's columns are matched by name. After a fit with `cells`, a long table with the same
+        three columns gives one row for each of its row ids, in sorted order.
+        """
+        if self.cells is not None and set(self.cells) <= set(intake.long_names(new_rows)):
+            given = intake.from_long(new_rows, self.cells, Meter())
+            data = self._in_own_columns(given.data, given.labels.column_names or ())
+        else:
+            table = intake.by_name(intake.with_gaps(new_rows), self.column_names)
+            data = (given := intake.from_table(table, Meter())).data
+            intake.require_columns(data.shape[1], self.shape[1])
+        _require_dense(data.shape, 16)
+        needed = min(self.rank + self.row_offsets.any(), self.shape[1])
+        if (few := np.flatnonzero(data.counts[0] < needed)).size:
+            warn(
+                f"Too few cells at rank {self.rank} leave {counted(len(few), 'new row')} "
+                f"undetermined, first {given.labels.row(few[0])}. The gaps there lean on what is "
+                "typical of the fitted rows.",
+                DataWarning,
+            )
+        whole = self.model.new_rows(data, self.shrink)
+        whole[data.lines(0), data.lines(1)] = data.values
+        return whole.astype(given.dtype, copy=False)
+
+    def _in_own_columns(self, data: Observed, ids: tuple[Any, ...]) -> Observed:
+        j = self._positions(1, np.fromiter(ids, object))[data.lines(1)]
+        cells = data.values[j >= 0], (data.lines(0)[j >= 0], j[j >= 0])
+        return Observed.of(sp.coo_array(cells, (data.shape[0], self.shape[1])), data.meter)
+
+    def _shaped(self, values: Array, like: Array) -> Array:
+        return values.astype(self.left.dtype, copy=False).reshape(like.shape)[()]
+
+    @cached_property
+    def _by_id(self) -> list[dict[Any, int]]:
+        """A label that several rows share names none of them."""
+        places: list[dict[Any, int]] = [{}, {}]
+        for axis, names in enumerate((self.row_names, self.column_names)):
+            for i, name in enumerate(names or ()):
+                places[axis][name] = -1 if name in places[axis] else i
+        return places
+
+    def _places(self, rows: Any, columns: Any) -> tuple[Array, ...]:
+        ids = id_array(rows), id_array(columns)
+        try:
+            np.broadcast_shapes(ids[0].shape, ids[1].shape)
+        except ValueError:
+            raise InputError(
+                f"rows has shape {ids[0].shape} and columns has shape {ids[1].shape}. Give a row "
+                "and a column for each cell."
+            ) from None
+        return np.broadcast_arrays(self._positions(0, ids[0]), self._positions(1, ids[1]))
+
+    def _positions(self, axis: int, ids: Array) -> Array:
+        """-1 stands for an id that was never seen."""
+        noun, size = _NOUNS[axis], self.shape[axis]
+        if self.cells is None and ids.dtype.kind in "iu":
+            found = np.where((ids >= 0) & (ids < size), ids.astype(np.intp), -1)
+        else:
+            found = looked_up(ids, self._by_id[axis])
+        if not (unknown := list(dict.fromkeys(ids[found < 0].tolist()))):
+            return found
+        if self.cells is None:
+            raise InputError(
+                f"There is no single {noun} {unknown[0]!r}. Give whole positions from 0 to "
+                f"{size - 1}" + (", or labels." if self._by_id[axis] else ".")
+            )
+        warn(
+            f"The fit has never seen {counted(len(unknown), noun + ' id')} ({listing(unknown, 5)}). "
+            f"Such a {noun} is taken as a typical one, with a wide interval.",
+            DataWarning,
+        )
+        return found
+
+    def _held_out(self) -> Table:
+        errors = np.array([[self.held_out_error], [self.offsets_error], [self.column_means_error]])
+        return Table("prediction", ["this model", "offsets only", "column means"], ["RMSE"], errors)
+
+    def _tables(self) -> dict[str, Table]:
+        names, extra = [*numbered("factor", self.rank), "offset"], self.label_columns
+        tables = {
+            "held_out": self._held_out(),
+            "rows": self._by_row(names, np.c_[self.left, self.row_offsets], extra=extra),
+            "columns": Table(
+                "column", self.column_names, names, np.c_[self.right.T, self.column_offsets]
+            ),
+        }
+        if self.dense:
+            headings = self.column_names or [str(j) for j in range(self.shape[1])]
+            tables["filled"] = self._by_row(headings, self.filled(), extra=extra)
+        return tables
+
+    def _summary(self) -> list[str | Table]:
+        (m, n), cells = self.shape, len(self.observed)
+        kind = "with offsets and shrinkage" if self.shrink else "by least squares"
+        exact = self.certificate.status == "optimal"
+        unique = " No nearby matrix of this rank fits as it does." if self.identifiable else ""
+        finding = (
+            f"Completion of {counted(m, 'row')} and {counted(n, 'column')} from "
+            f"{counted(cells, 'cell')} ({100 * cells / (m * n):.3g}%): rank {self.rank} {kind}, "
+            + ("an exact fit." if exact else f"and noise of {self.noise:.3g}.")
+            + unique
+        )
+        if not self.held_out_cells:
+            return [finding, "No cells were held out, so the error in the gaps was not estimated."]
+        return [
+            finding,
+            f"Error on {counted(self.held_out_cells, 'held-out cell')}:",
+            self._held_out(),
+        ]
+
+
+def _require_dense(shape: tuple[int, int], size: int) -> None:
+    job = f"A dense {shape[0]:,} x {shape[1]:,} array"
+    require_memory(size * shape[0] * shape[1], job, "Ask for fewer cells, with predict.")

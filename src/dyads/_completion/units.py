@@ -1,0 +1,61 @@
+"""The centre and scale in which the probabilistic model sees each column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._completion.observed import Observed
+
+_TRUSTED = 10  # cells, for a column's spread to count as measured
+_OTHER_UNITS = 10  # spreads this many times apart are taken to be in different units
+_OTHER_LEVELS = 3  # means that vary by this many spreads have nothing to learn from each other
+
+
+@dataclass(frozen=True)
+class Units:
+    """A cell is ``centre + scale * value``, by column. A scale of zero marks a constant."""
+
+    centre: Array
+    scale: Array
+    shared: bool  # all columns have one scale, so that row offsets make sense
+    centred: bool  # each column has its own centre
+
+    @staticmethod
+    def of(data: Observed) -> "Units":
+        """Ratings share one centre and one scale, and a table of unlike measurements does not."""
+        (means, spreads), counts = column_statistics(data), data.counts[1]
+        varying = spreads[(counts >= min(_TRUSTED, counts.max())) & (spreads > 0)]
+        constant = (counts >= 3 * _TRUSTED) & (spreads == 0)
+        if len(varying) and (constant.any() or varying.max() > _OTHER_UNITS * varying.min()):
+            scale = np.where((spreads > 0) | (counts >= _TRUSTED), spreads, np.median(varying))
+            return Units(
+                np.where(counts > 0, means, np.median(means[counts > 0])), scale, False, True
+            )
+        n, mean, spread = len(means), data.values.mean(), data.values.std()
+        within = np.sqrt(counts @ spreads**2 / max(len(data) - np.count_nonzero(counts), 1))
+        if centred := bool(spread > _OTHER_LEVELS * within > 0):
+            return Units(np.where(counts > 0, means, mean), np.full(n, within), True, centred)
+        return Units(np.full(n, mean), np.full(n, spread or abs(mean) or 1.0), True, centred)
+
+    def standardised(self, data: Observed) -> Observed:
+        """Without the cells of constant columns, which say nothing about the rows."""
+        if not self.scale.all():
+            data = data.subset(self.scale[data.lines(1)] > 0)
+        columns = data.lines(1)
+        return data.with_values((data.values - self.centre[columns]) / self.scale[columns])
+
+
+def column_statistics(data: Observed, weights: Array | None = None) -> tuple[Array, Array]:
+    """Each column's mean and root mean square about it, which is zero if it is only rounding."""
+    columns = data.lines(1)
+    shares = 1.0 if weights is None else weights[data.lines(0)]
+    totals = data.counts[1] if weights is None else data.totals(1, np.asarray(shares))
+    totals = np.where(totals > 0, totals, 1)
+    means = data.totals(1, shares * data.values) / totals
+    means += data.totals(1, shares * (data.values - means[columns])) / totals
+    deviations = np.abs(data.values - means[columns])
+    sizes = data.totals(1, shares * deviations) / totals  # so that no square leaves the range
+    deviations /= np.where(sizes > 0, sizes, 1)[columns]
+    spreads = sizes * np.sqrt(data.totals(1, shares * deviations**2) / totals)
+    return means, np.where(spreads > 2 * np.spacing(np.abs(means)), spreads, 0)
