@@ -175,8 +175,9 @@ def subset_path(
         length = max_k or _default_length(problem.count, problem.forced, rows)
         fits = solver.solve("max_k" if max_k else None, length, path=True)
         notes, sizes = list(solver.notes), np.array([fit.k for fit in fits])
+        rss, freedom = np.transpose(solver.figures)
         figures: dict[str, Any] = information(
-            solver.held, sizes, *np.transpose(solver.figures), rows, solver.standard.y_length
+            solver.held, sizes, rss, freedom, rows, solver.standard.y_length
         )
         replay, figures["cv"] = Replay(request, solver.standard.lengths, folds), None
         if criterion == "cv":

@@ -5,8 +5,8 @@ all of them, and at least one of the r + 1 candidates that cost most to drop mus
 plus the (r + 1)-th largest cost is a lower bound.
 
 Rounding is allowed for in advance, by changing the diagonals of G and of its inverse H in the
-direction that can only lower a bound. Where that would leave the bound useless, the node is factored
-again from the columns themselves, or split on a column that the others explain.
+direction that can only lower a bound. Where that would leave the bound useless, the node is
+factored again from the columns themselves, or split on a column that the others explain.
 """
 
 import math

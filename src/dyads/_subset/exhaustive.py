@@ -38,7 +38,8 @@ def enumerate_all(problem: Problem, rankings: dict[int, Ranking], sizes: list[in
 
     # For each subset of the units so far, what is left of G on the later columns and y.
     stack, bits, held = G[:, :, None], np.zeros(1, np.int64), np.full(1, forced)
-    found, doubts = [], 0
+    found: list[tuple[float, int]] = []
+    doubts = 0
     for unit in range(forced, problem.count):
         taken, width = stack, problem.widths[unit]
         with np.errstate(all="ignore"):
@@ -49,7 +50,7 @@ def enumerate_all(problem: Problem, rankings: dict[int, Ranking], sizes: list[in
         more_bits, more = bits | 1 << (unit - forced), held + 1
         below = lower < cutoffs[more]
         found += zip(lower[below].tolist(), more_bits[below].tolist(), strict=True)
-        if (doubts := doubts + np.count_nonzero(below & (lower == 0))) > _MOST_DOUBTS:
+        if (doubts := doubts + int(np.sum(below & (lower == 0)))) > _MOST_DOUBTS:
             return False
         least = sizes[0] - (problem.count - 1 - unit)
         without, within = held >= least, more < sizes[-1]

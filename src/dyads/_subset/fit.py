@@ -94,7 +94,7 @@ def noise_squares(problem: Problem, fit: Fit, columns: Array | slice, coefficien
 
 
 def unit_gram(V: Array, penalty: Array, residual: Array) -> tuple[Array, Array]:
-    """The Gram matrix of ``[V residual]`` with the penalties, at a unit diagonal; and the scales."""
+    """The Gram matrix of ``[V residual]`` with penalties, at a unit diagonal; and the scales."""
     both = np.c_[V, residual]
     lengths = np.sqrt(squared_lengths(both, axis=0) + np.r_[penalty, 0])
     both /= np.where(lengths > 0, lengths, 1)

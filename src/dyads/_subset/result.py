@@ -49,7 +49,8 @@ class SubsetResult(Result):
     coef : (p,) array
         Zero off the support.
     intercept, rss, r2 : float
-        `rss` is weighted and leaves the ridge penalty out. Without an intercept, `r2` is about zero.
+        `rss` is weighted and leaves the ridge penalty out. Without an intercept, `r2` compares
+        the fit with zero, not with the mean.
     runners_up : tuple of SubsetResult
         The next best subsets of this size, in order.
     rows : int
@@ -193,7 +194,7 @@ class SubsetPath(Result):
         return self.best().predict(X)
 
     def _figures(self, names: list[str]) -> Table:
-        gaps = [fit.certificate.gap for fit in self.fits]
+        gaps = [fit.certificate.gap or 0.0 for fit in self.fits]
         values = np.column_stack([*(getattr(self, name) for name in names), gaps])
         return Table("size", self.sizes.tolist(), [*names, "gap"], values, _columns_of(self.fits))
 

@@ -100,10 +100,10 @@ class _Prover:
         problem, endings = self._problem, self._outcome.endings
         if not (sizes := self._open()):
             return
-        if self._seconds and exhaustive.is_small(problem, sizes):
-            if exhaustive.enumerate_all(problem, self._rankings, sizes):
-                self._assign(sizes, "enumeration")
-                return
+        small = self._seconds and exhaustive.is_small(problem, sizes)
+        if small and exhaustive.enumerate_all(problem, self._rankings, sizes):
+            self._assign(sizes, "enumeration")
+            return
         endings |= dict.fromkeys(sizes, Ending.TOO_WIDE if self._seconds else Ending.NOT_TRIED)
         self._bound_roots(sizes)
         if self._seconds:
