@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 from dyads import InputError
-from dyads._files.layout import TextOptions
+from dyads._files.options import ReadOptions
 from dyads._files.read import read
 
 CLEAN = "town,rain,height,frost\nAyr,2.5,1310.5,-4\nBath,1.25,1020,6\nCork,0.5,1750.25,7.5\n"
@@ -41,7 +41,7 @@ SPELLINGS = {
 def load(tmp_path):
     def load(text, **options):
         (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read(tmp_path / "t.csv", TextOptions(**options))
+        return read(tmp_path / "t.csv", ReadOptions(**options))
 
     return load
 
@@ -126,20 +126,20 @@ SAVERS = {
 def test_binary_files_whole_truncated_and_missing(name, tmp_path):
     path = tmp_path / name
     SAVERS[name](path, VALUES)
-    assert_array_equal(sp.coo_array(read(path, TextOptions()).values).toarray(), VALUES)
+    assert_array_equal(sp.coo_array(read(path, ReadOptions()).values).toarray(), VALUES)
     path.write_bytes(path.read_bytes()[:-25])
     with pytest.raises(InputError, match="not a whole"):
-        read(path, TextOptions())
+        read(path, ReadOptions())
     path.unlink()
     with pytest.raises(InputError, match="No such file"):
-        read(path, TextOptions())
+        read(path, ReadOptions())
 
 
 @pytest.mark.parametrize("name", ["t.npy", "dense.npz"])
 def test_nothing_is_unpickled(name, tmp_path):
     SAVERS[name](tmp_path / name, VALUES.astype(object))
     with pytest.raises(InputError, match="not a whole"):
-        read(tmp_path / name, TextOptions())
+        read(tmp_path / name, ReadOptions())
 
 
 BANNER = "%%MatrixMarket matrix coordinate real general\n% a comment\n2 2 2\n"
@@ -151,7 +151,7 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n% a comment\n2 2 2\n"
 def test_matrix_market_spellings(body, tmp_path):
     (tmp_path / "t.mtx").write_bytes((BANNER + body).encode())
     assert_array_equal(
-        read(tmp_path / "t.mtx", TextOptions()).values.toarray(), [[15, 0], [0, 2.5]]
+        read(tmp_path / "t.mtx", ReadOptions()).values.toarray(), [[15, 0], [0, 2.5]]
     )
 
 
@@ -171,4 +171,4 @@ def test_matrix_market_spellings(body, tmp_path):
 def test_a_bad_matrix_market_file(text, message, tmp_path):
     (tmp_path / "t.mtx").write_text(text)
     with pytest.raises(InputError, match=message):
-        read(tmp_path / "t.mtx", TextOptions())
+        read(tmp_path / "t.mtx", ReadOptions())

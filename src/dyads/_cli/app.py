@@ -9,6 +9,7 @@ import typer
 import dyads
 from dyads._cli.complete import complete
 from dyads._cli.flags import option
+from dyads._cli.groups import expanded
 from dyads._cli.pca import pca
 from dyads._cli.regress import regress
 from dyads._cli.subset import subset
@@ -16,7 +17,7 @@ from dyads._cli.svd import low_rank, svd
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (svd, low_rank, pca, regress, subset, complete):
-    app.command()(command)
+    app.command()(expanded(command))
 
 
 def _print_version(wanted: bool) -> None:

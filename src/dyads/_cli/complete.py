@@ -1,6 +1,7 @@
 """`dyads complete`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,8 +16,7 @@ from dyads._base.progress import Progress
 from dyads._cli import flags
 from dyads._cli.flags import option
 from dyads._cli.output import run
-from dyads._cli.table import take_file_flags
-from dyads._files.layout import TextOptions
+from dyads._files.options import ReadOptions
 from dyads._files.read import read
 
 _MOST_WRITTEN = 20_000_000  # cells of a filled table that the input did not already hold
@@ -24,7 +24,7 @@ _FILLED, _INTERVALS, _PREDICTIONS = "filled.csv", "intervals.csv", "predictions.
 
 
 def complete(
-    file: flags.File,
+    shared: flags.Shared,
     rank: Annotated[str, option("--rank", "-k", help="The most dyads.")] = "auto",
     shrink: Annotated[
         bool | None, option(help="For noisy data, or for exact data. By default the data decides.")
@@ -41,23 +41,23 @@ def complete(
     ] = None,
     level: Annotated[float, option(help="The intervals' chance of holding a value.")] = 0.9,
     holdout: Annotated[float, option(help="The share of cells to score on; 0 skips that.")] = 0.1,
-    as_json: flags.Json = False,
     tol: flags.Tol = None,
     max_passes: flags.MaxPasses = None,
     seed: flags.Seed = 0,
-    encoding: flags.Encoding = "utf-8",
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.Header = None,
-    labels: flags.LabelColumns = None,
 ) -> None:
     """Fill the gaps of a table, or predict ratings."""
-    given = dict(locals(), rank=flags.number_or_word(rank))
-    _, options, _ = take_file_flags(given)
-    for name in "out", "predict", "level":
-        del given[name]
-    given["shrink"] = "auto" if shrink is None else shrink
-    inputs = [file] if predict is None else [file, predict]
+    options = shared.reading
+    inputs = [shared.file] if predict is None else [shared.file, predict]
+    fit = partial(
+        dyads.complete,
+        rank=flags.number_or_word(rank),
+        shrink="auto" if shrink is None else shrink,
+        cells=cells,
+        holdout=holdout,
+        tol=tol,
+        max_passes=max_passes,
+        seed=seed,
+    )
 
     def analyse(table: Labelled, progress: Progress) -> Any:
         from dyads._files.write import require_free, write_tables
@@ -71,7 +71,7 @@ def complete(
             pairs = _pairs(predict, options, cells)
         elif out is not None:
             _require_writable_size(table, cells)
-        result = dyads.complete(table, **given, progress=progress)
+        result = fit(table, progress=progress)
         if out is not None and predict is None:
             write_tables(out, _whole(result, table.labels, level), inputs)
         elif out is not None:
@@ -81,13 +81,13 @@ def complete(
 
     if cells is not None:
         options = replace(options, keep_text=cells[:2], only=cells)
-    run(file, options, as_json, analyse)
+    run(shared, analyse, options)
 
 
-def _pairs(path: Path, options: TextOptions, cells: tuple[str, ...]) -> list[Any]:
+def _pairs(path: Path, options: ReadOptions, cells: tuple[str, ...]) -> list[Any]:
     """The row ids and the column ids, under the same headings as in the data."""
     try:
-        own = TextOptions(
+        own = ReadOptions(
             options.encoding, header=options.header, keep_text=cells[:2], only=cells[:2]
         )
         table = read(path, own)
@@ -143,7 +143,7 @@ def _asked(
     result: dyads.CompletionResult, pairs: list[Any], shown: list[Any], level: float
 ) -> list[tuple[str, Array]]:
     headings = [*(result.cells or ("row", "column"))[:2], "prediction", "lower", "upper"]
-    columns = [*shown, result.predict(*pairs), *result.interval(*pairs, level)]
+    columns = [*shown, result.predict(*pairs), *result.interval(pairs[0], pairs[1], level)]
     return list(zip(headings, columns, strict=True))
 
 

@@ -1,38 +1,70 @@
 """The flags that several commands share."""
 
 import contextlib
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from dyads._files.options import ReadOptions
 
 
 def option(*names: str, help: str, panel: str | None = None, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, **more)
 
 
-SOLVER, _TEXT = "Solver", "Text files"
-File = Annotated[Path, typer.Argument(help="CSV, .npy, sparse .npz or Matrix Market.")]
-Json = Annotated[bool, option("--json", help="Print one JSON object instead of the summary.")]
+def _reading(help: str, *names: str, **more: Any) -> Any:
+    return option(*names, help=help, panel="Reading the file", **more)
+
+
+SOLVER = "Solver"
 Weights = Annotated[str | None, option(help="The column of row weights.", metavar="COLUMN")]
-Method = Annotated[str, option(help="auto, direct, gram or lanczos.", panel=SOLVER)]
 Tol = Annotated[float | None, option(help="The largest relative residual.", panel=SOLVER)]
-Prove = Annotated[
-    bool, option("--prove", help="Prove that no larger value was missed.", panel=SOLVER)
-]
 MaxPasses = Annotated[int | None, option(help="Stop after this many passes.", panel=SOLVER)]
 Seed = Annotated[int, option(help="For the random starting vectors.", panel=SOLVER)]
-Encoding = Annotated[str, option(help="Such as cp1252 or utf-16.", panel=_TEXT)]
-Separator = Annotated[str | None, option(help="One character, or 'tab'.", panel=_TEXT)]
-Decimal = Annotated[str | None, option(help="The decimal mark: . or ,", panel=_TEXT)]
-Header = Annotated[bool | None, option(help="Whether the first row is names.", panel=_TEXT)]
-LabelColumns = Annotated[
-    list[str] | None,
-    option(help="A column that is not data. Repeatable.", panel=_TEXT, metavar="COLUMN"),
-]
+_Texts = list[str] | None
 
 
-def number_or_word(text: str) -> object:
+@dataclass(frozen=True)
+class Shared:
+    """The file, and the flags of every command. One that `ReadOptions` also has goes there."""
+
+    file: Annotated[Path, typer.Argument(help="CSV, .npy, sparse .npz or Matrix Market.")]
+
+    as_json: Annotated[bool, option("--json", help="Print JSON instead of the summary.")] = False
+
+    encoding: Annotated[str, _reading("Such as cp1252 or utf-16.")] = "utf-8"
+    separator: Annotated[str | None, _reading("One character, or 'tab'.")] = None
+    decimal: Annotated[str | None, _reading("The decimal mark: . or ,")] = None
+    header: Annotated[bool | None, _reading("Whether the first row is names.")] = None
+    labels: Annotated[_Texts, _reading("Columns that are not data.", metavar="COLUMN")] = None
+
+    @property
+    def reading(self) -> ReadOptions:
+        given = {field.name: getattr(self, field.name, None) for field in fields(ReadOptions)}
+        said: dict[str, Any] = {
+            name: tuple(x) if isinstance(x, list) else x
+            for name, x in given.items()
+            if x is not None
+        }
+        return ReadOptions(**said)
+
+
+@dataclass(frozen=True)
+class SvdSolver:
+    """The flags of the commands that rest on the SVD, named as its arguments are."""
+
+    method: Annotated[str, option(help="auto, direct, gram or lanczos.", panel=SOLVER)] = "auto"
+    tol: Tol = None
+    prove: Annotated[
+        bool, option("--prove", help="Prove that no larger value was missed.", panel=SOLVER)
+    ] = False
+    max_passes: MaxPasses = None
+    seed: Seed = 0
+
+
+def number_or_word(text: str) -> Any:
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             return kind(text)

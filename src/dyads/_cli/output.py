@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Callable
 from numbers import Number
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,8 @@ from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
 from dyads._base.labels import Labelled
 from dyads._base.progress import Progress, listening
 from dyads._base.result import Result
-from dyads._files.layout import TextOptions
+from dyads._cli.flags import Shared
+from dyads._files.options import ReadOptions
 from dyads._files.read import read
 
 BAD_INPUT, UNFINISHED = 2, 3
@@ -27,20 +27,23 @@ _ABOUT_FRAMES = ("frame_library", "index_names")
 Analysis = Callable[[Labelled, Progress], tuple[Result, tuple[int, ...]]]
 
 
-def run(file: Path, options: TextOptions, as_json: bool, analyse: Analysis) -> None:
-    """`analyse` returns the result and the shape of the table that it analysed."""
+def run(shared: Shared, analyse: Analysis, options: ReadOptions | None = None) -> None:
+    """`analyse` returns the result and the shape of the table that it analysed.
+
+    `options` replace the shared reading flags, for a command that adds to them.
+    """
     try:
         with warnings.catch_warnings(record=True) as caught, listening(True) as listener:
             warnings.simplefilter("ignore", DataWarning)  # these are in the notes
             warnings.simplefilter("always", ConvergenceWarning)
             if listener:
                 listener("reading the file")
-            result, shape = analyse(read(file, options), listener)
+            result, shape = analyse(read(shared.file, options or shared.reading), listener)
     except (InputError, MemoryError) as error:
         prefix = "Out of memory. " if isinstance(error, MemoryError) else ""
         print(f"dyads: {prefix}{error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
-    print(json.dumps(_fields(result, shape), allow_nan=False) if as_json else result)
+    print(json.dumps(_fields(result, shape), allow_nan=False) if shared.as_json else result)
     for warning in caught:
         print(f"dyads: {warning.message}", file=sys.stderr)
     if result.certificate.status == "unfinished":

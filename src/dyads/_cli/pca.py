@@ -1,5 +1,6 @@
 """`dyads pca`."""
 
+from functools import partial
 from typing import Annotated
 
 import dyads
@@ -9,7 +10,8 @@ from dyads._cli.table import run_on_table
 
 
 def pca(
-    file: flags.File,
+    shared: flags.Shared,
+    solver: flags.SvdSolver,
     k: Annotated[str, option("-k", "--k", help="How many components.")] = "auto",
     variance: Annotated[
         float | None, option(help="Or as many as explain this share, such as 0.9.")
@@ -18,17 +20,7 @@ def pca(
     weights: flags.Weights = None,
     whiten: Annotated[bool, option("--whiten", help="Give the scores unit variance.")] = False,
     rotation: Annotated[str | None, option(help="varimax or promax.")] = None,
-    as_json: flags.Json = False,
-    method: flags.Method = "auto",
-    tol: flags.Tol = None,
-    prove: flags.Prove = False,
-    max_passes: flags.MaxPasses = None,
-    seed: flags.Seed = 0,
-    encoding: flags.Encoding = "utf-8",
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.Header = None,
-    labels: flags.LabelColumns = None,
 ) -> None:
     """Principal components."""
-    run_on_table(dict(locals(), k=flags.number_or_word(k)), dyads.pca, weights)
+    fit = partial(dyads.pca, k=flags.number_or_word(k), variance=variance, **vars(solver))
+    run_on_table(shared, partial(fit, scale=scale, whiten=whiten, rotation=rotation), weights)

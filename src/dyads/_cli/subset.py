@@ -1,5 +1,6 @@
 """`dyads subset`."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import dyads
@@ -7,7 +8,7 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labelled
 from dyads._cli import flags
 from dyads._cli.flags import SOLVER, option
-from dyads._cli.target import Categories, Columns, Intercept, Ridge, Target, run_on_target
+from dyads._cli.target import Model, run_on_target
 
 Size = Annotated[int | None, option("-k", "--k", help="How many columns to choose.")]
 MaxSize = Annotated[int | None, option(help="Or every size up to this. By default, a path.")]
@@ -24,47 +25,36 @@ Gap = Annotated[float | None, option(help="The relative gap that counts as optim
 
 
 def subset(
-    file: flags.File,
-    target: Target,
+    shared: flags.Shared,
+    model: Model,
     k: Size = None,
     max_k: MaxSize = None,
     criterion: Criterion = None,
     folds: Annotated[int, option(help="For --criterion cv.")] = 10,
-    columns: Columns = None,
-    categories: Categories = None,
     force: Force = None,
     exclude: Exclude = None,
     group_dummies: Group = False,
     n_best: Annotated[int, option(help="How many subsets of a size to rank.")] = 1,
-    weights: flags.Weights = None,
-    ridge: Ridge = 0.0,
-    intercept: Intercept = True,
-    as_json: flags.Json = False,
     time_limit: TimeLimit = 60.0,
     tol: Gap = None,
     seed: Annotated[int, option(help="For the local search and the folds.", panel=SOLVER)] = 0,
-    encoding: flags.Encoding = "utf-8",
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.Header = None,
-    labels: flags.LabelColumns = None,
 ) -> None:
     """The few columns that predict another best, with a proof or a gap."""
-    run_on_target(dict(locals()), _fit)
 
-
-def _fit(table: Labelled, target: str, **given: Any) -> Any:
-    for flag in ("force", "exclude"):
-        given[flag] = [name for text in given[flag] or () for name in _names(text, table)]
-    if (k := given.pop("k")) is None:
-        return dyads.subset_path(table, target, **given)
-    given.pop("folds")
-    for flag in ("max_k", "criterion"):
-        if given.pop(flag) is not None:
-            raise InputError(
-                f"-k fixes the size, so leave out either it or --{flag.replace('_', '-')}."
+    def fit(table: Labelled, target: str, **given: Any) -> Any:
+        given["force"] = [name for text in force or () for name in _names(text, table)]
+        given["exclude"] = [name for text in exclude or () for name in _names(text, table)]
+        if k is None:
+            return dyads.subset_path(
+                table, target, max_k, criterion=criterion, folds=folds, **given
             )
-    return dyads.best_subset(table, target, k, **given)
+        for flag, value in ("--max-k", max_k), ("--criterion", criterion):
+            if value is not None:
+                raise InputError(f"-k fixes the size, so leave out either it or {flag}.")
+        return dyads.best_subset(table, target, k, **given)
+
+    search = partial(fit, time_limit=time_limit, tol=tol, seed=seed)
+    run_on_target(shared, model, partial(search, group_dummies=group_dummies, n_best=n_best))
 
 
 def _names(text: str, table: Labelled) -> list[str | int]:

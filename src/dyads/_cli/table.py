@@ -1,7 +1,7 @@
 """From a command's flags to a call on the file's table."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,26 +9,21 @@ import numpy as np
 from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, position_of
 from dyads._base.progress import Progress
+from dyads._base.result import Result
+from dyads._cli.flags import Shared
 from dyads._cli.output import run
-from dyads._files.layout import TextOptions
 
 
-def take_file_flags(given: dict[str, Any]) -> tuple[Path, TextOptions, bool]:
-    """Remove the flags about reading and printing, and return them as `run` takes them."""
-    reading = {name: given.pop(name) for name in ("encoding", "separator", "decimal", "header")}
-    options = TextOptions(**reading, labels=tuple(given.pop("labels") or ()))
-    return given.pop("file"), options, given.pop("as_json")
+def run_on_table(shared: Shared, fit: Callable[..., Result], weights: str | None = None) -> None:
+    """Call ``fit(table, progress=...)``, with the column that `weights` names taken out."""
 
+    def analyse(table: Labelled, progress: Progress) -> tuple[Result, tuple[int, ...]]:
+        if weights is None:
+            return fit(table, progress=progress), table.values.shape
+        table, column = _take_column(table, weights)
+        return fit(table, weights=column, progress=progress), table.values.shape
 
-def run_on_table(given: dict[str, Any], function: Any, weights: str | None = None) -> None:
-    """Call `function` on the file, with every flag that is not about reading or printing."""
-
-    def analyse(table: Labelled, progress: Progress) -> Any:
-        if weights is not None:
-            table, given["weights"] = _take_column(table, weights)
-        return function(table, **given, progress=progress), table.values.shape
-
-    run(*take_file_flags(given), analyse)
+    run(shared, analyse)
 
 
 def _take_column(table: Labelled, name: str) -> tuple[Labelled, Any]:

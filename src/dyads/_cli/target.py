@@ -1,37 +1,39 @@
 """What the commands that predict one column from the others have in common."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any
 
 from dyads._base.labels import Labelled, positions_of
 from dyads._base.progress import Progress
-from dyads._cli.flags import option
+from dyads._base.result import Result
+from dyads._cli.flags import Shared, Weights, option
 from dyads._cli.output import run
-from dyads._cli.table import take_file_flags
-
-Target = Annotated[str, option(help="The column to predict.", metavar="COLUMN")]
-Columns = Annotated[
-    list[str] | None,
-    option(help="The predictors, as A,B or repeated. By default all others.", metavar="COLUMN"),
-]
-Categories = Annotated[
-    list[str] | None,
-    option(help="A column of numbers that are codes for levels. Repeatable.", metavar="COLUMN"),
-]
-Ridge = Annotated[float, option(help="The weight of the squared coefficients.")]
-Intercept = Annotated[bool, option(help="Whether to fit a constant.")]
 
 
-def run_on_target(given: dict[str, Any], function: Any) -> None:
-    """Call ``function(table, target, ...)`` with every flag that is not about reading or printing.
+@dataclass(frozen=True)
+class Model:
+    target: Annotated[str, option(help="The column to predict.", metavar="COLUMN")]
+    columns: Annotated[
+        list[str] | None,
+        option(help="The predictors, as A,B or repeated. By default all others.", metavar="COLUMN"),
+    ] = None
+    categories: Annotated[
+        list[str] | None,
+        option(help="A column of numbers that are codes for levels. Repeatable.", metavar="COLUMN"),
+    ] = None
+    weights: Weights = None
+    ridge: Annotated[float, option(help="The weight of the squared coefficients.")] = 0.0
+    intercept: Annotated[bool, option(help="Whether to fit a constant.")] = True
 
-    `given` has the flags `target`, `columns`, `categories` and `weights`, and those for files.
-    """
-    file, options, as_json = take_file_flags(given)
-    target, chosen = given.pop("target"), given.pop("columns") or []
-    roles = [target] if given["weights"] is None else [target, given["weights"]]
-    only = (*roles, *chosen) if chosen else ()
-    options = replace(options, keep_text=tuple(given.pop("categories") or ()), only=only)
+
+def run_on_target(shared: Shared, model: Model, fit: Callable[..., Result]) -> None:
+    """Call ``fit(table, target, ...)`` with the model's weights, ridge and intercept."""
+    roles = [model.target] if model.weights is None else [model.target, model.weights]
+    only = (*roles, *model.columns) if model.columns else ()
+    options = replace(shared.reading, keep_text=tuple(model.categories or ()), only=only)
+    fit = partial(fit, weights=model.weights, ridge=model.ridge, intercept=model.intercept)
 
     def analyse(table: Labelled, progress: Progress) -> Any:
         shape, labels = table.values.shape, table.labels
@@ -44,6 +46,6 @@ def run_on_target(given: dict[str, Any], function: Any) -> None:
         aside = positions_of(options.labels, labels.order)
         data = tuple(name for j, name in enumerate(labels.order) if j not in aside)
         table = replace(table, labels=replace(table.labels, order=data))
-        return function(table, target, **given, progress=progress), shape
+        return fit(table, model.target, progress=progress), shape
 
-    run(file, options, as_json, analyse)
+    run(shared, analyse, options)

@@ -9,10 +9,11 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, Labels, counted, listing, positions_of
 from dyads._files.cells import Cells, split_cells
 from dyads._files.header import column_names, has_header
-from dyads._files.layout import TextOptions, find_layout
+from dyads._files.layout import find_layout
+from dyads._files.options import ReadOptions
 
 
-def read_delimited(path: Path, options: TextOptions) -> Labelled:
+def read_delimited(path: Path, options: ReadOptions) -> Labelled:
     """Every guess that could change the answer is put in the notes."""
     try:
         text = path.read_text(options.encoding).removeprefix("\ufeff")
@@ -58,7 +59,7 @@ def _columns(
     body: Cells,
     names: list[str] | None,
     named_rows: bool,
-    options: TextOptions,
+    options: ReadOptions,
     notes: list[str],
 ) -> Labelled:
     shown = names or [str(j + 1) for j in range(body.filled.shape[1])]

@@ -8,22 +8,10 @@ from itertools import islice
 from typing import Any
 
 from dyads._base.errors import InputError
+from dyads._files.options import ReadOptions
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # where several fit equally, the earlier is the likelier
 _SAMPLE_ROWS = 200
-
-
-@dataclass(frozen=True)
-class TextOptions:
-    """The user's word on a text file. None leaves a matter to the reader."""
-
-    encoding: str = "utf-8"
-    separator: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
-    labels: tuple[str, ...] = ()  # columns that are not data
-    keep_text: tuple[str, ...] = ()  # columns of codes or ids, which may look like numbers
-    only: tuple[str, ...] = ()  # if any are named, the others are not read
 
 
 @dataclass(frozen=True)
@@ -38,7 +26,7 @@ def rows_of(text: str, separator: str, strict: bool = False) -> Any:
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def find_layout(text: str, options: TextOptions) -> Layout:
+def find_layout(text: str, options: ReadOptions) -> Layout:
     separator = options.separator
     if separator is not None:
         separator = "\t" if separator in ("tab", "\\t") else separator

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, Labels, listing
-from dyads._files.layout import TextOptions
+from dyads._files.options import ReadOptions
 
 _NOT_READ = (
     *(".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".feather", ".arrow", ".json"),
@@ -17,7 +17,7 @@ _NOT_READ = (
 )
 
 
-def read(path: Path, options: TextOptions) -> Labelled:
+def read(path: Path, options: ReadOptions) -> Labelled:
     """The file's numbers and labels. Its name says what kind it is; the default is text."""
     name = path.name.lower()
     if str(path) == "-":
@@ -25,7 +25,7 @@ def read(path: Path, options: TextOptions) -> Labelled:
     try:
         for endings, kind, reader in _BINARY_READERS:
             if name.endswith(endings):
-                if replace(options, encoding=TextOptions.encoding, only=()) != TextOptions():
+                if replace(options, encoding=ReadOptions.encoding, only=()) != ReadOptions():
                     raise InputError(f"The flags for text files do not apply to a {kind} file.")
                 return Labelled(_undamaged(reader, path, kind), Labels())
         if name.endswith(_NOT_READ):
