@@ -154,8 +154,8 @@ def _doubts(fit: Fit, labels: Labels) -> list[str]:
         )
     if apart := named(lambda groups: groups > 0):
         doubts.append(
-            f"The pattern is disconnected: no cell links {apart} to the largest block, so the cells "
-            "between blocks are undetermined."
+            f"The pattern is disconnected: no cell links {apart} to the largest block, so the "
+            "cells between blocks are undetermined."
         )
     if found.cells < found.freedom:
         doubts.append(
@@ -164,7 +164,7 @@ def _doubts(fit: Fit, labels: Labels) -> list[str]:
         )
     elif fit.loose:
         doubts.append(
-            "The fit can change in some gaps without changing the observed cells, so those gaps are "
-            "undetermined. Parts of the pattern that share too few lines do that."
+            "The fit can change in some gaps without changing the observed cells, so those gaps "
+            "are undetermined. Parts of the pattern that share too few lines do that."
         )
     return doubts

@@ -95,7 +95,7 @@ def solve_lines(
         run_each(by_kernel, split(lines, threads_for(lines * d**3 / 4)))
         return Solved(h[:, :d], G, misfits, log_dets)
     free = np.flatnonzero(np.arange(d) != fixed[0])
-    block = (slice(None), *np.ix_(free, free))
+    block = slice(None), free[:, None], free
     for part in chunks(lines, d * d):
         gram, right = unpack(G[part], d), h[part, :d]
         precision = prior[0] + weights[part, None, None] * gram

@@ -34,7 +34,7 @@ class Goal:
 def tangent_size(data: Observed, residual: Array, U: Array, V: Array) -> float:
     """The gradient's norm, with respect to each factor when the other is made orthonormal."""
     P, Q = (widened(np.linalg.qr(X)[0]) for X in (U, V))
-    return float(np.hypot(*map(np.linalg.norm, data.both_sums(residual, P, Q))))
+    return float(np.linalg.norm(np.concatenate(data.both_sums(residual, P, Q))))
 
 
 def least_squares(
@@ -79,7 +79,7 @@ def remaining_gain(evidence: Evidence, sides: Sides) -> float:
 
 def _side_gain(evidence: Evidence, side: Side, other: Side) -> float:
     (G, h, errors), (P, p), d = evidence.sums(other), side.prior, side.rank + 2
-    block, gains = (..., *np.ix_(side.free, side.free)), np.empty(len(errors))
+    block, gains = (..., side.free[:, None], side.free), np.empty(len(errors))
     for part in chunks(len(gains), d * d):
         gram, x, covariances = unpack(G[part], d), side.means[part], side.covariances(part)
         pull, alpha = h[part, :d] - np.vecdot(gram, x[:, None]), side.precisions[part, None]

@@ -88,7 +88,7 @@ def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
 
 def _testable_rank(data: Observed) -> int:
     """The highest rank that leaves cells to spare, without which an exact fit shows nothing."""
-    m, n = map(np.count_nonzero, data.counts)
+    m, n = (int(np.count_nonzero(counts)) for counts in data.counts)
     ranks = range(affordable(data.shape, min(m, n, _MOST_EXACT_RANK)) + 1)
     return max(r for r in ranks if freedom((m, n), r) < len(data))
 
@@ -169,7 +169,8 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
         notes.append(f"The rank is {ascent.rank}, not {asked}: the other dyads shrank to nothing.")
     if not units.shared:
         notes.append(
-            "The columns' spreads differ widely, so each has its own scale and rows have no offsets."
+            "The columns' spreads differ widely, so each has its own scale and rows have no "
+            "offsets."
         )
     found = coverage(data, ascent.rank, (units.shared, True))
     model, columns = from_posterior(ascent.sides, units, found), data.lines(1)

@@ -133,7 +133,7 @@ class Descent:
         """An exact fit, without the dyads that it can do without."""
         while point.rank > 1:
             U, V = point.factors
-            seen = np.vecdot(U**2, self.data.sums(0, V**2)[:, : point.rank], axis=0)
+            seen = np.sum(U**2 * self.data.sums(0, V**2)[:, : point.rank], axis=0)
             U, V = (np.delete(X, np.argmin(seen), axis=1) for X in (U, V))
             smaller = Point.at(self.data, U, V)
             wanted = min(max(self.goal.floor, 3 * point.size), self.goal.exact)

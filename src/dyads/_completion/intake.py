@@ -97,8 +97,8 @@ def from_long(table: Any, cells: Any, meter: Meter) -> Given:
         or len(set(names)) < 3
     ):
         raise InputError(
-            "cells must name three different columns of the table: those of the row ids, the column "
-            "ids and the values."
+            "cells must name three different columns of the table: those of the row ids, the "
+            "column ids and the values."
         )
     (rows, columns, values), source = _long_columns(table, names)
     ids = [id_array(rows), id_array(columns)]
@@ -198,8 +198,8 @@ def _without_repeats(stored: Any, labels: Labels, source: Labels | None = None) 
     where = f" ({source.row(first)} and {source.row(second)} of the table)" if source else ""
     more = f", and there are {len(repeats):,} such repeats" if len(repeats) > 1 else ""
     raise InputError(
-        f"The cell at {labels.row(i[first])}, {labels.column(j[first])} is a duplicate: it is given "
-        f"more than once{where}{more}. Keep one value for each cell, or average them."
+        f"The cell at {labels.row(i[first])}, {labels.column(j[first])} is a duplicate: it is "
+        f"given more than once{where}{more}. Keep one value for each cell, or average them."
     )
 
 

@@ -144,7 +144,7 @@ def from_factors(data: Observed, U: Array, V: Array, noise: float, found: Covera
     """
     r, n = U.shape[1], len(V)
     X = np.concatenate([U, V])
-    ridge = 1e-12 * np.vecdot(X, X, axis=0) * len(data) / np.prod(data.shape, dtype=float) + 1e-150
+    ridge = 1e-12 * np.sum(X**2, axis=0) * len(data) / np.prod(data.shape, dtype=float) + 1e-150
     inverses = np.split(line_inverses(data, X, ridge), [len(U)])
 
     def lines(F: Array, inverse: Array, groups: Array, noise_factor: float) -> Lines:

@@ -152,10 +152,11 @@ class Observed:
 
         self.meter.passes += 1
         order = slice(None, None, -1 if self.long_axis else 1)
-        (long, short), (gather, scatter) = self.shape[order], wanted[order]
+        long, short = self.shape[self.long_axis], self.shape[1 - self.long_axis]
+        gather, scatter = wanted[self.long_axis], wanted[1 - self.long_axis]
         width = max(block.shape[1] for block in blocks)
         source = frozen(self.starts), frozen(self.indices)
-        terms = tuple(map(frozen, (values, *scales[order])))
+        terms = tuple(map(frozen, (values, scales[self.long_axis], scales[1 - self.long_axis])))
         inputs = tuple(map(frozen, (*blocks[order], *steps[order])))
         cells = _NO_VECTOR if gather or scatter else np.empty(len(self))
         gathered = _aligned(long, width) if gather else _NO_BLOCK

@@ -187,8 +187,9 @@ class CompletionResult(Result):
                 f"{size - 1}" + (", or labels." if self._by_id[axis] else ".")
             )
         warn(
-            f"The fit has never seen {counted(len(unknown), noun + ' id')} ({listing(unknown, 5)}). "
-            f"Such a {noun} is taken as a typical one, with a wide interval.",
+            f"The fit has never seen {counted(len(unknown), noun + ' id')} "
+            f"({listing(unknown, 5)}). Such a {noun} is taken as a typical one, with a wide "
+            "interval.",
             DataWarning,
         )
         return found

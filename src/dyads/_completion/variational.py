@@ -1,6 +1,7 @@
 """Variational Bayes for noisy data: coordinate ascent on the bound, and the search for the rank."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -219,8 +220,8 @@ class Ascent:
             precisions = np.exp(np.clip(take(len(side.weights)), -200, 200))
             mean, covariance = take(d), unpack(take(d * (d + 1) // 2), d)
             mean[side.known[0]] = side.known[1]
-            more = {"means": means, "moments": moments} if side is short else {}
-            prior = {"prior_mean": mean, "prior_covariance": covariance}
+            more: dict[str, Any] = {"means": means, "moments": moments} if side is short else {}
+            prior: dict[str, Any] = {"prior_mean": mean, "prior_covariance": covariance}
             sides.append(replace(side, precisions=precisions, **prior, **more))
         return sides[0], sides[1]
 
@@ -228,7 +229,8 @@ class Ascent:
 def principal(sides: Sides) -> Sides:
     """The same posterior, with factors that are centred, uncorrelated and strongest first.
 
-    The rows' factors have unit variance, and their offsets average zero. x becomes ``T x``, and z becomes ``T^-T z``.
+    The rows' factors have unit variance, and their offsets average zero. x becomes ``T x``,
+    and z becomes ``T^-T z``.
     """
     (rows, columns), r = sides, sides[0].rank
     shift_rows, shift_columns, turn = np.eye(r + 2), np.eye(r + 2), np.eye(r + 2)

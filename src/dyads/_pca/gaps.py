@@ -158,7 +158,8 @@ class Gaps:
         )
         claim = (
             f"The model of the gaps is stationary to {self.gain:.1e} of its variational bound for "
-            f"each cell, and the components fit its expected covariance to {axes.error:.1e}; {rest}."
+            f"each cell, and the components fit its expected covariance to {axes.error:.1e}; "
+            f"{rest}."
         )
         method = f"variational, {axes.method}"
         return replace(axes, status=status, claim=claim, error=error, method=method)
@@ -184,7 +185,8 @@ def model_gaps(
     q, cells = model.loadings.shape[1], counted(X.size - len(data), "missing cell")
     notes.insert(
         0,
-        f"The gaps ({cells}, {1 - len(data) / X.size:.1%}) were modelled with {counted(q, 'factor')}.",
+        f"The gaps ({cells}, {1 - len(data) / X.size:.1%}) were modelled with "
+        f"{counted(q, 'factor')}.",
     )
     if (apart := np.flatnonzero(coverage(used, 1).groups[1] > 0)).size:
         notes.append(

@@ -16,8 +16,9 @@ from dyads._base.result import Result
 from dyads._base.tables import Table, numbered
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.projection import project
 from dyads._pca.gaps import GapModel, empty_rows, gappy_table, implied_model
-from dyads._pca.new_rows import matching_rows, project
+from dyads._pca.new_rows import matching_rows
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -127,7 +128,7 @@ class PCAResult(Result):
         require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
         origin = np.zeros(self.k)
-        blank = np.zeros(m, bool)
+        blank: Any = np.zeros(m, bool)
         if isinstance(storage, Dense) and storage.find_non_finite() is not None:
             given = Matrix(storage, Meter()).to_array()
             blank = np.isnan(given).all(axis=1)  # the scores of a row with no values
