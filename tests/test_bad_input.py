@@ -11,19 +11,22 @@ from scipy.sparse.linalg import LinearOperator
 import dyads
 
 A = rng(0).normal(size=(60, 40))
+TAKE_GAPS = [lambda X: dyads.pca(X, 2), lambda X: dyads.pca(A, 2).transform(X)]
 FUNCTIONS = [
     lambda X: dyads.svd(X, 2),
     lambda X: dyads.low_rank(X, 2),
-    lambda X: dyads.pca(X, 2),
-    lambda X: dyads.pca(A, 2).transform(X),
+    *TAKE_GAPS,
     dyads.iter_dyads,
 ]
 functions = pytest.mark.parametrize("call", FUNCTIONS)
 
 
-@functions
+@pytest.mark.parametrize(
+    ("call", "bad"),
+    [(call, bad) for call in FUNCTIONS for bad in (np.inf, -np.inf)]
+    + [(call, np.nan) for call in FUNCTIONS if call not in TAKE_GAPS],
+)
 @pytest.mark.parametrize("wrap", [np.array, np.asfortranarray, sp.csr_array, sp.csc_array])
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(("i", "j"), [(37, 21), (59, 39)])
 def test_a_bad_cell(call, wrap, bad, compiled, i, j, request):

@@ -59,7 +59,7 @@ def test_float32_frames_stay_float32(library):
 def test_a_gap_is_named_by_its_labels(library):
     frame = library.DataFrame(COLUMNS | {"b": [1, 2, None, 4, 5, 6]})
     with pytest.raises(dyads.InputError, match="row 'w', column 'b' is missing"):
-        dyads.pca(frame, 2)
+        dyads.svd(frame, 2)
 
 
 def test_numbers_stored_as_text_are_warned_about():

@@ -99,7 +99,9 @@ def solve_lines(
     for part in chunks(lines, d * d):
         gram, right = unpack(G[part], d), h[part, :d]
         precision = prior[0] + weights[part, None, None] * gram
-        target = prior[1] + weights[part, None] * right - fixed[1] * precision[:, fixed[0]]
+        target = prior[1] + weights[part, None] * right
+        if fixed[0] >= 0:
+            target -= fixed[1] * precision[:, fixed[0]]
         means, moments = np.full(right.shape, fixed[1]), np.zeros(gram.shape)
         try:
             roots = np.linalg.cholesky(precision[block])
