@@ -1,6 +1,6 @@
 """The results of `best_subset` and `subset_path`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -172,7 +172,7 @@ class SubsetPath(Result):
     support_names: tuple[Any, ...] | None
     coef: Array
     intercept: float
-    replay: Replay
+    replay: Replay | None = field(default=None, metadata={"saved": False})
 
     def best(self, criterion: str | None = None) -> SubsetResult:
         """The fit that "bic", "ebic", "cp", "adjusted_r2" or "cv" chooses.
@@ -186,7 +186,11 @@ class SubsetPath(Result):
     def _errors(self) -> Array:
         if self.cv is not None:
             return self.cv
-        replay = self.replay
+        if (replay := self.replay) is None:
+            raise InputError(
+                "Cross-validation needs the data, which a saved path or an estimator does not "
+                "keep. Fit again with criterion='cv'."
+            )
         return cross_validation(replay.request, self.sizes, replay.lengths, replay.folds, Meter())
 
     def predict(self, X: Any) -> Array:
