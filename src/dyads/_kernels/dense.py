@@ -85,14 +85,10 @@ def _scatter(
     whole = size - size % simd.width(tile)
     for j in range(0, whole, simd.width(tile)):
         ahead = _prefetch(data, at, ahead, tile)
-        panel, target = read_panel(data, at, j, shifts, tile, None), simd.moved(rows, j)
-        simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
+        simd.mix_into(B, simd.moved(rows, j), tile, read_panel(data, at, j, shifts, tile, None))
     if whole < size:
-        panel, target = (
-            read_panel(data, at, whole, shifts, tile, size - whole),
-            simd.moved(rows, whole),
-        )
-        simd.store(B, target, simd.mix_add(simd.load(B, target, tile, None), tile, panel))
+        panel = read_panel(data, at, whole, shifts, tile, size - whole)
+        simd.mix_into(B, simd.moved(rows, whole), tile, panel)
 
 
 @step

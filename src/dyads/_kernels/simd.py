@@ -273,26 +273,31 @@ def outer_add(_: Any, tile: Any, a: Any, b: Any) -> _Typed:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         tile, a, b = (_parts(builder, argument) for argument in arguments)
-        pairs = [(x, y) for x in a for y in b]
-        return cgutils.pack_array(
-            builder, [_fma(builder, x, y, t) for (x, y), t in zip(pairs, tile, strict=True)]
-        )
+        # The shorter stack stays in registers while the longer one passes through a single one.
+        cells = [(i, j) for i in range(len(a)) for j in range(len(b))]
+        for i, j in cells if len(b) <= len(a) else sorted(cells, key=lambda cell: cell[1]):
+            tile[i * len(b) + j] = _fma(builder, a[i], b[j], tile[i * len(b) + j])
+        return cgutils.pack_array(builder, tile)
 
     return tile(tile, a, b), generate
 
 
 @intrinsic
-def mix_add(_: Any, total: Any, tile: Any, a: Any) -> _Typed:
-    """``total[j] + sum over i of a[i] * tile[i, j]``."""
+def mix_into(_: Any, array: Any, at: Any, tile: Any, a: Any) -> _Typed:
+    """Add ``sum over i of a[i] * tile[i, j]`` to the vector at ``at[j]``, through one register."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, tile, a = (_parts(builder, argument) for argument in arguments)
-        for index, weight in enumerate(tile):
-            i, j = divmod(index, len(total))
-            total[j] = _fma(builder, a[i], weight, total[j])
-        return cgutils.pack_array(builder, total)
+        pointers = _pointers(context, builder, signature.args, arguments)
+        tile, a = (_parts(builder, argument) for argument in arguments[2:])
+        for j, pointer in enumerate(pointers):
+            place = builder.bitcast(pointer, a[0].type.as_pointer())
+            total = builder.load(place, align=1)
+            for x, weight in zip(a, tile[j :: len(pointers)], strict=True):
+                total = _fma(builder, x, weight, total)
+            builder.store(total, place, align=1)
+        return context.get_dummy_value()
 
-    return total(total, tile, a), generate
+    return types.none(array, at, tile, a), generate
 
 
 @intrinsic
