@@ -4,12 +4,14 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
 from dyads._completion.api import complete
 from dyads._completion.result import CompletionResult
+from dyads._files.saved import load, save
 from dyads._lstsq.api import lstsq, regress
 from dyads._lstsq.equations import Dependency
 from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
 from dyads._pca.api import pca
 from dyads._pca.result import PCAResult
+from dyads._report.api import plot, write_report
 from dyads._subset.api import best_subset, subset_path
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.api import iter_dyads, low_rank, svd
@@ -35,10 +37,14 @@ __all__ = [
     "best_subset",
     "complete",
     "iter_dyads",
+    "load",
     "low_rank",
     "lstsq",
     "pca",
+    "plot",
     "regress",
+    "save",
     "subset_path",
     "svd",
+    "write_report",
 ]

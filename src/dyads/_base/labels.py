@@ -50,6 +50,17 @@ def listing(items: Sequence[object], most: int = 8) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def printable(text: object) -> str:
+    """Text that cannot send control codes to a terminal, or reverse the words around it."""
+    return "".join(c if c.isprintable() else " " for c in str(text))
+
+
+def shortened(label: object, most: int = 28) -> str:
+    """A printable label that fits a column. The ends of similar names tell them apart."""
+    text, tail = str(label), most // 3
+    return printable(text if len(text) <= most else f"{text[: most - tail - 3]}...{text[-tail:]}")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

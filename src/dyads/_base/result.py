@@ -8,7 +8,7 @@ from typing import Any
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
-from dyads._base.labels import Labels, listing
+from dyads._base.labels import Labels, listing, printable
 from dyads._base.tables import Table
 
 
@@ -57,7 +57,7 @@ class Result:
 
     def __repr__(self) -> str:
         return "\n\n".join(
-            textwrap.fill(part, 88, break_on_hyphens=False)
+            textwrap.fill(printable(part), 88, break_on_hyphens=False)
             if isinstance(part, str)
             else part.to_text()
             for part in self._parts()

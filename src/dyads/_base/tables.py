@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import Array, on_host
+from dyads._base.labels import shortened
 
-_SHOWN_COLUMNS, _SHOWN_CHARACTERS = 6, 28
+_SHOWN_COLUMNS = 6
 
 
 @dataclass(frozen=True)
@@ -24,25 +25,33 @@ class Table:
     levels: tuple[Any, ...] = ()  # the names that a pandas index had
     shown_rows: int = 12
 
+    def label_columns(self) -> list[tuple[str, Any]]:
+        """The index, under the name of the column that it came from, then the other labels."""
+        sources = (name for name, cells in self.extra.items() if cells is self.index)
+        index = np.arange(self.values.shape[0]) if self.index is None else self.index
+        others = [(name, cells) for name, cells in self.extra.items() if cells is not self.index]
+        return [(next(sources, self.index_name), index), *others]
+
+    def number_columns(self, rows: slice = slice(None)) -> dict[str, Array]:
+        """A complex column becomes two, since neither polars nor CSV has such a type."""
+        values = on_host(self.values[rows])
+        numbers = dict(zip(self.headings, values.T, strict=True))
+        if not np.iscomplexobj(values):
+            return numbers
+        parts = ("real", "imag")
+        return {
+            f"{name} {p}": getattr(column, p) for name, column in numbers.items() for p in parts
+        }
+
     def to_frame(self, library: str | None) -> Any:
         import narwhals as nw
 
-        numbers = dict(zip(self.headings, self.values.T, strict=True))
-        if np.iscomplexobj(self.values):  # polars has no complex type
-            numbers = {
-                f"{name} {part}": getattr(column, part)
-                for name, column in numbers.items()
-                for part in ("real", "imag")
-            }
+        numbers, ((index_name, index), *others) = self.number_columns(), self.label_columns()
         backend = nw.Implementation.from_string(library or "polars")
-        index = range(len(self.values)) if self.index is None else list(self.index)
-        index_name = self.index_name
+        index = range(len(index)) if self.index is None else list(index)
         labels: dict[str, list[Any]] = {}
-        for name, cells in self.extra.items():
-            if cells is self.index:  # the row names came from this column
-                index_name = name
-            else:
-                labels[_unused(name, numbers | labels)] = list(cells)
+        for name, cells in others:
+            labels[_unused(name, numbers | labels)] = list(cells)
         if backend.is_pandas_like():
             pandas = backend.to_native_namespace()
             frame = pandas.DataFrame(labels | numbers, index=pandas.Index(index))
@@ -68,11 +77,11 @@ class Table:
         return table + "".join(f"<p>{line}</p>" for line in self._left_out())
 
     def _cells(self) -> list[list[str]]:
-        shown = self.values[: self.shown_rows, :_SHOWN_COLUMNS]
+        shown = on_host(self.values[: self.shown_rows, :_SHOWN_COLUMNS])
         index = range(len(shown)) if self.index is None else self.index
         return [
-            [self.index_name, *self.headings[:_SHOWN_COLUMNS]],
-            *([_short(index[i]), *(f"{x:.6g}" for x in row)] for i, row in enumerate(shown)),
+            [self.index_name, *map(shortened, self.headings[:_SHOWN_COLUMNS])],
+            *([shortened(index[i]), *(f"{x:.6g}" for x in row)] for i, row in enumerate(shown)),
         ]
 
     def _left_out(self) -> list[str]:
@@ -96,9 +105,3 @@ def _unused(name: str, taken: Mapping[str, object]) -> str:
     while name in taken:
         name += "_"
     return name
-
-
-def _short(label: object) -> str:
-    """A label that fits a column and cannot send control codes to a terminal."""
-    text = "".join(c if c.isprintable() else " " for c in str(label))
-    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."

@@ -20,7 +20,7 @@ from dyads._files.options import ReadOptions
 from dyads._files.read import read
 
 _MOST_WRITTEN = 20_000_000  # cells of a filled table that the input did not already hold
-_FILLED, _INTERVALS, _PREDICTIONS = "filled.csv", "intervals.csv", "predictions.csv"
+_FILLED, _INTERVALS, _PREDICTIONS = "filled", "intervals", "predictions"
 
 
 def complete(
@@ -33,9 +33,6 @@ def complete(
         tuple[str, str, str] | None,
         option(help="The columns of a file with one line a cell.", metavar="ROW COLUMN VALUE"),
     ] = None,
-    out: Annotated[
-        Path | None, option(help="Write the filled table and intervals here.", metavar="DIR")
-    ] = None,
     predict: Annotated[
         Path | None, option(help="Write only the cells that this file lists.", metavar="PAIRS")
     ] = None,
@@ -46,8 +43,7 @@ def complete(
     seed: flags.Seed = 0,
 ) -> None:
     """Fill the gaps of a table, or predict ratings."""
-    options = shared.reading
-    inputs = [shared.file] if predict is None else [shared.file, predict]
+    options, out = shared.reading, shared.out
     fit = partial(
         dyads.complete,
         rank=flags.number_or_word(rank),
@@ -60,28 +56,24 @@ def complete(
     )
 
     def analyse(table: Labelled, progress: Progress) -> Any:
-        from dyads._files.write import require_free, write_tables
-
         fraction("--level", level)
         if predict is not None and (out is None or cells is None):
             raise InputError("--predict needs --cells ROW COLUMN VALUE and --out DIR.")
-        if out is not None:
-            require_free(out, [_PREDICTIONS] if predict else [_FILLED, _INTERVALS], inputs)
         if predict is not None and cells is not None:
             pairs = _pairs(predict, options, cells)
         elif out is not None:
             _require_writable_size(table, cells)
-        result = fit(table, progress=progress)
+        result, tables = fit(table, progress=progress), {}
         if out is not None and predict is None:
-            write_tables(out, _whole(result, table.labels, level), inputs)
+            tables = _whole(result, table.labels, level)
         elif out is not None:
-            write_tables(out, {_PREDICTIONS: _asked(result, pairs, pairs, level)}, inputs)
+            tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
             result = replace(result, notes=(*result.notes, *_unseen(result, pairs)))
-        return result, result.shape
+        return result, result.shape, tables
 
     if cells is not None:
         options = replace(options, keep_text=cells[:2], only=cells)
-    run(shared, analyse, options)
+    run(shared, analyse, options, [] if predict is None else [predict])
 
 
 def _pairs(path: Path, options: ReadOptions, cells: tuple[str, ...]) -> list[Any]:

@@ -33,6 +33,9 @@ class Shared:
     file: Annotated[Path, typer.Argument(help="CSV, .npy, sparse .npz or Matrix Market.")]
 
     as_json: Annotated[bool, option("--json", help="Print JSON instead of the summary.")] = False
+    out: Annotated[
+        Path | None, option(help="Write CSV tables, report.html and model.npz here.", metavar="DIR")
+    ] = None
 
     encoding: Annotated[str, _reading("Such as cp1252 or utf-16.")] = "utf-8"
     separator: Annotated[str | None, _reading("One character, or 'tab'.")] = None

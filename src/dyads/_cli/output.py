@@ -5,47 +5,71 @@ import json
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Number
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import typer
 
 import dyads
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
-from dyads._base.labels import Labelled
+from dyads._base.labels import Labelled, printable
 from dyads._base.progress import Progress, listening
 from dyads._base.result import Result
+from dyads._base.staging import require_free
 from dyads._cli.flags import Shared
+from dyads._cli.folder import write_folder
 from dyads._files.options import ReadOptions
 from dyads._files.read import read
 
 BAD_INPUT, UNFINISHED = 2, 3
 _ABOUT_FRAMES = ("frame_library", "index_names")
 
-Analysis = Callable[[Labelled, Progress], tuple[Result, tuple[int, ...]]]
+
+class Outcome(NamedTuple):
+    """What a command found. The first two fields alone, as a plain tuple, will do."""
+
+    result: Result
+    shape: tuple[int, ...]  # of the table that was analysed
+    tables: Mapping[str, Any] = {}  # for --out, beside or instead of the result's: see `write_csv`
 
 
-def run(shared: Shared, analyse: Analysis, options: ReadOptions | None = None) -> None:
-    """`analyse` returns the result and the shape of the table that it analysed.
+def run(
+    shared: Shared,
+    analyse: Callable[[Labelled, Progress], tuple[Any, ...]],
+    options: ReadOptions | None = None,
+    other_inputs: Sequence[Path] = (),
+) -> None:
+    """Read the file, get an `Outcome` from `analyse`, write it and print it.
 
     `options` replace the shared reading flags, for a command that adds to them.
     """
+    inputs = [shared.file, *other_inputs]
     try:
+        if shared.out is not None:
+            require_free(shared.out, [])
         with warnings.catch_warnings(record=True) as caught, listening(True) as listener:
             warnings.simplefilter("ignore", DataWarning)  # these are in the notes
             warnings.simplefilter("always", ConvergenceWarning)
             if listener:
                 listener("reading the file")
-            result, shape = analyse(read(shared.file, options or shared.reading), listener)
+            table = read(shared.file, options or shared.reading)
+            result, shape, tables = Outcome(*analyse(table, listener))
+            if shared.out is not None:
+                if listener:
+                    listener("writing the files")
+                written = write_folder(shared.out, result, tables, inputs)
     except (InputError, MemoryError) as error:
         prefix = "Out of memory. " if isinstance(error, MemoryError) else ""
         print(f"dyads: {prefix}{error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
     print(json.dumps(_fields(result, shape), allow_nan=False) if shared.as_json else result)
     for warning in caught:
-        print(f"dyads: {warning.message}", file=sys.stderr)
+        print(f"dyads: {printable(warning.message)}", file=sys.stderr)
+    if shared.out is not None and not shared.as_json:
+        print(f"\nWrote {', '.join(written)} in {shared.out}.")
     if result.certificate.status == "unfinished":
         raise typer.Exit(UNFINISHED)
 

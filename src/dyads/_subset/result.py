@@ -20,7 +20,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._subset.criteria import CRITERIA, cross_validation
 from dyads._subset.request import Request
 
-_TITLES = {
+TITLES = {
     "bic": "BIC",
     "ebic": "Extended BIC",
     "cp": "Cp",
@@ -215,7 +215,7 @@ class SubsetPath(Result):
         return [
             f"Subsets of sizes {self.sizes[0]:,} to {self.sizes[-1]:,} among "
             f"{counted(len(self.coef), 'column')}, for {best.target or 'y'} on "
-            f"{counted(best.rows, 'row')}. {_TITLES[self.criterion]} chooses size {self.k:,}.",
+            f"{counted(best.rows, 'row')}. {TITLES[self.criterion]} chooses size {self.k:,}.",
             *_paged(table),
             *_paged(best._tables()["coefficients"]),
             _SELECTION,

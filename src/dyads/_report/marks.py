@@ -1,0 +1,182 @@
+"""The few ways of drawing that all pictures share. None of them grows with the data."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator
+
+from dyads._base.arrays import Array
+from dyads._base.labels import shortened
+
+# Okabe and Ito's colours, which stay distinct with the common kinds of colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+MAIN, ACCENT, FAINT, INK = COLOURS[0], COLOURS[1], "#b4bac2", "#444b54"
+SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", MAIN])
+MOST_BARS = 24
+
+_MARKERS = "os"
+_SAMPLED, _OUTERMOST, _OF_A_GROUP = 3000, 50, 30
+_MOST_AS_SHAPES = 400  # more points than this are a picture within a vector figure
+_MOST_NAMED, _NAMED_OF_MANY = 30, 5
+
+
+def text(label: object, most: int = 28) -> str:
+    """A user's label, which matplotlib must not typeset as a formula."""
+    plain = shortened(label, most)
+    return plain.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else plain
+
+
+def name_of(names: Sequence[Any] | None, place: int) -> str:
+    return text(place if names is None else names[place])
+
+
+def titled(ax: Any, title: str, x: str = "", y: str = "") -> None:
+    ax.set_title(title, loc="left", fontweight="bold")
+    ax.set(xlabel=x, ylabel=y)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def rule(ax: Any, x: float | None = None, y: float | None = None) -> None:
+    """Faint lines behind the data."""
+    for draw, place in (ax.axvline, x), (ax.axhline, y):
+        if place is not None:
+            draw(place, color=FAINT, linewidth=0.8, zorder=0)
+
+
+def diagonal(ax: Any, values: Array) -> None:
+    ends = [values.min(), values.max()]
+    ax.plot(ends, ends, color=ACCENT, linewidth=1)
+
+
+def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], title: str = "") -> None:
+    """Beside the plot, where it hides nothing."""
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    ax.legend(handles, labels, title=title, frameon=False, fontsize="small", **place)
+
+
+def curve(ax: Any, x: Array, y: Array, chosen: int | None = None) -> None:
+    """Values against a rank or a size, with a mark at the chosen one."""
+    ax.plot(x, y, color=MAIN, marker="o" if len(x) <= 60 else None, markersize=4)
+    whole_numbers(ax.xaxis)
+    if chosen is not None:
+        line = ax.axvline(chosen, color=ACCENT, linestyle="--", linewidth=1)
+        ax.legend([line], [f"chosen: {chosen:,}"], frameon=False, loc="upper right")
+
+
+def whole_numbers(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def log_if_wide(ax: Any, values: Array) -> None:
+    """A logarithmic scale where a linear one would press most values against zero."""
+    positive = values[np.isfinite(values) & (values > 0)]
+    if len(positive) > 2 and np.median(positive) < positive.max() / 100:
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(bottom=0)
+
+
+def largest(sizes: Array, most: int = MOST_BARS) -> Array:
+    """The places of the largest few, largest first."""
+    return np.argsort(-np.nan_to_num(sizes, nan=-np.inf), kind="stable")[:most]
+
+
+def some(shown: int, total: int, what: str) -> str:
+    """A sentence that says so if a picture leaves things out."""
+    return f" These are the {shown:,} {what}, of {total:,}." if shown < total else ""
+
+
+def bars(ax: Any, names: Sequence[str], values: Array, errors: Array | None = None) -> None:
+    """Horizontal bars, the first at the top."""
+    places, style = np.arange(len(names)), {"ecolor": INK, "elinewidth": 1}
+    ax.barh(
+        places, values, 0.7, color=np.where(values < 0, ACCENT, MAIN), xerr=errors, error_kw=style
+    )
+    name_rows(ax, names, least=6)
+    rule(ax, x=0)
+
+
+def name_rows(ax: Any, names: Sequence[str], least: int = 1) -> None:
+    ax.set_yticks(range(len(names)), names, fontsize="small" if len(names) > 14 else None)
+    spare = max(least - len(names), 0) / 2
+    ax.set_ylim(len(names) - 0.5 + spare, -0.5 - spare)
+
+
+def scatter(
+    ax: Any,
+    x: Array,
+    y: Array,
+    names: Sequence[Any] | None = None,
+    groups: tuple[str, Sequence[Any]] | None = None,
+    noun: str = "rows",
+) -> str:
+    """Points, coloured by a titled group and named where there is room.
+
+    Of many, a sample is drawn that holds the outermost and some of every group. The sentence that
+    is returned says so, as does the picture.
+    """
+    known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    levels, codes = _group_codes(groups[1]) if groups else ([], np.zeros(len(x), int))
+    shown = known if len(known) <= _SAMPLED else known[_sample(x[known], y[known], codes[known])]
+    many = len(shown) > _MOST_AS_SHAPES
+    style = {"s": 7 if many else 22, "alpha": 0.55 if many else 0.85, "rasterized": many}
+    handles = []
+    for code in range(len(levels) or 1):
+        rows, (shape, colour) = shown[codes[shown] == code], divmod(code, len(COLOURS))
+        look = {"color": COLOURS[colour], "marker": _MARKERS[shape], "linewidths": 0}
+        handles.append(ax.scatter(x[rows], y[rows], **look, **style))
+    if (rest := shown[codes[shown] < 0]).size:
+        handles.append(ax.scatter(x[rest], y[rest], color=FAINT, linewidths=0, zorder=0.5, **style))
+    if groups:
+        legend(ax, handles, [*levels, "other"][: len(handles)], text(groups[0], 18))
+    if names is not None and len(shown):
+        count = len(shown) if len(shown) <= _MOST_NAMED else _NAMED_OF_MANY
+        outer = shown[largest(np.hypot(*(_spread_out(v[shown]) for v in (x, y))), count)]
+        annotate(ax, x[outer], y[outer], [text(names[i], 18) for i in outer])
+    if len(shown) == len(known):
+        return ""
+    ax.set_title(f"{len(shown):,} of {len(known):,}", loc="right", fontsize="small", color=INK)
+    return f" It shows a sample of the {len(known):,} {noun} that includes the outermost."
+
+
+def annotate(ax: Any, x: Array, y: Array, labels: Sequence[str], colour: str = INK) -> None:
+    """Labels that point to the middle. One that would cover an earlier one is left out."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    taken: list[tuple[float, float, float]] = []
+    for point, label in zip(zip(x, y, strict=True), labels, strict=True):
+        across, up = (point[0] - left) / (right - left), (point[1] - bottom) / (top - bottom)
+        side, half = -1 if across > 0.75 else 1, 0.009 * (len(label) + 1)
+        middle = across + side * half
+        if all(abs(up - v) > 0.045 or abs(middle - u) > half + h for u, v, h in taken):
+            taken.append((middle, up, half))
+            place = {"textcoords": "offset points", "ha": "left" if side > 0 else "right"}
+            mark = ax.annotate(label, point, (3 * side, 3), color=colour, size="x-small", **place)
+            mark.set_in_layout(False)
+
+
+def _spread_out(values: Array) -> Array:
+    """Distances from the median, of which the largest is 1."""
+    away = values - np.median(values)
+    return away / (np.abs(away).max() or 1)
+
+
+def _group_codes(cells: Sequence[Any]) -> tuple[list[str], Array]:
+    """The commonest labels, in order, and each row's place among them, or -1."""
+    labels = list(map(str, cells))
+    common = [label for label, _ in Counter(labels).most_common(len(COLOURS) * len(_MARKERS))]
+    places = {label: code for code, label in enumerate(sorted(common))}
+    codes = np.fromiter((places.get(label, -1) for label in labels), int, len(labels))
+    return [text(label or "(blank)", 18) for label in places], codes
+
+
+def _sample(x: Array, y: Array, codes: Array) -> Array:
+    order = np.random.default_rng(0).permutation(len(x))
+    parts, shuffled = [order[:_SAMPLED]], codes[order]
+    parts += [order[shuffled == code][:_OF_A_GROUP] for code in range(codes.max() + 1)]
+    for values in x, -x, y, -y:
+        parts.append(np.argpartition(values, _OUTERMOST)[:_OUTERMOST])
+    return np.unique(np.concatenate(parts))
