@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/demo.stamp
-	$(BIN)/dyads pca examples/elnino.csv --labels YEAR --variance 0.9
+	$(BIN)/dyads pca examples/elnino.csv --labels YEAR --variance 0.9 --out build/demo
 
 test: .venv/test.stamp
 	$(BIN)/pytest -q -n 2

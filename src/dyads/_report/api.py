@@ -34,7 +34,7 @@ def plot(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -
     >>> from matplotlib.figure import Figure
     >>> fit = dyads.pca([[1, 2], [2, 5], [3, 6]], 2)
     >>> dyads.plot(fit, "scores", Figure().subplots(), color=["a", "a", "b"]).get_xlabel()
-    'PC1 (98.7%)'
+    'PC1 (98.8%)'
     """
     from dyads._report.kinds import drawing
 

@@ -16,7 +16,7 @@ from dyads._pca.result import PCAResult
 from dyads._report import marks
 from dyads._svd.result import LowRankResult, SVDResult
 
-_MOST_ARROWS, _MOST_COMPONENTS, _MOST_GROUPS = 12, 8, 50
+_MOST_ARROWS, _MOST_COMPONENTS, _MOST_GROUPS = 15, 8, 50
 
 
 @dataclass(frozen=True)
@@ -131,14 +131,12 @@ def biplot(ax: Any, result: Any, *, color: Any = None, components: Any = None) -
     points /= _or_one(np.sqrt(np.nanmean(points**2, axis=0)))
     shown = marks.largest(np.hypot(*tips.T), _MOST_ARROWS)
     tips = tips[shown] / _or_one(np.abs(tips).max()) * min(np.nanmax(np.abs(points)), 3)
-    ax.update_datalim(np.vstack([1.25 * tips, [0, 0]]))
-    sample = marks.scatter(ax, points[:, 0], points[:, 1], None, groups)
-    for points_of_a_group in ax.collections:
-        points_of_a_group.set_alpha(0.35)
+    ax.update_datalim(np.vstack([tips * [1.7, 1.15], [0, 0]]))  # with room for the labels
+    sample = marks.scatter(ax, points[:, 0], points[:, 1], None, groups, opacity=0.4)
     arrow = {"arrowstyle": "->", "color": marks.INK, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0}
     for tip in tips:
         ax.annotate("", tip, (0, 0), arrowprops=arrow)
-    names = [marks.name_of(result.column_names, j) for j in shown]
+    names = [marks.name_of(result.column_names, j, 18) for j in shown]
     marks.annotate(ax, tips[:, 0], tips[:, 1], names, "black")
     marks.rule(ax, 0, 0)
     marks.titled(ax, "Biplot", *(f"{sides.title(j)}, standardised" for j in chosen))

@@ -21,7 +21,8 @@ MOST_BARS = 24
 _MARKERS = "os"
 _SAMPLED, _OUTERMOST, _OF_A_GROUP = 3000, 50, 30
 _MOST_AS_SHAPES = 400  # more points than this are a picture within a vector figure
-_MOST_NAMED, _NAMED_OF_MANY = 30, 5
+_MOST_NAMED, _NAMED_OF_MANY = 60, 6
+_LINE = 0.035  # the height of a point's label, as a share of the axes
 
 
 def text(label: object, most: int = 28) -> str:
@@ -30,8 +31,8 @@ def text(label: object, most: int = 28) -> str:
     return plain.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else plain
 
 
-def name_of(names: Sequence[Any] | None, place: int) -> str:
-    return text(place if names is None else names[place])
+def name_of(names: Sequence[Any] | None, place: int, most: int = 28) -> str:
+    return text(place if names is None else names[place], most)
 
 
 def titled(ax: Any, title: str, x: str = "", y: str = "") -> None:
@@ -92,10 +93,11 @@ def some(shown: int, total: int, what: str) -> str:
 
 def bars(ax: Any, names: Sequence[str], values: Array, errors: Array | None = None) -> None:
     """Horizontal bars, the first at the top."""
-    places, style = np.arange(len(names)), {"ecolor": INK, "elinewidth": 1}
-    ax.barh(
-        places, values, 0.7, color=np.where(values < 0, ACCENT, MAIN), xerr=errors, error_kw=style
-    )
+    look = {"color": np.where(values < 0, ACCENT, MAIN), "error_kw": {"ecolor": INK, "lw": 1}}
+    drawn = ax.barh(range(len(names)), values, 0.7, xerr=errors, **look)
+    if errors is None:
+        ax.bar_label(drawn, fmt="%.3g", padding=2, size="x-small", color=INK)
+        ax.margins(x=0.18)
     name_rows(ax, names, least=6)
     rule(ax, x=0)
 
@@ -113,6 +115,7 @@ def scatter(
     names: Sequence[Any] | None = None,
     groups: tuple[str, Sequence[Any]] | None = None,
     noun: str = "rows",
+    opacity: float = 0.85,
 ) -> str:
     """Points, coloured by a titled group and named where there is room.
 
@@ -123,7 +126,7 @@ def scatter(
     levels, codes = _group_codes(groups[1]) if groups else ([], np.zeros(len(x), int))
     shown = known if len(known) <= _SAMPLED else known[_sample(x[known], y[known], codes[known])]
     many = len(shown) > _MOST_AS_SHAPES
-    style = {"s": 7 if many else 22, "alpha": 0.55 if many else 0.85, "rasterized": many}
+    style = {"s": 7 if many else 22, "alpha": opacity * (0.7 if many else 1), "rasterized": many}
     handles = []
     for code in range(len(levels) or 1):
         rows, (shape, colour) = shown[codes[shown] == code], divmod(code, len(COLOURS))
@@ -144,18 +147,28 @@ def scatter(
 
 
 def annotate(ax: Any, x: Array, y: Array, labels: Sequence[str], colour: str = INK) -> None:
-    """Labels that point to the middle. One that would cover an earlier one is left out."""
+    """Each label on a free side of its point, outwards if it can be. With none it is left out."""
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    taken: list[tuple[float, float, float]] = []
+    taken: list[tuple[float, float, float]] = []  # middles and half widths, as shares of the axes
     for point, label in zip(zip(x, y, strict=True), labels, strict=True):
         across, up = (point[0] - left) / (right - left), (point[1] - bottom) / (top - bottom)
-        side, half = -1 if across > 0.75 else 1, 0.009 * (len(label) + 1)
-        middle = across + side * half
-        if all(abs(up - v) > 0.045 or abs(middle - u) > half + h for u, v, h in taken):
-            taken.append((middle, up, half))
-            place = {"textcoords": "offset points", "ha": "left" if side > 0 else "right"}
-            mark = ax.annotate(label, point, (3 * side, 3), color=colour, size="x-small", **place)
-            mark.set_in_layout(False)
+        half, out, away = (
+            0.008 * (len(label) + 1),
+            np.copysign(1, across - 0.5),
+            np.copysign(1, up - 0.5),
+        )
+        for side, level in (out, away), (out, -away), (-out, away), (-out, -away):
+            u, v = across + side * half, up + level * _LINE / 2
+            inside = half - 0.02 < u < 1.02 - half and 0 < v < 1
+            if inside and all(abs(v - b) > _LINE or abs(u - a) > half + h for a, b, h in taken):
+                taken.append((u, v, half))
+                look = {
+                    "ha": "left" if side > 0 else "right",
+                    "va": "bottom" if level > 0 else "top",
+                }
+                look |= {"textcoords": "offset points", "color": colour, "size": "x-small"}
+                ax.annotate(label, point, (3 * side, level), **look).set_in_layout(False)
+                break
 
 
 def _spread_out(values: Array) -> Array:

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from importlib.resources import files
@@ -22,13 +23,13 @@ from dyads._report import marks
 from dyads._report.kinds import Picture, pictures
 
 _WHOLE_ROWS, _FIRST_ROWS, _COLUMNS, _LABEL_COLUMNS = 30, 10, 10, 3
-_LONGEST_LABEL, _LONGEST_SENTENCE, _MOST_NOTES = 120, 1200, 50
+_LONGEST_LABEL, _LONGEST_SENTENCE, _MOST_NOTES = 200, 1200, 50
 
 _VERDICTS = {
     "optimal": (
         "Proven optimal",
-        "No other answer to this problem is better, beyond the tolerance. That is a fact about the "
-        "calculation: it does not say that this kind of model suits the data.",
+        "No other answer to this problem is better, within the tolerance and on the terms below. "
+        "That is a fact about the calculation. It does not say that the model suits the data.",
     ),
     "converged": (
         "Converged, but not proven optimal",
@@ -70,6 +71,7 @@ class _Excerpt:
 def write_page(result: Result, title: str | None, file: BinaryIO) -> None:
     # A sentence that ends in a colon introduces a table of the printed summary.
     finding, *remarks = (x for x in result._summary() if isinstance(x, str) and x[-1] != ":")
+    headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding, maxsplit=1)
     notes = [*remarks, *result.notes]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {counted(len(notes) - _MOST_NOTES, 'more note')}."]
@@ -79,7 +81,8 @@ def write_page(result: Result, title: str | None, file: BinaryIO) -> None:
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = template.render(
         title=title and shortened(title, _LONGEST_LABEL),
-        finding=shortened(finding, _LONGEST_SENTENCE),
+        finding=shortened(headline, _LONGEST_SENTENCE),
+        details=shortened("".join(details), _LONGEST_SENTENCE),
         status=result.certificate.status,
         verdict=_VERDICTS[result.certificate.status],
         claim=printable(result.certificate.claim),
