@@ -66,7 +66,8 @@ def load(path: Any) -> Any:
     except Exception as error:  # zipfile, NumPy and json raise a dozen kinds
         raise InputError(
             f"{str(source)!r} is damaged, or is not a model that dyads saved "
-            f"({str(error).rstrip('.') or type(error).__name__}). Copy or save it again."
+            f"({str(error).rstrip('.') or type(error).__name__}). Give a whole copy of what "
+            "dyads.save or --out wrote."
         ) from None
 
 
@@ -99,10 +100,7 @@ def _write_array(
 
 def _read_model(archive: zipfile.ZipFile, source: str) -> Any:
     if f"{_FORMAT}.npy" not in archive.namelist():
-        raise InputError(
-            f"{source} is not a model that dyads saved. Give a file from dyads.save, or the "
-            "model.npz that --out wrote."
-        )
+        raise ValueError("it has no format number")
     size = sum(member.file_size for member in archive.infolist())
     require_memory(size, f"Loading {source}", "Read single arrays from it with numpy.load.")
     read = partial(_read_array, archive)

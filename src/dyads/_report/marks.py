@@ -73,9 +73,9 @@ def whole_numbers(axis: Any) -> None:
 
 
 def log_if_wide(ax: Any, values: Array) -> None:
-    """A logarithmic scale where a linear one would press most values against zero."""
+    """A logarithmic scale where a linear one would press many values against zero."""
     positive = values[np.isfinite(values) & (values > 0)]
-    if len(positive) > 2 and np.median(positive) < positive.max() / 100:
+    if len(positive) > 2 and np.quantile(positive, 0.25) < positive.max() / 300:
         ax.set_yscale("log")
     else:
         ax.set_ylim(bottom=0)
