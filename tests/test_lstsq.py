@@ -6,6 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from matrices import CONTAINERS, rng, skew, with_spectrum
 from numpy.testing import assert_allclose
 
 import dyads
@@ -14,7 +15,6 @@ from dyads._base.progress import Meter
 from dyads._lstsq import certify
 from dyads._lstsq.problem import pose
 from dyads._matrices.intake import storage_of
-from matrices import CONTAINERS, rng, skew, with_spectrum
 
 METHODS = ["gram", "qr", "cg"]
 

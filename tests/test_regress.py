@@ -8,12 +8,12 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 import statsmodels.api as sm
+from matrices import rng
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import dyads
 from dyads._cli.app import app
-from matrices import rng
 
 
 def sample(seed=0, m=80):
