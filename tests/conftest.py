@@ -5,6 +5,9 @@ import textwrap
 
 import pytest
 
+from dyads._files.options import ReadOptions
+from dyads._files.read import read
+
 
 @pytest.fixture
 def kernels(monkeypatch):
@@ -31,3 +34,14 @@ def python(tmp_path):
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Save text or bytes as a file, and read it."""
+
+    def load(text, name="t.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read(tmp_path / name, ReadOptions(**options))
+
+    return load

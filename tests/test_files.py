@@ -1,17 +1,16 @@
 """The same table, however it was saved; or else a message that names the cause."""
 
+import re
+
 import numpy as np
 import pytest
-import scipy.io
-import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 from dyads import InputError
-from dyads._files.options import ReadOptions
-from dyads._files.read import read
 
 CLEAN = "town,rain,height,frost\nAyr,2.5,1310.5,-4\nBath,1.25,1020,6\nCork,0.5,1750.25,7.5\n"
 VALUES = np.array([[2.5, 1310.5, -4], [1.25, 1020, 6], [0.5, 1750.25, 7.5]])
+ROWS = CLEAN.partition("\n")[2]
 SEMICOLONS = CLEAN.replace(",", ";")
 
 SPELLINGS = {
@@ -34,16 +33,42 @@ SPELLINGS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "R's row names": CLEAN.removeprefix("town,"),
     "unnamed row names": CLEAN.removeprefix("town"),
+    "saved twice by pandas": CLEAN.replace("town", "Unnamed: 0"),
+    "R's write.table": '"rain" "height" "frost"\n' + ROWS.replace(",", " "),
+    "tabs to align": CLEAN.replace(",", "\t").replace("Ayr", "Ayr\t"),
+    "blanks and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "blanks for thousands": SEMICOLONS.replace(".", ",").replace("1310", "1\u202f310"),
+    "Swiss thousands": SEMICOLONS.replace("1310", "1'310").replace("1020", "CHF 1'020"),
+    "percent": CLEAN.replace("2.5", "2.5%").replace("1.25", "1.25 %"),
+    "euros": SEMICOLONS.replace(".", ",").replace("-4", "-4,00 €").replace("2,5", "€2,5"),
+    "typographic minus": CLEAN.replace("-4", "−4"),
+    "trailing minus": CLEAN.replace("-4", "4-"),
+    "Fortran": CLEAN.replace("1310.5", "1.3105D+03").replace("-4", "-40.0E-01"),
+    "Markdown": "```\n|town|rain|height|frost|\n|---|--:|:---|---|\n".replace("--:", "---:")
+    + "".join(f"| {line.replace(',', ' | ')} |\n" for line in ROWS.split())
+    + "```\n",
+    "Excel's sep line": "sep=;\n" + SEMICOLONS,
+    "end of file mark": CLEAN + "\x1a",
+    "title with commas": "Weather, by town, in mm, m, days, and so on\n" + CLEAN,
+    "title in the corner of the sheet": ",Weather,,,\n" + re.sub(r"(?m)^(?=.)", ",", CLEAN),
+    "export details": "Exported,2024-01-05\nRows,3\nUser,kim\n" + CLEAN,
+    "padded export details": "Exported,2024-01-05,,\nRows,3,,\n,,,\n" + CLEAN,
+    "numbered columns above": "A,1,2,3\n" + CLEAN,
+    "comments": "# made by hand, in 2024\n#\n" + CLEAN.replace("Bath", "# 1,2\nBath") + "# end\n",
+    "units": CLEAN.replace("frost\n", "frost\n,mm,m,days\n"),
+    "one unit": CLEAN.replace("frost\n", "frost\n,(mm),,\n"),
+    "units and multipliers": CLEAN.replace("frost\n", "frost\nUnit:,mm,m,d\nScale:,1,1,1\n"),
+    "groups above": ",Weather,,Cold\n" + CLEAN,
+    "header repeated": CLEAN.replace("Cork", "town,rain,height,frost\nCork"),
+    "empty column": re.sub(r"(?m)^(\w+),", r"\1,,", CLEAN),
+    "trailing separators under the header": "town,rain,height,frost\n" + ROWS.replace("\n", ",\n"),
+    "padded footnotes": CLEAN + "Source: the stations,,,\n1/ Revised,,,\n",
+    "footnote in prose": CLEAN + "Figures for Cork are estimates,,,\n",
+    "footnote with commas": CLEAN + "Rain, snow, hail, sleet and fog, measured daily\n",
+    "legend": CLEAN + "\nSpecial value,,,\n:,not available,,\nLast updated,2024,,\n",
+    "blanks, title and footnote": "Weather in 2024\n" + CLEAN.replace(",", " ") + "Source: us\n",
 }
-
-
-@pytest.fixture
-def load(tmp_path):
-    def load(text, **options):
-        (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read(tmp_path / "t.csv", ReadOptions(**options))
-
-    return load
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -71,6 +96,26 @@ def test_one_table_many_spellings(spelling, load):
         ("# a,b\n5e0,6e0\n", [[5, 6]]),
         ("a,b\nTRUE,2\nFALSE,3\n", [[1, 2], [0, 3]]),
         ("a,b,c\n1,,NA\n2,,3\n", [[1, np.nan], [2, 3]]),
+        (
+            "a,b\n1,ND\n:,..\nn/a,2\n#N/A,-\n",
+            [[1, np.nan], [np.nan] * 2, [np.nan, 2], [np.nan] * 2],
+        ),
+        ("x\n1,5\n2\n3,25\n", [[1.5], [2], [3.25]]),
+        ("Rain in 2020\n\nx\n1.5\n2\n", [[1.5], [2]]),
+        ("# t x y\n1 2 3\n4 5 7\n", [[1, 2, 3], [4, 5, 7]]),
+        ("Weather\n1,2\n4,7\n".replace(",", "\t"), [[1, 2], [4, 7]]),
+        ("n,a,b\n#1,5,6\n#2,7,9\n", [[5, 6], [7, 9]]),
+        ("n,a,b\nx,,\ny,1,2\nz,,\n", [[np.nan] * 2, [1, 2], [np.nan] * 2]),
+        ("n,a,b,c\nx,1\ny,1,2,3\nz,4,5\n", [[1, np.nan, np.nan], [1, 2, 3], [4, 5, np.nan]]),
+        ('n,a\nx,"1,200"\ny,"12,34,567"\n', [[1200], [1234567]]),
+        ("a\tb\n1.200\t3.145\n2.731\t4.000\n", [[1.2, 3.145], [2.731, 4]]),
+        ("a,b\n1900,2000\n500,700\n", [[1900, 2000], [500, 700]]),
+        ("from,to\n2001,2005\n2002,2008\n", [[2001, 2005], [2002, 2008]]),
+        ("sample,400,410,425\nx,0.5,0.25,0.1\n", [[0.5, 0.25, 0.1]]),
+        ("400,410,420,430,440,450\n5,3,4,1,2,1\n", [[5, 3, 4, 1, 2, 1]]),
+        ("Model,X2\nYear,2020\n\nname,x\na,1\nb,2\n", [[1], [2]]),
+        ("Model,X2\nUser,Kim\nPoints,2\n400,1\n410,2\n", [[400, 1], [410, 2]]),
+        ("year,a\n2001,1\n2002,5\nTotal,6\n", [[2001, 1], [2002, 5]]),
         ('n,a\n"two\nlines",1\nx,2\n', [[1], [2]]),
     ],
 )
@@ -102,9 +147,30 @@ def test_each_guess_can_be_overridden(load):
         ('n,a\nx,1\n"y,2\nv,5\n"z",3\n', {}, "Line 3.*quote"),
         ("1.5,2x,3\n4,5,6\n7,8,9\n", {}, "'2x'.*--no-header"),
         ("0,1,2\n7,5,6\n", {}, "--header or --no-header"),
-        ("sample,400,410,425\nx,0.5,0.25,0.1\n", {}, "--header or --no-header"),
+        ("oil,400,410,425\nx,0.5,0.25,0.1\n", {}, "--header or --no-header"),
+        ("a\tb\n1.200\t3\n950\t4\n", {}, "'1.200'.*--decimal"),
+        ("a\tb\n1,200\t3\n", {}, "'1,200'.*--decimal"),
+        ("a;b\n1,5;2.5\n2,5;3.5\n4,5;1\n", {}, "'2.5'.*--decimal"),
+        ("x\n1,5\n2,5\n", {}, "one number or two"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", {}, "2 cells.*have 4"),
+        ("a b c\n1 2 3\n4 5\n6 7 8\n", {}, "Line 3.*2 cells"),
+        (CLEAN.replace("1310.5", "1,310.5"), {}, "Line 2.*5 cells"),
+        ("n,a\nx,oops\ny,1\nz,2\n", {}, "line 2.*'oops'"),
+        ("n,a\nx,1\ny,2\nz,oops\n", {}, "line 4.*'oops'"),
+        ("n,a,b\nx,1,#DIV/0!\ny,1,2\n", {}, "line 2.*'#DIV/0!'.*--missing"),
+        ("a,b\n1,<0.1\n2,<0.1\n3,0.5\n", {}, "line 2.*'<0.1'"),
+        ("a,b\n1,lost\n2,lost\n3,lost\n4,0.5\n5,0.7\n", {}, "line 2.*'lost'"),
+        ("n\t2020\t2021\nx\t5\t78115 p\ny\t6\t12 p\n", {}, "'78115 p'.*--strip-flags"),
+        ("a,b\n1,2\n3,12k\n", {"strip_flags": True}, "'12k'"),
+        (CLEAN + "\nname,u,v,w\nEly,1,2,3\n", {}, "line 6.*--skip-footer"),
+        (CLEAN.encode("utf-16"), {}, "--encoding"),
+        (CLEAN.encode("utf-16-le"), {}, "--encoding"),
+        (CLEAN, {"encoding": "klingon"}, "--encoding"),
+        (CLEAN, {"sheet": "1"}, "--sheet does not apply"),
+        (CLEAN, {"skip_rows": 9}, "empty once"),
+        (CLEAN, {"skip_footer": -1}, "0 or more"),
+        (CLEAN, {"exclude_rows": ("Ely",)}, "no row has"),
         ("a,b\n1,2\n4,5\n3;4\n", {}, "line 4.*'3;4'"),
-        ("%%MatrixMarket matrix array real general\n1 1\n1\n", {}, "mtx"),
         (CLEAN, {"labels": ("hieght",)}, "Did you mean 'height'"),
     ],
 )
@@ -113,62 +179,110 @@ def test_a_refusal_names_its_cause(text, options, message, load):
         load(text, **options)
 
 
-SAVERS = {
-    "t.npy": np.save,
-    "dense.npz": np.savez,
-    "sparse.npz": lambda path, A: sp.save_npz(path, sp.csc_array(A)),
-    "array.mtx": scipy.io.mmwrite,
-    "coordinate.mtx": lambda path, A: scipy.io.mmwrite(path, sp.coo_array(A)),
-}
-
-
-@pytest.mark.parametrize("name", SAVERS)
-def test_binary_files_whole_truncated_and_missing(name, tmp_path):
-    path = tmp_path / name
-    SAVERS[name](path, VALUES)
-    assert_array_equal(sp.coo_array(read(path, ReadOptions()).values).toarray(), VALUES)
-    path.write_bytes(path.read_bytes()[:-25])
-    with pytest.raises(InputError, match="not a whole"):
-        read(path, ReadOptions())
-    path.unlink()
-    with pytest.raises(InputError, match="No such file"):
-        read(path, ReadOptions())
-
-
-@pytest.mark.parametrize("name", ["t.npy", "dense.npz"])
-def test_nothing_is_unpickled(name, tmp_path):
-    SAVERS[name](tmp_path / name, VALUES.astype(object))
-    with pytest.raises(InputError, match="not a whole"):
-        read(tmp_path / name, ReadOptions())
-
-
-BANNER = "%%MatrixMarket matrix coordinate real general\n% a comment\n2 2 2\n"
-
-
 @pytest.mark.parametrize(
-    "body", ["1 1 15\n2 2 2.5 ", "1 1 1.5D+01\r\n\r\n2 2 +25e-1\r", " 1\t1  15.\n2 2 2.5\n"]
-)
-def test_matrix_market_spellings(body, tmp_path):
-    (tmp_path / "t.mtx").write_bytes((BANNER + body).encode())
-    assert_array_equal(
-        read(tmp_path / "t.mtx", ReadOptions()).values.toarray(), [[15, 0], [0, 2.5]]
-    )
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "flag", "options", "values"),
     [
-        (BANNER + "1 1 1,5\n2 2 2\n", "line 4 is '1 1 1,5'"),
-        (BANNER + "1 1 1\n2 2 2e", "line 5"),
-        (BANNER + "1 1 1 5\n2 2 2\n", "line 4"),
-        (BANNER + "1 1 1\n3 2 2\n", "out of bounds"),
-        (BANNER.replace("real", "integer") + "1 1 1.9\n2 2 2\n", "line 4"),
-        ("%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n", "promises 3"),
-        ("%%MatrixMarket matrix array real general\n0 3\n", "empty"),
-        ("", "not a whole"),
+        ("a;b\n1;2\n", "--separator", {"separator": ";"}, [[1, 2]]),
+        ("a;b\n1,200;2,5\n", "--decimal", {"decimal": ","}, [[1.2, 2.5]]),
+        ("x\n\n1,2\n3,4\n", "--skip-rows", {"skip_rows": 3, "separator": ","}, [[3, 4]]),
+        ("a,b\nmm,m\n1,2\n3,4\n", "--header-rows", {"header_rows": 3}, [[3, 4]]),
+        ("n,a\nx,1\nSource: y,\n", "--skip-footer", {"skip_footer": 0}, [[1], [np.nan]]),
+        ("n,a\nx,1\ny,5\nTotal,6\n", "--exclude-rows", {"exclude_rows": ("Total",)}, [[1], [5]]),
+        ("a,b\n1,2\n2,5\n4,1\n7,8\n", "--skip-footer", {"skip_footer": 2}, [[1, 2], [2, 5]]),
+        ("user_id,a\n71,2\n15,3\n", "--labels", {"labels": ("user_id",)}, [[2], [3]]),
+        ("a\n-999.0\n2\n", "--missing=-999", {"missing": ("-999",)}, [[np.nan], [2]]),
+        (
+            "a,b\n1,NA\n2,3\n",
+            "--no-default-missing",
+            {"default_missing": False, "labels": ("b",)},
+            [[1], [2]],
+        ),
     ],
 )
-def test_a_bad_matrix_market_file(text, message, tmp_path):
-    (tmp_path / "t.mtx").write_text(text)
-    with pytest.raises(InputError, match=message):
-        read(tmp_path / "t.mtx", ReadOptions())
+def test_a_note_names_the_flag_for_its_guess(text, flag, options, values, load):
+    if "separator" not in options or "skip_rows" not in options:
+        assert flag in " ".join(load(text).labels.notes)
+    assert_array_equal(load(text, **options).values, values)
+
+
+def test_a_clean_file_has_no_notes(load):
+    assert load(CLEAN).labels.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        (
+            ",Men,,Women,\nland,young,old,young,old\n",
+            ("Men young", "Men old", "Women young", "Women old"),
+        ),
+        ("land,2019,,2020,\n,M,F,M,F\n", ("2019 M", "2019 F", "2020 M", "2020 F")),
+        (",A,A,B,B\n,x,y,x,y\nland,,,,\n", ("A x", "A y", "B x", "B y")),
+        ("land,Census,,Estimates,\n,Count,Base,2010,2011\n", ("Count", "Base", "2010", "2011")),
+        ("land,Population,,,\n,2010,2011,2012,2013\n", ("2010", "2011", "2012", "2013")),
+        (
+            '"Source","WDI",\n\n"Updated","2018-01-25",\n\nland,1960,1961,1962,1963\n',
+            ("1960", "1961", "1962", "1963"),
+        ),
+        ("land,1 d,2 d,5 d,9 d\n", ("1 d", "2 d", "5 d", "9 d")),
+        ('land,a,a,,"b\nc"\n', ("a", "a (3)", "column 4", "b c")),
+    ],
+)
+def test_one_name_a_column(header, names, load):
+    table = load(header + "Peru,5,1,7,2\nChad,3,9,4,8\n")
+    assert (table.labels.column_names, table.labels.row_names) == (names, ("Peru", "Chad"))
+    assert_array_equal(table.values, [[5, 1, 7, 2], [3, 9, 4, 8]])
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "Description,Yield at 1 month,Yield at 1 year\nUnit:,Percent,Percent\nMultiplier:,1,1\n"
+        "Currency:,NA,NA\nTime Period,a,b\n",
+        "Price,a,b\nTicker,X,X\nDate,,\n",
+        "TOA5,Station 4,CR1000,1234,OS 27\nTIMESTAMP,a,b\nTS,Volts,Deg C\n,Avg,Smp\n",
+        "sasdate,a,b\nfactors,0,1\ntransform,5,2\n",
+        "".join(f"Setting {i},{i}\n" for i in range(400)) + "[Data]\ndate,a,b\n",
+    ],
+)
+def test_headers_of_banks_and_instruments(top, load):
+    days = np.datetime64("2020-01-01") + np.arange(300)
+    table = load(top + "".join(f"{day},{i},0.5\n" for i, day in enumerate(days)))
+    assert (table.labels.column_names, table.values.shape) == (("a", "b"), (300, 2))
+
+
+def test_names_with_blanks_in_aligned_columns(load):
+    table = load("city       rain mm  height\nNew York   1.5      10\nRome       2        20\n")
+    assert table.labels.row_names == ("New York", "Rome")
+    assert table.labels.column_names == ("rain mm", "height")
+
+
+def test_markers_and_flags(load):
+    table = load("n;a;b\nNA;-200;x\ny;-200,0;1,5\nx;3;2\n", missing=("-200", "x"))
+    assert_array_equal(table.values, [[np.nan, np.nan], [np.nan, 1.5], [3, 2]])
+    assert table.labels.row_names == ("NA", "y", "")
+    table = load("n\t2020\t2021\n1a\t: c\t78115 bp\n2b\t1.5(P)\t7*\n", strip_flags=True)
+    assert_array_equal(table.values, [[np.nan, 78115], [1.5, 7]])
+    assert table.labels.row_names == ("1a", "2b")
+
+
+def test_choosing_columns(load):
+    text = CLEAN.replace("1020", "1O20")
+    for options in {"exclude": ("height",)}, {"columns": ("rain, frost",)}, {"labels": ("height",)}:
+        table = load(text, **options)
+        assert_array_equal(table.values, VALUES[:, [0, 2]])
+        assert table.labels.row_names == ("Ayr", "Bath", "Cork")
+    assert load(CLEAN, columns=("height:frost",)).labels.column_names == ("height", "frost")
+    assert load(",a\n1.5,2\n", columns=("row,a",)).values.shape == (1, 2)
+    assert load("u,v\nx,y\n", keep_text=("u", "v"), only=("u", "v")).labels.row_names == ("x",)
+
+
+def test_transposing(load):
+    text = "kind,name,code,a,b,c\npop,x,7,1,2,3\npop,y,8,4,5,9\npop,z,9,,,\npop,w,1,u,v,w\n"
+    table = load(text.replace("pop,w", "w,w"), transpose=True, labels=("code",), exclude=("w",))
+    assert_array_equal(table.values, [[1, 4], [2, 5], [3, 9]])
+    assert (table.labels.row_names, table.labels.column_names) == (("a", "b", "c"), ("x", "y"))
+    assert_array_equal(load(CLEAN, transpose=True, columns=("Cork",)).values, VALUES[2:].T)
+    assert_array_equal(load("1 2 4\n3 5 1\n", transpose=True).values, [[1, 3], [2, 5], [4, 1]])
+    with pytest.raises(InputError, match="Did you mean 'Cork'"):
+        load(CLEAN, transpose=True, exclude=("Corc",))

@@ -18,6 +18,10 @@ def _reading(help: str, *names: str, **more: Any) -> Any:
     return option(*names, help=help, panel="Reading the file", **more)
 
 
+def _data(help: str, metavar: str | None = "COLUMN", *names: str) -> Any:
+    return option(*names, help=help, panel="Choosing the data", metavar=metavar)
+
+
 SOLVER = "Solver"
 Weights = Annotated[str | None, option(help="The column of row weights.", metavar="COLUMN")]
 Tol = Annotated[float | None, option(help="The largest relative residual.", panel=SOLVER)]
@@ -30,18 +34,35 @@ _Texts = list[str] | None
 class Shared:
     """The file, and the flags of every command. One that `ReadOptions` also has goes there."""
 
-    file: Annotated[Path, typer.Argument(help="CSV, .npy, sparse .npz or Matrix Market.")]
+    file: Annotated[
+        Path, typer.Argument(help="Text, xlsx, Parquet, .npy, .npz, .mtx, or - for stdin.")
+    ]
 
     as_json: Annotated[bool, option("--json", help="Print JSON instead of the summary.")] = False
     out: Annotated[
         Path | None, option(help="Write CSV tables, report.html and model.npz here.", metavar="DIR")
     ] = None
 
+    columns: Annotated[_Texts, _data("The data columns: A,B or FIRST:LAST, or repeated.")] = None
+    exclude: Annotated[_Texts, _data("Columns to leave out.")] = None
+    labels: Annotated[_Texts, _data("Columns that are labels, not data.")] = None
+    exclude_rows: Annotated[_Texts, _data("A row to leave out. Repeatable.", "LABEL")] = None
+    transpose: Annotated[bool, _data("The file's rows are the columns.", None, "--transpose")] = (
+        False
+    )
+
+    sheet: Annotated[str | None, _reading("A workbook's sheet, or an array in a .npz.")] = None
     encoding: Annotated[str, _reading("Such as cp1252 or utf-16.")] = "utf-8"
-    separator: Annotated[str | None, _reading("One character, or 'tab'.")] = None
+    separator: Annotated[str | None, _reading("One character, 'tab' or 'space'.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark: . or ,")] = None
+    skip_rows: Annotated[int | None, _reading("How many lines are above the table.")] = None
     header: Annotated[bool | None, _reading("Whether the first row is names.")] = None
-    labels: Annotated[_Texts, _reading("Columns that are not data.", metavar="COLUMN")] = None
+    header_rows: Annotated[int | None, _reading("How many rows the header has.")] = None
+    skip_footer: Annotated[int | None, _reading("How many filled lines are under it.")] = None
+    missing: Annotated[_Texts, _reading("A marker of gaps. Repeatable.", metavar="MARKER")] = None
+    default_missing: Annotated[bool, _reading("Whether NA, .. and the like mark gaps.")] = True
+    strip_flags: Annotated[bool, _reading("Read '78115 b' as 78115.", "--strip-flags")] = False
+    dates: Annotated[str | None, _reading("day-first, month-first or none.")] = None
 
     @property
     def reading(self) -> ReadOptions:

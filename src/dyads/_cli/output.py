@@ -1,6 +1,7 @@
 """Running a command: what is printed, and the exit status."""
 
 import dataclasses
+import datetime
 import json
 import math
 import sys
@@ -91,6 +92,8 @@ def _plain(value: Any) -> Any:
         return np.ma.masked_invalid(value).tolist()
     if isinstance(value, tuple):
         return list(map(_plain, value))
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return str(value)
     if isinstance(value, dyads.Dependency):
         return {"equation": str(value), **dataclasses.asdict(value)}
     return None if isinstance(value, float) and not math.isfinite(value) else value

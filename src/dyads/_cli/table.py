@@ -23,15 +23,16 @@ def run_on_table(shared: Shared, fit: Callable[..., Result], weights: str | None
         table, column = _take_column(table, weights)
         return fit(table, weights=column, progress=progress), table.values.shape
 
-    run(shared, analyse)
+    options = shared.reading
+    if weights is not None and options.columns:
+        options = replace(options, columns=(*options.columns, weights))
+    run(shared, analyse, options)
 
 
 def _take_column(table: Labelled, name: str) -> tuple[Labelled, Any]:
     names = table.labels.column_names
     if names is None or name in table.labels.label_columns:
-        raise InputError(
-            f"--weights needs a numeric column of a text file, and {name!r} is not one."
-        )
+        raise InputError(f"--weights needs a numeric column with a name, and {name!r} is not one.")
     j = position_of(name, names)
     labels = replace(table.labels, column_names=names[:j] + names[j + 1 :])
     return Labelled(np.delete(table.values, j, axis=1), labels), table.values[:, j]

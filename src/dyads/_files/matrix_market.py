@@ -4,7 +4,6 @@ SciPy builds the matrix, but only after every line has been checked: its parser 
 the first odd character of a number, and can crash on a last line that is cut short.
 """
 
-import gzip
 import io
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,8 @@ _REAL = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([ed][-+]?[0-9]+)?|nan|inf|infinity)"
 _VALUES = {"integer": [_INTEGER], "complex": [_REAL, _REAL], "pattern": []}
 
 
-def read_matrix_market(path: Path) -> Any:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+def read_matrix_market(source: Path | bytes) -> Any:
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         head = []
         for line in file:  # the banner, comments, and the line of sizes
             head.append(line.removeprefix(b"\xef\xbb\xbf").strip() + b"\n")

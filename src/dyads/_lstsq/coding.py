@@ -16,7 +16,7 @@ from dyads._matrices.protocol import Storage, answer_dtype
 GAP = -1  # the code of a missing level
 
 # What R, pandas and spreadsheets write for a gap. Others, such as ND or None, are often levels.
-_GAPS_IN_FILES = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")
+_GAPS_IN_FILES = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "..", ":")
 _DENSE_CELLS = 1 << 22  # a larger table that is mostly dummies is kept sparse
 
 

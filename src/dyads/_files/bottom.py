@@ -1,0 +1,69 @@
+"""Where a table ends, and its footnotes begin."""
+
+import re
+
+import numpy as np
+
+from dyads._files.dates import looks_like_date
+from dyads._files.names import TOTAL
+from dyads._files.numbers import GAP, WORD
+from dyads._files.profile import Profile
+
+_FOOTNOTE = (
+    r"(?i)\W*(sources?|notes?|footnotes?|quelle|fuente|fonte|copyright|data|last updated?|updated"
+    r"|provisional|preliminary|generated|exported|downloaded|end|legend)\b"
+    r"|[*†‡©#>\[(]|\w[/)] |\d+ \w+ \w|.*:( |$)|.*\w \w.*[a-z]{3}\.$|https?:"
+)
+
+
+def find_end(profile: Profile, start: int) -> int:
+    """The row after the data. A name without values is data, unless it reads as prose."""
+    last = start
+    for i in map(int, np.flatnonzero(profile.solid)[::-1]):
+        if i <= start or not _is_closing_line(profile, i):
+            last = max(i, start)
+            break
+    end = len(profile.rows)
+    if not profile.numeric.any():
+        return end
+    for i in range(end - 1, last, -1):
+        if _is_remark(profile, i):
+            end = i
+        elif profile.numbers[i] > profile.words[i] and profile.counts[i] == profile.width:
+            break  # a row with many gaps: what is above it is inside the table
+    return end
+
+
+def _is_closing_line(profile: Profile, i: int) -> bool:
+    """A row of numbers whose name cannot be one of the table's: "Total" under dates or years."""
+    name = profile.name(i)
+    if profile.numeric[profile.lead] or profile.dated:
+        return bool(re.match(TOTAL, name)) or profile.misnamed(i)
+    return bool(profile.filled[i] <= 2 and profile.after_blank[i] and re.match(_FOOTNOTE, name))
+
+
+def _is_remark(profile: Profile, i: int) -> bool:
+    texts = [text for text in profile.texts(i) if text]
+    if profile.solid[i] or not texts or (profile.numbers[i] and _is_closing_line(profile, i)):
+        return True
+    if not re.search(r"[^\W\d]{2}|[*>©]", "".join(texts)) or looks_like_date(profile.name(i)):
+        return False
+    if profile.filled[i] == (profile.kinds[i] == GAP).sum():
+        return False
+    if re.match(_FOOTNOTE, texts[0]) and profile.names.count(texts[0]) < 2:
+        return bool(profile.numbers[i] < 2 or profile.counts[i] != profile.width)
+    if profile.misnamed(i) or not profile.name(i):
+        return bool(profile.kinds[i].max() == WORD and not profile.numbers[i])
+    if profile.lone(i):
+        longest = max(2, *(len(name.split()) for name in profile.names))
+        prose = len(texts[0].split()) > longest or profile.numeric[profile.lead]
+        return bool(prose or profile.after_blank[i] or profile.counts[i] != profile.width)
+    if profile.counts[i] != profile.width:
+        return bool(
+            profile.words[i] > profile.numbers[i]
+            or (profile.after_blank[i] and profile.filled[i] <= 2)
+        )
+    sparse = 2 * profile.filled[i] <= profile.usual_fill
+    return bool(
+        profile.after_blank[i] and (sparse or profile.words[i] > max(profile.numbers[i], 1))
+    )

@@ -1,0 +1,124 @@
+"""Finding a text file's separator, and cutting its lines into cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dyads._base.errors import InputError
+from dyads._files.cells import Cells
+from dyads._files.numbers import NUMBER_LIKE
+from dyads._files.options import ReadOptions
+
+_WIDE_BLANK = "  "  # columns are aligned, and a single blank is part of a cell
+_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "blanks", _WIDE_BLANK: "wide blanks"}
+_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_NONE = "\x1f"  # for a file of one column
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 2000
+_CELLS_AT_ONCE = 1 << 20  # as Python strings
+
+
+def find_separator(text: str, options: ReadOptions, notes: list[str]) -> str:
+    if options.separator is not None:
+        separator = _WORDS.get(options.separator, options.separator)
+        if len(separator.encode()) != 1 or separator in '"\r\n':
+            raise InputError(
+                f"--separator must be one character, 'tab' or 'space', not {separator!r}."
+            )
+        return separator
+    separator = _likeliest(_sample(text, options.skip_rows or 0), options)
+    if separator in _NAMES:
+        notes.append(f"Cells were split at {_NAMES[separator]}. --separator overrides that.")
+    return separator
+
+
+def _sample(text: str, skipped: int) -> list[str]:
+    """The starts of lines from the top and from the middle, since a preamble can be long."""
+    lines = re.split(r"\r\n?|\n", text[: 1 << 22])[skipped:]
+    middle = max(_SAMPLE_LINES, len(lines) // 2)
+    chosen = lines[:_SAMPLE_LINES] + lines[middle : middle + 2 * _SAMPLE_LINES]
+    filled = [line[:_SAMPLE_CHARACTERS] for line in chosen if line.strip()]
+    return [line for line in filled if not line.startswith("#")] or filled
+
+
+def _likeliest(lines: list[str], options: ReadOptions) -> str:
+    """The separator that sets numbers free in most lines. Commas and blanks have other uses."""
+    is_number = re.compile(rf"\s*{NUMBER_LIKE}(?: [a-z]{{1,3}})?\s*").fullmatch
+    comma_is_taken = options.decimal == "," and not any('"' in line for line in lines)
+    hard = "\t;|" if comma_is_taken else "\t;|,"
+    rows: dict[str, list[list[str]]] = {
+        s: [next(_reader([line], s), []) for line in lines] for s in (*hard, " ", _WIDE_BLANK)
+    }
+    widths = {
+        s: [len(row) for row in split if len(row) > 1 and any(map(is_number, row))]
+        for s, split in rows.items()
+    }
+    most = max(len(widths[s]) for s in hard)
+    alone = sum(bool(is_number(line.strip('"'))) for line in lines)
+    if alone > max(most, len(widths[" "])):
+        return _NONE
+    if not most and 2 * len(widths[" "]) < len(lines):  # a table of words
+        return max(",\t;|", key=lambda s: sum(s in line for line in lines))
+    best = next(s for s in hard if len(widths[s]) >= 0.7 * most)
+    if best == "," and alone == most > 0 and "," not in lines[0] and not options.skip_rows:
+        raise InputError(
+            f"Lines such as {lines[-1].strip()!r} could hold one number or two. Say which with "
+            "--decimal , or --separator ,"
+        )
+    in_numbers = best == "," and all(is_number(x) for row in rows[" "] for x in row if "," in x)
+    by_tabs = best == "\t" and len(set(widths[best])) > 1 and len(set(widths[" "])) == 1
+    if 2 * most >= len(widths[" "]) and not (widths[" "] and (in_numbers or by_tabs)):
+        return best
+    fits = {s: _fitting_rows(rows[s], widths[s]) for s in (" ", _WIDE_BLANK)}
+    glued = any(
+        re.fullmatch(r"[-+\d.,eE]+( [-+\d.,eE]+)+", x) for r in rows[_WIDE_BLANK] for x in r
+    )
+    return _WIDE_BLANK if fits[_WIDE_BLANK] > fits[" "] and not glued else " "
+
+
+def _fitting_rows(rows: list[list[str]], widths: list[int]) -> int:
+    """How many rows have the usual width. The header may lack a name for the rows' names."""
+    usual = Counter(widths).most_common(1)[0][0] if widths else 0
+    worded = sum(len(row) in (usual, usual - 1) for row in rows if not re.search(r"\d", row[-1]))
+    return widths.count(usual) + worded
+
+
+def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
+    if separator == " ":
+        lines = (re.sub(r"^#\s+", "#", line.strip()).replace("\t", " ") + "\n" for line in lines)
+    elif separator == _WIDE_BLANK:
+        lines, separator = (re.sub(r"\s{2,}", "\t", line.strip()) + "\n" for line in lines), "\t"
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def split(text: str, separator: str, options: ReadOptions, first_line: int = 1) -> Cells:
+    lines = io.StringIO(text, newline=None).readlines()
+    skipped = min(max((options.skip_rows or 0) - first_line + 1, 0), len(lines))
+    reader = _reader(islice(lines, skipped, None), separator)
+    parts, cells, counts, starts = [], [], [], [skipped]
+    try:
+        for row in reader:
+            start, end = starts[-1], skipped + reader.line_num
+            if end > start + 1 or (end == len(lines) and lines[start].count('"') % 2):
+                next(_reader(lines[start:end], separator, strict=True))  # is the quote closed?
+            cells += row
+            counts.append(len(row))
+            starts.append(end)
+            if len(cells) > _CELLS_AT_ONCE:
+                parts.append(pl.Series(cells, dtype=pl.String))
+                cells = []
+    except csv.Error as error:
+        raise InputError(
+            f"Line {first_line + starts[-1]} cannot be cut into cells ({error}). Look there for a "
+            "stray quote."
+        ) from None
+    whole = pl.concat([*parts, pl.Series(cells, dtype=pl.String)])
+    numbers = np.array(starts[:-1], np.int64) + first_line
+    return Cells.of(
+        whole, np.array(counts, np.int64), numbers, separator.replace("  ", " "), options
+    )
