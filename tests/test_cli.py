@@ -43,7 +43,7 @@ def test_low_rank():
     fields = printed("low-rank", "--labels", "YEAR", "--rank", 2)
     assert fields["frobenius_error"] == pytest.approx(np.linalg.norm(s[2:]))
     assert printed("low-rank", "--labels", "YEAR", "--relative-error", 1e-9)["rank"] == 12
-    assert "--rank" in printed("low-rank")["notes"][0]
+    assert "--rank" in printed("low-rank")["notes"][-1]
 
 
 def test_pca_with_a_weight_column():
