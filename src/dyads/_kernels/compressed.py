@@ -19,7 +19,9 @@ _TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short
 _ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
 _FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
 _CACHED_CELLS = 1 << 19  # the rows of a larger block come from far away, and are prefetched
-_ROWS_AHEAD = 32
+_NEAR_CELLS = 1 << 16  # with short runs, so are those of a block that outgrows the second cache
+_SHORT_RUN = 32
+_ROWS_AHEAD = 64
 _SHORT_ROWS = 8192  # the rows that a float32 sum may run over
 
 
@@ -89,7 +91,8 @@ class Compressed:
         # Each share has its own accumulator of n rows, which must cost little beside its entries.
         self._threads = min(threads_for(entries), max(2, entries // (4 * n)))
         self._cuts: Array | None = None
-        self._far = _ROWS_AHEAD if n * width > _CACHED_CELLS else None
+        cached = _NEAR_CELLS if entries < _SHORT_RUN * m else _CACHED_CELLS
+        self._far = _ROWS_AHEAD if n * width > cached else None
         if A.format == "csr":
             rounds = min(entries // (self._threads * max(200 * n, 1 << 20)), 3)
             self._shares = row_shares(A.indptr, self._threads, rounds)

@@ -197,9 +197,14 @@ def store_some(_: Any, array: Any, at: Any, vector: Any, valid: Any) -> _Typed:
         (pointer,) = _pointers(context, builder, signature.args, arguments)
         (part,) = _parts(builder, arguments[2])
         pointer = builder.bitcast(pointer, part.type.as_pointer())
-        mask = _first_lanes(builder, arguments[3], vector.lanes)
-        name = f"llvm.masked.store.{_suffix(part.type)}.p0"
-        _call(builder, name, ir.VoidType(), part, pointer, _I32(1), mask)
+        valid, name = arguments[3], f"llvm.masked.store.{_suffix(part.type)}.p0"
+        # Before AVX-512, AMD's masked stores take dozens of cycles.
+        with builder.if_else(builder.icmp_signed("<", valid, valid.type(vector.lanes))) as branches:
+            with branches[0]:
+                mask = _first_lanes(builder, valid, vector.lanes)
+                _call(builder, name, ir.VoidType(), part, pointer, _I32(1), mask)
+            with branches[1]:
+                builder.store(part, pointer, align=1)
         return context.get_dummy_value()
 
     return types.none(array, at, vector, types.intp), generate
