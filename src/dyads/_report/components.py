@@ -187,7 +187,8 @@ def row_groups(result: Any, color: Any) -> tuple[str, Sequence[Any]] | None:
     columns: Mapping[str, Any] = getattr(result, "label_columns", {})
     if color is None:
         for name, cells in columns.items():
-            if 1 < len(set(map(str, cells))) <= min(len(cells) // 2, _MOST_GROUPS):
+            most = min(len(cells) // 2, _MOST_GROUPS)
+            if len(set(map(str, cells[:1000]))) <= most and 1 < len(set(map(str, cells))) <= most:
                 return name, cells
         return None
     if color is False:

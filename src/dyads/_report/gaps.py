@@ -9,7 +9,7 @@ from dyads._base.arrays import Array
 from dyads._completion.result import CompletionResult
 from dyads._report import marks
 
-_BINS, _MOST_TICKS, _MOST_CHECKED = 150, 24, 200_000
+_BINS, _MOST_TICKS = 150, 24
 
 
 def pattern(ax: Any, result: CompletionResult) -> str:
@@ -58,16 +58,10 @@ def held_out(ax: Any, result: CompletionResult) -> str:
 
 
 def residuals(ax: Any, result: CompletionResult) -> str:
-    cells = result.observed[:: -(-len(result.observed) // _MOST_CHECKED)]
-    fitted = result.model.predict(*cells[:, :2].T.astype(np.intp))
-    sample = marks.scatter(ax, fitted, cells[:, 2] - fitted, noun="cells")
+    fitted = result.model.predict(*result.observed[:, :2].T.astype(np.intp))
+    sample = marks.scatter(ax, fitted, result.observed[:, 2] - fitted, noun="cells")
     marks.rule(ax, y=0)
     marks.titled(ax, "Residuals", "model", "observed less model")
-    if len(cells) < len(result.observed):
-        ax.set_title(
-            f"some of {len(result.observed):,}", loc="right", size="small", color=marks.INK
-        )
-        sample = " It shows a sample of them."
     return "Each point is an observed cell. Errors in the gaps are usually larger." + sample
 
 

@@ -1,5 +1,6 @@
 """The few ways of drawing that all pictures share. None of them grows with the data."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,14 +13,18 @@ from matplotlib.ticker import MaxNLocator
 from dyads._base.arrays import Array
 from dyads._base.labels import shortened
 
-# Okabe and Ito's colours, which stay distinct with the common kinds of colour blindness.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+# The first seven are Okabe and Ito's, which stay distinct with common kinds of colour blindness.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"),
+    *("#882255", "#8bc34a", "#6a3fc4", "#8c6239", "#e4002b"),
+)
 MAIN, ACCENT, FAINT, INK = COLOURS[0], COLOURS[1], "#b4bac2", "#444b54"
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", MAIN])
 MOST_BARS = 24
 
-_MARKERS = "os"
-_SAMPLED, _OUTERMOST, _OF_A_GROUP = 3000, 50, 30
+_PALE = LinearSegmentedColormap.from_list("pale", ["#dde3ea", "#dde3ea"])
+_SAMPLED, _OUTERMOST, _OF_A_GROUP = 3000, 5, 30
+_GRID = 120  # cells along each side of the backdrop
 _MOST_AS_SHAPES = 400  # more points than this are a picture within a vector figure
 _MOST_NAMED, _NAMED_OF_MANY = 60, 6
 _LINE = 0.035  # the height of a point's label, as a share of the axes
@@ -53,10 +58,10 @@ def diagonal(ax: Any, values: Array) -> None:
     ax.plot(ends, ends, color=ACCENT, linewidth=1)
 
 
-def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], title: str = "") -> None:
+def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], title: str = "") -> Any:
     """Beside the plot, where it hides nothing."""
     place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    ax.legend(handles, labels, title=title, frameon=False, fontsize="small", **place)
+    return ax.legend(handles, labels, title=title, frameon=False, fontsize="small", **place)
 
 
 def curve(ax: Any, x: Array, y: Array, chosen: int | None = None) -> None:
@@ -119,8 +124,8 @@ def scatter(
 ) -> str:
     """Points, coloured by a titled group and named where there is room.
 
-    Of many, a sample is drawn that holds the outermost and some of every group. The sentence that
-    is returned says so, as does the picture.
+    Of many, a sample is drawn that holds the outermost and some of every group, on a backdrop
+    that shows where all of them lie. The sentence that is returned says so, as does the picture.
     """
     known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     levels, codes = _group_codes(groups[1]) if groups else ([], np.zeros(len(x), int))
@@ -129,21 +134,32 @@ def scatter(
     style = {"s": 7 if many else 22, "alpha": opacity * (0.7 if many else 1), "rasterized": many}
     handles = []
     for code in range(len(levels) or 1):
-        rows, (shape, colour) = shown[codes[shown] == code], divmod(code, len(COLOURS))
-        look = {"color": COLOURS[colour], "marker": _MARKERS[shape], "linewidths": 0}
-        handles.append(ax.scatter(x[rows], y[rows], **look, **style))
+        rows = shown[codes[shown] == code]
+        handles.append(ax.scatter(x[rows], y[rows], color=COLOURS[code], linewidths=0, **style))
     if (rest := shown[codes[shown] < 0]).size:
         handles.append(ax.scatter(x[rest], y[rest], color=FAINT, linewidths=0, zorder=0.5, **style))
     if groups:
-        legend(ax, handles, [*levels, "other"][: len(handles)], text(groups[0], 18))
+        box = legend(ax, handles, [*levels, "other"][: len(handles)], text(groups[0], 18))
+        for key in box.legend_handles:
+            key.set(alpha=1, sizes=[30], rasterized=False)
     if names is not None and len(shown):
         count = len(shown) if len(shown) <= _MOST_NAMED else _NAMED_OF_MANY
         outer = shown[largest(np.hypot(*(_spread_out(v[shown]) for v in (x, y))), count)]
         annotate(ax, x[outer], y[outer], [text(names[i], 18) for i in outer])
     if len(shown) == len(known):
         return ""
+    _backdrop(ax, x[known], y[known])
     ax.set_title(f"{len(shown):,} of {len(known):,}", loc="right", fontsize="small", color=INK)
-    return f" It shows a sample of the {len(known):,} {noun} that includes the outermost."
+    return f" The points are a sample. The pale area holds all {len(known):,} {noun}."
+
+
+def _backdrop(ax: Any, x: Array, y: Array) -> None:
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    places = ((y - bottom) / (top - bottom), (x - left) / (right - left))
+    cells = np.full((_GRID, _GRID), np.nan)
+    cells[tuple(np.clip(share * _GRID, 0, _GRID - 1).astype(int) for share in places)] = 1
+    look = {"cmap": _PALE, "aspect": "auto", "interpolation": "none", "zorder": -1}
+    ax.imshow(cells, origin="lower", extent=(left, right, bottom, top), **look)
 
 
 def annotate(ax: Any, x: Array, y: Array, labels: Sequence[str], colour: str = INK) -> None:
@@ -180,10 +196,15 @@ def _spread_out(values: Array) -> Array:
 def _group_codes(cells: Sequence[Any]) -> tuple[list[str], Array]:
     """The commonest labels, in order, and each row's place among them, or -1."""
     labels = list(map(str, cells))
-    common = [label for label, _ in Counter(labels).most_common(len(COLOURS) * len(_MARKERS))]
-    places = {label: code for code, label in enumerate(sorted(common))}
+    common = [label for label, _ in Counter(labels).most_common(len(COLOURS))]
+    places = {label: code for code, label in enumerate(sorted(common, key=_natural))}
     codes = np.fromiter((places.get(label, -1) for label in labels), int, len(labels))
     return [text(label or "(blank)", 18) for label in places], codes
+
+
+def _natural(label: str) -> str:
+    """A key that puts "group 2" before "group 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
 
 
 def _sample(x: Array, y: Array, codes: Array) -> Array:
