@@ -2,7 +2,7 @@ import argparse
 import platform
 from importlib.metadata import version
 
-from benchmarks import kernels, least_squares, races, scaling
+from benchmarks import estimators, kernels, least_squares, races, scaling
 from dyads._kernels.threads import thread_count
 
 SECTIONS = {
@@ -12,6 +12,7 @@ SECTIONS = {
     "memory": scaling.memory,
     "growth": scaling.growth,
     "kernels": kernels.bandwidth_shares,
+    "estimators": estimators.against_scikit_learn,
     "startup": scaling.startup,
     **least_squares.SECTIONS,
 }

@@ -63,6 +63,11 @@ def test_the_spectrum_marks_the_chosen_rank():
     values, mark = drawn(example("low_rank"), "spectrum").lines
     assert_allclose(values.get_ydata(), np.linalg.svdvals(X)[:3])
     assert mark.get_xdata() == [2, 2]
+    variances = np.linalg.eigvalsh(np.cov(X.T))[::-1]
+    shares = 100 * variances / variances.sum()
+    assert_allclose(drawn(example("pca")).lines[0].get_ydata(), shares)
+    rest = drawn(dyads.pca(X, 2, method="lanczos")).lines[-1]
+    assert_allclose(rest.get_ydata(), shares[2:].mean())
 
 
 def test_the_error_curves_are_those_of_the_best_approximations():

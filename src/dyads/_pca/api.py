@@ -150,6 +150,7 @@ def pca(
         variances=variances,
         standard_deviations=standard_deviations,
         variance_ratio=(axes.shares * (rows - 1) / (A.norm or 1) ** 2).astype(dtype),
+        later_ratios=(solver.all_values[len(variances) : rows - 1] / (A.norm or 1)) ** 2,
         rank=int(axes.signal.sum()),
         mean=mean,
         mean_remainder=remainder,

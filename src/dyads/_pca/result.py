@@ -38,6 +38,8 @@ class PCAResult(Result):
         Of the scores before any whitening, with divisor m - 1.
     variance_ratio : (k,) array
         Each component's share of the total variance.
+    later_ratios : array
+        The shares of the components that were left out, unchecked. Empty after Lanczos.
     rank : int
         How many components are above the noise floor.
     mean, scale : (n,) array
@@ -69,6 +71,7 @@ class PCAResult(Result):
     variances: Array
     standard_deviations: Array
     variance_ratio: Array
+    later_ratios: Array
     rank: int
     mean: Array
     mean_remainder: Array

@@ -16,7 +16,7 @@ from dyads._pca.result import PCAResult
 from dyads._report import marks
 from dyads._svd.result import LowRankResult, SVDResult
 
-_MOST_ARROWS, _MOST_COMPONENTS, _MOST_GROUPS = 15, 8, 50
+_MOST_ARROWS, _MOST_COMPONENTS, _MOST_GROUPS, _MOST_LATER = 15, 8, 50, 20
 
 
 @dataclass(frozen=True)
@@ -64,22 +64,28 @@ def singular_values(ax: Any, result: SVDResult | LowRankResult) -> str:
 
 
 def variance_shares(ax: Any, result: PCAResult) -> str:
-    shares, k = 100 * result.variance_ratio, result.k
+    shares, k = 100 * _ratios(result), result.k
     others = min(result.scores.shape[0] - 1, len(result.mean)) - k
-    marks.curve(ax, np.arange(1, k + 1), shares, k if others > 0 else None)
-    caption = f"Each component's share of the variance. Together they hold {shares.sum():.1f}%."
-    if others > 0:
-        level, reach = max(100 - shares.sum(), 0) / others, min(others, max(k // 2, 3))
+    marks.curve(ax, np.arange(1, len(shares) + 1), shares, k if others > 0 else None)
+    kept = shares[:k].sum()
+    caption = f"Each component's share of the variance. Those that were kept hold {kept:.1f}%."
+    if others > 0 and len(shares) == k:
+        level, reach = max(100 - kept, 0) / others, min(others, max(k // 2, 3))
         ax.plot([k + 0.5, k + reach + 0.5], [level, level], color=marks.FAINT, linewidth=3)
-        caption += f" The grey line is the mean share of the {others:,} left out."
+        caption += f" The other {others:,} were not computed. The grey line is their mean."
     ax.set_ylim(bottom=0)
     marks.titled(ax, "Spectrum", "component", "% of the variance")
     return caption
 
 
+def _ratios(result: PCAResult) -> Array:
+    """Those of the kept components, and of enough others to show where the curve levels off."""
+    return np.append(result.variance_ratio, result.later_ratios[: max(result.k, _MOST_LATER)])
+
+
 def error_by_rank(ax: Any, result: Any) -> str:
     if isinstance(result, PCAResult):
-        errors = 100 * np.maximum(1 - np.cumsum(np.append(0, result.variance_ratio)), 0)
+        errors = 100 * np.maximum(1 - np.cumsum(np.append(0, _ratios(result))), 0)
         unit, caption = "% of the variance left", "What the first components leave unexplained."
     elif (rest := _error_of_all(result)) is None:
         errors = on_host(result.s) / (float(result.s[0]) or 1)
@@ -89,7 +95,7 @@ def error_by_rank(ax: Any, result: Any) -> str:
         errors = np.hypot.accumulate(np.append(on_host(result.s), rest)[::-1])[::-1]
         errors, unit = errors / (errors[0] or 1), "relative Frobenius error"
         caption = "The error of the best approximation of each rank, as a share of the matrix."
-    chosen = result.rank if isinstance(result, LowRankResult) else None
+    chosen = None if isinstance(result, SVDResult) else getattr(result, "k", result.rank)
     marks.curve(ax, np.arange(len(errors)), errors, chosen)
     marks.log_if_wide(ax, errors)
     marks.titled(ax, "Error against rank", "rank", unit)

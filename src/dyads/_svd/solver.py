@@ -101,6 +101,11 @@ class Solver:
             return self.leading(k)
         return self._whole
 
+    @property
+    def all_values(self) -> Array:
+        """Every singular value, unchecked, if the method found them anyway; otherwise none."""
+        return np.zeros(0) if self._whole is None else self._whole.values
+
     def trusted(self, leading: Leading, k: int) -> int:
         """How many of the first k vectors that `leading` returned are accurate."""
         return resolved(leading, k, self._tol) if self.method == "gram" else k
