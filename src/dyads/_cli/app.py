@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import dyads
+from dyads._cli.apply import apply
 from dyads._cli.complete import complete
 from dyads._cli.flags import option
 from dyads._cli.groups import expanded
@@ -16,7 +17,7 @@ from dyads._cli.subset import subset
 from dyads._cli.svd import low_rank, svd
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (svd, low_rank, pca, regress, subset, complete):
+for command in (svd, low_rank, pca, regress, subset, complete, apply):
     app.command()(expanded(command))
 
 

@@ -6,7 +6,8 @@ import json
 import math
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Number
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +36,7 @@ class Outcome(NamedTuple):
     result: Result
     shape: tuple[int, ...]  # of the table that was analysed
     tables: Mapping[str, Any] = {}  # for --out, beside or instead of the result's: see `write_csv`
+    fields: Mapping[str, Any] = {}  # for --json, beside the result's
 
 
 def run(
@@ -48,7 +50,7 @@ def run(
     `options` replace the shared reading flags, for a command that adds to them.
     """
     inputs = [shared.file, *other_inputs]
-    try:
+    with refusing():
         if shared.out is not None:
             require_free(shared.out, [])
         with warnings.catch_warnings(record=True) as caught, listening(True) as listener:
@@ -57,22 +59,33 @@ def run(
             if listener:
                 listener("reading the file")
             table = read(shared.file, options or shared.reading)
-            result, shape, tables = Outcome(*analyse(table, listener))
+            result, shape, tables, fields = Outcome(*analyse(table, listener))
             if shared.out is not None:
                 if listener:
                     listener("writing the files")
                 written = write_folder(shared.out, result, tables, inputs)
-    except (InputError, MemoryError) as error:
-        prefix = "Out of memory. " if isinstance(error, MemoryError) else ""
-        print(f"dyads: {prefix}{error}", file=sys.stderr)
-        raise typer.Exit(BAD_INPUT) from None
-    print(json.dumps(_fields(result, shape), allow_nan=False) if shared.as_json else result)
+    if shared.as_json:
+        more = {name: _plain(value) for name, value in fields.items()}
+        print(json.dumps(_fields(result, shape) | more, allow_nan=False))
+    else:
+        print(result)
     for warning in caught:
         print(f"dyads: {printable(warning.message)}", file=sys.stderr)
     if shared.out is not None and not shared.as_json:
         print(f"\nWrote {', '.join(written)} in {shared.out}.")
     if result.certificate.status == "unfinished":
         raise typer.Exit(UNFINISHED)
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Bad input ends the program with a message, and no traceback."""
+    try:
+        yield
+    except (InputError, MemoryError) as error:
+        prefix = "Out of memory. " if isinstance(error, MemoryError) else ""
+        print(f"dyads: {prefix}{printable(error)}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
 
 
 def _fields(result: Result, shape: tuple[int, ...]) -> dict[str, Any]:
@@ -89,6 +102,7 @@ def _fields(result: Result, shape: tuple[int, ...]) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
+        value = np.stack([value.real, value.imag], -1) if np.iscomplexobj(value) else value
         return np.ma.masked_invalid(value).tolist()
     if isinstance(value, tuple):
         return list(map(_plain, value))

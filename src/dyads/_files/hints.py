@@ -53,7 +53,7 @@ def _ids(table: Table, options: ReadOptions) -> list[str]:
     with np.errstate(all="ignore"):
         whole = np.all(values == np.round(values), axis=0)
         counting = np.all(np.diff(values, axis=0) == 1, axis=0) & (len(values) >= 5)
-    whole &= ~named(options.columns + options.only, table.numeric, lenient=True)
+    whole &= ~named(options.columns + options.only + options.needed, table.numeric, lenient=True)
     names = [
         table.numeric[j]
         for j in np.flatnonzero(whole)

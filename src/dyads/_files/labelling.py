@@ -24,7 +24,7 @@ def labelled_table(table: Table, options: ReadOptions) -> Labelled:
     if options.dates != "none":
         table = _with_dates_as_text(table, options)
         dates = _dates(table, options)
-    if not table.numeric and not options.only:
+    if not (table.numeric or options.only or options.needed):
         first = [str(cells[0]) for cells in table.text.values()]
         found = f": the first row reads as {listing(first)}" if first else ""
         raise InputError(
@@ -52,7 +52,7 @@ def _labels(cells: pl.Series) -> tuple[Any, ...]:
 
 def _with_dates_as_text(table: Table, options: ReadOptions) -> Table:
     """Numbers such as 20240131 are dates under a heading that says so, or ahead of a series."""
-    asked = named(options.columns + options.only, table.numeric, lenient=True)
+    asked = named(options.columns + options.only + options.needed, table.numeric, lenient=True)
     found = []
     for j, name in enumerate(table.numeric[:8]):
         timely = re.fullmatch(f"(?i){TIME_HEADING}", name)
@@ -91,7 +91,7 @@ def _count_up(dates: Dates) -> bool:
 
 def _dates(table: Table, options: ReadOptions) -> dict[str, tuple[Any, ...]]:
     """The columns of dates. For a time series there is one, and it must be sound."""
-    as_typed = named(options.keep_text, list(table.text), lenient=True)
+    as_typed = named(options.keep_text + options.needed_text, list(table.text), lenient=True)
     found: dict[str, tuple[Any, ...]] = {}
     for (name, cells), typed in zip(table.text.items(), as_typed, strict=True):
         if cells.dtype in (pl.Date, pl.Datetime) and options.dated:

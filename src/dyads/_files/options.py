@@ -29,6 +29,9 @@ class ReadOptions:
 
     keep_text: tuple[str, ...] = ()  # columns of codes or ids, which may look like numbers or dates
     only: tuple[str, ...] = ()  # like `columns`, but not even a column to name the rows is added
+    # Like `columns` and `keep_text`, for a saved model. The file may lack these, or hold only gaps.
+    needed: tuple[str, ...] = ()
+    needed_text: tuple[str, ...] = ()
     # The rows are a time series. Their names become dates even where they are months, quarters or
     # years, a doubtful date is refused, and FRED-MD's `Transform:` row stays as the first row.
     dated: bool = False

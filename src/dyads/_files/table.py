@@ -75,6 +75,8 @@ def choice(
             options.labels + options.keep_text,
         )
     )
+    asked |= named(options.needed, names, lenient=True)
+    forced |= named(options.needed_text, names, lenient=True)
     return (forced | asked | ~asked.any()) & ~excluded, forced & ~excluded, asked
 
 
@@ -88,7 +90,9 @@ def selected(table: Table, options: ReadOptions) -> Table:
         table = _transposed(_chosen(table, options, before_transposing=True))
         options = _left_over(options, names, table.order)
     table = _chosen(table, options)
-    empty = _empty_columns(table.values) & ~named(options.only, table.numeric, lenient=True)
+    empty = _empty_columns(table.values) & ~named(
+        options.only + options.needed, table.numeric, lenient=True
+    )
     if empty.any():
         gone = [table.numeric[j] for j in np.flatnonzero(empty)]
         table.notes.append(f"Left out for having no values: {listing(gone)}.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dyads._base.applied import Applied
 from dyads._base.arrays import Array, on_host
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, position_of
@@ -42,6 +43,8 @@ def sides_of(result: Any) -> Sides:
         case PCAResult():
             names = result._component_names()
             return Sides(result.scores, result.loadings, names, result.variance_ratio)
+        case Applied():
+            return Sides(result.values, np.zeros((0, 0)), result.headings)
         case SVDResult():
             k, s = len(result.s), on_host(result.s)
             return Sides(result.U, on_host(result.Vt[:k]).T.real, numbered("dyad", k), None, s)

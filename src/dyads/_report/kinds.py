@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from dyads._base.applied import Applied
 from dyads._base.arguments import choice
 from dyads._base.errors import InputError
 from dyads._base.result import Result
@@ -69,6 +70,10 @@ def _candidates(result: Result) -> dict[str, Any]:
                 "spectrum": result.rank and gaps.strengths,
                 **_of_dyads(result.rank),
             }
+        case Applied(table="scores"):
+            return {"scores": result.headings and components.scores}
+        case Applied(table="predictions"):
+            return {"predictions": regression.predictions}
     return {}
 
 

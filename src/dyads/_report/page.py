@@ -69,10 +69,10 @@ class _Excerpt:
 
 
 def write_page(result: Result, title: str | None, file: BinaryIO) -> None:
-    # A sentence that ends in a colon introduces a table of the printed summary.
-    finding, *remarks = (x for x in result._summary() if isinstance(x, str) and x[-1] != ":")
-    headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding, maxsplit=1)
-    notes = [*remarks, *result.notes]
+    finding, *remarks = (part for part in result._summary() if isinstance(part, str))
+    headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding.rstrip(":"), maxsplit=1)
+    # A remark that ends in a colon introduces a table of the printed summary.
+    notes = [*(remark for remark in remarks if not remark.endswith(":")), *result.notes]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {counted(len(notes) - _MOST_NOTES, 'more note')}."]
     with matplotlib.style.context(["default", _STYLE]):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from dyads._base.applied import Applied
 from dyads._base.arrays import Array, on_host
 from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
@@ -68,6 +69,20 @@ def solution(ax: Any, fit: LstsqResult) -> str:
     left_out = _coefficient_bars(ax, fit, np.arange(len(x)), values)
     marks.titled(ax, "Solution", "x" if plain else "length of the row of x")
     return f"The weight of each column.{left_out}"
+
+
+def predictions(ax: Any, applied: Applied) -> str:
+    values = applied.values.real
+    shown = marks.largest(values[:, 0], len(values))
+    if len(values) <= marks.MOST_BARS:
+        names = [marks.name_of(applied.row_names, i) for i in shown]
+        reach = values[shown, 2] - values[shown, 0] if applied.headings[-1] == "upper" else None
+        marks.bars(ax, names, values[shown, 0], reach)
+        marks.titled(ax, "Predictions", applied.headings[0])
+        return "The rows, from the highest prediction down. Any lines are the intervals."
+    sample = marks.scatter(ax, np.arange(1, len(values) + 1), values[shown, 0])
+    marks.titled(ax, "Predictions", "rank of the row", applied.headings[0])
+    return f"The rows, from the highest prediction down.{sample}"
 
 
 def path(ax: Any, result: SubsetPath) -> str:
