@@ -146,6 +146,16 @@ def test_text_becomes_dummies_and_gaps_are_counted(players, library):
     assert_allclose(predicted[fit.row_numbers], fit.fitted)
 
 
+def test_one_row_of_a_frame_is_predicted(players):
+    fit = dyads.regress(players, "pay")
+    assert_allclose(fit.predict(players.iloc[7]), fit.fitted[7])
+
+
+def test_a_response_left_among_the_predictors_is_noted(players):
+    with pytest.warns(dyads.DataWarning, match="'pay' is among its own predictors"):
+        dyads.regress(players, players.pay)
+
+
 def test_bad_input(players):
     fit = dyads.regress(players, "pay")
     for call, message in [

@@ -59,6 +59,10 @@ def design(X: Any, y: Any, weights: Any = None, *, intercept: bool = True) -> De
     text, levels = table.labels.label_columns, _levels(table.labels)
     labels, notes = _without(table.labels, levels), list(table.labels.notes)
     y = _vector("y", y, m, labels)
+    if target in (names := labels.column_names or ()) and np.array_equal(
+        y, table.values[:, names.index(target)], equal_nan=True
+    ):
+        notes.append(noted(f"The response {target!r} is among its own predictors. Drop it there."))
     weights = None if weights is None else _vector("weights", weights, m, labels)
     codes = {c: level_codes(c, text[c], levels[c], labels) for c in levels}
 

@@ -110,7 +110,7 @@ def _notes(
         choice = "the ridge decides them" if problem.ridge else "the shortest solution is given"
         note = (
             f"Dependent or constant columns leave {counted(len(loose), 'coefficient')} not "
-            f"estimable, and {choice}: {labels.columns(loose)}."
+            f"estimable, and {choice}. The columns: {labels.columns(loose)}."
         )
         notes.append(note if problem.ridge else noted(note))
     if open_.unlisted:

@@ -17,6 +17,8 @@ from dyads._matrices.protocol import Adjustment, Storage
 
 def table_of(data: Any, *, one_row: bool = False) -> Labelled:
     """Numbers in two dimensions, with NaN for gaps. A vector is a column, unless `one_row`."""
+    if one_row and hasattr(data, "reindex") and data.ndim == 1:  # one row of a pandas frame
+        data = data.to_frame().T.infer_objects()
     table = labelled(data.to_frame() if hasattr(data, "to_frame") else data, categories=True)
     values = table.values
     if np.ma.is_masked(values):
@@ -27,8 +29,6 @@ def table_of(data: Any, *, one_row: bool = False) -> Labelled:
         values = values.reshape((1, -1) if one_row else (-1, 1))
     if len(values.shape) != 2:
         raise InputError(f"The data must have rows and columns, but its shape is {values.shape}.")
-    if one_row and hasattr(data, "reindex") and data.ndim == 1:  # one row of a pandas frame
-        return labelled(data.to_frame().T.infer_objects(), categories=True)
     return Labelled(values, table.labels)
 
 
