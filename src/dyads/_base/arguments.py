@@ -9,6 +9,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
+from dyads._base.tall import Tall, first_flagged
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
@@ -76,7 +77,10 @@ def row_weights(weights: Any, rows: int, labels: Labels) -> Array:
     try:
         if np.iscomplexobj(weights):
             raise TypeError
-        values = np.ma.filled(np.asanyarray(weights).astype(np.float64), np.nan)
+        values: Any = (weights if isinstance(weights, Tall) else np.asanyarray(weights)).astype(
+            float
+        )
+        values = values.filled(np.nan) if np.ma.isMaskedArray(values) else values
     except (TypeError, ValueError):
         raise InputError(
             "weights must be real numbers, one for each row. To use a column of the frame, pass "
@@ -85,9 +89,9 @@ def row_weights(weights: Any, rows: int, labels: Labels) -> Array:
     if values.shape != (rows,):
         raise InputError(f"weights has shape {values.shape}, but the data has {rows:,} rows.")
     require_same_order("weights", weights, rows, labels)
-    if (bad := np.flatnonzero(~np.isfinite(values) | (values < 0))).size:
+    if bad := first_flagged(~np.isfinite(values) | (values < 0), values):
         raise InputError(
-            f"The weight of {labels.row(bad[0])} is {values[bad[0]]}. "
+            f"The weight of {labels.row(bad[0])} is {bad[2]}. "
             "Weights must be finite and not negative."
         )
     if not values.any():

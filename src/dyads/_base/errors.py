@@ -1,7 +1,9 @@
 """The exception and the warnings that users see."""
 
+import importlib
 import inspect
 import warnings
+from typing import Any
 
 
 class InputError(ValueError):
@@ -28,3 +30,13 @@ def noted(message: str, category: type[Warning] = DataWarning) -> str:
     """Issue a note as a warning too, and return it."""
     warn(message, category)
     return message
+
+
+def imported(module: str, extra: str) -> Any:
+    """A module that comes with one of the extras."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"This needs {module}, which is not installed. Run: pip install 'dyads[{extra}]'"
+        ) from None

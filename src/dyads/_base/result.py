@@ -3,10 +3,10 @@
 import html
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import Array, library_of, on_host
 from dyads._base.certificate import Certificate
 from dyads._base.labels import Labels, listing, printable
 from dyads._base.tables import Table
@@ -39,7 +39,16 @@ class Result:
 
     def tables(self) -> dict[str, Any]:
         """Labelled frames by name, in the input's frame library, or else in polars."""
-        return {name: table.to_frame(self.frame_library) for name, table in self._tables().items()}
+        tables = self._on_host(("cupy", "dask", "torch"))._tables()
+        return {name: table.to_frame(self.frame_library) for name, table in tables.items()}
+
+    def _on_host(self, libraries: Sequence[str] = ("cupy", "torch")) -> Self:
+        """This result with the arrays of these libraries fetched."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        fetched: dict[str, Any] = {
+            name: on_host(x) for name, x in given.items() if library_of(x) in libraries
+        }
+        return replace(self, **fetched) if fetched else self
 
     def _tables(self) -> dict[str, Table]:
         raise NotImplementedError
@@ -53,7 +62,11 @@ class Result:
         raise NotImplementedError
 
     def _parts(self) -> list[str | Table]:
-        return [*self._summary(), str(self.certificate), *(f"Note: {n}" for n in self.notes)]
+        return [
+            *self._on_host()._summary(),
+            str(self.certificate),
+            *(f"Note: {n}" for n in self.notes),
+        ]
 
     def __repr__(self) -> str:
         return "\n\n".join(

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -34,6 +35,7 @@ class _Shared:
 
 
 _shared = _Shared()
+_alone = ContextVar("alone", default=False)
 
 
 def _after_fork() -> None:
@@ -79,8 +81,21 @@ def single_threaded_blas() -> Iterator[None]:
                 _restore_blas(shared)
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Keep this thread's work on it, for a scheduler that fills the cores itself."""
+    token = _alone.set(True)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _alone.reset(token)
+
+
 def thread_count() -> int:
     """The cores this process may use, within the caller's limits on BLAS, OpenMP and numba."""
+    if _alone.get():
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with _shared.lock:
         held = _shared.holders > 0

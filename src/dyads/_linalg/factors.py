@@ -4,6 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from dyads._base.arrays import Array
+from dyads._base.tall import Tall
 from dyads._matrices.blocks import Blocks
 from dyads._matrices.matrix import Matrix
 
@@ -25,11 +26,14 @@ def descending_eigh(G: Array) -> tuple[Array, Array]:
 
 def triangle(*stack: Array) -> Array:
     """R of the QR factors of the arrays, one above the other."""
+    stack = tuple(X.triangle() if isinstance(X, Tall) else X for X in stack)
     return np.asarray(np.linalg.qr(np.vstack(stack), mode="r"))
 
 
 def triangular_factor(A: Matrix) -> Array:
     """R of ``A = Q R``, by Householder steps on one block of rows at a time."""
+    if A.traits.place:
+        return triangle(A.rows())
     n = A.shape[1]
 
     def task(blocks: Blocks) -> Array:

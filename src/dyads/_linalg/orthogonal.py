@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from dyads._base.arrays import Array
+from dyads._base.tall import Tall, remembered
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.tall import inner, times
 from dyads._matrices.dense import Dense
@@ -46,6 +47,7 @@ def extend(
     width = min(W.shape[1], len(W) - Q.shape[1])
     H = np.zeros((Q.shape[1], W.shape[1]), W.dtype)
     R = np.eye(W.shape[1], dtype=W.dtype)
+    W = remembered(W)  # columns that are mostly rounding must be the same at every use
     for _ in range(8):  # twice is enough, but random replacements start the count again
         removed = remove_span(Q, W, compiled)
         H += removed @ R
@@ -89,6 +91,13 @@ def _reveal_rank(
     W: Array, width: int, size: float, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """W = N R by Householder steps, with random columns in N for those lost in rounding."""
+    if isinstance(W, Tall):  # Q is not formed: the next rounds make W Y / s orthonormal
+        _, s, Y = dense_svd(W.triangle())
+        s, Y, kept = s[:width], Y[:, :width], s[:width] > 4 * _EPS * size
+        N = W @ (Y * np.divide(1, s, out=np.zeros(width), where=kept))
+        if not kept.all():
+            N += W.gaussian(random, int(np.sum(~kept))) @ np.eye(width)[~kept]
+        return N.remembered(), (Y * (s * kept)).conj().T
     N, triangle = np.linalg.qr(W)
     P, s, Y = dense_svd(triangle)
     N, R = times(N, P[:, :width]), (Y[:, :width] * s[:width]).conj().T

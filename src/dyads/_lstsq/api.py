@@ -11,6 +11,7 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
+from dyads._base.tall import Tall, first_flagged
 from dyads._lstsq.design import common_dtype, design
 from dyads._lstsq.estimates import estimates
 from dyads._lstsq.inference import ROBUST
@@ -20,10 +21,12 @@ from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import Solution
 from dyads._lstsq.solver import Options, solve
+from dyads._matrices.anywhere import anywhere, anywhere_to_numpy
 from dyads._matrices.intake import require_scan, storage_of
 from dyads._matrices.protocol import working_dtype
 
 
+@anywhere
 def lstsq(
     A: Any,
     b: Any,
@@ -34,6 +37,7 @@ def lstsq(
     tol: float | None = None,
     max_passes: int | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> LstsqResult:
     """The shortest x that minimises ``|b - A x|``, whatever the rank of A.
@@ -56,6 +60,8 @@ def lstsq(
         Stop iterating when the data has been read this often. By default 20,000.
     seed : int
         For the random vectors with which "cg" looks for a null space.
+    memory : int or str, optional
+        As for `svd`, which also lists the kinds of A that need not be in memory.
     progress : bool or callable
         Show progress on a terminal, or pass each message to a function.
 
@@ -82,9 +88,8 @@ def lstsq(
         weights = row_weights(weights, len(B), labels)
     # For a real matrix, the real and the imaginary part of b are two problems.
     split = dtype.kind == "c" and storage.dtype.kind != "c"
-    B = np.ascontiguousarray(B, working_dtype(dtype))
+    B = _as_columns(B, working_dtype(dtype), split)
     with listening(progress) as listener:
-        B = B.view(float) if split else B
         problem = pose(storage, B, weights, options.ridge, False, labels, Meter(listener))
         answer = solve(problem, options)
     x, rss = answer.x, answer.rss
@@ -102,12 +107,25 @@ def lstsq(
     )
 
 
+def _as_columns(B: Any, dtype: np.dtype[Any], split: bool) -> Any:
+    """`split` puts each column's real and imaginary part side by side."""
+    if isinstance(B, Tall):
+        return B.astype(dtype).mapped(_parts) if split else B.astype(dtype)
+    B = np.ascontiguousarray(B, dtype)
+    return B.view(float) if split else B
+
+
+def _parts(xp: Any, B: Any) -> Any:
+    return xp.reshape(xp.stack([xp.real(B), xp.imag(B)], axis=2), (B.shape[0], -1))
+
+
 def _right_hand_sides(b: Any, rows: int, labels: Labels) -> Array:
     B = responses("b", b, rows, labels).values
-    for i, j in np.argwhere(~np.isfinite(B))[:1].tolist():
+    if found := first_flagged(~np.isfinite(B), B):
+        i, j, value = found
         place = labels.row(i) + (f", column {j}" if B.shape[1] > 1 else "")
-        raise InputError(f"b is {B[i, j]} at {place}. Replace it, or drop that row.")
-    return np.asarray(B)
+        raise InputError(f"b is {value} at {place}. Replace it, or drop that row.")
+    return B
 
 
 def _null_space(problem: Problem, solution: Solution) -> NullSpace | None:
@@ -124,6 +142,7 @@ def _null_space(problem: Problem, solution: Solution) -> NullSpace | None:
     return NullSpace(empty, places, np.vstack([-C, np.eye(C.shape[1])]), of_rows=False)
 
 
+@anywhere_to_numpy
 def regress(
     X: Any,
     y: Any,
@@ -136,6 +155,7 @@ def regress(
     tol: float | None = None,
     max_passes: int | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> RegressionResult:
     """Linear regression that names its dependent columns.
@@ -154,7 +174,7 @@ def regress(
         Adds ``ridge * |coef|^2``, in the columns' own units.
     robust : bool or {"HC0", "HC1", "HC2", "HC3"}
         Use standard errors that allow each row its own variance. True means "HC1".
-    method, tol, max_passes, seed, progress
+    method, tol, max_passes, seed, memory, progress
         As for `lstsq`.
 
     Returns

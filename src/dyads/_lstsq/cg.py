@@ -25,6 +25,7 @@ from dyads._lstsq.relations import Relations, from_basis, from_factor
 from dyads._lstsq.solution import Solution
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
+from dyads._matrices.protocol import constant_column
 
 _PROBES, _MORE_PROBES = 3, 8
 _GONE = 1e-4  # three Gaussian starts all this short in a null direction: probability 5e-13
@@ -86,9 +87,9 @@ def _with_probes(
     problem: Problem, q: int, count: int, goal: float, deadline: float, random: np.random.Generator
 ) -> tuple[_Run, Array, Array]:
     """The run, its solutions for the first q responses, and orthonormal null vectors."""
-    (m, n), dtype = problem.Z.shape, problem.T.dtype
+    n, dtype = problem.Z.shape[1], problem.T.dtype
     starts = gaussian(random, n, count, dtype) * (problem.active / problem.lengths)[:, None]
-    T = np.hstack([problem.T[:, :q], np.zeros((m, count))])
+    T = np.hstack([problem.T[:, :q], np.outer(constant_column(problem.stored, 0), np.zeros(count))])
     both = replace(problem, T=T, level=np.zeros(q + count))
     short_enough = np.r_[np.zeros(q), np.full(count, _GONE)]
     run = _descend(both, np.hstack([np.zeros((n, q)), starts]), goal, deadline, short_enough)
@@ -151,7 +152,7 @@ def _shortened(
     sizes[involved] = lengths(sizes[involved, None]) / math.sqrt(involved.sum())
     A, T = Z.with_columns_times(problem.lengths / sizes), Z.product(X * problem.lengths[:, None])
     if not Z.traits.opaque:
-        squares = A.T.column_squares()
+        squares = A.row_squares()
         weights = 1 / np.where(squares > 1e-100, squares, 1)
         weights *= A.shape[1] / max(float(weights @ squares), 1)  # columns stay near unit length
         A, T = A.weighted(weights), T * np.sqrt(weights)[:, None]

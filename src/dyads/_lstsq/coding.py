@@ -92,6 +92,17 @@ class Coding:
             values = self.predictors(values, {c: column[complete] for c, column in codes.items()})
         return real_predictors(values), complete
 
+    def placed_rows(self, table: Labelled) -> Storage:
+        """The predictors of a table that is not in memory, and so has neither text nor gaps."""
+        values = table.values
+        if self.columns is not None and table.labels.column_names is not None:
+            values = self._by_name(table)[0]
+        if values.shape[1] != self.count:
+            raise InputError(
+                f"The model needs {counted(self.count, 'numeric column')}, not {values.shape[1]}."
+            )
+        return real_predictors(values)
+
     def _by_name(self, table: Labelled) -> tuple[Any, Labels, dict[Any, Array]]:
         given, values = table.labels, table.values
         places = {name: j for j, name in enumerate(given.column_names or ())}

@@ -12,7 +12,8 @@ import numpy as np
 from dyads._base.arguments import row_weights
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError, noted
-from dyads._base.labels import Labels, counted, listing
+from dyads._base.labels import Labelled, Labels, counted, listing
+from dyads._base.tall import Tall, first_flagged, numbered_rows
 from dyads._lstsq.coding import GAP, Coding, is_gap, level_codes
 from dyads._lstsq.inputs import (
     numeric_gaps,
@@ -22,7 +23,7 @@ from dyads._lstsq.inputs import (
     table_of,
     take_column,
 )
-from dyads._matrices.protocol import Storage, answer_dtype
+from dyads._matrices.protocol import Storage, answer_dtype, is_placed
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 
@@ -47,7 +48,8 @@ def design(X: Any, y: Any, weights: Any = None, *, intercept: bool = True) -> De
 
     `y` and `weights` hold a value for each row, or name a column of X.
     """
-    table = table_of(X)
+    placed = isinstance(X, Labelled) and is_placed(X.values)
+    table = X if placed else table_of(X)
     name = getattr(y, "name", y)
     target = name if isinstance(name, str) and name else None
     if not (m := table.values.shape[0]):
@@ -56,6 +58,8 @@ def design(X: Any, y: Any, weights: Any = None, *, intercept: bool = True) -> De
         table, y = take_column(table, y, "target")
     if isinstance(weights, str):
         table, weights = take_column(table, weights, "weights")
+    if placed:
+        return _outside_memory(table, y, weights, X.labels, target)
     text, levels = table.labels.label_columns, _levels(table.labels)
     labels, notes = _without(table.labels, levels), list(table.labels.notes)
     y = _vector("y", y, m, labels)
@@ -94,6 +98,32 @@ def design(X: Any, y: Any, weights: Any = None, *, intercept: bool = True) -> De
     )
 
 
+def _outside_memory(table: Labelled, y: Any, weights: Any, whole: Labels, target: Any) -> Design:
+    """Every row is used as it is, so a gap is an error. `whole` has the labels of all columns."""
+    storage, labels = real_predictors(table.values), table.labels
+    (m, n), read = storage.shape, set(whole.column_names or ())
+    if text := [name for name in whole.order if name not in read]:
+        raise InputError(
+            f"Text cannot become dummies in a table that is not in memory: {listing(text)}. Encode "
+            "those columns as numbers, or leave them out."
+        )
+    y = _vector("y", y, m, labels)
+    if weights is not None:
+        weights = row_weights(_vector("weights", weights, m, labels), m, labels)
+    assert storage.traits.place is not None
+    return Design(
+        values=storage,
+        storage=storage,
+        y=y.astype(np.float64),
+        weights=weights,
+        dtype=common_dtype(storage.dtype, y.dtype),
+        labels=labels,
+        coding=_coding(labels, n, {}),
+        rows=numbered_rows(storage.traits.place, m),
+        target=target,
+    )
+
+
 def common_dtype(data: np.dtype[Any], response: np.dtype[Any]) -> np.dtype[Any]:
     """The type of answers. A response of integers leaves that to the data."""
     return np.result_type(data, answer_dtype(response)) if response.kind in "fc" else data
@@ -106,9 +136,10 @@ def _vector(name: str, data: Any, rows: int, labels: Labels) -> Array:
             f"{name} must be one column of real numbers, not {values.shape[1]} of {values.dtype}. "
             "lstsq takes several, and complex ones."
         )
-    for i in np.flatnonzero(np.isinf(values))[:1]:
-        raise InputError(f"{name} is {values[i, 0]} at {labels.row(i)}. Replace or drop it.")
-    return np.asarray(values[:, 0])
+    unusable = ~np.isfinite(values) if isinstance(values, Tall) else np.isinf(values)
+    if found := first_flagged(unusable, values):
+        raise InputError(f"{name} is {found[2]} at {labels.row(found[0])}. Replace or drop it.")
+    return values[:, 0]
 
 
 def _levels(labels: Labels) -> dict[str, tuple[Any, ...]]:

@@ -48,7 +48,7 @@ def solve(problem: Problem, method: str, *, relations_wanted: bool) -> Solution:
         root = _root(problem, F, relations)
     affordable = isinstance(problem.stored, Dense) or m * n <= _SPARSE_CELLS
     wanted = m * n <= _SMALL_CELLS or decision.condition > _ILL_CONDITIONED
-    precise = wanted and affordable and not Z.traits.opaque
+    precise = wanted and affordable and not (Z.traits.opaque or Z.traits.place)
     state, step = _refine(problem, root, precise)
     return Solution(method, state, step, decision, precise, root, relations)
 

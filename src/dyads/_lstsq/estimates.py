@@ -94,9 +94,7 @@ def _residuals(
     """Unweighted. Rows of little or no weight have lost theirs in R."""
     if problem.weights is None:
         return R
-    return np.asarray(
-        (data.y - predictor.level) - predictor.times(data.storage, coef[:, None])[:, 0]
-    )
+    return (data.y - predictor.level) - predictor.times(data.storage, coef[:, None])[:, 0]
 
 
 def _notes(

@@ -7,10 +7,12 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.labels import Labels
+from dyads._base.tall import remembered
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.tall import lengths
 from dyads._lstsq.problem import Problem
 from dyads._matrices.blocks import squared_lengths
+from dyads._matrices.protocol import constant_column
 
 ROBUST = ("HC0", "HC1", "HC2", "HC3")
 
@@ -44,7 +46,9 @@ def covariance_root(
         meat, taken = np.eye(rank + 1), problem.penalty * K
         meat[1:, 1:] -= taken.T @ taken
     else:
-        ones = np.ones(len(residuals)) if problem.weights is None else np.sqrt(problem.weights)
+        ones = (
+            constant_column(problem.stored) if problem.weights is None else np.sqrt(problem.weights)
+        )
         ones *= bread[0, 0]
         variances = residuals**2 * (count / freedom if robust == "HC1" else 1)
         if robust in ("HC2", "HC3"):
@@ -57,7 +61,7 @@ def covariance_root(
 
 
 def _leverages(problem: Problem, K: Array) -> Array:
-    total = np.zeros(problem.Z.shape[0])
+    total = constant_column(problem.stored, 0)
     for first in range(0, K.shape[1], _VECTORS_AT_ONCE):
         problem.Z.meter.report("measuring leverage")
         total += squared_lengths(problem.Z.product(K[:, first : first + _VECTORS_AT_ONCE]), axis=1)
@@ -65,15 +69,17 @@ def _leverages(problem: Problem, K: Array) -> Array:
 
 
 def _meat(problem: Problem, K: Array, ones: Array, variances: Array, ill: bool) -> Array:
-    (n, rank), Z = K.shape, problem.Z.weighted(variances)
+    (n, rank), Z = K.shape, problem.Z.weighted(remembered(variances))
     meat = np.empty((rank + 1, rank + 1))
     meat[0, 0] = ones**2 @ variances
     meat[0, 1:] = meat[1:, 0] = K.T @ problem.Z.adjoint_product((ones * variances)[:, None])[:, 0]
-    if ill or n > Z.shape[0]:
+    if not ill and n <= Z.shape[0]:
+        meat[1:, 1:] = K.T @ Z.gram @ K
+    elif Z.traits.place:
+        meat[1:, 1:] = Z.gram_of(lambda block: block @ K)
+    else:
         parts = Z.over_blocks(lambda blocks: sum(_square(block @ K) for _, block in blocks))
         meat[1:, 1:] = sum(parts)
-    else:
-        meat[1:, 1:] = K.T @ Z.gram @ K
     return meat
 
 

@@ -11,6 +11,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.frames import labelled
 from dyads._base.labels import Labelled, Labels, position_of
+from dyads._base.tall import Tall
 from dyads._matrices.intake import as_array, storage_of
 from dyads._matrices.protocol import Adjustment, Storage
 
@@ -34,6 +35,8 @@ def table_of(data: Any, *, one_row: bool = False) -> Labelled:
 
 def responses(name: str, data: Any, rows: int, labels: Labels) -> Labelled:
     """Dense numbers with a row for each of the data's, and NaN for gaps."""
+    if isinstance(data, Tall):
+        return Labelled(data if data.ndim == 2 else data[:, None], Labels())
     try:
         table = table_of(data)
     except InputError as error:

@@ -10,17 +10,22 @@ import scipy
 from dyads._base.arguments import choice, fraction
 from dyads._base.arrays import Array
 from dyads._base.errors import DataWarning, InputError, warn
-from dyads._base.labels import Labels, counted, listing
+from dyads._base.labels import Labelled, Labels, counted, listing
 from dyads._base.tables import Table
 from dyads._linalg.tall import lengths
 from dyads._lstsq.coding import Coding
 from dyads._lstsq.equations import Dependency
 from dyads._lstsq.result import RankedResult
+from dyads._matrices.anywhere import anywhere
 from dyads._matrices.projection import project
-from dyads._matrices.protocol import Storage
+from dyads._matrices.protocol import Storage, is_placed
 
 _SHOWN_COEFFICIENTS, _SHOWN_EQUATIONS = 50, 10
 _CELLS_AT_ONCE = 1 << 24
+_UNDETERMINED = (
+    "The data does not determine the prediction for {}, which break a dependency among the "
+    "columns. Other solutions fit as well and predict otherwise."
+)
 
 
 @dataclass(frozen=True)
@@ -117,13 +122,24 @@ class RegressionResult(RankedResult):
         """The lower and the upper end for each coefficient; NaN where it has no p-value."""
         return self._around(self.coef, self.std_errors + 0 * self.p_values, level)
 
+    @anywhere
     def predict(self, X: Any) -> Array:
         """The fit at new rows, and NaN for those with gaps. A frame's columns match by name.
 
         A row that breaks one of `dependencies` gets a `DataWarning`, since other solutions that
         fit equally well would predict other values for it.
         """
+        if isinstance(X, Labelled) and is_placed(X.values):
+            return self._outside_memory(X)
         return self._at(X, None)[0]
+
+    def _outside_memory(self, table: Labelled) -> Array:
+        model = self.predictor
+        storage = model.coding.placed_rows(table)
+        product = model.times(storage, np.c_[self.coef, model.probes])
+        if model.probes.any() and not self.ridge and np.abs(product[:, 1:]).max() > 1:
+            warn(_UNDETERMINED.format("some rows"), DataWarning)
+        return (model.level + product[:, 0]).astype(np.result_type(storage.dtype, self.coef))
 
     def interval(self, X: Any, level: float = 0.95, *, of: str = "value") -> tuple[Array, Array]:
         """The lower and the upper end for each new row.
@@ -147,12 +163,8 @@ class RegressionResult(RankedResult):
             deviations[complete] = np.hypot(model.deviations(storage), noise)
         if loose.size and not self.ridge:
             deviations[loose] = np.nan
-            warn(
-                f"The data does not determine the prediction for {counted(len(loose), 'row')} "
-                f"({listing(loose.tolist())}), which break a dependency among the columns. Other "
-                "solutions fit as well and predict otherwise.",
-                DataWarning,
-            )
+            rows = f"{counted(len(loose), 'row')} ({listing(loose.tolist())})"
+            warn(_UNDETERMINED.format(rows), DataWarning)
         return values, deviations
 
     def _around(self, values: Array, errors: Array, level: float) -> tuple[Array, Array]:
@@ -160,7 +172,7 @@ class RegressionResult(RankedResult):
         width = -float(scipy.special.stdtrit(self.degrees_of_freedom, tail)) * errors
         return values - width, values + width
 
-    def _tables(self) -> dict[str, Table]:
+    def _coefficients(self) -> Table:
         first, names = int(not self.has_intercept), self.column_names
         names = ("(intercept)", *(names or (f"x{j}" for j in range(len(self.coef)))))[first:]
         values = np.r_[self.intercept, self.coef][first:]
@@ -168,9 +180,12 @@ class RegressionResult(RankedResult):
         p = np.r_[self.intercept_p_value, self.p_values][first:]
         headings = ["estimate", "std error", "p value", "95% from", "95% to"]
         cells = np.c_[values, errors, p, *self._around(values, errors + 0 * p, 0.95)]
+        return Table("term", names, headings, cells, shown_rows=_SHOWN_COEFFICIENTS)
+
+    def _tables(self) -> dict[str, Table]:
         rows = self.row_numbers.tolist() if self.row_names is None else self.row_names
         return {
-            "coefficients": Table("term", names, headings, cells, shown_rows=_SHOWN_COEFFICIENTS),
+            "coefficients": self._coefficients(),
             "residuals": Table(
                 "row",
                 rows,
@@ -191,6 +206,6 @@ class RegressionResult(RankedResult):
             f"{subject} on {counted(n, 'predictor')} and {counted(self.rows, 'row')}: R² "
             f"{self.r2:.4f}, adjusted {self.adjusted_r2:.4f}, residual standard deviation "
             f"{self.sigma:.6g}. {self._rank_sentence(n)}{errors}",
-            self._tables()["coefficients"],
+            self._coefficients(),
             *(f"Dependency: {equation}" for equation in equations),
         ]

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import Array, library_of, on_host
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.result import Result
 from dyads._base.tables import Table, numbered
 from dyads._linalg.signs import sign_factors
+from dyads._matrices.device import Device
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,9 @@ class LstsqResult(RankedResult):
                 'with many dependent columns. Use method="qr" if it fits in memory.'
             )
         N = self.null.orthonormal(len(self.x))
-        return N.astype(self.x.dtype if np.iscomplexobj(N) else self.x.real.dtype, copy=False)
+        x = on_host(self.x)
+        N = N.astype(x.dtype if np.iscomplexobj(N) else x.real.dtype, copy=False)
+        return Device(self.x).hold(N) if library_of(self.x) else N
 
     def _tables(self) -> dict[str, Table]:
         x = self.x.reshape(len(self.x), -1)

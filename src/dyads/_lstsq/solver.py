@@ -23,6 +23,7 @@ from dyads._matrices.intake import can_scan, require_scan
 from dyads._matrices.protocol import Storage
 
 _DEFAULT_PASSES = 20_000
+_PASSES_TO_ITERATE = 200
 _SMALL_FACTOR = 600
 _QR_WORK = 2e7  # up to this many multiply-adds, QR takes no time to speak of
 
@@ -80,7 +81,7 @@ def _direct_bytes(storage: Storage) -> float:
 def _direct_seconds(storage: Storage) -> float:
     """Infinite if it does not fit."""
     m, n = storage.shape
-    if not can_scan(storage) or _direct_bytes(storage) > 0.6 * memory_limit():
+    if not can_scan(storage) or _direct_bytes(storage) > 0.5 * memory_limit():
         return math.inf
     if m < n:
         return (2e-10 * m + 3e-8) * m * n + 6e-10 * m**3
@@ -99,6 +100,8 @@ def _solve(problem: Problem, options: Options, for_regression: bool) -> Answer:
     seconds, (short, long) = _direct_seconds(stored), sorted(stored.shape)
     patience = _FOR_ERRORS if for_regression else _QUICK
     factoring = seconds <= patience or (isinstance(stored, Dense) and seconds < math.inf)
+    if stored.traits.place:  # passes are the cost, and iterating takes hundreds
+        factoring |= seconds <= _PASSES_TO_ITERATE * stored.traits.sweep_seconds
     if method == "cg" or (method == "auto" and not factoring):
         deadline = float(options.max_passes)
         if method == "auto" and seconds <= _FOR_ERRORS:

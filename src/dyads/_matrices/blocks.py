@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.tall import Tall
 from dyads._kernels.threads import run_each, tapering, threads_for
 from dyads._matrices.protocol import Adjustment, Storage, working_dtype
 
@@ -45,6 +46,8 @@ def over_blocks(
 
 def squared_lengths(block: Array, axis: int) -> Array:
     """The sum of squared magnitudes along an axis, with no temporary of the block's size."""
+    if isinstance(block, Tall):
+        return block.squared_lengths(axis)
     formula = "ij,ij->j" if axis == 0 else "ij,ij->i"
     parts = (block.real, block.imag) if np.iscomplexobj(block) else (block,)
     return np.asarray(sum(np.einsum(formula, part, part) for part in parts))

@@ -10,7 +10,7 @@ from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._matrices.intake import moderated, refuse_non_finite, rescue_exponents
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment, Storage
+from dyads._matrices.protocol import Adjustment, Storage, constant_column
 
 # Subtracting the mean after a product loses the digits by which it exceeds the spread. Past this
 # ratio the storage subtracts it from every number first. A sparse column that far from zero has
@@ -64,8 +64,8 @@ def measure_columns(
     storage: Storage, weights: Array | None, labels: Labels, meter: Meter
 ) -> Columns:
     """Usually one pass; another when a mean dwarfs its spread, or squares leave the range."""
-    (m, n), raw = storage.shape, storage
-    by = Adjustment(None if weights is None else np.sqrt(weights), None, np.ones(m), np.zeros(n))
+    (m, n), raw, ones = storage.shape, storage, constant_column(storage)
+    by = Adjustment(None if weights is None else np.sqrt(weights), None, ones, np.zeros(n))
     total = m if weights is None else weights.sum()
     shift, move = np.zeros(n), storage.near_centre(weights)
     meter.report("measuring the columns")
@@ -110,7 +110,7 @@ def centred(columns: Columns, scale: Array | None, labels: Labels, meter: Meter)
     if scale is not None or spread[columns.constant].any():
         factors = np.where(columns.constant, 0.0, 1 if scale is None else 1 / scale)
         spread, rest = spread * factors, rest * factors
-    adjustment = Adjustment(None, factors, np.ones(columns.storage.shape[0]), columns.rest)
+    adjustment = Adjustment(None, factors, constant_column(columns.storage), columns.rest)
     A = moderated(Matrix(columns.storage, meter, adjustment), float(spread.max()))
     if columns.storage.traits.opaque:  # its products were rounded before any shift
         rest = columns.mean * (1 if factors is None else factors)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import Array, is_stored, library_of, on_host
 from dyads._base.errors import InputError
 from dyads._base.frames import labelled
 from dyads._base.labels import Labels
@@ -16,7 +16,7 @@ from dyads._base.progress import Meter
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import LONGEST_SCAN, Operator, operator_storage
-from dyads._matrices.protocol import Storage
+from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.sparse_intake import sparse_storage
 
 # A sum of squares outside 2**-400 to 2**400 may have lost terms to overflow or underflow. Scaling
@@ -30,29 +30,50 @@ def storage_of(data: Any) -> tuple[Storage, Labels]:
     """Check the shape, the type and any indices. The values are not read yet."""
     table = labelled(data)
     values, labels = table.values, table.labels
+    if is_placed(values):
+        return values, labels
     operators = sys.modules.get("scipy.sparse.linalg")
     is_operator = operators is not None and isinstance(values, operators.LinearOperator)
     if not (is_operator or sp.issparse(values)):
         values = as_array(values)
-    if len(values.shape) != 2:
-        raise InputError(
-            f"The data must have two dimensions, rows and columns, but its shape is {values.shape}."
-            + (_ONE_DIMENSION if len(values.shape) == 1 else "")
-        )
-    if 0 in values.shape:
-        m, n = values.shape
-        raise InputError(f"The matrix is empty: it has {m} rows and {n} columns.")
+    require_matrix(values.shape)
     if is_operator:
         return operator_storage(values), labels
     return (sparse_storage(values) if sp.issparse(values) else Dense(values)), labels
 
 
+def require_matrix(shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> None:
+    if len(shape) != 2:
+        raise InputError(
+            f"The data must have two dimensions, rows and columns, but its shape is {shape}."
+            + (_ONE_DIMENSION if len(shape) == 1 else "")
+        )
+    if 0 in shape:
+        raise InputError(f"The matrix is empty: it has {shape[0]} rows and {shape[1]} columns.")
+    if dtype is not None and dtype.kind not in "fiubc":
+        raise InputError(f"The data must be numbers, not an array of {dtype}.")
+
+
+def refuse_placed(values: Any, job: str = "This") -> None:
+    """For functions that need their data in memory, and must not fetch it unasked."""
+    plain_tensor = str(getattr(values, "device", "")) == "cpu" and "strided" in str(
+        getattr(values, "layout", "")
+    )
+    if is_placed(values) or is_stored(values) or (library_of(values) and not plain_tensor):
+        raise InputError(
+            f"{job} needs the data in memory, and not on a disk, in Dask or on a device. If it "
+            "fits, load it first, with X[:], X.compute(), X.cpu().numpy() or X.get(). The "
+            "functions svd, low_rank, pca, lstsq, regress and best_subset take it where it is."
+        )
+
+
 def as_array(values: Any) -> Array:
+    refuse_placed(values)
     if np.ma.is_masked(values):
         where = ", column ".join(map(str, np.argwhere(np.ma.getmaskarray(values))[0]))
         raise InputError(f"The cell at row {where} is masked. Fill it, or drop its row or column.")
     try:
-        array = np.asarray(values)
+        array = on_host(values) if library_of(values) else np.asarray(values)
     except ValueError:
         raise InputError("The rows have different lengths. Give each the same columns.") from None
     if array.dtype.kind in "fiubc":

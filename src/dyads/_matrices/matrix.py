@@ -10,13 +10,16 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
+from dyads._base.tall import Tall, gathered, remembered
 from dyads._matrices.blocks import Blocks, gram_by_blocks, over_blocks
+from dyads._matrices.chunked import Chunked
 from dyads._matrices.protocol import (
     Adjustment,
     Mode,
     RowTerms,
     Storage,
     Traits,
+    constant_column,
     scaled,
     working_dtype,
 )
@@ -62,8 +65,29 @@ class Matrix:
     @cached_property
     def T(self) -> "Matrix":
         """The transpose, without conjugation."""
-        storage, adjustment = self.storage.transposed(), self.adjustment.transposed()
-        return replace(self, storage=storage, adjustment=adjustment)
+        by = self.adjustment
+        by = replace(by, row_scale=gathered(by.row_scale), left=gathered(by.left))
+        return replace(self, storage=self.storage.transposed(), adjustment=by.transposed())
+
+    def rows(self) -> Any:
+        """The cells of a matrix outside memory, as a `Tall`. Each use of it is a pass."""
+        self.meter.passes += 1
+        return self.storage.rows(self.adjustment)  # type: ignore[attr-defined]
+
+    def beside(self, block: Array) -> Any:
+        """An array with a row for each row, in the place of the rows."""
+        place = self.traits.place
+        return block if place is None or isinstance(block, Tall) else Tall.of(place, block)
+
+    def by_chunks(self, function: Callable[..., Array], *blocks: Any) -> Array:
+        """``function(A, *blocks)``, which gives a number for each row from that row alone.
+
+        Where the rows come in chunks, it is called for each, with a matrix in memory.
+        """
+        if not isinstance(self.storage, Chunked):
+            return function(self, *blocks)
+        given = self.adjustment, function, self.exponent, self.cancellation, *blocks
+        return self.storage.by_chunks(_on_chunk, np.zeros(1), *given)
 
     def product(self, V: Array) -> Array:
         """A V."""
@@ -84,8 +108,8 @@ class Matrix:
     def residual_products(self, V: Array, B: Array) -> tuple[Array, Array]:
         """``R = B - A V`` and A^H R. B must be zero in the rows of weight zero."""
         by = self.adjustment
-        if V.shape[1] > 1 or self.dtype.kind == "c":
-            R = B - self.product(V) if V.any() else B
+        if V.shape[1] > 1 or self.dtype.kind == "c" or self.traits.place:
+            R = remembered(B - self.product(V)) if V.any() else B
             return R, self.adjoint_product(R)
         # One column fits where a sweep subtracts the centre, so one pass does both products.
         v, scale = scaled(V, by.column_scale), by.row_scale
@@ -126,6 +150,9 @@ class Matrix:
 
     def gram_of(self, prepare: Callable[[Array], Array]) -> Array:
         """The Gram matrix of the rows after `prepare` has changed each block of them."""
+        if self.traits.place:
+            B: Any = prepare(self.rows())
+            return B.inner(B)
         self.meter.passes += 1
         return gram_by_blocks(self.storage, self.adjustment, prepare)
 
@@ -135,6 +162,8 @@ class Matrix:
         return over_blocks(self.storage, self.adjustment, task, **options)
 
     def to_array(self) -> Array:
+        if self.traits.place:
+            return gathered(self.rows())
         whole = np.empty(self.shape, self.working_dtype)
 
         def task(blocks: Blocks) -> None:
@@ -154,6 +183,10 @@ class Matrix:
         p, q = scaled(by.left, by.row_scale), scaled(by.right, by.column_scale)
         return np.asarray(np.maximum(squares - q * (2 * first - (p @ p) * q), 0))
 
+    def row_squares(self) -> Array:
+        """The squared length of each row."""
+        return self.beside(self.by_chunks(_row_squares))
+
     def weighted(self, weights: Array) -> "Matrix":
         """This matrix with its squared rows multiplied by the weights."""
         row_scale = scaled(np.sqrt(weights), self.adjustment.row_scale)
@@ -169,16 +202,19 @@ class Matrix:
 
         Half of the factor goes to each side, so that no product in between can overflow.
         """
-        (m, n), by, half = self.shape, self.adjustment, exponent // 2
+        n, by, half = self.shape[1], self.adjustment, exponent // 2
         adjustment = replace(
             by,
-            row_scale=scaled(np.full(m, math.ldexp(1, -half)), by.row_scale),
+            row_scale=scaled(constant_column(self.storage, math.ldexp(1, -half)), by.row_scale),
             column_scale=scaled(np.full(n, math.ldexp(1, half - exponent)), by.column_scale),
         )
         return replace(self, adjustment=adjustment, exponent=self.exponent + exponent, norm=None)
 
     def in_user_units(self, values: Any) -> Any:
         """Values that scale with this matrix, as they are for the user's."""
+        if isinstance(values, Tall):
+            factors = (math.ldexp(1, (self.exponent + i) // 2) for i in (0, 1))
+            return math.prod(factors, start=values) if self.exponent else values
         values = np.asarray(values)
         if not self.exponent:
             return values
@@ -186,3 +222,19 @@ class Matrix:
             return self.in_user_units(values.real) + 1j * self.in_user_units(values.imag)
         with np.errstate(over="ignore", under="ignore"):
             return np.ldexp(values, self.exponent)
+
+
+def _row_squares(A: Matrix) -> Array:
+    return A.T.column_squares()
+
+
+def _on_chunk(
+    xp: Any,
+    storage: Storage,
+    by: Adjustment,
+    function: Any,
+    exponent: int,
+    lost: float,
+    *blocks: Any,
+) -> Array:
+    return function(Matrix(storage, Meter(), by, exponent, cancellation=lost), *blocks)

@@ -8,7 +8,7 @@ from dyads._base.progress import Meter
 from dyads._matrices.centring import far_from_zero
 from dyads._matrices.intake import refuse_non_finite
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment, Storage
+from dyads._matrices.protocol import Adjustment, Storage, constant_column
 
 
 def project(
@@ -17,7 +17,7 @@ def project(
     """``(S - mean - remainder) @ factors``, which neither densifies nor cancels."""
     free = storage.near_centre(None) is not None
     shift = np.where(free | far_from_zero(mean, spread), mean, 0.0).astype(np.float64)
-    adjustment = Adjustment(left=np.ones(storage.shape[0]), right=(mean - shift) + remainder)
+    adjustment = Adjustment(left=constant_column(storage), right=(mean - shift) + remainder)
     shifted = storage.shifted(shift) if shift.any() else storage
     with np.errstate(all="ignore"):
         product = Matrix(shifted, Meter(), adjustment).product(factors)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.program import Place
+from dyads._base.tall import filled
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ class Adjustment:
 
 def scaled(block: Array, scale: Array | None) -> Array:
     """``diag(scale) block``, for a block or a vector."""
-    return block if scale is None else (block.T * scale).T
+    if scale is None:
+        return block
+    return block * (scale if block.ndim == 1 else scale[:, None])
 
 
 class Mode(Enum):
@@ -84,6 +88,10 @@ class Traits:
     compiled: bool = False  # products run on the kernels, so the compiler is loaded anyway
     single: bool = False  # products are faster in float32, on request
     opaque: bool = False  # only products exist: the user's code, in the data's own precision
+    place: Place | None = None  # where the rows lie, if not in memory; blocks of rows are then Tall
+    turnable: bool = True  # the transpose can be read as cheaply
+    gathers: bool = False  # blocks of rows are fetched in the end, being the user's columns
+    holds_basis: bool = False  # blocks with a row for each column may stay in the place too
 
 
 class Storage(Protocol):
@@ -109,7 +117,10 @@ class Storage(Protocol):
         """How often a sweep reads the data."""
 
     def row_blocks(self, first: int, last: int, height: int) -> Iterator[tuple[int, Array]]:
-        """Rows first to last as (first row, dense block). A block is read-only or a free copy."""
+        """Rows first to last as (first row, dense block). A block is read-only or a free copy.
+
+        A storage outside memory has ``rows(adjustment)`` instead, which gives them as a `Tall`.
+        """
 
     def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
         """For B = diag(row_scale) S diag(column_scale): ``B' diag(row_scale) left``, which is zero
@@ -126,6 +137,17 @@ class Storage(Protocol):
 
     def find_non_finite(self) -> tuple[int, int, complex] | None:
         """The row, column and value of a cell that is NaN or infinite."""
+
+
+def is_placed(values: Any) -> bool:
+    """Whether this is a storage outside memory."""
+    return isinstance(getattr(values, "traits", None), Traits) and values.traits.place is not None
+
+
+def constant_column(storage: Storage, value: float = 1.0) -> Array:
+    """The value for each row. It takes no room if the rows are not in memory."""
+    m, place = storage.shape[0], storage.traits.place
+    return np.full(m, float(value)) if place is None else filled(place, m, value)
 
 
 def answer_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:

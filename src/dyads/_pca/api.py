@@ -13,6 +13,7 @@ from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
 from dyads._completion.intake import with_gaps
 from dyads._linalg.tall import scale_columns
+from dyads._matrices.anywhere import anywhere
 from dyads._matrices.centring import Columns, centred, measure_columns
 from dyads._matrices.intake import require_scan
 from dyads._matrices.matrix import Matrix
@@ -30,6 +31,7 @@ from dyads._svd.solver import Options, Solver, require_room
 _DEFAULT_COMPONENTS = 10
 
 
+@anywhere
 def pca(
     X: Any,
     k: int | str = "auto",
@@ -44,6 +46,7 @@ def pca(
     prove: bool = False,
     max_passes: int | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> PCAResult:
     """Principal component analysis.
@@ -68,7 +71,7 @@ def pca(
     method : {"auto", "direct", "gram", "lanczos"}
         "gram" takes the covariance's eigenvectors and "direct" the SVD of the centred data.
         The answers are equal.
-    tol, prove, max_passes, seed, progress
+    tol, prove, max_passes, seed, memory, progress
         As for `svd`.
 
     Returns

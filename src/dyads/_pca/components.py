@@ -12,7 +12,7 @@ from dyads._linalg.tall import scale_columns, times
 from dyads._matrices.blocks import squared_lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import scaled
+from dyads._matrices.protocol import constant_column, scaled
 from dyads._pca.rotation import promax, varimax
 from dyads._svd.certify import Triplets
 from dyads._svd.remainder import is_affordable, row_remainders
@@ -57,7 +57,7 @@ def principal_axes(A: Matrix, rows: Matrix, columns: Columns, triplets: Triplets
     # The data's own rounding is proportional to its distance from zero, which centring hides.
     steps = scaled(np.where(columns.constant, 0, columns.resolution), rows.adjustment.column_scale)
     if rows.adjustment.row_scale is not None:  # the other half of a change of units
-        steps = steps * rows.adjustment.row_scale[0]
+        steps = steps * rows.adjustment.row_scale.max()
     rounding = (np.sqrt(columns.count) + np.sqrt(len(V))) * np.linalg.norm(V.T * steps, axis=1)
     signal = s > np.maximum(noise_floor(A, s[0]), rounding)
     deviations = s / np.sqrt(columns.count - 1)
@@ -67,15 +67,22 @@ def principal_axes(A: Matrix, rows: Matrix, columns: Columns, triplets: Triplets
 
 def outlier_scores(rows: Matrix, axes: Axes) -> tuple[Array, Array]:
     """Hotelling's T² and the squared residual of each row, from unrotated axes."""
-    scores, (m, n) = axes.scores, rows.shape
-    t_squared = np.einsum("ij,ij,j->i", scores, scores, axes.whitening**2)
-    if scores.shape[1] == n:
-        return t_squared, np.zeros(m)
-    lengths = rows.T.column_squares()
+    scores = axes.scores
+    if rows.traits.place:
+        t_squared = squared_lengths(scores * axes.whitening, axis=1)
+    else:
+        t_squared = np.einsum("ij,ij,j->i", scores, scores, axes.whitening**2)
+    if scores.shape[1] == rows.shape[1]:
+        return t_squared, constant_column(rows.storage, 0.0)
+    return t_squared, rows.by_chunks(_residuals, scores, axes.components)
+
+
+def _residuals(rows: Matrix, scores: Array, components: Array) -> Array:
+    lengths = rows.row_squares()
     residual = np.maximum(lengths - squared_lengths(scores, axis=1), 0)
     if np.mean(residual < _CANCELLING * lengths) > 0.01 and is_affordable(rows):
-        residual = row_remainders(rows, scores, axes.components.T)
-    return t_squared, residual
+        return row_remainders(rows, scores, components.T)
+    return residual
 
 
 def rotated(axes: Axes, rotation: str, notes: list[str]) -> Axes:

@@ -58,6 +58,8 @@ class GapModel:
 
 def gappy_table(storage: Storage, labels: Labels, meter: Meter) -> tuple[Array, Observed] | None:
     """A dense copy and its observed cells, if the storage has a gap."""
+    if storage.traits.place:  # a model of the gaps needs the table in memory
+        return None
     if (cell := storage.find_non_finite()) is None or not np.isnan(cell[2]):
         return None
     m, n = storage.shape

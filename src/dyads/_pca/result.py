@@ -14,6 +14,7 @@ from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._base.result import Result
 from dyads._base.tables import Table, numbered
+from dyads._matrices.anywhere import anywhere
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.projection import project
@@ -92,13 +93,14 @@ class PCAResult(Result):
 
         With ``scale=True`` and no promax, these are the correlations of columns with scores.
         """
-        return np.asarray(self.components.T * self.standard_deviations)
+        return self.components.T * self.standard_deviations
 
     @property
     def contributions(self) -> Array:
         """(n, k): each column's share of each component. The shares of a component sum to 1."""
-        return np.asarray(self.components.T**2)
+        return self.components.T**2
 
+    @anywhere
     def transform(self, X: Any) -> Array:
         """The scores of new rows. A frame's columns are matched by name, if the fit had names.
 
@@ -122,15 +124,19 @@ class PCAResult(Result):
         scale, spread = self.scale.astype(float), self.spread.astype(float)
         return implied_model(self.mean + self.mean_remainder, scale, spread, loadings)
 
+    @anywhere
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the columns' own units."""
         table, names = labelled(scores), self._component_names()
         by_name = set(names) <= set(table.labels.column_names or ())
         storage, labels = matching_rows(table, names if by_name else None, self.k, "scores")
         m, n = storage.shape[0], len(self.mean)
-        require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
         origin = np.zeros(self.k)
+        if storage.traits.place:
+            rows = project(storage, labels, origin, origin, origin, axes) + self.mean_remainder
+            return (rows + self.mean).astype(storage.dtype)
+        require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
         blank: Any = np.zeros(m, bool)
         if isinstance(storage, Dense) and storage.find_non_finite() is not None:
             given = Matrix(storage, Meter()).to_array()
@@ -146,21 +152,26 @@ class PCAResult(Result):
         return tuple(numbered("PC" if self.rotation is None else "RC", self.k))
 
     def _tables(self) -> dict[str, Table]:
+        names, outliers = self._component_names(), np.c_[self.t_squared, self.residual]
+        return {
+            **self._small_tables(),
+            "scores": self._by_row(names, self.scores, extra=self.label_columns),
+            "outliers": self._by_row(["t_squared", "residual"], outliers, extra=self.label_columns),
+        }
+
+    def _small_tables(self) -> dict[str, Table]:
         names = self._component_names()
         ratio, columns = self.variance_ratio, self.column_names
         variance = np.c_[self.variances, ratio, np.cumsum(ratio)]
-        outliers = np.c_[self.t_squared, self.residual]
         return {
             "variance": Table("component", names, ["variance", "share", "cumulative"], variance),
             "components": Table("column", columns, names, self.components.T),
             "loadings": Table("column", columns, names, self.loadings),
             "contributions": Table("column", columns, names, self.contributions),
-            "scores": self._by_row(names, self.scores, extra=self.label_columns),
-            "outliers": self._by_row(["t_squared", "residual"], outliers, extra=self.label_columns),
         }
 
     def _summary(self) -> list[str | Table]:
-        tables = self._tables()
+        tables = self._small_tables()
         rotated = "" if self.rotation is None else f", rotated by {self.rotation},"
         return [
             f"PCA of {counted(len(self.scores), 'row')} and {counted(len(self.mean), 'column')}: "

@@ -12,6 +12,8 @@ from dyads._base.errors import ConvergenceWarning, noted, warn
 from dyads._base.labels import counted, listing
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
+from dyads._matrices.anywhere import anywhere_to_numpy
+from dyads._matrices.intake import refuse_placed
 from dyads._subset.arguments import checked
 from dyads._subset.criteria import CRITERIA, cross_validation, information
 from dyads._subset.result import Replay, SubsetPath, SubsetResult, chosen
@@ -21,6 +23,7 @@ _WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k
 _DEFAULT_LENGTH = 30
 
 
+@anywhere_to_numpy
 def best_subset(
     X: Any,
     y: Any,
@@ -36,6 +39,7 @@ def best_subset(
     time_limit: float | None = 60.0,
     tol: float | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> SubsetResult:
     """Least squares on the best `k` columns, with a proof or a true gap.
@@ -63,6 +67,8 @@ def best_subset(
         The relative gap at which a subset counts as optimal: 1e-8, or 1e-5 for float32 data.
     seed : int
         For the random steps of the local search.
+    memory : int or str, optional
+        As for `svd`, which also lists the kinds of X that need not be in memory.
     progress : bool or callable
         True shows the gap on a terminal. A function is called with each report.
 
@@ -103,6 +109,7 @@ def best_subset(
     return fit
 
 
+@anywhere_to_numpy
 def subset_path(
     X: Any,
     y: Any,
@@ -120,6 +127,7 @@ def subset_path(
     time_limit: float | None = 60.0,
     tol: float | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> SubsetPath:
     """The best subset of every size up to `max_k`, from one search.
@@ -166,6 +174,8 @@ def subset_path(
         tol=tol,
         seed=seed,
     )
+    if criterion == "cv":
+        refuse_placed(request.values, "Cross-validation")
     with listening(progress) as listener:
         solver = Solver(data, request, meter := Meter(listener))
         problem, rows = solver.standard.problem, solver.rows

@@ -13,6 +13,7 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._lstsq.inputs import real_predictors
+from dyads._matrices.intake import refuse_placed
 from dyads._matrices.matrix import Matrix
 from dyads._subset.fit import EXACT, refit
 from dyads._subset.problem import Problem, View
@@ -58,6 +59,7 @@ def cross_validation(
     request: Request, sizes: Array, lengths: Array, folds: int, meter: Meter
 ) -> Array:
     """The mean squared error on held-out rows, with the whole search repeated in each fold."""
+    refuse_placed(request.values, "Cross-validation")
     storage, y, labels = real_predictors(request.values), request.y, Labels()
     if not np.allclose(standardised(request, storage, labels, meter).lengths, lengths, 1e-9, 0):
         raise InputError(

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.tall import Tall, gathered
 from dyads._kernels.threads import run_each, split, threads_for
 from dyads._matrices.blocks import Blocks
 from dyads._matrices.matrix import Matrix
@@ -41,6 +42,10 @@ class View:
 
     def take(self, chosen: Array) -> Array:
         columns, storage, by = self.columns[chosen], self.A.storage, self.A.adjustment
+        if storage.traits.place:
+            units = np.zeros((storage.shape[1], len(columns)))
+            units[columns, np.arange(len(columns))] = 1
+            return gathered(self.A.product(units))
         if self.plain is not None:
             block = self.plain[:, columns]
         elif isinstance(storage, Sparse):
@@ -161,6 +166,9 @@ def triangle(stack: list[Array]) -> Array:
 
 
 def _by_blocks(Z: View, y: Array) -> Array:
+    if isinstance(y, Tall):
+        return np.hstack([Z.A.rows()[:, Z.columns], y[:, None]]).triangle()
+
     def task(blocks: Blocks) -> Array:
         stack: list[Array] = []
         for first, block in blocks:

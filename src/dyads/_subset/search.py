@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
+from dyads._base.tall import Tall
 from dyads._kernels.threads import single_threaded_blas, thread_count
 from dyads._subset import exhaustive, pairs, perspective
 from dyads._subset.certify import Ending
@@ -67,6 +69,10 @@ def _held(problem: Problem, time_limit: float, meter: Meter) -> Problem:
     """The problem in an array of its own, if it is small or compresses to that in time."""
     Z, (n, p) = problem.Z, problem.Z.shape
     assert isinstance(Z, View)
+    if isinstance(problem.y, Tall):  # the search cannot hold columns as long as these
+        require_memory(64 * p * p, f"Compressing the rows of {p:,} columns", "Exclude some.")
+        meter.report("compressing the rows")
+        return compressed(problem)
     if n * p <= _DENSE_CELLS and (n > p or n * p <= _DENSE_CELLS >> 2):
         return compressed(problem.restricted(np.arange(problem.count)))
     seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + 1e-10 * p**3

@@ -11,6 +11,7 @@ from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._base.result import common_fields
+from dyads._base.tall import Tall
 from dyads._lstsq.design import Design
 from dyads._subset.certify import Ending, certificate, swap_gain
 from dyads._subset.fit import Fit, refit
@@ -71,7 +72,8 @@ class Solver:
             )
         (n, p), columns = problem.Z.shape, int(np.sort(problem.widths)[::-1][:most].sum())
         job = f"Choosing {most:,} of {p:,} columns on {n:,} rows"
-        require_memory(32 * columns * (p + n * (p > 512)), job, "Ask for fewer.")
+        held = n if p > 512 and not isinstance(problem.y, Tall) else 0  # else rows are compressed
+        require_memory(32 * columns * (p + held), job, "Ask for fewer.")
         return range(min(max(problem.forced, 1), most) if path else most, most + 1)
 
     def _advise(self, outcome: Outcome) -> None:

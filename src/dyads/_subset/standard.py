@@ -4,15 +4,16 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.linalg
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
+from dyads._base.tall import Tall, gathered
+from dyads._linalg.tall import lengths as column_lengths
 from dyads._matrices.centring import measure_columns
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment, Storage
+from dyads._matrices.protocol import Adjustment, Storage, constant_column
 from dyads._subset.fit import Fit
 from dyads._subset.problem import EPS, Problem, View
 from dyads._subset.request import Request
@@ -80,7 +81,7 @@ def standardised(request: Request, storage: Storage, labels: Labels, meter: Mete
         storage, rest = (
             (columns.storage, columns.rest) if plain is None else (storage, columns.mean)
         )
-        by = replace(by, left=np.ones(storage.shape[0]), right=rest)
+        by = replace(by, left=constant_column(storage), right=rest)
         if not storage.traits.opaque:  # an operator's products are rounded before any shift
             offsets = np.abs(rest[~constant] / spread[~constant])
         cancellation = math.hypot(1, offsets.max(initial=0))
@@ -92,6 +93,7 @@ def standardised(request: Request, storage: Storage, labels: Labels, meter: Mete
     kept = forced | ~(constant | request.excluded)
     order = np.r_[np.flatnonzero(forced), np.flatnonzero(kept & ~forced)]
     y, y_centre, y_length = _response(request.y, weights, intercept)
+    y = y if len(y) > len(order) + 1 else gathered(y)  # a wide search holds columns in memory
     correlations = View(A, np.arange(len(kept)), plain).cross(y[:, None])[0]
     copies = np.zeros(len(kept), bool)
     if not request.ridge:  # under a ridge, two copies share the penalty and do better than one
@@ -127,8 +129,8 @@ def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, 
         y, centre = y - mean, centre + mean
     y = y if weights is None else y * np.sqrt(weights)
     if np.abs(y).max() <= EPS * abs(centre):
-        return np.zeros(len(y)), centre * unit, 0.0
-    length = float(scipy.linalg.norm(y))
+        return 0 * y, centre * unit, 0.0
+    length = float(column_lengths(y[:, None])[0])
     return y / length, centre * unit, length * unit
 
 
@@ -137,7 +139,11 @@ def _later_copies(Z: View, correlations: Array, floor: Array) -> Array:
     near = np.minimum(floor, _COPY_DISTANCE)
     if not (np.diff(np.sort(np.abs(correlations))) <= 2 * near.max(initial=0)).any():
         return Z.columns[:0]
-    marks = Z.cross(np.random.default_rng(0).standard_normal((Z.shape[0], _PROBES))).T
+    random, ones = np.random.default_rng(0), constant_column(Z.A.storage)
+    if isinstance(ones, Tall):
+        marks = Z.cross(ones.gaussian(random, _PROBES)).T
+    else:
+        marks = Z.cross(random.standard_normal((Z.shape[0], _PROBES))).T
     order = np.argsort(np.abs(marks[:, 0]))
     marks, near = marks[order] * np.sign(marks[order, :1]), near[order]
     apart = np.abs(np.diff(marks, axis=0)).max(axis=1) > near[1:] + near[:-1]

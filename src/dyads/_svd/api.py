@@ -14,9 +14,11 @@ from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
+from dyads._base.tall import gathered
 from dyads._linalg.orthogonal import completed
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
+from dyads._matrices.anywhere import anywhere
 from dyads._matrices.intake import require_scan, scanned, storage_of, with_norm
 from dyads._matrices.matrix import Matrix
 from dyads._svd.iterate import batches
@@ -25,6 +27,7 @@ from dyads._svd.result import Dyad, LowRankResult, SVDResult
 from dyads._svd.solver import Options, Solver, require_room
 
 
+@anywhere
 def svd(
     A: Any,
     k: int | None = None,
@@ -35,6 +38,7 @@ def svd(
     prove: bool = False,
     max_passes: int | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> SVDResult:
     """The singular value decomposition, or its k largest triplets.
@@ -42,7 +46,8 @@ def svd(
     Parameters
     ----------
     A : array, sparse matrix, data frame or LinearOperator
-        Real or complex. It is never changed.
+        Real or complex. It is never changed. It may also be a file's path, a memory map, an HDF5 or
+        Zarr array, a Dask array or frame, a torch tensor or a CuPy array.
     k : int, optional
         How many triplets. By default all ``min(m, n)``: the thin SVD.
     full : bool
@@ -58,6 +63,8 @@ def svd(
         Stop iterating when the data has been read this often.
     seed : int
         For the random starting vectors.
+    memory : int or str, optional
+        The most to hold at once, in bytes or as in "256MB". A larger file is read in blocks.
     progress : bool or callable
         Show progress on a terminal, or pass each message to a function.
 
@@ -95,7 +102,7 @@ def svd(
         solution = solver.solve(k)
         U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
         if full:
-            U, V = (_square(X) for X in (U, V))
+            U, V = matrix.beside(_square(gathered(U))), _square(V)
     return SVDResult(
         U=U.astype(storage.dtype, copy=False),
         s=user_values(matrix, s),
@@ -169,6 +176,7 @@ def _dyads(solver: Solver, progress: Progress) -> Iterator[Dyad]:
             yield Dyad(strength=strength, left=left, right=right, certificate=certificate)
 
 
+@anywhere
 def low_rank(
     A: Any,
     rank: int | None = None,
@@ -179,6 +187,7 @@ def low_rank(
     prove: bool = False,
     max_passes: int | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> LowRankResult:
     """The best approximation of a given rank, or the smallest one within a given error.
@@ -189,7 +198,7 @@ def low_rank(
     rank : int, optional
     relative_error : float, optional
         Instead of `rank`: the largest Frobenius error allowed, as a share of the norm of A.
-    method, tol, prove, max_passes, seed, progress
+    method, tol, prove, max_passes, seed, memory, progress
         As for `svd`.
 
     Returns

@@ -8,11 +8,12 @@ where N is the next block and E picks the last block of Q. An eigenpair (t, y) o
 vector Q y, with residual ``|R E^H y|``, at no cost in products.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.tall import gathered
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import extend, gaussian, remove_span
 from dyads._linalg.tall import copy_rows, times
@@ -28,6 +29,15 @@ class Ritz(NamedTuple):
 def basis_size(k: int, width: int, n: int) -> int:
     """Room for k wanted vectors. Long vectors get less, since keeping them orthogonal is dear."""
     return min(2 * k + (10 if n < 1 << 17 else 6) * width, n)
+
+
+def _room_for_vectors(A: Matrix, count: int) -> Array:
+    """On a device the basis stays there, and only small matrices of coordinates come back."""
+    place: Any = A.traits.place
+    shape = A.shape[1], count
+    if A.traits.holds_basis:
+        return place.empty(shape, A.working_dtype)
+    return np.empty(shape, A.working_dtype, "F")
 
 
 class Krylov:
@@ -59,9 +69,7 @@ class Krylov:
             capacity = self._room
         if capacity > len(self._T):
             used = self._fixed + self.size + self.width
-            grown = np.empty(
-                (len(self._vectors), self._fixed + capacity + width), self._T.dtype, "F"
-            )
+            grown = _room_for_vectors(self._A, self._fixed + capacity + width)
             grown[:, :used] = self._vectors[:, :used]
             self._vectors, self._T = grown, np.pad(self._T, (0, capacity - len(self._T)))
 
@@ -97,10 +105,12 @@ class Krylov:
     def vectors(self, ritz: Ritz, count: int) -> Array:
         """The first Ritz vectors; past the size of the basis, any that are orthogonal to them."""
         used = self._vectors[:, : self._fixed + self.size]
-        V = times(used[:, self._fixed :], np.ascontiguousarray(ritz.coordinates[:, :count]))
+        V = gathered(
+            times(used[:, self._fixed :], np.ascontiguousarray(ritz.coordinates[:, :count]))
+        )
         if count <= self.size:
             return V
-        return np.hstack([V, self._random_block(used, count - self.size)])
+        return np.hstack([V, self._random_block(gathered(used), count - self.size)])
 
     def restart(self, ritz: Ritz, k: int) -> None:
         """Shrink the basis to the k wanted Ritz vectors and a share of those after them."""

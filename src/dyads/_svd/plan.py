@@ -23,11 +23,14 @@ def lanczos_step_seconds(A: Matrix, k: int) -> float:
     n, traits = A.shape[1], A.traits
     size = basis_size(k, traits.width, n)
     orthogonalising = n * traits.width * (size + 40) * (1e-10 if traits.compiled else 2e-10)
+    orthogonalising *= not traits.holds_basis
     return traits.sweep_seconds + orthogonalising + 3e-4 + 1e-10 * size**2 * traits.width * 10
 
 
 def lanczos_side(A: Matrix, k: int) -> Matrix:
     """A tall matrix or its transpose. The long side wins where its layout is much faster."""
+    if A.traits.place:
+        return A
     roomy = 4 * basis_size(k, A.traits.width, A.shape[1]) < A.shape[1]
     faster = lanczos_step_seconds(A.T, k) < 0.85 * lanczos_step_seconds(A, k)
     return A.T if roomy and faster else A
@@ -37,13 +40,14 @@ def costs(A: Matrix, k: int) -> dict[str, Cost]:
     """What k triplets of a tall matrix take by each method, checking included."""
     (m, n), traits, cell = A.shape, A.traits, A.working_dtype.itemsize
     arithmetic = 3 if A.dtype.kind == "c" else 1
-    answer = (2 * m + 6 * n + 6 * k) * k
+    answer = (2 * m * (traits.place is None or traits.gathers) + 6 * n + 6 * k) * k
     checking = (
         traits.sweep_seconds * k / traits.width / 2 + arithmetic * (5e-11 * m + 4e-10 * k) * k * k
     )
     # An operator has to be multiplied out for LAPACK, and again for the proof.
     reading = 2 * traits.gram_seconds if traits.opaque else 2e-9 * m * n
-    held = 8 * n * n if by_row_blocks(A.shape) and not traits.opaque else 3 * m * n
+    reading += 0.1 if traits.place else 0  # never instant: a Gram matrix takes fewer passes
+    held = 8 * n * n if by_row_blocks(A) and not traits.opaque else 3 * m * n
     side = lanczos_side(A, k)
     steps = min(20 + 2.5 * k / traits.width, n / traits.width + 1)
     size = basis_size(k, traits.width, side.shape[1])

@@ -52,7 +52,8 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     size = float(np.trace(G).real)
     # Errors in block @ V lie along V and do not count. The other product has k terms.
     forming = ((len(Vh) + 2) * _EPS + 2 * A.eps) * math.sqrt(np.sum(triplets.s**2) + size)
-    bound = (limit - forming) ** 2 - gram_depth(A.shape) * _EPS * size
+    depth = A.shape[0] if A.traits.place else gram_depth(A.shape)
+    bound = (limit - forming) ** 2 - depth * _EPS * size
     proven = limit >= forming and (size <= bound or _is_below(G, bound))
     return Proof("the Gram matrix of the rest") if proven else None
 

@@ -23,6 +23,8 @@ def is_affordable(A: Matrix) -> bool:
 
 def row_remainders(A: Matrix, left: Array, right: Array) -> Array:
     """The squared length of each row of ``A - left right``, cell by cell."""
+    if A.traits.place:
+        return squared_lengths(A.rows() - left @ right, axis=1)
     m, n = A.shape
     by_rows = (
         m <= n or not A.traits.opaque
@@ -53,7 +55,7 @@ def frobenius_remainder(A: Matrix, left: Array, right: Array, s: Array) -> float
     squared = A.norm**2 - float(np.sum(s**2))
     if squared >= CANCELLING * A.norm**2:
         return math.sqrt(squared)
-    left, right = (np.asarray(X, A.working_dtype) for X in (left, right))
+    left, right = (X.astype(A.working_dtype, copy=False) for X in (left, right))
     if isinstance(A.storage, Sparse) and not is_affordable(A):
         from dyads._svd.double_double import sparse_distance
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import Array, library_of
 from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
@@ -137,17 +137,18 @@ class LowRankResult(Result):
         """The approximation as a dense array."""
         m, n = self.shape
         remedy = "Multiply with @, or use the factors left and right."
-        require_memory(m * n * self.left.itemsize, f"A dense {m:,} x {n:,} array", remedy)
-        return np.asarray(self.left @ self.right)
+        if library_of(self.left) is None:
+            require_memory(m * n * self.left.itemsize, f"A dense {m:,} x {n:,} array", remedy)
+        return self.left @ self.right
 
     def __matmul__(self, other: Any) -> Array:
-        return np.asarray(self.left @ (self.right @ self._operand(other, 0, self.shape[1])))
+        return self.left @ (self.right @ self._operand(other, 0, self.shape[1]))
 
     def __rmatmul__(self, other: Any) -> Array:
-        return np.asarray((self._operand(other, -1, self.shape[0]) @ self.left) @ self.right)
+        return (self._operand(other, -1, self.shape[0]) @ self.left) @ self.right
 
     def _operand(self, other: Any, axis: int, size: int) -> Any:
-        other = other if sp.issparse(other) else np.asarray(other)
+        other = other if sp.issparse(other) or library_of(other) else np.asarray(other)
         if other.ndim not in (1, 2) or other.shape[axis] != size:
             raise InputError(
                 f"An approximation of shape {self.shape} cannot be multiplied with shape "

@@ -10,6 +10,7 @@ from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
 from dyads._base.progress import Meter
+from dyads._base.tall import gathered
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.matrix import Matrix
@@ -200,7 +201,10 @@ class Solver:
 
     def oriented(self, A: Matrix, triplets: Triplets) -> Triplets:
         """Triplets of A, which is the user's matrix or its transpose, as the user's, with signs."""
-        triplets = triplets if A is self.A else triplets.transposed()
+        if A is not self.A:
+            triplets = triplets.transposed()
+            AV = None if triplets.AV is None else self.A.beside(triplets.AV)
+            triplets = replace(triplets, U=self.A.beside(triplets.U), V=gathered(triplets.V), AV=AV)
         factors = sign_factors(triplets.V)
         for X in (triplets.U, triplets.V, triplets.AV):
             if X is not None:
@@ -233,7 +237,7 @@ class Solver:
 
 
 def _tall(A: Matrix) -> Matrix:
-    return A if A.shape[0] >= A.shape[1] else A.T
+    return A if A.shape[0] >= A.shape[1] or not A.traits.turnable else A.T
 
 
 def _methods(options: Options) -> set[str]:

@@ -1,0 +1,156 @@
+"""Rows on a disk: one thread reads the next block while the others work on this one."""
+
+import tempfile
+import weakref
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.memory import budget, memory_limit, require_memory
+from dyads._base.program import Function, Job, Node
+from dyads._base.progress import Meter
+from dyads._kernels.threads import single_threaded_blas
+from dyads._matrices.chunked import Chunked
+from dyads._matrices.sources import Source, array_source
+
+_LARGEST_BLOCK = 64 << 20
+_LEAST_BUDGET = 100_000
+_BLOCK_SHARE = 8  # of the budget: two blocks, and what is made from one, stay within half of it
+
+
+def block_bytes() -> int:
+    return int(min(memory_limit() / _BLOCK_SHARE, _LARGEST_BLOCK))
+
+
+def on_disk(source: Source, meter: Meter | None = None) -> Chunked:
+    (m, n), meter = source.shape, meter or Meter()
+    least = max(_LEAST_BUDGET, _BLOCK_SHARE * source.least_bytes)
+    require_memory(least / 2, f"Reading a {m:,} x {n:,} matrix in blocks", "")
+    other = source.transposed()
+    return Chunked(
+        place=Disk(source.cuts(block_bytes()), meter),
+        meter=meter,
+        data=Node(None, held=source, is_data=True),
+        shape=(m, n),
+        stored=source.dtype,
+        entries=source.entries,
+        turn=None if other is None else lambda: on_disk(other, meter),
+    )
+
+
+class Disk:
+    """Arrays with a row for each row stay in memory while they are small, and then go to files."""
+
+    library, stores_images = None, True
+
+    def __init__(self, cuts: Sequence[int], meter: Meter) -> None:
+        self._spans, self._meter = [range(*ends) for ends in pairwise(cuts)], meter
+        self._cells = block_bytes() // 32
+        self._room = [min(budget() / _BLOCK_SHARE, memory_limit() / 4)]
+
+    def hold(self, values: Any) -> Source:
+        return values if isinstance(values, Source) else array_source(values)
+
+    def settle(self, node: Node, rows: int) -> Node:
+        return node
+
+    def total(self, node: Node, merge: Function, rows: int) -> Any:
+        return self._run(Job([], node, merge, lambda node: True), rows)[1]
+
+    def first(self, node: Node) -> Any:
+        job, span = Job([], node), self._spans[0]
+        with closing(_blocks(job, [span])) as blocks:
+            return job.program(np, self._cells, *next(blocks))[1]
+
+    def deliver(self, nodes: Sequence[Node], rows: int) -> list[Any]:
+        return self._run(Job(nodes), rows)[0]
+
+    def native(self, values: Any) -> Any:
+        return values
+
+    def _run(self, job: Job, rows: int) -> tuple[list[Array], Any]:
+        self._meter.passes += job.reads_data
+        outputs, total = [self._output(node.like, rows) for node in job.kept], None
+        # Between kernels, idle BLAS threads would spin against them. Wide steps are BLAS's own.
+        narrow = job.reads_data and job.program.width <= 32
+        with (
+            single_threaded_blas() if narrow else nullcontext(),
+            closing(_blocks(job, self._spans)) as blocks,
+        ):
+            for span, values in blocks:
+                parts, part = job.program(np, self._cells, span, values)
+                total = job.program.merged(np, total, part)
+                for output, rows_made in zip(outputs, parts, strict=True):
+                    output.write(span, rows_made)
+        arrays = [output.finished() for output in outputs]
+        for node, array in zip(job.kept, arrays, strict=True):
+            node.become(array_source(array))
+        return arrays, total
+
+    def _output(self, like: Array, rows: int) -> "_InMemory | _InFile":
+        shape, size = (rows, *like.shape[1:]), rows * like.nbytes
+        if size > sum(self._room):
+            return _InFile(shape, like.dtype)
+        array = np.empty(shape, like.dtype)
+        self._room.append(-size)
+        weakref.finalize(array, self._room.remove, -size)
+        return _InMemory(array)
+
+
+def _blocks(job: Job, spans: Sequence[range]) -> Generator[tuple[range, list[Any]]]:
+    """The leaves' values on each span. They are valid until the next are taken."""
+    sources = [leaf.held for leaf in job.leaves]
+
+    def read(span: range) -> list[Any]:
+        return [source.read(span) for source in sources]
+
+    with ThreadPoolExecutor(1, "dyads-reader") as reader:
+        coming = None
+        for i, span in enumerate(spans):
+            values = read(span) if coming is None else coming.result()
+            if job.reads_data and i + 1 < len(spans):
+                coming = reader.submit(read, spans[i + 1])
+            else:
+                coming = None
+            yield span, values
+            values.clear()
+            for source in sources:
+                source.release(span)
+
+
+class _InMemory:
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def write(self, span: range, values: Array) -> None:
+        self._array[span.start : span.stop] = values
+
+    def finished(self) -> Array:
+        return self._array
+
+
+class _InFile:
+    """A file with no name, which the system removes when its last array is gone."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self._shape, self._dtype = shape, dtype
+        self._file = tempfile.TemporaryFile(prefix="dyads-", buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def write(self, span: range, values: Array) -> None:
+        try:
+            np.ascontiguousarray(values, self._dtype).tofile(self._file)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write rows that do not fit in memory to {tempfile.gettempdir()!r} "
+                f"({error}). Free some space there, or set TMPDIR to another folder."
+            ) from None
+
+    def finished(self) -> Array:
+        return np.memmap(self._file, self._dtype, "r+", shape=self._shape)
