@@ -274,7 +274,8 @@ class BestSubsetRegression(_Shell, base.RegressorMixin, base.BaseEstimator):
         table, given = _named(self, X, values), self.get_params()
         k, path = given.pop("k"), {name: given.pop(name) for name in ("max_k", "criterion")}
         given["intercept"] = given.pop("fit_intercept")
-        given |= {"seed": _seed(given.pop("random_state")), "weights": weights}
+        given["seed"] = _seed(given.pop("random_state"))
+        given["weights"] = _weights(weights, len(y))
         if k is None:
             fit: Any = replace(subset_path(table, y, **path, **given), replay=None)
         elif unused := [name for name, value in path.items() if value is not None]:
