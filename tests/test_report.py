@@ -28,7 +28,7 @@ GROUPS = ["_hidden", "<img src=x>", "$5 to $9"] * 8
 COMMANDS = {
     "svd": [],
     "low-rank": ["-k", 1],
-    "pca": ["-k", 2],
+    "pca": ["-k", 2, "--color", "group"],
     "regress": ["--target", HOSTILE[2]],
     "subset": ["--target", HOSTILE[2]],
     "complete": ["-k", 1, "--holdout", 0],
@@ -193,6 +193,19 @@ def test_the_page_never_claims_more_than_the_certificate(tmp_path, monkeypatch):
         dyads.write_report(dataclasses.replace(fit, certificate=certificate), tmp_path / "r.html")
         page = (tmp_path / "r.html").read_text("utf-8")
         assert (words in page, "Only so much." in page, "Proven" in page) == (True, True, False)
+
+
+def test_a_plot_that_cannot_be_drawn_costs_only_itself(tmp_path):
+    dyads.write_report(dyads.svd([[1.7e308]]), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert ("too large to draw the spectrum" in page, "<img" in page) == (True, True)
+
+
+def test_a_wrong_colour_writes_nothing(tmp_path):
+    for kind, message in ("regression", "no label column 'a'"), ("subset", "no plot of rows"):
+        with pytest.raises(dyads.InputError, match=message):
+            dyads.write_report(example(kind), tmp_path / "r.html", color="a")
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_page_is_in_order_and_needs_no_other_file(pages):

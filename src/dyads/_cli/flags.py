@@ -42,6 +42,9 @@ class Shared:
     out: Annotated[
         Path | None, option(help="Write CSV tables, report.html and model.npz here.", metavar="DIR")
     ] = None
+    color: Annotated[
+        str | None, option(help="The label column that colours the report.", metavar="COLUMN")
+    ] = None
 
     columns: Annotated[_Texts, _data("The data columns: A,B or FIRST:LAST, or repeated.")] = None
     exclude: Annotated[_Texts, _data("Columns to leave out.")] = None

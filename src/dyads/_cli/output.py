@@ -53,6 +53,8 @@ def run(
     with refusing():
         if shared.out is not None:
             require_free(shared.out, [])
+        elif shared.color is not None:
+            raise InputError("--color is for the report. Add --out DIR.")
         with warnings.catch_warnings(record=True) as caught, listening(True) as listener:
             warnings.simplefilter("ignore", DataWarning)  # these are in the notes
             warnings.simplefilter("always", ConvergenceWarning)
@@ -63,7 +65,7 @@ def run(
             if shared.out is not None:
                 if listener:
                     listener("writing the files")
-                written = write_folder(shared.out, result, tables, inputs)
+                written = write_folder(shared.out, result, tables, inputs, shared.color)
     if shared.as_json:
         more = {name: _plain(value) for name, value in fields.items()}
         print(json.dumps(_fields(result, shape) | more, allow_nan=False))

@@ -49,7 +49,7 @@ def plot(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -
     return ax
 
 
-def write_report(result: Any, path: Any, *, title: str | None = None) -> None:
+def write_report(result: Any, path: Any, *, title: str | None = None, color: Any = None) -> None:
     """Write one HTML page that needs no other file: finding, certificate, notes, plots, tables.
 
     Parameters
@@ -60,10 +60,12 @@ def write_report(result: Any, path: Any, *, title: str | None = None) -> None:
         The page appears whole, or any earlier one stays as it was.
     title : str, optional
         What the data is, for the heading.
+    color : optional
+        As for `plot`.
     """
     from dyads._report.page import write_page
 
-    write_file(path, partial(write_page, _checked("write_report", result), title))
+    write_file(path, partial(write_page, _checked("write_report", result), title, color))
 
 
 def _checked(function: str, result: object) -> Result:

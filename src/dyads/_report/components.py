@@ -195,7 +195,7 @@ def row_groups(result: Any, color: Any) -> tuple[str, Sequence[Any]] | None:
     """The title and the cells to colour by. By default, the first label column of a few groups."""
     columns: Mapping[str, Any] = getattr(result, "label_columns", {})
     if color is None:
-        for name, cells in columns.items():
+        for name, cells in (*columns.items(), ("", result.row_names or ())):
             most = min(len(cells) // 2, _MOST_GROUPS)
             if len(set(map(str, cells[:1000]))) <= most and 1 < len(set(map(str, cells))) <= most:
                 return name, cells
@@ -203,9 +203,10 @@ def row_groups(result: Any, color: Any) -> tuple[str, Sequence[Any]] | None:
     if color is False:
         return None
     if isinstance(color, str):
-        if not columns:
+        if not columns or color in (result.column_names or ()):
             raise InputError(
-                f"The result has no label column {color!r}. Give a label for each row."
+                f"The result has no label column {color!r} to colour by. Give a label for each "
+                "row, or on the command line name a column of --labels."
             )
         return color, list(columns.values())[position_of(color, list(columns))]
     rows = len(result.fitted) if hasattr(result, "fitted") else sides_of(result).rows.shape[0]

@@ -81,11 +81,15 @@ def _of_dyads(count: int) -> dict[str, Picture]:
     return {"scores": components.scores, "loadings": components.loadings} if count else {}
 
 
+def options_of(picture: Picture) -> list[str]:
+    return list(inspect.signature(picture).parameters)[2:]
+
+
 def drawing(result: Result, kind: object, options: Mapping[str, Any]) -> Callable[[Any], str]:
     """What draws this picture on some axes."""
     known = pictures(result)
     name = next(iter(known)) if kind is None else choice("kind", kind, list(known))
-    allowed = list(inspect.signature(known[name]).parameters)[2:]
+    allowed = options_of(known[name])
     for option in sorted(set(options) - set(allowed)):
         hint = f"It takes {' and '.join(allowed)}." if allowed else "Change the axes instead."
         raise InputError(f"The {name} plot has no option {option!r}. {hint}")

@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from typing import Any, BinaryIO
 
@@ -16,11 +17,12 @@ from matplotlib.figure import Figure
 
 from dyads._base.arrays import on_host
 from dyads._base.certificate import Certificate
+from dyads._base.errors import InputError
 from dyads._base.labels import counted, printable, shortened
 from dyads._base.result import Result
 from dyads._base.tables import Table
 from dyads._report import marks
-from dyads._report.kinds import Picture, pictures
+from dyads._report.kinds import Picture, options_of, pictures
 
 _WHOLE_ROWS, _FIRST_ROWS, _COLUMNS, _LABEL_COLUMNS = 30, 10, 10, 3
 _LONGEST_LABEL, _LONGEST_SENTENCE, _MOST_NOTES = 200, 1200, 50
@@ -68,15 +70,19 @@ class _Excerpt:
     extent: str
 
 
-def write_page(result: Result, title: str | None, file: BinaryIO) -> None:
+def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) -> None:
     finding, *remarks = (part for part in result._summary() if isinstance(part, str))
     headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding.rstrip(":"), maxsplit=1)
     # A remark that ends in a colon introduces a table of the printed summary.
     notes = [*(remark for remark in remarks if not remark.endswith(":")), *result.notes]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {counted(len(notes) - _MOST_NOTES, 'more note')}."]
-    with matplotlib.style.context(["default", _STYLE]):
-        figures = [_figure(result, kind, draw) for kind, draw in pictures(result).items()]
+    figures = []
+    for kind, draw in _coloured(pictures(result), color).items():
+        try:
+            figures.append(_figure(result, kind, draw))
+        except (OverflowError, np.linalg.LinAlgError):  # matplotlib's, near the largest float
+            notes.append(f"The values are too large to draw the {kind} plot.")
     source = files(__package__).joinpath("page.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = template.render(
@@ -107,10 +113,19 @@ def _measures(certificate: Certificate) -> list[tuple[str, str]]:
     return [(name, format(value, form)) for name, value, form in figures if value is not None]
 
 
+def _coloured(known: dict[str, Picture], color: Any) -> dict[str, Picture]:
+    if color is None:
+        return known
+    if not (kinds := [kind for kind, draw in known.items() if "color" in options_of(draw)]):
+        raise InputError("This report has no plot of rows to colour. Leave color out.")
+    return known | {kind: partial(known[kind], color=color) for kind in kinds}
+
+
 def _figure(result: Result, kind: str, draw: Picture) -> dict[str, str]:
     """As an image, in which no script could run."""
-    figure, svg = Figure((5.6, 4.2), layout="constrained"), io.BytesIO()
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    style = matplotlib.style.context(["default", _STYLE])
+    with style, warnings.catch_warnings(), np.errstate(all="ignore"):
+        figure, svg = Figure((5.6, 4.2), layout="constrained"), io.BytesIO()
         warnings.filterwarnings("ignore", "Glyph |Matplotlib currently does not support")
         caption = draw(figure.subplots(), result)
         figure.savefig(svg, format="svg", dpi=130, metadata=_NO_METADATA)
