@@ -48,7 +48,7 @@ def test_a_bad_cell(call, wrap, bad, compiled, i, j, request):
         (np.ones((2, 2, 2)), "two dimensions"),
         ([[1, 2], [3]], "different lengths"),
         ([["a", "b"]], "must be numbers"),
-        ("table.csv", "not a str"),
+        ("table.csv", "or the path of a file"),
         (np.array([[1, "x"]], object), "row 0, column 1"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), "row 1, column 0 is masked"),
         (pd.DataFrame({"a": ["x", "y"]}), "no numeric column"),
