@@ -41,6 +41,13 @@ _RECIPES = {
     "subset": lambda: dyads.best_subset(frame(), Y, 2, n_best=2),
     "subset_path": lambda: dyads.subset_path(frame(), Y),
     "completion": lambda: dyads.complete(frame(GAPPY), 2),
+    "rank_choice": lambda: dyads.choose_rank(frame()),
+    "static_factors": lambda: dyads.factor_model(frame(GAPPY, date=DATES), 2),
+    "dynamic_factors": lambda: dyads.factor_model(
+        frame(GAPPY, date=DATES), 1, lags=1, noise="ar1", transform={"a": "log_diff"}, starts=1
+    ),
+    "forecast": lambda: example("dynamic_factors").forecast(3),
+    "backtest": lambda: example("dynamic_factors").backtest(2, origins=3, refit_every=3),
 }
 KINDS = list(_RECIPES)
 

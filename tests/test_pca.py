@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from matrices import CONTAINERS, METHODS, rng, skew, with_spectrum
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
@@ -139,8 +139,8 @@ def test_the_fewest_components_with_a_share_of_the_variance(method, share):
 
 
 def test_the_default_number_of_components_is_stated():
-    assert dyads.pca(load_iris().data).k == 4
-    assert "first 10 of 13" in dyads.pca(WINE).notes[0]
+    k = dyads.choose_rank(WINE, scale=True).k
+    assert dyads.pca(WINE, scale=True).notes[0] == f"choose_rank chose {k} components."
 
 
 def test_signs_survive_ties_and_row_order():

@@ -4,12 +4,18 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
 from dyads._completion.api import complete
 from dyads._completion.result import CompletionResult
+from dyads._factors.api import factor_model
+from dyads._factors.backtest import Backtest
+from dyads._factors.forecast import Forecast
+from dyads._factors.result import FactorResult
 from dyads._files.saved import load, save
 from dyads._lstsq.api import lstsq, regress
 from dyads._lstsq.equations import Dependency
 from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
 from dyads._pca.api import pca
+from dyads._pca.rank import choose_rank
+from dyads._pca.rank_result import RankChoice
 from dyads._pca.result import PCAResult
 from dyads._report.api import plot, write_report
 from dyads._subset.api import best_subset, subset_path
@@ -20,22 +26,28 @@ from dyads._svd.result import Dyad, LowRankResult, SVDResult
 __version__ = "0.1.0"
 
 __all__ = [
+    "Backtest",
     "Certificate",
     "CompletionResult",
     "ConvergenceWarning",
     "DataWarning",
     "Dependency",
     "Dyad",
+    "FactorResult",
+    "Forecast",
     "InputError",
     "LowRankResult",
     "LstsqResult",
     "PCAResult",
+    "RankChoice",
     "RegressionResult",
     "SVDResult",
     "SubsetPath",
     "SubsetResult",
     "best_subset",
+    "choose_rank",
     "complete",
+    "factor_model",
     "iter_dyads",
     "load",
     "low_rank",

@@ -9,6 +9,7 @@ import typer
 import dyads
 from dyads._cli.apply import apply
 from dyads._cli.complete import complete
+from dyads._cli.factors import factors
 from dyads._cli.flags import option
 from dyads._cli.groups import expanded
 from dyads._cli.pca import pca
@@ -17,7 +18,7 @@ from dyads._cli.subset import subset
 from dyads._cli.svd import low_rank, svd
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (svd, low_rank, pca, regress, subset, complete, apply):
+for command in (svd, low_rank, pca, regress, subset, complete, factors, apply):
     app.command()(expanded(command))
 
 

@@ -19,11 +19,19 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
 from dyads._completion.model import Lines, Model
 from dyads._completion.result import CompletionResult
+from dyads._factors.backtest import Backtest
+from dyads._factors.forecast import Forecast
+from dyads._factors.model import PanelModel
+from dyads._factors.parameters import Parameters
+from dyads._factors.result import FactorResult
+from dyads._factors.settings import Settings
+from dyads._factors.static import Components
 from dyads._lstsq.coding import Coding
 from dyads._lstsq.equations import Dependency
 from dyads._lstsq.regression import Predictor, RegressionResult
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._pca.gaps import GapModel
+from dyads._pca.rank_result import RankChoice
 from dyads._pca.result import PCAResult
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
@@ -39,6 +47,10 @@ RESULTS: dict[str, type] = {
     "subset": SubsetResult,
     "subset_path": SubsetPath,
     "completion": CompletionResult,
+    "rank_choice": RankChoice,
+    "factors": FactorResult,
+    "forecast": Forecast,
+    "backtest": Backtest,
 }
 RECORDS: dict[str, type] = RESULTS | {
     "certificate": Certificate,
@@ -49,6 +61,10 @@ RECORDS: dict[str, type] = RESULTS | {
     "coding": Coding,
     "completion_model": Model,
     "completion_lines": Lines,
+    "factor_model": PanelModel,
+    "factor_settings": Settings,
+    "static_factors": Components,
+    "dynamic_factors": Parameters,
 }
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 _PLAIN = {str, int, bool, type(None)}

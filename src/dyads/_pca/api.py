@@ -14,13 +14,13 @@ from dyads._base.result import common_fields
 from dyads._completion.intake import with_gaps
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.anywhere import anywhere
-from dyads._matrices.centring import Columns, centred, measure_columns
+from dyads._matrices.centring import Columns, centred
 from dyads._matrices.intake import require_scan
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Storage
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
-from dyads._pca.gaps import Gaps, gappy_table, model_gaps
+from dyads._pca.gaps import Gaps, measured
 from dyads._pca.new_rows import real_storage
+from dyads._pca.rank import at_least_one, rank_of, without_gaps
 from dyads._pca.result import PCAResult
 from dyads._pca.rotation import ROTATIONS
 from dyads._svd.growth import rank_leaving
@@ -28,7 +28,7 @@ from dyads._svd.low_rank import within
 from dyads._svd.remainder import CANCELLING
 from dyads._svd.solver import Options, Solver, require_room
 
-_DEFAULT_COMPONENTS = 10
+_FIRST_TRY = 10
 
 
 @anywhere
@@ -57,7 +57,7 @@ def pca(
         Rows are observations. A frame's text and date columns are taken as labels. NaN and masked
         cells are gaps, which a probabilistic model accounts for.
     k : int or "auto"
-        How many components. "auto" keeps the first ten, or all if there are fewer.
+        How many components. "auto" keeps as many as `choose_rank` recommends, and at least one.
     variance : float, optional
         Instead of `k`: keep the fewest components that explain this share of the variance.
     scale : bool
@@ -98,16 +98,20 @@ def pca(
     rows = m if weights is None else int(np.count_nonzero(weights))
     if rows < 2:
         raise InputError("PCA needs at least two rows of positive weight, to have any variance.")
-    count, notes = _component_count(k, variance, (m, n), rows)
+    count, notes = _component_count(k, variance, (m, n)), list[str]()
     remedy = "Ask for fewer components."
     require_room(storage, count or 1, options, remedy)
 
     with listening(progress) as listener:
         meter = Meter(listener)
-        columns, gaps = _measured(storage, weights, labels, options, meter)
+        columns, gaps = measured(storage, weights, labels, options, meter)
         weights, rows = columns.weights, columns.count
         notes += gaps.notes if gaps else []
         notes += _constant_columns(columns, labels, gaps) + _long_integers(columns, labels)
+        if count is None and variance is None:
+            whole = without_gaps(storage, gaps, labels, meter, seed) if gaps else columns
+            advice = rank_of(whole, labels, Meter(listener), seed, True, scale)
+            count = at_least_one(advice, "component", notes)
         deviations = columns.spread * np.sqrt(rows / (rows - 1))
         divisors = np.where(columns.constant | (not scale), 1, deviations)
         plain = centred(columns, divisors if scale else None, labels, meter)
@@ -172,40 +176,16 @@ def pca(
     )
 
 
-def _measured(
-    storage: Storage, weights: Array | None, labels: Labels, options: Options, meter: Meter
-) -> tuple[Columns, Gaps | None]:
-    """Gaps are looked for only once the scan has met one, so they cost a whole table nothing."""
-    try:
-        return measure_columns(storage, weights, labels, meter), None
-    except InputError:
-        if (table := gappy_table(storage, labels, meter)) is None:
-            raise
-    gaps = model_gaps(*table, weights, labels, options)
-    return gaps.columns, gaps
-
-
-def _component_count(
-    k: object, variance: object, shape: tuple[int, int], rows: int
-) -> tuple[int | None, list[str]]:
-    """The number of components, or None if a share of the variance decides it, and any note."""
+def _component_count(k: object, variance: object, shape: tuple[int, int]) -> int | None:
+    """The number of components, or None if the data decides it."""
     automatic = isinstance(k, str) and k == "auto"
     if variance is not None:
         if not automatic:
             raise InputError("Give either k or variance, but not both.")
         fraction("variance", variance, one=True)
-        return None, []
-    if not automatic:
-        if isinstance(k, float) and 0 < k < 1:
-            raise InputError(f"k counts components. For a share of the variance, use variance={k}.")
-        return term_count("k", k, shape), []
-    most = min(rows - 1, shape[1])
-    if most <= _DEFAULT_COMPONENTS:
-        return most, []
-    return _DEFAULT_COMPONENTS, [
-        f"The first {_DEFAULT_COMPONENTS} of {most:,} components were kept. Give k or variance to "
-        "choose how many."
-    ]
+    if isinstance(k, float) and 0 < k < 1:
+        raise InputError(f"k counts components. For a share of the variance, use variance={k}.")
+    return None if automatic else term_count("k", k, shape)
 
 
 def _count_for_share(solver: Solver, share: Any) -> int:
@@ -219,7 +199,7 @@ def _count_for_share(solver: Solver, share: Any) -> int:
 
 def _count_with_gaps(solver: Solver, share: Any, most: int, notes: list[str]) -> int:
     """The noise in the gaps lies in every direction, so a wide table may not reach the share."""
-    wanted, k = (share - 1e-12) * (solver.A.norm or 0) ** 2, min(_DEFAULT_COMPONENTS, most)
+    wanted, k = (share - 1e-12) * (solver.A.norm or 0) ** 2, min(_FIRST_TRY, most)
     while (kept := np.cumsum(solver.solve(k).triplets.s ** 2))[-1] < wanted and k < most:
         k = min(2 * k, most)
     if kept[-1] < wanted:

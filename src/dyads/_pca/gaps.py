@@ -167,6 +167,19 @@ class Gaps:
         return replace(axes, status=status, claim=claim, error=error, method=method)
 
 
+def measured(
+    storage: Storage, weights: Array | None, labels: Labels, options: Options, meter: Meter
+) -> tuple[Columns, Gaps | None]:
+    """Gaps are looked for only once the scan has met one, so they cost a whole table nothing."""
+    try:
+        return measure_columns(storage, weights, labels, meter), None
+    except InputError:
+        if (table := gappy_table(storage, labels, meter)) is None:
+            raise
+    gaps = model_gaps(*table, weights, labels, options)
+    return gaps.columns, gaps
+
+
 def model_gaps(
     X: Array, data: Observed, weights: Array | None, labels: Labels, options: Options
 ) -> Gaps:

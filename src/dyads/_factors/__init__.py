@@ -1,0 +1,1 @@
+"""Static and dynamic factor models of time series."""

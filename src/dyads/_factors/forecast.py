@@ -1,0 +1,72 @@
+"""The result of `FactorResult.forecast`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.labels import counted
+from dyads._base.result import Result
+from dyads._base.tables import Table, numbered
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Forecast(Result):
+    """The dates after a panel's last, in the series' own units.
+
+    The intervals take the fitted parameters as true. The certificate is that of the fit.
+
+    Attributes
+    ----------
+    mean, lower, upper : (steps, N) array
+        Under a log transform, `mean` is the median.
+    factor_mean, factor_lower, factor_upper : (steps, k) array
+    level : float
+        The chance that one value falls in its interval.
+    date_name : str
+        The heading of the dates.
+    """
+
+    mean: Array
+    lower: Array
+    upper: Array
+    factor_mean: Array
+    factor_lower: Array
+    factor_upper: Array
+    level: float
+    date_name: str
+
+    @property
+    def dates(self) -> tuple[Any, ...]:
+        """The panel's dates continued, or else the rows' numbers. The same as `row_names`."""
+        return self.row_names or ()
+
+    def _tables(self) -> dict[str, Table]:
+        def table(headings: list[str], values: Array) -> Table:
+            return Table(self.date_name, self.dates, headings, values, levels=self.index_names)
+
+        series = series_headings(self.column_names, self.mean.shape[1])
+        factors = numbered("F", self.factor_mean.shape[1])
+        ends = [f"{name}{end}" for name in factors for end in ("", "_lower", "_upper")]
+        bands = np.stack([self.factor_mean, self.factor_lower, self.factor_upper], axis=2)
+        return {
+            "forecast": table(series, self.mean),
+            "forecast_lower": table(series, self.lower),
+            "forecast_upper": table(series, self.upper),
+            "factor_forecast": table(ends, bands.reshape(len(bands), -1)),
+        }
+
+    def _summary(self) -> list[str | Table]:
+        tables = self._tables()
+        return [
+            f"Forecast for {counted(len(self.mean), 'date')}:",
+            tables["forecast"],
+            f"Lower and upper ends of the {100 * self.level:g}% intervals:",
+            tables["forecast_lower"],
+            tables["forecast_upper"],
+        ]
+
+
+def series_headings(names: tuple[Any, ...] | None, count: int) -> list[str]:
+    return [str(name) for name in names or range(count)]

@@ -1,0 +1,66 @@
+"""The numbers that define a dynamic factor model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+
+# The likelihood has no maximum where a variance can fall to zero. The fit therefore maximises it
+# less a penalty that acts as if each shock had this share of its series' or factor's variance more.
+FLOOR = 1e-7
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """``x[t] = loadings f[t] + e[t]``, with independent standard normal shocks u and v in
+
+    ``f[t] = transition (f[t - lags], ..., f[t - 1]) + shocks u[t]`` and
+    ``e[t] = persistence e[t - 1] + noise v[t]``.
+    """
+
+    loadings: Array  # N x k
+    noise: Array
+    stretched: Array  # artanh of the persistence; empty for white noise
+    transition: Array  # k x (lags k), the oldest lag first
+    shocks: Array  # k x k
+
+    @property
+    def k(self) -> int:
+        return len(self.shocks)
+
+    @property
+    def lags(self) -> int:
+        return self.transition.shape[1] // self.k
+
+    @property
+    def persistence(self) -> Array:
+        if not self.stretched.size:
+            return np.zeros(len(self.noise))
+        return np.tanh(np.clip(self.stretched, -10, 10))
+
+    @property
+    def companion(self) -> Array:
+        """The matrix that moves the last `lags` dates' factors on by one date."""
+        F = np.eye(self.transition.shape[1], k=self.k)
+        F[-self.k :] = self.transition
+        return F
+
+    def flat(self) -> Array:
+        return np.concatenate([part.ravel() for part in vars(self).values()])
+
+    def like(self, vector: Array) -> "Parameters":
+        """The inverse of `flat`."""
+        parts, first = [], 0
+        for part in vars(self).values():
+            parts.append(vector[first : first + part.size].reshape(part.shape))
+            first += part.size
+        return Parameters(*parts)
+
+    def turned(self, M: Array) -> "Parameters":
+        """The same model of the series, for the factors ``M f``."""
+        inverse = np.linalg.inv(M)
+        transition = M @ self.transition @ np.kron(np.eye(self.lags), inverse)
+        return Parameters(
+            self.loadings @ inverse, self.noise, self.stretched, transition, M @ self.shocks
+        )

@@ -1,0 +1,65 @@
+"""Principal-component factors. Gaps are first filled as `pca` fills them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
+from dyads._base.labels import Labelled, Labels, counted
+from dyads._base.progress import Meter
+from dyads._completion.intake import from_table
+from dyads._factors import certify
+from dyads._factors.settings import Settings
+from dyads._linalg.rank import noise_floor
+from dyads._matrices.dense import Dense
+from dyads._matrices.intake import scanned
+from dyads._pca.gaps import GapModel, Gaps, implied_model
+from dyads._svd.solver import Options, Solver
+
+
+@dataclass(frozen=True)
+class Components:
+    """The factors are ``(Z - offset) @ projection``, for series Z of unit spread."""
+
+    loadings: Array
+    projection: Array
+    offset: Array  # what filling the gaps moved the means by
+    gaps: GapModel
+
+    def factors(self, Z: Array) -> Array:
+        return (_filled(Z, self.gaps) - self.offset) @ self.projection
+
+
+def fit_static(
+    Z: Array, sizes: Array, gaps: Gaps | None, k: int, settings: Settings, meter: Meter
+) -> tuple[Components, Certificate]:
+    """The components are those of ``Z * sizes``. No row of Z is empty."""
+    X = _filled(Z, gaps.model) if gaps else Z
+    offset = X.mean(axis=0) * settings.center
+    A = scanned(Dense((X - offset) * sizes), Labels(), meter)
+    options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
+    solver = Solver(A, options, "Ask for fewer factors.")
+    solution = solver.solve(k)
+    certificate = solver.certificate(solution, f"the {counted(k, 'factor')}")
+    s, V = solution.triplets.s, solution.triplets.V
+    signal = s > max(noise_floor(A, s[0]), settings.eps * s[0])
+    lengths = A.in_user_units(np.where(signal, s, np.inf)) / np.sqrt(len(X))
+    projection = V * sizes[:, None] / lengths
+    loadings = (X - offset).T @ ((X - offset) @ projection) / len(X)
+    if gaps:
+        certificate = certify.filled_first(certificate, gaps.gain, settings.tol)
+        return Components(loadings, projection, offset, gaps.model), certificate
+    implied = implied_model(offset, 1 / sizes, np.ones(len(sizes)), loadings * sizes[:, None])
+    return Components(loadings, projection, offset, implied), certificate
+
+
+def _filled(Z: Array, model: GapModel) -> Array:
+    if not (gaps := np.isnan(Z)).any():
+        return Z
+    X, rows = np.where(gaps, model.mean, Z), gaps.any(axis=1) & ~gaps.all(axis=1)
+    if rows.any():
+        part = Z[rows]
+        model.fill(part, from_table(Labelled(part, Labels()), Meter()).data)
+        X[rows] = part
+    return X
