@@ -9,7 +9,6 @@ from panels import simulate
 import dyads
 from dyads._pca import rank_rules, rank_validation
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:These series trend")
 
 
@@ -143,8 +142,8 @@ def test_rows_of_weight_zero_do_not_add_components():
 def test_small_tables_load_no_compiler(python):
     program = """
         import sys, numpy as np, dyads
-        X = np.random.default_rng(0).normal(size=(80, 2)) @ np.random.default_rng(1).normal(size=(2, 9))
-        X += np.random.default_rng(2).normal(size=X.shape) / 9
+        normal = np.random.default_rng(0).normal
+        X = normal(size=(80, 2)) @ normal(size=(2, 9)) + normal(size=(80, 9)) / 9
         dyads.pca(X)
         X[3, 3] = np.nan
         print(dyads.factor_model(X).k, "numba" in sys.modules)

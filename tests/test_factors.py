@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:These series trend")
 
 
 def ragged(seed=0, periods=50, series=7, k=2):
-    """Scattered gaps, a late start, an early end, a long hole, an empty date, a quarterly series."""
+    """Scattered gaps, a late start, an early end, a long hole, an empty date, a quarterly."""
     X = simulate(seed, periods, series, k, carry=0.5, missing=0.15)[1]
     X[:12, 0] = X[-6:, 1] = X[15:31, 2] = X[20] = X[-1, 4] = np.nan
     X[np.arange(periods) % 3 > 0, 3] = np.nan

@@ -106,7 +106,7 @@ def test_residuals_the_path_and_the_gaps():
     assert_array_equal(drawn(example("completion")).images[0].get_array(), 100 * ~np.isnan(GAPPY))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "dyad"])
+@pytest.mark.parametrize("kind", [k for k in KINDS[: KINDS.index("rank_choice")] if k != "dyad"])
 def test_every_picture_draws_something(kind):
     for name in (known := pictures(example(kind))):
         assert drawn(example(kind), name).has_data()

@@ -27,6 +27,7 @@ from dyads._files.options import ReadOptions
 from dyads._files.read import read
 
 BAD_INPUT, UNFINISHED = 2, 3
+_SHOWN = "shown_"  # fields that hold another result, such as a forecast
 _ABOUT_FRAMES = ("frame_library", "index_names")
 
 
@@ -96,10 +97,20 @@ def _fields(result: Result, shape: tuple[int, ...]) -> dict[str, Any]:
     fields = {"shape": shape, "certificate": {name: _plain(x) for name, x in certificate.items()}}
     for field in dataclasses.fields(result):
         value = getattr(result, field.name)
+        if field.name.startswith(_SHOWN):
+            fields |= {field.name.removeprefix(_SHOWN): _own_fields(value)} if value else {}
+            continue
         simple = value is None or isinstance(value, Number | str | tuple)
         if field.name not in _ABOUT_FRAMES and (simple or getattr(value, "ndim", None) == 1):
             fields[field.name] = _plain(value)
     return fields
+
+
+def _own_fields(part: Result) -> dict[str, Any]:
+    """What a result that is shown with another adds to it, tables included."""
+    common = {field.name for field in dataclasses.fields(Result)} - {"row_names"}
+    own = {name: x for name, x in vars(part).items() if name not in common}
+    return {name: _plain(x) for name, x in own.items() if getattr(x, "ndim", 0) < 3}
 
 
 def _plain(value: Any) -> Any:
