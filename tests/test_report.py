@@ -198,7 +198,7 @@ def test_the_page_never_claims_more_than_the_certificate(tmp_path, monkeypatch):
 def test_a_plot_that_cannot_be_drawn_costs_only_itself(tmp_path):
     dyads.write_report(dyads.svd([[1.7e308]]), tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert ("too large to draw the spectrum" in page, "<img" in page) == (True, True)
+    assert ("spectrum plot could not be drawn" in page, "<img" in page) == (True, True)
 
 
 def test_a_wrong_colour_writes_nothing(tmp_path):
@@ -253,5 +253,5 @@ def test_every_page_in_a_browser_on_a_desk_and_on_a_phone(pages, tmp_path):
     for page in seen:
         assert (page["overflow"], page["foreign"]) == (0, 0), page["name"]
         assert min(page["images"]) > 300, page["name"]
-        assert "<b>.csv" in page["text"]
+        assert ("<b>.csv" in page["text"], "could not be drawn" in page["text"]) == (True, False)
         assert HOSTILE[0] in page["text"] or page["name"] == "subset"

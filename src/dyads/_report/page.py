@@ -81,8 +81,10 @@ def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) ->
     for kind, draw in _coloured(pictures(result), color).items():
         try:
             figures.append(_figure(result, kind, draw))
-        except (OverflowError, np.linalg.LinAlgError):  # matplotlib's, near the largest float
-            notes.append(f"The values are too large to draw the {kind} plot.")
+        except InputError:
+            raise
+        except (OverflowError, ValueError) as error:  # matplotlib's, near the largest float
+            notes.append(f"The {kind} plot could not be drawn ({error}).")
     source = files(__package__).joinpath("page.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = template.render(
