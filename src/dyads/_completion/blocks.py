@@ -2,6 +2,7 @@
 
 import functools
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,13 @@ def widened(block: Array) -> Array:
     wide = aligned_zeros((len(block), width))
     wide[:, : block.shape[1]] = block
     return wide
+
+
+def aligned_empty(lines: int, width: int) -> Array:
+    """An array that starts on a cache line, and is not cleared."""
+    raw = np.empty(lines * width + 8)
+    start = -raw.ctypes.data % 64 // 8
+    return raw[start : start + lines * width].reshape(lines, width)
 
 
 def chunks(lines: int, width: int) -> list[slice]:
@@ -59,6 +67,18 @@ def outer(X: Array) -> Array:
     return products
 
 
+def forms(X: Array) -> Array:
+    """Like `outer`, so that its product with a packed S is ``x' S x``."""
+    return doubled(outer(X), X.shape[1])
+
+
+def doubled(packed: Array, d: int) -> Array:
+    """Double what is off the diagonal, in place: then a dot product of packed ones is a trace."""
+    a, b = triangle(d)
+    packed[:, : len(a)] *= np.where(a == b, 1.0, 2.0)
+    return packed
+
+
 class Solved(NamedTuple):
     """For each line, the Gaussian that `solve_lines` finds."""
 
@@ -66,6 +86,44 @@ class Solved(NamedTuple):
     moments: Array  # E[x x'], packed and widened
     misfits: Array  # E[x' G x - 2 h' x]
     log_dets: Array  # of the precision; NaN where that is not positive definite
+
+
+class Cells(NamedTuple):
+    """What the kernel needs to form the lines' sums itself, and then the other side's."""
+
+    source: tuple[Array, Array, Array, float]  # starts, indices, values, and a floor under squares
+    other: tuple[Array, Array, Array]  # the other side's moments, means and weights
+    trust: tuple[Array, float, float]  # a solved line weighs ``a[i] / (b + c * its error)``
+    sums: tuple[Array, Array, Array]  # the other side's G, h and q, to be added to
+
+
+def _no_cells() -> Cells:
+    block, vector = np.empty((0, 0)), np.empty(0)
+    source = frozen(None, np.int64), frozen(None, np.int32), frozen(None), 0.0
+    other = frozen(block), frozen(block), frozen(None)
+    return Cells(source, other, (frozen(None), 0.0, 0.0), (block, block, vector))
+
+
+def solve_by_kernel(
+    lines: Array,
+    found: Solved,
+    weights: Array,
+    prior: tuple[Array, Array],
+    fixed: tuple[int, float],
+    cells: Cells | None = None,
+) -> None:
+    """These lines of `found`, which holds their h and G, widened, unless there are `cells`."""
+    from dyads._completion.kernels import solve
+
+    h, G, misfits, log_dets = found
+    d, cells = len(prior[1]), cells or _no_cells()
+    heights = np.cumsum([0, G.shape[1], h.shape[1], (d + 1) * (d + 2) // 2, d + 1, 4]).tolist()
+    room, longest = aligned_zeros((heights[-1], 8)), len(cells.other[2])
+    lanes = tuple(room[first:last] for first, last in pairwise(heights))
+    work = lanes, np.empty(8, np.int64), (np.empty(longest), np.empty(longest))
+    packed = np.concatenate([pack(prior[0]), prior[1]]), int(fixed[0]), float(fixed[1])
+    sums = G, h, frozen(weights)
+    solve(frozen(lines, np.int64), sums, packed, (misfits, log_dets), tuple(cells), work)
 
 
 def solve_lines(
@@ -82,18 +140,13 @@ def solve_lines(
     """
     G, h, d, lines = widened(sums[0]), widened(sums[1]), len(prior[1]), len(weights)
     misfits, log_dets = np.empty(lines), np.empty(lines)
-
-    def by_kernel(share: tuple[int, int]) -> None:
-        from dyads._completion.kernels import solve
-
-        heights = G.shape[1], h.shape[1], (d + 1) * (d + 2) // 2, d + 1, 4
-        work = tuple(aligned_zeros((height, 8)) for height in heights)
-        packed = np.concatenate([pack(prior[0]), prior[1]])
-        solve(share, (G, h, frozen(weights)), packed, fixed, (misfits, log_dets), work)
-
     if compiled:
-        run_each(by_kernel, split(lines, threads_for(lines * d**3 / 4)))
-        return Solved(h[:, :d], G, misfits, log_dets)
+        found = Solved(h, G, misfits, log_dets)
+        run_each(
+            lambda share: solve_by_kernel(np.arange(*share), found, weights, prior, fixed),
+            split(lines, threads_for(lines * d**3 / 4)),
+        )
+        return found._replace(means=h[:, :d])
     free = np.flatnonzero(np.arange(d) != fixed[0])
     block = slice(None), free[:, None], free
     for part in chunks(lines, d * d):

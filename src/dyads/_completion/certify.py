@@ -88,9 +88,8 @@ def _side_gain(evidence: Evidence, side: Side, other: Side) -> float:
         )
         slope = (p - x @ P + alpha * pull)[:, side.free]
         gains[part] = _divergence(covariances[block], (P + alpha[..., None] * gram)[block], slope)
-    counts = evidence.counts(other)
-    ratios = side.precisions / side.best_precisions(errors, counts)
-    gains += (NOISE_CELLS + counts) * (ratios - 1 - np.log(ratios)) / 2
+    ratios = side.precisions / side.best_precisions(errors)
+    gains += (NOISE_CELLS + side.counts) * (ratios - 1 - np.log(ratios)) / 2
     mean, covariance = side.best_prior()
     slope = (P @ mean - p)[side.free]
     prior_gain = _divergence(covariance[block], P[block], slope)

@@ -49,6 +49,26 @@ def _scatter(run: Any, A: Array, out: Array, i: int, c: int, group: Any) -> None
         simd.store(out, row, total)
 
 
+@step
+def _gather_line(run: Any, B: Array, out: Array, i: int) -> None:
+    """``out[i]`` becomes the sum of ``t B[j]`` over a run of cells."""
+    for c in range(0, out.shape[1], 32):
+        if out.shape[1] - c > 16:
+            _gather(run, B, out, i, c, _FOUR)
+        else:
+            _gather(run, B, out, i, c, _TWO)
+
+
+@step
+def _scatter_line(run: Any, A: Array, out: Array, i: int) -> None:
+    """Add ``t A[i]`` to ``out[j]`` for each cell of a run."""
+    for c in range(0, out.shape[1], 32):
+        if out.shape[1] - c > 16:
+            _scatter(run, A, out, i, c, _FOUR)
+        else:
+            _scatter(run, A, out, i, c, _TWO)
+
+
 @kernel
 def sweep(source: Any, lines: Any, terms: Any, blocks: Any, outputs: Any, t: Array) -> None:
     """Give each cell (i, j) a number t, then form ``sum t B[j]`` by i and ``sum t A[i]`` by j.
@@ -79,16 +99,8 @@ def sweep(source: Any, lines: Any, terms: Any, blocks: Any, outputs: Any, t: Arr
         for q in range(count if len(cells) else 0):
             cells[np.uintp(p + q)] = t[np.uintp(q)]
         run = indices, p, count, t
-        for c in range(0, gathered.shape[1], 32):
-            if gathered.shape[1] - c > 16:
-                _gather(run, B, gathered, i, c, _FOUR)
-            else:
-                _gather(run, B, gathered, i, c, _TWO)
-        for c in range(0, scattered.shape[1], 32):
-            if scattered.shape[1] - c > 16:
-                _scatter(run, A, scattered, i, c, _FOUR)
-            else:
-                _scatter(run, A, scattered, i, c, _TWO)
+        _gather_line(run, B, gathered, i)
+        _scatter_line(run, A, scattered, i)
 
 
 @step
@@ -102,82 +114,143 @@ def _packed(a: int, b: int) -> int:
 
 
 @step
-def _to_lanes(block: Array, top: int, last: int, work: Array) -> None:
+def _rows(panel: Array, w: int) -> Any:
+    """Where the panel's eight lines begin, in a block of this width."""
+    a, b, c, d = panel[0] * w, panel[1] * w, panel[2] * w, panel[3] * w
+    return a, b, c, d, panel[4] * w, panel[5] * w, panel[6] * w, panel[7] * w
+
+
+@step
+def _to_lanes(block: Array, panel: Array, work: Array) -> None:
+    rows = _rows(panel, block.shape[1])
     for c in range(0, block.shape[1], 8):
-        lines = simd.spaced(_EIGHT, top, last, block.shape[1], c)
-        tile = simd.transpose(simd.load(block, lines, _get(work, 0), None))
+        tile = simd.transpose(simd.load(block, simd.moved(rows, c), _get(work, 0), None))
         simd.store(work, simd.spaced(_EIGHT, c, c + 8, 8, 0), tile)
 
 
 @step
-def _from_lanes(work: Array, block: Array, top: int, last: int) -> None:
+def _from_lanes(work: Array, block: Array, panel: Array) -> None:
+    rows = _rows(panel, block.shape[1])
     for c in range(0, block.shape[1], 8):
         tile = simd.load(work, simd.spaced(_EIGHT, c, c + 8, 8, 0), _get(work, 0), None)
-        simd.store(block, simd.spaced(_EIGHT, top, last, block.shape[1], c), simd.transpose(tile))
+        simd.store(block, simd.moved(rows, c), simd.transpose(tile))
+
+
+@step
+def _invert(W: Array, pivots: Array, scalars: Array, skip: int) -> None:
+    """The symmetric sweep operator on a matrix with its right side as a last row.
+
+    It leaves minus the inverse, and the solution. The determinant is ``scalars[1] e^scalars[2]``.
+    """
+    d, zero = len(pivots) - 1, simd.zeros(W, _EIGHT, _ONE)
+    for k in range(d):
+        if k == skip:
+            continue
+        for a in range(d + 1):
+            simd.store(pivots, 8 * a, _get(W, _packed(a, k)))
+        for lane in range(8):
+            pivot = pivots[k, lane]
+            scalars[0, lane] = -1 / pivot
+            scalars[1, lane] *= pivot
+            if not 1e-100 < scalars[1, lane] < 1e100:  # a negative pivot leaves NaN
+                scalars[2, lane] += math.log(scalars[1, lane])
+                scalars[1, lane] = 1.0
+        inverse = _get(scalars, 0)
+        for a in range(d + 1):
+            f, e = simd.multiply(_get(pivots, a), inverse), _packed(a, 0)
+            for b in range(0 if a == k else a + 1):
+                simd.store(W, 8 * (e + b), simd.multiply_add(f, _get(pivots, b), _get(W, e + b)))
+            simd.store(W, 8 * _packed(a, k), simd.subtract(zero, f))
+        simd.store(W, 8 * _packed(k, k), inverse)
+
+
+@step
+def _moments(W: Array, g: Array, x: Array, scalars: Array, d: int, skip: int) -> None:
+    """Replace G and h by the moments and the means, and leave the misfit in ``scalars[0]``."""
+    size, zero = _packed(d, 0), simd.zeros(W, _EIGHT, _ONE)
+    half = diagonal = zero  # the misfit is 2 * half - diagonal
+    for a in range(d):
+        mean = _get(scalars, 3)
+        if a != skip:
+            shift = simd.multiply(mean, _get(W, _packed(a, skip))) if skip >= 0 else zero
+            mean = simd.subtract(_get(W, size + a), shift)
+        half = simd.subtract(half, simd.multiply(mean, _get(x, a)))
+        simd.store(x, 8 * a, mean)
+        for b in range(a + 1):
+            e, moment = _packed(a, b), simd.multiply(mean, _get(x, b))
+            if a != skip and b != skip:
+                moment = simd.subtract(moment, _get(W, e))
+            term = simd.multiply(moment, _get(g, e))
+            half = simd.add(half, term)
+            simd.store(g, 8 * e, moment)
+        diagonal = simd.add(diagonal, term)
+    simd.store(scalars, 0, simd.subtract(simd.add(half, half), diagonal))
+
+
+@step
+def _read_line(cells: Any, i: int, G: Array, h: Array, t: Any) -> float:
+    """Line i's G and h, from the other side's moments and means. Returns its q."""
+    (starts, indices, values, floor), (moments, means, scale) = cells[0], cells[1]
+    p, squares = at(starts, i), 0.0
+    count = at(starts, i + 1) - p
+    for q in range(count):
+        weight, value = scale[np.uintp(indices[np.uintp(p + q)])], values[np.uintp(p + q)]
+        t[0][np.uintp(q)], t[1][np.uintp(q)] = weight, weight * value
+        squares += weight * (value * value + floor)
+    _gather_line((indices, p, count, t[0]), moments, G, i)
+    _gather_line((indices, p, count, t[1]), means, h, i)
+    return squares
+
+
+@step
+def _spread_line(cells: Any, i: int, weight: float, moments: Array, means: Array, t: Any) -> None:
+    """Add line i's share to the other side's G, h and q."""
+    (starts, indices, values, floor), (G, h, squares) = cells[0], cells[3]
+    p = at(starts, i)
+    count = at(starts, i + 1) - p
+    for q in range(count):
+        value = values[np.uintp(p + q)]
+        t[0][np.uintp(q)], t[1][np.uintp(q)] = weight, weight * value
+        squares[np.uintp(indices[np.uintp(p + q)])] += weight * (value * value + floor)
+    _scatter_line((indices, p, count, t[0]), moments, G, i)
+    _scatter_line((indices, p, count, t[1]), means, h, i)
 
 
 @kernel
-def solve(lines: Any, sums: Any, prior: Any, fixed: Any, outputs: Any, work: Any) -> None:
+def solve(lines: Array, sums: Any, prior: Any, outputs: Any, cells: Any, work: Any) -> None:
     """`blocks.solve_lines` in place, for eight lines at a time: one in each lane.
 
-    The matrix, with the right side as a last row, is inverted by the symmetric sweep operator.
+    With `cells` (see `blocks.Cells`), the lines' sums are gathered just before, and their share of
+    the other side's sums is scattered just after, while all of it is in cache.
     """
-    (G, h, weights), (skip, value), (misfits, log_dets) = sums, fixed, outputs
-    (g, x, W, pivots, scalars), last = work, lines[1] - 1
+    (G, h, weights), (packed, skip, value), (misfits, log_dets) = sums, prior, outputs
+    (g, x, W, pivots, scalars), panel, t = work
+    tops, bottom, slope = cells[2]
     d = len(pivots) - 1
-    size, zero = _packed(d, 0), simd.zeros(W, _EIGHT, _ONE)
-    for top in range(lines[0], lines[1], 8):
-        _to_lanes(G, top, last, g)
-        _to_lanes(h, top, last, x)
+    size = _packed(d, 0)
+    for top in range(0, len(lines), 8):
+        real = min(8, len(lines) - top)
         for lane in range(8):
-            scalars[0, lane] = weights[min(top + lane, last)]
-            scalars[1, lane], scalars[2, lane], scalars[3, lane] = 1.0, 0.0, value
+            i = panel[lane] = lines[top + min(lane, real - 1)]
+            scalars[0, lane], scalars[1, lane] = weights[i], 1.0
+            scalars[2, lane], scalars[3, lane] = 0.0, value
+            misfits[i] = _read_line(cells, i, G, h, t) if len(tops) else 0.0
+        _to_lanes(G, panel, g)
+        _to_lanes(h, panel, x)
         weight = _get(scalars, 0)
         for e in range(size + d):
             term = _get(g, e) if e < size else _get(x, e - size)
-            simd.store(W, 8 * e, simd.multiply_add(weight, term, simd.splat(prior, e, zero)))
-        for k in range(d):
-            if k == skip:
-                continue
-            for a in range(d + 1):
-                simd.store(pivots, 8 * a, _get(W, _packed(a, k)))
-            for lane in range(8):
-                pivot = pivots[k, lane]
-                scalars[0, lane] = -1 / pivot
-                scalars[1, lane] *= pivot
-                if not 1e-100 < scalars[1, lane] < 1e100:  # a negative pivot leaves NaN
-                    scalars[2, lane] += math.log(scalars[1, lane])
-                    scalars[1, lane] = 1.0
-            inverse = _get(scalars, 0)
-            for a in range(d + 1):
-                f, e = simd.multiply(_get(pivots, a), inverse), _packed(a, 0)
-                for b in range(0 if a == k else a + 1):
-                    entry = simd.multiply_add(f, _get(pivots, b), _get(W, e + b))
-                    simd.store(W, 8 * (e + b), entry)
-                simd.store(W, 8 * _packed(a, k), simd.subtract(zero, f))
-            simd.store(W, 8 * _packed(k, k), inverse)
-        half = diagonal = zero  # the misfit is 2 * half - diagonal
-        for a in range(d):
-            mean = _get(scalars, 3)
-            if a != skip:
-                shift = simd.multiply(mean, _get(W, _packed(a, skip))) if skip >= 0 else zero
-                mean = simd.subtract(_get(W, size + a), shift)
-            half = simd.subtract(half, simd.multiply(mean, _get(x, a)))
-            simd.store(x, 8 * a, mean)
-            for b in range(a + 1):
-                e, moment = _packed(a, b), simd.multiply(mean, _get(x, b))
-                if a != skip and b != skip:
-                    moment = simd.subtract(moment, _get(W, e))
-                term = simd.multiply(moment, _get(g, e))
-                half = simd.add(half, term)
-                simd.store(g, 8 * e, moment)
-            diagonal = simd.add(diagonal, term)
-        simd.store(scalars, 0, simd.subtract(simd.add(half, half), diagonal))
-        _from_lanes(g, G, top, last)
-        _from_lanes(x, h, top, last)
-        for lane in range(min(8, lines[1] - top)):
-            misfits[top + lane] = scalars[0, lane]
-            log_dets[top + lane] = scalars[2, lane] + math.log(scalars[1, lane])
+            simd.store(W, 8 * e, simd.multiply_add(weight, term, simd.splat(packed, e, weight)))
+        _invert(W, pivots, scalars, skip)
+        _moments(W, g, x, scalars, d, skip)
+        _from_lanes(g, G, panel)
+        _from_lanes(x, h, panel)
+        for lane in range(real):
+            i = panel[lane]
+            misfits[i] += scalars[0, lane]
+            log_dets[i] = scalars[2, lane] + math.log(scalars[1, lane])
+            if len(tops):
+                _spread_line(cells, i, tops[i] / (bottom + slope * max(misfits[i], 0.0)), G, h, t)
 
 
 @kernel

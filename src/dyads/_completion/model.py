@@ -86,7 +86,8 @@ class Model:
             spread = pack(lines.covariances[:-1])
             moments[:, : spread.shape[1]] += spread
             prior = lines.means[-1], lines.covariances[-1]
-            return Side(axis, means, moments, 1 / lines.noise[:-1], *prior, np.ones(len(means)))
+            ones = np.ones(len(means))
+            return Side(axis, means, moments, 1 / lines.noise[:-1], *prior, ones, ones)
 
         rows = side(0, Lines(*(part[-1:] for part in self.rows)))
         G, h, q = Evidence(data).sums(side(1, self.columns))

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._completion.blocks import chunks, widened
+from dyads._completion.blocks import aligned_empty, chunks, widened
 from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.threads import run_each, threads_for
 
@@ -135,6 +135,23 @@ class Observed:
         matrix.data = np.ones(len(self)) if values is None else values
         return matrix @ B
 
+    def threads(self, width: int) -> int:
+        """Each thread scatters into a block of its own, which must stay small beside its work."""
+        return min(threads_for(len(self) * width), len(self) // min(self.shape) // 4 + 1)
+
+    def shares(self, threads: int, overhead: float) -> list[Array]:
+        """The long axis's lines, for threads. A line costs its cells, and `overhead` cells more."""
+        order, cells = self._by_length
+        work = cells + overhead * np.arange(1, len(order) + 1)
+        return np.split(order, np.searchsorted(work, np.arange(1, threads) * work[-1] / threads))
+
+    @cached_property
+    def _by_length(self) -> Pair:
+        """Nearby short lines go by their length, so that the processor foresees where loops end."""
+        counts = np.diff(self.starts)
+        order = np.lexsort((np.minimum(counts, 32), np.arange(len(counts)) // 1024))
+        return order, np.cumsum(counts[order])
+
     @cached_property
     def _longest(self) -> int:
         return int(np.diff(self.starts).max())
@@ -159,7 +176,7 @@ class Observed:
         terms = tuple(map(frozen, (values, scales[self.long_axis], scales[1 - self.long_axis])))
         inputs = tuple(map(frozen, (*blocks[order], *steps[order])))
         cells = _NO_VECTOR if gather or scatter else np.empty(len(self))
-        gathered = _aligned(long, width) if gather else _NO_BLOCK
+        gathered = aligned_empty(long, width) if gather else _NO_BLOCK
 
         def task(lines: tuple[int, int]) -> Array:
             scattered = aligned_zeros((short, width)) if scatter else _NO_BLOCK
@@ -167,20 +184,12 @@ class Observed:
             sweep(source, lines, terms, inputs, outputs, np.empty(self._longest + 4))
             return scattered
 
-        # Each thread scatters into a block of its own, which must stay small beside its work.
-        threads = min(threads_for(len(self) * width / 2), len(self) // short // 4 + 1)
+        threads = self.threads(width)
         cuts = np.searchsorted(self.starts, np.arange(threads) * len(self) // threads).tolist()
         scattered, *others = run_each(task, list(pairwise([*cuts, long])))
         for other in others if scatter else ():
             scattered += other
         return cells, (scattered, gathered) if self.long_axis else (gathered, scattered)
-
-
-def _aligned(lines: int, width: int) -> Array:
-    """An array that starts on a cache line, and is not cleared."""
-    raw = np.empty(lines * width + 8)
-    start = -raw.ctypes.data % 64 // 8
-    return raw[start : start + lines * width].reshape(lines, width)
 
 
 def cell_products(U: Array, V: Array, rows: Array, columns: Array) -> Array:

@@ -38,6 +38,7 @@ class Side:
     prior_mean: Array
     prior_covariance: Array  # zero in the known coordinate's row and column
     weights: Array  # how many times each line counts
+    counts: Array  # each line's cells, counted by the other side's weights
     own_noise: bool = True  # False holds the precisions as they are
     zero_mean: bool = False  # True holds the prior mean at zero
     slack: float = 0.0  # added to the offsets' variance, which would otherwise creep towards zero
@@ -64,11 +65,19 @@ class Side:
     @cached_property
     def prior(self) -> Pair:
         """The prior's precision, and that times its mean."""
-        block, precision = np.ix_(self.free, self.free), np.zeros_like(self.prior_covariance)
-        precision[block] = np.linalg.inv(self.prior_covariance[block])
+        place, precision = self.known[0], np.linalg.inv(self.proper_covariance)
+        precision[place, place] = 0
         return precision, precision @ self.prior_mean
 
     @property
+    def proper_covariance(self) -> Array:
+        """The prior's, with a variance of one for the known coordinate, so that it inverts."""
+        place, covariance = self.known[0], self.prior_covariance.copy()
+        covariance[place] = covariance[:, place] = 0
+        covariance[place, place] = 1
+        return covariance
+
+    @cached_property
     def typical_precision(self) -> float:
         return float(self.weights @ self.precisions / self.weights.sum())
 
@@ -89,11 +98,15 @@ class Side:
         covariance[self.offset, self.offset] += self.slack
         return mean, covariance
 
-    def best_precisions(self, errors: Array, counts: Array) -> Array:
+    def best_precisions(self, errors: Array) -> Array:
         """Given each line's expected squared error, weighted by the other side's precisions."""
         if not self.own_noise:
             return self.precisions
-        return noise_precisions(errors, counts, self.typical_precision)
+        return noise_precisions(errors, self.counts, self.typical_precision)
+
+    def without_lines(self) -> "Side":
+        """All that a sweep needs of the side that it updates first."""
+        return replace(self, means=self.means[:0], moments=self.moments[:0])
 
     def mapped(self, T: Array) -> "Side":
         """The side with ``T x`` in place of x."""
@@ -130,9 +143,3 @@ class Evidence:
             data.sums(axis, other.means, data.values, scale),
             data.sums(axis, widened(scale[:, None]), self._squares)[:, 0],
         )
-
-    def counts(self, other: Side) -> Array:
-        """Each line's cells, counted by the other side's weights."""
-        if other.own_noise:
-            return self.data.counts[1 - other.axis]
-        return self.data.sums(1 - other.axis, other.weights[:, None])[:, 0]
