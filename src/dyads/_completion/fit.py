@@ -149,7 +149,8 @@ def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
     loose = unique is False and not whole and found.cells >= found.freedom > 0
     noise = point.size / math.sqrt(max(spare, 1))
     width = data.values.std() if loose or found.cells < found.freedom else noise
-    model = from_factors(data, U, V, max(noise, width, 1e3 * goal.floor / len(data) ** 0.5), found)
+    width = max(noise, width, 1e3 * goal.floor / len(data) ** 0.5)
+    model = from_factors(data, U, V, width, found, measured=width == noise)
     identifiable = True if whole else found.enough and (unique or None)
     return Fit(model, False, noise, certificate, found, identifiable, notes, loose)
 
@@ -173,7 +174,6 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
             "offsets."
         )
     found = coverage(data, ascent.rank, (units.shared, True))
-    model, columns = from_posterior(ascent.sides, units, found), data.lines(1)
-    noise = model.rows.noise[data.lines(0)] @ (model.columns.noise * model.scale**2)[columns]
+    model, noise = from_posterior(ascent.data, ascent.sides, units, found)
     identifiable = None if found.enough else False
-    return Fit(model, True, math.sqrt(noise / len(data)), certificate, found, identifiable, notes)
+    return Fit(model, True, noise, certificate, found, identifiable, notes)

@@ -8,9 +8,16 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._completion.blocks import chunks, outer, pack, solve_lines, unpack
 from dyads._completion.identify import Coverage
-from dyads._completion.jacobian import line_inverses
 from dyads._completion.observed import Observed, cell_products
-from dyads._completion.posterior import Evidence, Side, Sides, noise_precisions
+from dyads._completion.posterior import (
+    LEAST_NOISE,
+    NOISE_CELLS,
+    Evidence,
+    Side,
+    Sides,
+    noise_precisions,
+)
+from dyads._completion.uncertainty import Errors, Known, propagated
 from dyads._completion.units import Units
 
 
@@ -31,6 +38,7 @@ class Model:
     columns: Lines
     centre: Array
     scale: Array
+    errors: Errors
 
     @property
     def rank(self) -> int:
@@ -120,44 +128,76 @@ def nearest_fit(data: Observed, axis: int, Z: Array, mean: Array, covariance: Ar
     return x @ np.linalg.pinv(R).T
 
 
-def from_posterior(sides: Sides, units: Units, found: Coverage) -> Model:
-    def lines(side: Side) -> Lines:
-        covariances = np.empty((len(side.means) + 1, *side.prior_covariance.shape))
-        for part in chunks(len(side.means), covariances[0].size):
-            covariances[part] = side.covariances(part)
-        covariances[-1] = side.prior_covariance
-        noise = 1 / side.precisions
-        means, groups = np.vstack([side.means, side.prior_mean]), found.groups[side.axis]
-        return Lines(means, covariances, np.append(noise, noise.mean()), np.append(groups, -1))
+def from_posterior(
+    data: Observed, sides: Sides, units: Units, found: Coverage
+) -> tuple[Model, float]:
+    """The model and its typical noise. `data` is standardised."""
+    i, j, (rows, columns) = data.lines(0), data.lines(1), sides
+    noise = 1 / (rows.precisions[i] * columns.precisions[j])
+    known = [Known(side.means, side.prior[0], side.known[0]) for side in sides]
+    covariances, doubts = propagated(data, (known[0], known[1]), noise)
+    squares = (data.values - data.dots(rows.means, columns.means)) ** 2
+    # A residual times the error of the same cell left out is, on average, the noise's variance.
+    size = np.sqrt((squares * (1 + doubts)) @ (units.scale**2)[j] / max(len(data), 1))
 
-    rows, columns = lines(sides[0]), lines(sides[1])
+    def lines(side: Side) -> Lines:
+        spreads = np.empty((len(side.means) + 1, *side.prior_covariance.shape))
+        for part in chunks(len(side.means), spreads[0].size):
+            spreads[part] = unpack(covariances[side.axis][part], side.rank + 2)
+        spreads[-1] = side.prior_covariance
+        means, groups = np.vstack([side.means, side.prior_mean]), found.groups[side.axis]
+        variances = np.append(1 / side.precisions, np.mean(1 / side.precisions))
+        return Lines(means, spreads, variances, np.append(groups, -1))
+
+    squares /= noise
+    surprise = squares + doubts / (1 + doubts)  # the cell's part in its lines' estimates of noise
+    for side, line in (rows, i), (columns, j):
+        cells = (NOISE_CELLS + side.counts)[line]
+        squares *= (cells - 1) / np.maximum(cells - surprise, NOISE_CELLS / 2)
+    measurable = noise > (10 * LEAST_NOISE) ** 2
+    errors = Errors.of(np.sqrt(squares * (1 + doubts))[measurable])
+
+    by_row, by_column = lines(rows), lines(columns)
     # An unseen column gets the mean offset, and no factors: they would have no unit.
     centre, scale = units.centre.mean(), units.scale.max()
     if units.centred and scale:
-        columns.covariances[-1, -1, -1] += np.var(units.centre / scale)
-    return Model(rows, columns, np.append(units.centre, centre), np.append(units.scale, scale))
+        by_column.covariances[-1, -1, -1] += np.var(units.centre / scale)
+    levels = np.append(units.centre, centre), np.append(units.scale, scale)
+    return Model(by_row, by_column, *levels, errors), float(size)
 
 
-def from_factors(data: Observed, U: Array, V: Array, noise: float, found: Coverage) -> Model:
-    """A least-squares fit. Each line's covariance is that of its own regression.
+def from_factors(
+    data: Observed, U: Array, V: Array, noise: float, found: Coverage, measured: bool
+) -> Model:
+    """A least-squares fit. `measured` says that its residual is a sample of the noise.
 
-    Lines with too few cells get the spread of the others instead.
+    Lines with too few cells get the spread of the others, less what their own cells settle.
     """
-    r, n = U.shape[1], len(V)
-    X = np.concatenate([U, V])
-    ridge = 1e-12 * np.sum(X**2, axis=0) * len(data) / np.prod(data.shape, dtype=float) + 1e-150
-    inverses = np.split(line_inverses(data, X, ridge), [len(U)])
+    r, n, density = U.shape[1], len(V), len(data) / np.prod(data.shape, dtype=float)
+    sure = [groups >= 0 for groups in found.groups]
+    flat = [np.diag(1e-12 * density * np.sum(F**2, axis=0) + 1e-150) for F in (V, U)]
+    inverses, doubts = propagated(data, (Known(U, flat[0]), Known(V, flat[1])), np.ones(len(data)))
+    scores = (data.values - data.dots(U, V)) * np.sqrt(1 + doubts) / (noise or 1)
+    errors = Errors.of(scores[measured & (doubts < 100)])
 
-    def lines(F: Array, inverse: Array, groups: Array, noise_factor: float) -> Lines:
-        means, covariances = np.zeros((len(F) + 1, r + 2)), np.zeros((len(F) + 1, r + 2, r + 2))
-        means[:-1, :r] = F
-        np.multiply(inverse, noise**2, out=covariances[:-1, :r, :r])
-        groups = np.append(groups, -1)
-        means[-1, :r], covariances[groups < 0, :r, :r] = population(F, groups[:-1])
-        return Lines(means, covariances, np.full(len(means), noise_factor), groups)
+    def lines(axis: int, own: Array, other: Array, noise_factor: float) -> Lines:
+        means, spreads = np.zeros((len(own) + 1, r + 2)), np.zeros((len(own) + 1, r + 2, r + 2))
+        for part in chunks(len(own), r * r + 1):
+            spreads[part, :r, :r] = noise**2 * unpack(inverses[axis][part], r)
+        means[:-1, :r] = own
+        means[-1, :r], spreads[-1, :r, :r] = population(own, found.groups[axis])
+        if r and (few := ~sure[axis]).any():
+            root = np.linalg.cholesky(spreads[-1, :r, :r])
+            G = data.only(axis, few).sums(axis, outer(other @ root), None, sure[1 - axis] * 1.0)
+            values, Q = np.linalg.eigh(unpack(G, r))
+            values[values < 1e-13 * values[:, -1:]] = 0
+            left = noise**2 / (noise**2 + values)
+            spreads[np.flatnonzero(few), :r, :r] = (root @ Q * left[:, None]) @ (root @ Q).mT
+        groups = np.append(found.groups[axis], -1)
+        return Lines(means, spreads, np.full(len(means), noise_factor), groups)
 
-    rows = lines(U, inverses[0], found.groups[0], noise**2)
-    return Model(rows, lines(V, inverses[1], found.groups[1], 1.0), np.zeros(n + 1), np.ones(n + 1))
+    sides = lines(0, U, V, noise**2), lines(1, V, U, 1.0)
+    return Model(*sides, np.zeros(n + 1), np.ones(n + 1), errors)
 
 
 def population(F: Array, groups: Array) -> tuple[Array, Array]:

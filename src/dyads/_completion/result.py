@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -112,7 +111,7 @@ class CompletionResult(Result):
 
     def interval(self, rows: Any, columns: Any, level: float = 0.9) -> tuple[Array, Array]:
         """The lower and upper bounds that hold a new observation of each cell with this chance."""
-        quantile = -NormalDist().inv_cdf((1 - fraction("level", level)) / 2)
+        quantile = self.model.errors.reach(fraction("level", level))
         i, j = self._places(rows, columns)
         middle = self.model.predict(i.ravel(), j.ravel())
         reach = quantile * self.model.deviations(i.ravel(), j.ravel())

@@ -8,6 +8,7 @@ from dyads._base.arrays import Array
 from dyads._completion.observed import Observed
 
 _TRUSTED = 10  # cells, for a column's spread to count as measured
+_FEW_COLUMNS = 100
 _OTHER_UNITS = 10  # spreads this many times apart are taken to be in different units
 _OTHER_LEVELS = 3  # means that vary by this many spreads have nothing to learn from each other
 
@@ -25,10 +26,9 @@ class Units:
     def of(data: Observed) -> "Units":
         """Ratings share one centre and one scale, and a table of unlike measurements does not."""
         (means, spreads), counts = column_statistics(data), data.counts[1]
-        varying = spreads[(counts >= min(_TRUSTED, counts.max())) & (spreads > 0)]
-        constant = (counts >= 3 * _TRUSTED) & (spreads == 0)
-        if len(varying) and (constant.any() or varying.max() > _OTHER_UNITS * varying.min()):
-            scale = np.where((spreads > 0) | (counts >= _TRUSTED), spreads, np.median(varying))
+        if _unlike(spreads, counts):
+            usual = np.median(spreads[spreads > 0])
+            scale = np.where((spreads > 0) | (counts >= _TRUSTED), spreads, usual)
             return Units(
                 np.where(counts > 0, means, np.median(means[counts > 0])), scale, False, True
             )
@@ -44,6 +44,19 @@ class Units:
             data = data.subset(self.scale[data.lines(1)] > 0)
         columns = data.lines(1)
         return data.with_values((data.values - self.centre[columns]) / self.scale[columns])
+
+
+def _unlike(spreads: Array, counts: Array) -> bool:
+    """Whether the columns seem to be in different units."""
+    few = len(counts) <= _FEW_COLUMNS
+    measured = counts >= (3 if few else min(_TRUSTED, np.quantile(counts[counts > 0], 0.75)))
+    if not len(varying := spreads[measured & (spreads > 0)]):
+        return False
+    # Among many columns with few cells, as in ratings, some hardly vary by chance alone.
+    if not few and np.quantile(counts[counts > 0], 0.1) < 3 * _TRUSTED:
+        return bool(varying.max() > _OTHER_UNITS**2 * varying.min())
+    constant = (counts >= 3 * _TRUSTED) & (spreads == 0)
+    return bool(constant.any() or varying.max() > _OTHER_UNITS * varying.min())
 
 
 def column_statistics(data: Observed, weights: Array | None = None) -> tuple[Array, Array]:

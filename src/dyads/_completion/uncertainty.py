@@ -1,0 +1,87 @@
+"""How uncertain the lines of a fit are, and how far new observations fall from it.
+
+Both methods treat a line as if the lines that cross it were known, which makes them too sure where
+cells are scarce. Here a cell tells its row only what is left after its column's own uncertainty,
+and the other way round: Gaussian belief propagation on the model linearised at the answer. That
+also gives the error that each cell would have had if it had been left out, without refitting.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from dyads._base.arrays import Array
+from dyads._completion.blocks import doubled, outer, solve_lines
+from dyads._completion.observed import Observed, Pair
+
+_MOST_ROUNDS = 8
+_MOST_SCORES = 200_000
+_NORMAL_CELLS = 20  # the errors' quantiles are pulled to the normal's as if by this many cells
+
+
+class Known(NamedTuple):
+    """What is known about one axis's lines without their cells."""
+
+    means: Array
+    precision: Array  # of their prior
+    fixed: int = -1  # a coordinate that has no uncertainty
+
+
+class Propagated(NamedTuple):
+    covariances: Pair  # packed
+    doubts: Array  # the variance of each cell's prediction from the other cells, over its noise's
+
+
+def propagated(data: Observed, sides: tuple[Known, Known], noise: Array) -> Propagated:
+    """`noise` is each cell's variance."""
+    d, squares = sides[0].means.shape[1], [outer(side.means) for side in sides]
+    doubts, covariances, before = [np.zeros(len(data)), np.zeros(len(data))], [], 0.0
+
+    def update(axis: int) -> Array:
+        side, lines = sides[axis], data.shape[axis]
+        weights = 1 / (noise * (1 + doubts[1 - axis]))
+        sums = data.sums(axis, squares[1 - axis], weights), np.zeros((lines, d))
+        prior = side.precision, np.zeros(d)
+        S = solve_lines(sums, np.ones(lines), prior, data.compiled, (side.fixed, 0.0)).moments
+        twice = doubled(S.copy(), d)
+        own = data.dots(squares[0], twice) if axis else data.dots(twice, squares[1])
+        np.maximum(own, 0, out=own)
+        weights *= own  # the cell's leverage on this line, which leaving it out takes back
+        own /= np.maximum(1 - weights, 1e-6, out=weights)
+        np.divide(own, noise, out=doubts[axis])
+        return S
+
+    for _ in range(_MOST_ROUNDS):
+        covariances = [update(0), update(1)]
+        total = doubts[0] + doubts[1]
+        if (size := np.mean(1 - 1 / (1 + total))) - before < 0.05 * (1 - size):
+            break
+        before = size
+    return Propagated((covariances[0], covariances[1]), total)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The size of a new observation's error, in the standard deviations that the model gives it."""
+
+    normal: Array  # quantiles of |t| for a standard normal t
+    measured: Array  # the same quantiles of the errors
+
+    @staticmethod
+    def of(scores: Array) -> "Errors":
+        """From the errors of cells left out. With none, they are taken to be normal."""
+        scores = np.abs(scores[:: len(scores) // _MOST_SCORES + 1])
+        count = len(scores)
+        # The far tail rests on too few cells to be measured.
+        levels = 1 - np.geomspace(0.98, min(8 / (count + 1), 0.3), 60)
+        normal = ndtri((1 + levels) / 2)
+        squares = np.quantile(scores, levels, method="weibull") ** 2 if count else 0
+        pooled = (count * squares + _NORMAL_CELLS * normal**2) / (count + _NORMAL_CELLS)
+        return Errors(np.append(0, normal), np.append(0, np.sqrt(pooled)))
+
+    def reach(self, level: float) -> float:
+        """The size that an error stays under with this chance."""
+        t = -ndtri((1 - level) / 2)
+        return float(np.interp(t, self.normal, self.measured) * max(t / self.normal[-1], 1))
