@@ -13,7 +13,7 @@ from dyads._base.labels import Labels, counted, listing
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
 from dyads._completion import held_out
-from dyads._completion.fit import MOST_PASSES, Fit, Problem, fitted, require_room
+from dyads._completion.fit import Fit, Problem, fitted, require_room
 from dyads._completion.intake import from_long, from_table, with_gaps
 from dyads._completion.result import CompletionResult
 from dyads._kernels.threads import single_threaded_blas
@@ -52,7 +52,7 @@ def complete(
     tol : float, optional
         The certificate's tolerance: by default 1e-8, or 1e-5 for float32.
     max_passes : int, optional
-        Stop the fit after about this many passes over the cells. By default 30,000.
+        Stop the fit after about this many passes over the cells. The default is generous.
     seed : int
         For the starting vectors and the held-out cells.
     progress : bool or callable
@@ -75,7 +75,7 @@ def complete(
     if not (isinstance(shrink, bool | np.bool_) or (isinstance(shrink, str) and shrink == "auto")):
         raise InputError(f'shrink must be True, False or "auto", not {shrink!r}.')
     holdout, seed = fraction("holdout", holdout, zero=True), whole_number("seed", seed, least=0)
-    passes = MOST_PASSES if max_passes is None else whole_number("max_passes", max_passes)
+    passes = None if max_passes is None else whole_number("max_passes", max_passes)
     with listening(progress) as listener, single_threaded_blas():
         meter = Meter(listener)
         given = from_table(with_gaps(M), meter) if cells is None else from_long(M, cells, meter)
@@ -90,8 +90,7 @@ def complete(
             data.with_values(data.values / unit), unit, dtype, tolerance(tol, dtype), passes, seed
         )
         fit = fitted(problem, asked, None if isinstance(shrink, str) else bool(shrink))
-        goal, random = None if fit.shrink else problem.goal, np.random.default_rng([seed, 1])
-        scores = held_out.scores(problem.data, fit.model.rank, goal, holdout, passes, random)
+        scores = held_out.scores(problem, fit, holdout)
 
     if fit.certificate.status == "unfinished":
         remedy = "Raise max_passes or tol" if fit.shrink else "Noisy data needs shrink=True"

@@ -171,10 +171,10 @@ def solve_lines(
 
 
 def inverses(G: Array, ridge: Array, compiled: bool) -> Array:
-    """The inverses of ``G[i] + diag(ridge)``, as full matrices. G is overwritten."""
+    """The inverses of ``G[i] + diag(ridge)``, packed. G is overwritten."""
     lines, d = len(G), len(ridge)
     sums, prior = (G, np.zeros((lines, d))), (np.diag(ridge), np.zeros(d))
-    return unpack(solve_lines(sums, np.ones(lines), prior, compiled).moments, d)
+    return solve_lines(sums, np.ones(lines), prior, compiled).moments
 
 
 def times(matrices: Array, X: Array, compiled: bool) -> Array:

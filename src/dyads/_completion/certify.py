@@ -18,17 +18,24 @@ class Goal:
     """The sizes of residual that matter."""
 
     tol: float
-    norm: float  # of the observed cells
+    norm: float  # what the tolerance is relative to
     floor: float  # rounding alone leaves this much
-    exact: float  # this much counts as zero
 
     @staticmethod
     def of(data: Observed, tol: float, dtype: np.dtype) -> "Goal":
-        """The tolerance applies to the spread, or a large offset would make any fit look exact."""
-        norm, spread = float(np.linalg.norm(data.values)), float(data.values.std())
-        rounding = norm * max(float(np.finfo(dtype).eps) / 2, 8 * _EPS)
-        exact = max(tol * spread * len(data) ** 0.5, min(4 * rounding, tol * norm))
-        return Goal(tol, norm, min(rounding, exact), exact)
+        """The norm is about the mean, or a large offset would make any fit look exact.
+
+        It grows towards the plain norm where the offset's rounding would exceed the tolerance.
+        """
+        whole = float(np.linalg.norm(data.values))
+        rounding = whole * max(float(np.finfo(dtype).eps) / 2, 8 * _EPS)
+        norm = max(float(data.values.std()) * len(data) ** 0.5, min(4 * rounding / tol, whole))
+        return Goal(tol, norm, min(rounding, tol * norm))
+
+    @property
+    def exact(self) -> float:
+        """This much counts as zero."""
+        return self.tol * self.norm
 
 
 def tangent_size(data: Observed, residual: Array, U: Array, V: Array) -> float:
@@ -48,9 +55,9 @@ def least_squares(
     figure = size if exact or U.shape[1] < rank else tangent_size(data, residual, U, V)
     error = figure / (goal.norm or 1)
     status = status_from(error, goal.tol, exact)
-    slope = f"The gradient of the squared error at rank {rank} is {error:.1e} of the data's norm"
+    slope = f"The gradient of the squared error at rank {rank} is {error:.1e} of the data's size"
     claims = {
-        "optimal": f"The observed cells are reproduced to {error:.1e} of their norm, so no matrix "
+        "optimal": f"The observed cells are reproduced to {error:.1e} of their size, so no matrix "
         "fits them better by more than that; this alone does not show that the gaps are right.",
         "converged": f"{slope}; that no other matrix of this rank fits better is not proven.",
         "unfinished": f"{slope}, which misses the tolerance of {goal.tol:.1e}; nothing is proven.",

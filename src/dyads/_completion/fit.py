@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from dyads._base.certificate import Certificate
+from dyads._base.errors import noted
 from dyads._base.memory import memory_limit, require_memory
 from dyads._completion import certify
 from dyads._completion.gauss_newton import Descent, Point, singular_form
-from dyads._completion.identify import Coverage, coverage, least_rank, locally_unique
-from dyads._completion.jacobian import freedom
-from dyads._completion.model import Model, from_factors, from_posterior, nearest_fit, population
-from dyads._completion.observed import Observed
+from dyads._completion.identify import Coverage, Uniqueness, coverage, least_rank, uniqueness
+from dyads._completion.jacobian import testable_rank
+from dyads._completion.model import Model, from_factors, from_posterior
+from dyads._completion.observed import Observed, Pair
+from dyads._completion.regressions import nearest_fit, population
 from dyads._completion.units import Units, column_statistics
 from dyads._completion.variational import Ascent
 from dyads._linalg.signs import sign_factors
 
-MOST_PASSES = 30_000
-MOST_NOISY_RANK, _MOST_EXACT_RANK = 64, 200  # where a search for the rank ends
+_MOST_PASSES = 30_000  # of least squares, unless the caller says otherwise
+_MOST_NOISY_RANK, _MOST_EXACT_RANK = 64, 200  # where a search for the rank ends
 _NEARLY_EXACT = 1e-4  # of a column's spread, as when exact data is rounded to a few decimals
 _BYTES = 40  # for each line and each pair of coordinates
 
@@ -31,15 +33,16 @@ class Problem:
     unit: float
     dtype: np.dtype[Any]
     tol: float
-    limit: int
+    max_passes: int | None
     seed: int
 
     @cached_property
     def goal(self) -> certify.Goal:
         return certify.Goal.of(self.data, self.tol, self.dtype)
 
-    def descent(self, passes: float = math.inf) -> Descent:
-        limit = min(self.limit, self.data.meter.passes + passes)
+    def descent(self, passes: float = _MOST_PASSES) -> Descent:
+        """One that may take this many more passes."""
+        limit = min(self.max_passes or math.inf, self.data.meter.passes + passes)
         return Descent(self.data, self.goal, limit, np.random.default_rng(self.seed))
 
 
@@ -57,9 +60,8 @@ class Fit:
 
 def require_room(shape: tuple[int, int], rank: int) -> None:
     job = f"Rank {rank:,} for a {shape[0]:,} x {shape[1]:,} matrix"
-    require_memory(
-        _BYTES * sum(shape) * (rank + 2) ** 2, job, "Lower the rank, or drop empty lines."
-    )
+    remedy = "Lower the rank, or drop empty lines."
+    require_memory(_BYTES * sum(shape) * (rank + 2) ** 2, job, remedy)
 
 
 def affordable(shape: tuple[int, int], rank: int) -> int:
@@ -69,103 +71,127 @@ def affordable(shape: tuple[int, int], rank: int) -> int:
 
 def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
     """None leaves the rank, or the method, to the data."""
-    if shrink is False:
-        descent, most = problem.descent(), max(_testable_rank(problem.data), 1)
-        point = descent.search(most) if rank is None else descent.solve(rank)
-        return _least_squares(problem, point, rank)
+    data = problem.data
     if shrink:
         return _posterior(problem, rank)
+    if shrink is False:
+        descent = problem.descent(problem.max_passes or _MOST_PASSES)
+        point = descent.solve(rank) if rank else descent.search(_testable_rank(data))
+        return _least_squares(problem, descent.polish(point), rank)
     # Noisy data must not wait long for the search for an exact fit to fail.
-    cells = len(problem.data)
-    brief = min(max(400, 3e8 / cells) if problem.data.compiled else 2000, problem.limit / 2)
-    if fit := _exact(problem, rank, _testable_rank(problem.data), brief):
+    brief = np.clip(3e8 / len(data), 400, 15_000) if data.compiled else 3000
+    brief = min(brief, (problem.max_passes or math.inf) / 2)
+    if fit := _exact(problem, rank, _testable_rank(data), brief):
         return fit
     fit = _posterior(problem, rank)
-    if fit.noise < 10 * _NEARLY_EXACT * problem.data.values.std():
-        return _exact(problem, rank, fit.model.rank + 2, 5000) or fit
+    if fit.noise < 10 * _NEARLY_EXACT * data.values.std():
+        return _exact(problem, rank, min(fit.model.rank + 2, _testable_rank(data)), 5000) or fit
     return fit
 
 
-def _testable_rank(data: Observed) -> int:
-    """The highest rank that leaves cells to spare, without which an exact fit shows nothing."""
+def spare_cells(data: Observed, rank: int) -> int:
+    """How many more cells there are than a fit of this rank can match whatever they hold."""
     m, n = (int(np.count_nonzero(counts)) for counts in data.counts)
-    ranks = range(affordable(data.shape, min(m, n, _MOST_EXACT_RANK)) + 1)
-    return max(r for r in ranks if freedom((m, n), r) < len(data))
+    reach = sum(int(np.minimum(counts, rank).sum()) for counts in data.counts)
+    return len(data) - min(reach - min(rank, m, n) ** 2, len(data))
+
+
+def _testable_rank(data: Observed) -> int:
+    return affordable(data.shape, min(testable_rank(data), _MOST_EXACT_RANK) or 1)
 
 
 def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit | None:
-    """The least-squares fit, if it is exact in every column and that is no accident of counting."""
+    """The least-squares fit, if it is exact and that is no accident of counting."""
     data = problem.data
-    most = min(most, rank or most, min(data.shape) - 1)
-    if not most or least_rank(data, most) > most:
+    most = min(most, rank or most)
+    if least_rank(data, most) > most:
         return None
     descent = problem.descent(passes)
     point = descent.solve(most) if most == rank else descent.search(most)
-    means, spreads = column_statistics(data)
-    allowed = _NEARLY_EXACT * np.where(spreads > 0, spreads, spreads.max())
-    allowed += (
-        4 * np.finfo(problem.dtype).eps * np.abs(means) + problem.goal.floor / len(data) ** 0.5
-    )
-    parameters = sum(np.minimum(counts, point.rank).sum() for counts in data.counts) - point.rank**2
-    if parameters >= len(data) or np.any(
-        data.totals(1, point.residual**2) > allowed**2 * data.counts[1]
-    ):
+    if not _is_nearly_exact(problem, point):
         return None
-    fit = _least_squares(problem, point, rank)
-    # A noisy table with a column of totals is exact too, at a rank that determines few gaps.
-    return fit if fit.identifiable or 2 * point.rank <= min(data.shape) else None
+    # A noisy table with a column of totals is exact too, at a rank that may determine few rows.
+    if 2 * point.rank > min(data.shape):
+        groups = coverage(data, point.rank).groups[data.long_axis]
+        if np.mean(groups[data.counts[data.long_axis] > 0] >= 0) < 0.5:
+            return None
+    fit = _least_squares(problem, problem.descent(passes / 2).polish(point), rank)
+    return None if fit.certificate.status == "unfinished" else fit
+
+
+def _is_nearly_exact(problem: Problem, point: Point) -> bool:
+    """In every column, so that one in small units is not overlooked."""
+    data, spare = problem.data, spare_cells(problem.data, point.rank)
+    means, spreads = column_statistics(data)
+    allowed = np.where(spreads > 0, spreads, spreads.max()) * _NEARLY_EXACT
+    allowed *= math.sqrt(spare / len(data))  # a residual shows only this share of the noise
+    allowed += 4 * np.finfo(problem.dtype).eps * np.abs(means)
+    allowed += problem.goal.floor / math.sqrt(len(data))
+    return spare > 0 and bool(all(data.totals(1, point.residual**2) <= allowed**2 * data.counts[1]))
 
 
 def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
-    data, goal, notes = problem.data, problem.goal, []
-    if point.size > goal.floor:
-        point = problem.descent().polish(point)
-    r, exact = point.rank, point.size <= goal.exact
-    spare = len(data) - freedom(
-        (int(np.count_nonzero(data.counts[0])), int(np.count_nonzero(data.counts[1]))), r
-    )
+    data, goal, r, notes = problem.data, problem.goal, point.rank, []
+    spare, exact = spare_cells(data, r), point.size <= goal.exact
     if asked is not None and r < asked and exact:
         notes.append(f"Rank {r} already fits exactly, so it was used instead of {asked}.")
-    found = coverage(data, r if spare > 0 else asked or r)
-    factors = list(point.factors)
-    for axis in (0, 1) if r else ():
-        # Any factors fit a line with fewer cells than the rank. Give it the most typical ones.
-        if (few := data.counts[axis] < r).any():
-            prior = population(factors[axis], found.groups[axis])
-            factors[axis] = factors[axis].copy()
-            factors[axis][few] = nearest_fit(data.only(axis, few), axis, factors[1 - axis], *prior)
-    U, s, V = singular_form(*factors)
+    if asked is None and not exact:
+        notes.append(f"No exact fit was found. Past rank {r}, dyads did no more than on noise.")
+    # A fit with no cell to spare is no evidence for a rank below the one asked for.
+    found = coverage(data, max(r if spare else asked or r, 1))
+    U, s, V = singular_form(*_typical_where_free(data, point.factors, found))
     signs = sign_factors(V) * np.sqrt(len(U))
     # What is certified is what is returned, so round to the answer's type first.
-    U, V = ((X.astype(problem.dtype)).astype(float) for X in (U * signs, V * s / signs))
+    U, V = (X.astype(problem.dtype).astype(float) for X in (U * signs, V * s / signs))
     certificate = certify.least_squares(data, U, V, asked or r, goal, problem.unit)
 
-    unique: bool | None = False
-    if found.cells >= found.freedom > 0:
+    unique = Uniqueness.UNKNOWN
+    if len(data) == math.prod(data.shape):
+        unique = Uniqueness.SHOWN
+    elif found.cells >= found.freedom > 0 and r == found.rank:
         rows, columns = (groups == 0 for groups in found.groups)
         random = np.random.default_rng([problem.seed, 2])
-        unique = locally_unique(data.only(0, rows).only(1, columns), U[rows], V[columns], random)
-    whole = len(data) == math.prod(data.shape) or not r
-    loose = unique is False and not whole and found.cells >= found.freedom > 0
+        unique = uniqueness(data.only(0, rows).only(1, columns), U[rows], V[columns], random)
+    loose = unique in (Uniqueness.LOOSE_HERE, Uniqueness.LOOSE_EVERYWHERE)
+    if not found.enough or unique is Uniqueness.LOOSE_EVERYWHERE:
+        identifiable: bool | None = False
+    else:
+        shown = unique is Uniqueness.SHOWN and certificate.status != "unfinished"
+        identifiable = True if shown else None
+    if identifiable is None and unique is Uniqueness.UNKNOWN and r:
+        notes.append(
+            noted("The cells are enough by count, but the fit was not shown to be unique.")
+        )
+
     noise = point.size / math.sqrt(max(spare, 1))
-    width = data.values.std() if loose or found.cells < found.freedom else noise
-    width = max(noise, width, 1e3 * goal.floor / len(data) ** 0.5)
+    width = max(noise, 1e3 * goal.floor / math.sqrt(len(data)), 1e-150)
+    if loose or found.cells < found.freedom:
+        width = max(width, data.values.std())
     model = from_factors(data, U, V, width, found, measured=width == noise)
-    identifiable = True if whole else found.enough and (unique or None)
     return Fit(model, False, noise, certificate, found, identifiable, notes, loose)
+
+
+def _typical_where_free(data: Observed, factors: Pair, found: Coverage) -> Pair:
+    """Many factors fit a line with fewer cells than the rank. Give it the most typical ones."""
+    chosen, r = list(factors), factors[0].shape[1]
+    for axis in 0, 1:
+        if (few := data.counts[axis] < r).any():
+            prior = population(chosen[axis], found.groups[axis])
+            chosen[axis] = chosen[axis].copy()
+            chosen[axis][few] = nearest_fit(data.only(axis, few), axis, chosen[1 - axis], *prior)
+    return chosen[0], chosen[1]
 
 
 def _posterior(problem: Problem, asked: int | None) -> Fit:
     data, units, notes = problem.data, Units.of(problem.data), []
-    most = asked or affordable(data.shape, MOST_NOISY_RANK)
-    ascent = Ascent.start(data, units, problem.limit)
+    most = asked or affordable(data.shape, _MOST_NOISY_RANK)
+    ascent = Ascent.start(data, units, problem.max_passes)
     ascent.search(most, asked is not None, np.random.default_rng(problem.seed))
     gain = ascent.finish(problem.tol, asked is not None)
     certificate = certify.variational(gain, problem.tol, data.meter.passes)
     if asked is None and ascent.rank == most:
-        notes.append(
-            f"The search for the rank stopped at its limit of {most}. Give a rank to go on."
-        )
+        limit = f"The search for the rank stopped at its limit of {most}. Give a rank to go on."
+        notes.append(noted(limit))
     if asked is not None and ascent.rank < asked:
         notes.append(f"The rank is {ascent.rank}, not {asked}: the other dyads shrank to nothing.")
     if not units.shared:
@@ -175,5 +201,4 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
         )
     found = coverage(data, ascent.rank, (units.shared, True))
     model, noise = from_posterior(ascent.data, ascent.sides, units, found)
-    identifiable = None if found.enough else False
-    return Fit(model, True, noise, certificate, found, identifiable, notes)
+    return Fit(model, True, noise, certificate, found, None if found.enough else False, notes)

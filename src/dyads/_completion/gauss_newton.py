@@ -6,8 +6,9 @@ itself on a few cells, which is how the bare problem fails near the information 
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,11 @@ from dyads._completion.jacobian import (
     halves,
     normal_product,
     preconditioner,
+    testable_rank,
 )
 from dyads._completion.observed import Observed, Pair
 from dyads._completion.residual import leading_dyads
+from dyads._completion.stitch import stitched
 from dyads._linalg.factors import dense_svd
 
 
@@ -97,12 +100,46 @@ class Descent:
     def spent(self) -> bool:
         return self.data.meter.passes >= self.limit
 
-    def solve(self, rank: int, attempts: int = len(_SCHEDULES)) -> Point:
-        """The best of several growths. They end at an exact fit, or when two of them agree."""
-        best = None
-        for self.schedule in _SCHEDULES[:attempts]:
-            for point in self._growth(rank):  # noqa: B007  (only the last is wanted)
-                pass
+    def solve(self, rank: int) -> Point:
+        """The best fit of at most this rank that several attempts find."""
+
+        def fit(block: Observed) -> Pair:
+            return self._within(block)._regrown(min(rank, *block.shape)).factors
+
+        first = self._from_clumps(fit)
+        if first is not None and first.size <= self.goal.exact:
+            return self.trimmed(first)
+        return self._regrown(rank, first)
+
+    def search(self, most: int) -> Point:
+        """The exact fit of least rank, or else the last fit whose dyads did more than noise could."""
+
+        def fit(block: Observed) -> Pair | None:
+            inner = self._within(block)
+            point = inner._grown_while_signal(min(most, max(testable_rank(block), 1)))
+            return point.factors if point.size <= inner.goal.exact else None
+
+        first = self._from_clumps(fit)
+        if first is not None and first.size <= self.goal.exact:
+            return self.trimmed(first)
+        return self._grown_while_signal(most)
+
+    def _within(self, block: Observed) -> "Descent":
+        """For a part of the cells, with half of the passes that are left."""
+        share = float(np.linalg.norm(block.values) / (np.linalg.norm(self.data.values) or 1))
+        goal = replace(self.goal, norm=self.goal.norm * share, floor=self.goal.floor * share)
+        return Descent(block, goal, (self.limit + block.meter.passes) / 2, self.random)
+
+    def _from_clumps(self, fit: Callable[[Observed], Pair | None]) -> Point | None:
+        if (start := stitched(self.data, fit)) is None:
+            return None
+        point = Point.at(self.data, *start)
+        return point if point.size <= self.goal.floor else self._descend(point, weakening=100)
+
+    def _regrown(self, rank: int, best: Point | None = None) -> Point:
+        """Growths under one schedule after another, until one is exact or two agree."""
+        for self.schedule in _SCHEDULES:
+            point = deque(self._growth(rank), maxlen=1).pop()
             if point.size > self.goal.exact:
                 point = self._descend(point, weakening=100)
             if point.size <= self.goal.exact:
@@ -114,11 +151,8 @@ class Descent:
         assert best is not None
         return best
 
-    def search(self, most: int) -> Point:
-        """The exact fit of least rank, or else the last fit whose dyads did more than noise could.
-
-        With few cells even true dyads do no more than noise, until the last of them is in.
-        """
+    def _grown_while_signal(self, most: int) -> Point:
+        """With few cells even true dyads do no more than noise, until the last of them is in."""
         growth = self._growth(most)
         best = before = next(growth)
         for point in growth:
@@ -147,7 +181,7 @@ class Descent:
     def polish(self, point: Point) -> Point:
         """Damped Newton steps on the bare problem, to a stationary point."""
         none, caution = np.zeros(point.rank), 1.0
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_STEPS if point.size > self.goal.floor else 0):
             slope = tangent_size(self.data, point.residual, *point.factors)
             if slope <= max(self.goal.tol * point.size / 4, self.goal.floor) or self.spent:
                 break

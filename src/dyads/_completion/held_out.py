@@ -1,14 +1,12 @@
 """Scoring a second fit, which starts afresh, on cells that were hidden from it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.certify import Goal
-from dyads._completion.gauss_newton import Descent
-from dyads._completion.jacobian import freedom
-from dyads._completion.observed import Observed
+from dyads._completion.fit import Fit, Problem, spare_cells
 from dyads._completion.units import Units
 from dyads._completion.variational import Ascent
 
@@ -24,26 +22,21 @@ class Scores(NamedTuple):
     column_means: float = np.nan
 
 
-def scores(
-    data: Observed,
-    rank: int,
-    goal: Goal | None,
-    share: float,
-    passes: float,
-    random: np.random.Generator,
-) -> Scores:
-    """For least squares with this `goal`, or else the probabilistic model."""
+def scores(problem: Problem, fit: Fit, share: float) -> Scores:
+    """For the same method at the same rank."""
+    data, rank, random = problem.data, fit.model.rank, np.random.default_rng([problem.seed, 1])
     # Least squares has no prior to fall back on, so it gives up only cells that it can spare.
-    spare = len(data) - (freedom(data.shape, rank) if goal else 0)
+    spare = len(data) if fit.shrink else spare_cells(data, rank)
     count = min(round(share * spare), len(data) - 1, _MOST_CELLS)
     hidden = np.zeros(len(data), bool)
     hidden[random.choice(len(data), max(count, 0), replace=False)] = True
-    for axis in (0, 1) if goal else ():
+    for axis in () if fit.shrink else (0, 1):
         hidden &= (data.counts[axis] - data.totals(axis, hidden) > rank)[data.lines(axis)]
     if not hidden.any():
         return Scores()
     data.meter.report("scoring on held-out cells")
-    train, test, limit = data.subset(~hidden), data.subset(hidden), data.meter.passes + passes
+    train, test = data.subset(~hidden), data.subset(hidden)
+    limit = problem.max_passes and data.meter.passes + problem.max_passes
     units, columns = Units.of(train), test.lines(1)
 
     def error(predicted: Array) -> float:
@@ -58,9 +51,10 @@ def scores(
     ascent = Ascent.start(train, units, limit)
     ascent.search(0, True, random)
     offsets = posterior_error(ascent)
-    if goal:
-        model = error(test.dots(*Descent(train, goal, limit, random).solve(rank).factors))
-    else:
+    if fit.shrink:
         ascent.search(rank, True, random)
         model = posterior_error(ascent)
+    else:
+        descent = replace(problem, data=train, max_passes=limit).descent()
+        model = error(test.dots(*descent.solve(rank).factors))
     return Scores(len(test), model, offsets, error(means[columns]))

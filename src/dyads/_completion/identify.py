@@ -1,6 +1,7 @@
 """What the pattern of observed cells can determine."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +13,7 @@ from dyads._completion.observed import Observed, Pair
 
 # A Gaussian vector's part along a given direction is this small with about this probability.
 _UNSEEN = 1e-6
+_NO_EFFECT = 1e-9  # of what a typical step of the same size does to the observed cells
 
 
 @dataclass(frozen=True)
@@ -75,36 +77,49 @@ def _core(data: Observed, needs: tuple[int, int]) -> Pair:
     return kept
 
 
-def locally_unique(data: Observed, U: Array, V: Array, random: np.random.Generator) -> bool | None:
-    """Whether the Jacobian at U V' has full rank; None if the test ran out of steps.
+class Uniqueness(Enum):
+    """What the Jacobian of the observed cells shows about a fit."""
 
-    A random step is recovered from its effect on the observed cells. Conjugate gradients never move
-    along the Jacobian's null space, so any part of the step that lies there is left over.
+    SHOWN = auto()  # it has full rank, so no nearby matrix of this rank has the same cells
+    LOOSE_HERE = auto()  # it lacks rank at this fit
+    LOOSE_EVERYWHERE = auto()  # it lacks rank at a random point too, so the pattern is at fault
+    UNKNOWN = auto()
+
+
+def uniqueness(data: Observed, U: Array, V: Array, random: np.random.Generator) -> Uniqueness:
+    full = _has_full_rank(data, U, V, random)
+    if full is not False:
+        return Uniqueness.SHOWN if full else Uniqueness.UNKNOWN
+    anywhere = _has_full_rank(data, *(random.standard_normal(X.shape) for X in (U, V)), random)
+    return Uniqueness.LOOSE_EVERYWHERE if anywhere is False else Uniqueness.LOOSE_HERE
+
+
+def _has_full_rank(data: Observed, U: Array, V: Array, random: np.random.Generator) -> bool | None:
+    """Whether the Jacobian at U V' has; None if the test ran out of steps.
+
+    A random step is recovered from its effect on the observed cells. Conjugate gradients take
+    nothing from its part in the Jacobian's null space, so that part is left over.
     """
-    r = U.shape[1]
+    r, density = U.shape[1], len(data) / np.prod(data.shape, dtype=float)
     P, Q = np.linalg.qr(U)[0], np.linalg.qr(V)[0]
     X = widened(np.concatenate([P, Q]))
     left_over = widened(random.standard_normal((len(X), r)))
-    precondition = preconditioner(
-        data, X, np.full(r, 1e-9 * len(data) / np.prod(data.shape, dtype=float))
-    )
-    size = np.inf
-    for _ in range(6):
+    precondition = preconditioner(data, X, np.full(r, 1e-9 * density))
+    for _ in range(8):
         data.meter.report("checking that the answer is unique")
-        image, passes = normal_product(data, X, left_over), data.meter.passes
-        left_over -= conjugate_gradients(
-            lambda step: normal_product(data, X, step), precondition, image, 1e-5, 500
-        )
         dU, dV = halves(data, left_over[:, :r])
         mixing = P.T @ dU  # (P A, -Q A') changes the factors but not their product
-        size, before = (
-            np.hypot(np.linalg.norm(dU - P @ mixing), np.linalg.norm(dV + Q @ mixing.T)),
-            size,
-        )
-        if size <= _UNSEEN:
+        dU -= P @ mixing
+        dV += Q @ mixing.T
+        if (size := np.linalg.norm(left_over)) <= _UNSEEN:
             return True
-        if size > 0.9 * before:
-            return False if data.meter.passes - passes < 500 else None
+        effect = np.linalg.norm(data.dots(np.hstack([dU, P]), np.hstack([Q, dV])))
+        if effect <= _NO_EFFECT * np.sqrt(density) * size:
+            return False
+        image = normal_product(data, X, left_over)
+        left_over -= conjugate_gradients(
+            lambda step: normal_product(data, X, step), precondition, image, 1e-5, 400
+        )
     return None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import inverses, outer, times
+from dyads._completion.blocks import chunks, inverses, outer, times, unpack
 from dyads._completion.observed import Observed, Pair
 from dyads._kernels.buffers import round_up
 
@@ -20,6 +20,13 @@ def freedom(shape: tuple[int, int], rank: int) -> int:
     return rank * (sum(shape) - rank)
 
 
+def testable_rank(data: Observed) -> int:
+    """The highest rank that leaves cells to spare, without which an exact fit shows nothing."""
+    m, n = (int(np.count_nonzero(counts)) for counts in data.counts)
+    ranks = np.arange(min(m, n) + 1)
+    return int(np.sum(ranks * (m + n - ranks) < len(data))) - 1
+
+
 def halves(data: Observed, X: Array) -> Pair:
     return X[: data.shape[0]], X[data.shape[0] :]
 
@@ -28,17 +35,14 @@ def normal_product(data: Observed, X: Array, step: Array) -> Array:
     return np.concatenate(data.normal_product(halves(data, X), halves(data, step)))
 
 
-def line_inverses(data: Observed, X: Array, ridge: Array) -> Array:
-    """The inverses of the diagonal blocks of ``J'J + diag(ridge)``: one for each line."""
-    U, V = halves(data, X[:, : len(ridge)])
-    blocks = np.concatenate([data.sums(0, outer(V)), data.sums(1, outer(U))])
-    return inverses(blocks, ridge, data.compiled)
-
-
 def preconditioner(data: Observed, X: Array, ridge: Array) -> Map:
+    """The inverses of the diagonal blocks of ``J'J + diag(ridge)``: one for each line."""
     r = len(ridge)
-    matrices = np.zeros((len(X), r, round_up(r, 8)))
-    matrices[:, :, :r] = line_inverses(data, X, ridge)
+    factors, matrices = halves(data, X[:, :r]), np.zeros((len(X), r, round_up(r, 8)))
+    for axis, own in enumerate(halves(data, matrices)):
+        packed = inverses(data.sums(axis, outer(factors[1 - axis])), ridge, data.compiled)
+        for part in chunks(len(own), r * r):
+            own[part, :, :r] = unpack(packed[part], r)
     return lambda step: times(matrices, step, data.compiled)
 
 

@@ -26,7 +26,7 @@ class Units:
     def of(data: Observed) -> "Units":
         """Ratings share one centre and one scale, and a table of unlike measurements does not."""
         (means, spreads), counts = column_statistics(data), data.counts[1]
-        if _unlike(spreads, counts):
+        if _unlike(spreads, counts, data.shape[0]):
             usual = np.median(spreads[spreads > 0])
             scale = np.where((spreads > 0) | (counts >= _TRUSTED), spreads, usual)
             return Units(
@@ -46,14 +46,13 @@ class Units:
         return data.with_values((data.values - self.centre[columns]) / self.scale[columns])
 
 
-def _unlike(spreads: Array, counts: Array) -> bool:
+def _unlike(spreads: Array, counts: Array, rows: int) -> bool:
     """Whether the columns seem to be in different units."""
-    few = len(counts) <= _FEW_COLUMNS
-    measured = counts >= (3 if few else min(_TRUSTED, np.quantile(counts[counts > 0], 0.75)))
+    measured = counts >= np.clip(rows / 2, 3, _TRUSTED)
     if not len(varying := spreads[measured & (spreads > 0)]):
         return False
     # Among many columns with few cells, as in ratings, some hardly vary by chance alone.
-    if not few and np.quantile(counts[counts > 0], 0.1) < 3 * _TRUSTED:
+    if len(counts) > _FEW_COLUMNS and np.quantile(counts[counts > 0], 0.1) < 3 * _TRUSTED:
         return bool(varying.max() > _OTHER_UNITS**2 * varying.min())
     constant = (counts >= 3 * _TRUSTED) & (spreads == 0)
     return bool(constant.any() or varying.max() > _OTHER_UNITS * varying.min())

@@ -22,6 +22,7 @@ _TRIAL_SWEEPS = 12  # before new dyads are judged
 _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
 _BATCH = 6
+_MOST_SWEEPS = 5000  # of one pass each when fused, and else of six
 
 
 @dataclass
@@ -34,9 +35,12 @@ class Ascent:
     bound: float = -np.inf
 
     @staticmethod
-    def start(data: Observed, units: Units, limit: float, weights: Array | None = None) -> "Ascent":
+    def start(
+        data: Observed, units: Units, limit: float | None, weights: Array | None = None
+    ) -> "Ascent":
         """At rank 0. Row `weights` also give all rows the same noise."""
         data = units.standardised(data)
+        limit = limit or data.meter.passes + _MOST_SWEEPS * (1 if data.compiled else 6)
         shares = np.ones(data.shape[0]) if weights is None else weights, np.ones(data.shape[1])
 
         def side(axis: int, known: float, **more: Any) -> Side:
@@ -60,8 +64,13 @@ class Ascent:
 
     @property
     def noise(self) -> float:
-        """The typical standard deviation."""
-        return (self.sides[0].typical_precision * self.sides[1].typical_precision) ** -0.5
+        """The root mean square over the lines."""
+        return math.prod(math.sqrt(np.mean(1 / side.precisions)) for side in self.sides)
+
+    @property
+    def typical_noise(self) -> float:
+        """Which a few very noisy lines do not sway."""
+        return math.prod(side.typical_precision for side in self.sides) ** -0.5
 
     @property
     def spent(self) -> bool:
@@ -178,7 +187,7 @@ class Ascent:
     def _set_slack(self) -> None:
         """Keep the offsets' variance above a four-hundredth of the noise in a line's mean."""
         cells, (rows, columns) = max(len(self.data), 1), self.sides
-        slack = [self.noise**2 * lines / cells / 400 for lines in self.data.shape]
+        slack = [self.typical_noise**2 * lines / cells / 400 for lines in self.data.shape]
         self.sides = (
             rows if columns.zero_mean else replace(rows, slack=slack[0]),
             columns if columns.slack == 1 else replace(columns, slack=slack[1]),

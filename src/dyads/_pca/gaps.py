@@ -17,7 +17,7 @@ from dyads._base.labels import Labelled, Labels, counted, listing
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._completion.blocks import chunks, outer, solve_lines, unpack
-from dyads._completion.fit import MOST_PASSES, affordable
+from dyads._completion.fit import affordable
 from dyads._completion.identify import coverage
 from dyads._completion.intake import from_table
 from dyads._completion.observed import Observed
@@ -227,7 +227,7 @@ def model_gaps(
 def _fitted(data: Observed, weights: Array, options: Options) -> tuple[GapModel, float]:
     """Each column is standardised and has its own noise, so that units do not matter."""
     units = Units(*column_statistics(data, weights), shared=False, centred=True)
-    ascent = Ascent.start(data, units, options.max_passes or MOST_PASSES, weights)
+    ascent = Ascent.start(data, units, options.max_passes, weights)
     ascent.search(affordable(data.shape, _MOST_FACTORS), True, np.random.default_rng(options.seed))
     gain = ascent.finish(options.tol, True)
     (rows, columns), r = ascent.sides, ascent.rank  # the rows' factors are now standard normal

@@ -1,0 +1,76 @@
+"""A start for patterns that come in clumps: blocks, bands and staircases.
+
+Descent on the whole of such a pattern fits each clump in a basis of its own, and two bases of
+opposite orientation cannot be turned into one another. So fit one clump, and go outwards from it:
+a line that has `rank` cells in lines already fitted is a small regression.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._completion.identify import coverage
+from dyads._completion.observed import Observed, Pair
+from dyads._completion.regressions import nearest_fit
+
+_MOST_CLUMPS, _MOST_STEPS = 16, 400
+_DENSE = 0.3  # the share of a neighbourhood's cells that makes it a clump
+_DENSER = 1.3  # times the whole pattern's density
+
+
+def stitched(data: Observed, fit: Callable[[Observed], Pair | None]) -> Pair | None:
+    """Factors for all lines; None if the pattern has no clumps, or `fit` declines the first."""
+    factors = [np.zeros((size, 0)) for size in data.shape]
+    known, rest = [np.zeros(size, bool) for size in data.shape], data
+    for done in range(_MOST_CLUMPS):
+        lines = _clump(rest)
+        block = rest.only(0, lines[0]).only(1, lines[1])
+        if not done and _density(block) < _DENSER * _density(data):
+            return None
+        if (found := fit(block)) is None:
+            break
+        rank = found[0].shape[1]
+        for axis in 0, 1:
+            more = max(rank - factors[axis].shape[1], 0)
+            factors[axis] = np.pad(factors[axis], ((0, 0), (0, more)))
+            factors[axis][lines[axis], :rank] = found[axis]
+            known[axis] |= lines[axis]
+        _extend(data, factors, known)
+        rest = data.subset(~known[0][data.lines(0)] & ~known[1][data.lines(1)])
+        if not len(rest):
+            break
+    return (factors[0], factors[1]) if factors[0].size else None
+
+
+def _density(data: Observed) -> float:
+    rows, columns = (int(np.count_nonzero(counts)) for counts in data.counts)
+    return len(data) / (rows * columns)
+
+
+def _clump(data: Observed) -> Pair:
+    """Masks of a typical column's rows and the columns like it, or of the largest block."""
+    i, j, counts = data.lines(0), data.lines(1), data.counts[1]
+    order = np.argsort(counts, kind="stable")
+    typical = order[np.searchsorted(np.cumsum(counts[order]), len(data) / 3)]
+    rows = data.totals(0, j == typical) > 0
+    shared = data.totals(1, rows[i])
+    columns = shared >= max(np.sort(shared)[-2:][0] / 2, 1)
+    if shared[columns].mean() >= _DENSE * rows.sum():
+        return rows, columns
+    groups = coverage(data, 1).groups
+    return groups[0] == 0, groups[1] == 0
+
+
+def _extend(data: Observed, factors: list[Array], known: list[Array]) -> None:
+    """Fit the lines that the known ones determine, those with the most cells first."""
+    rank, lines = factors[0].shape[1], (data.lines(0), data.lines(1))
+    for _ in range(_MOST_STEPS if rank else 0):
+        links = [data.totals(a, known[1 - a][lines[1 - a]]) * ~known[a] for a in (0, 1)]
+        axis = int(links[1].max() > links[0].max())
+        if not (new := links[axis] >= max(rank, links[axis].max() / 2)).any():
+            return
+        part = data.only(axis, new).only(1 - axis, known[1 - axis])
+        others = factors[1 - axis][known[1 - axis]]
+        factors[axis][new] = nearest_fit(part, axis, others, np.zeros(rank), np.eye(rank))
+        known[axis] |= new
