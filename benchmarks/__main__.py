@@ -2,7 +2,7 @@ import argparse
 import platform
 from importlib.metadata import version
 
-from benchmarks import estimators, kernels, least_squares, races, scaling
+from benchmarks import completion, estimators, kernels, least_squares, races, scaling
 from dyads._kernels.threads import thread_count
 
 SECTIONS = {
@@ -15,6 +15,7 @@ SECTIONS = {
     "estimators": estimators.against_scikit_learn,
     "startup": scaling.startup,
     **least_squares.SECTIONS,
+    **completion.SECTIONS,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -5,14 +5,16 @@ import numpy as np
 from dyads._base.arrays import Array
 
 _DEPTH = 8
+_MOST_NUMBERS = 1 << 24  # in the history; very large problems get a shorter one
 
 
 class Anderson:
     """Mixes the last few images of a map, so that their residuals cancel as well as they can."""
 
     def __init__(self, size: int) -> None:
-        self._images, self._residuals = np.empty((2, _DEPTH, size))
-        self._gram = np.empty((_DEPTH, _DEPTH))
+        self._depth = depth = min(max(_MOST_NUMBERS // (2 * size), 3), _DEPTH)
+        self._images, self._residuals = np.empty((2, depth, size))
+        self._gram = np.empty((depth, depth))
         self._seen = 0
 
     def forget(self) -> None:
@@ -20,9 +22,10 @@ class Anderson:
 
     def proposal(self, point: Array, image: Array) -> Array | None:
         """A better point than `image`, once there is a history to make one from."""
-        slot, kept = self._seen % _DEPTH, min(self._seen + 1, _DEPTH)
+        slot, kept = self._seen % self._depth, min(self._seen + 1, self._depth)
         self._seen += 1
-        self._images[slot], self._residuals[slot] = image, image - point
+        self._images[slot] = image
+        np.subtract(image, point, out=self._residuals[slot])
         products = self._residuals[:kept] @ self._residuals[slot]
         self._gram[slot, :kept] = self._gram[:kept, slot] = products
         gram = self._gram[:kept, :kept]

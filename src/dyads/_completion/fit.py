@@ -40,8 +40,9 @@ class Problem:
     def goal(self) -> certify.Goal:
         return certify.Goal.of(self.data, self.tol, self.dtype)
 
-    def descent(self, passes: float = _MOST_PASSES) -> Descent:
-        """One that may take this many more passes."""
+    def descent(self, passes: float | None = None) -> Descent:
+        """One that may take this many more passes, and by default as many as are allowed."""
+        passes = passes or self.max_passes or min(max(3e10 / len(self.data), 2000), _MOST_PASSES)
         limit = min(self.max_passes or math.inf, self.data.meter.passes + passes)
         return Descent(self.data, self.goal, limit, np.random.default_rng(self.seed))
 
@@ -75,7 +76,7 @@ def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
     if shrink:
         return _posterior(problem, rank)
     if shrink is False:
-        descent = problem.descent(problem.max_passes or _MOST_PASSES)
+        descent = problem.descent()
         point = descent.solve(rank) if rank else descent.search(_testable_rank(data))
         return _least_squares(problem, descent.polish(point), rank)
     # Noisy data must not wait long for the search for an exact fit to fail.

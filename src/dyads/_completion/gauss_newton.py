@@ -194,7 +194,8 @@ class Descent:
         """The fits of rising rank, from zero."""
         (m, n), goal = self.data.shape, self.goal
         yield (point := Point.at(self.data, np.zeros((m, 0)), np.zeros((n, 0))))
-        while point.rank < most and point.size > goal.floor and not (self.spent and point.rank):
+        rounding = min(30 * goal.floor, goal.exact)
+        while point.rank < most and point.size > rounding and not (self.spent and point.rank):
             U, s, V, clear = leading_dyads(self.data, point.residual, _BATCH, self.random)
             new, old = slice(min(max(clear, 1), most - point.rank)), point.factors
             U, V = np.hstack([old[0], (U * s)[:, new]]), np.hstack([old[1], V[:, new]])

@@ -22,6 +22,7 @@ _TRIAL_SWEEPS = 12  # before new dyads are judged
 _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
 _BATCH = 6
+_DECIDED = 0.02
 _MOST_SWEEPS = 5000  # of one pass each when fused, and else of six
 
 
@@ -76,8 +77,11 @@ class Ascent:
     def spent(self) -> bool:
         return self.data.meter.passes >= self.limit
 
-    def climb(self, sweeps: int, tol: float, start: Sides) -> bool:
-        """Sweep until one gains less than `tol` for each cell, and say whether that happened."""
+    def climb(self, sweeps: int, tol: float, start: Sides, rival: float | None = None) -> bool:
+        """Sweep until one gains less than `tol` for each cell, and say whether that happened.
+
+        With a `rival` bound, a gain that is small beside the distance from it is settled too.
+        """
         point, self.bound = self._flattened(start), -np.inf
         mixer, proposal = Anderson(len(point)), None
         for _ in range(sweeps):
@@ -91,7 +95,8 @@ class Ascent:
                 mixer.forget()
                 point, proposal = self._flattened(start), None
                 continue
-            settled = bound - self.bound <= tol * max(len(self.data), 1)
+            decided = 0 if rival is None else _DECIDED * abs(bound - rival)
+            settled = bound - self.bound <= max(tol * max(len(self.data), 1), decided)
             self.sides = start = sides
             self.bound = bound
             self.data.meter.report(f"rank {self.rank}, noise {self.noise:.3g} of the spread")
@@ -109,7 +114,7 @@ class Ascent:
         self.climb(_TRIAL_SWEEPS, 1e-4, self.sides)
         while self.rank < most and not self.spent and self.noise > 3 * LEAST_NOISE:
             before, count = replace(self), min(batch, most - self.rank)
-            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(count, random))
+            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(count, random), before.bound)
             self._settle(_TRIAL_SWEEPS, 1e-4, forced)
             if self.rank <= before.rank:
                 if not self.bound > before.bound:
