@@ -161,9 +161,4 @@ def _doubts(fit: Fit, labels: Labels) -> list[str]:
             f"Too few cells: rank {found.rank} has {found.freedom:,} degrees of freedom, and "
             f"{found.cells:,} cells bear on them. The gaps are undetermined, and {outcome}."
         )
-    elif fit.loose:
-        doubts.append(
-            "The fit can change in some gaps without changing the observed cells, so those gaps "
-            "are undetermined. Parts of the pattern that share too few lines do that."
-        )
-    return doubts
+    return doubts + fit.doubts

@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from dyads._base.certificate import Certificate
-from dyads._base.errors import noted
 from dyads._base.memory import memory_limit, require_memory
 from dyads._completion import certify
 from dyads._completion.gauss_newton import Descent, Point, singular_form
-from dyads._completion.identify import Coverage, Uniqueness, coverage, least_rank, uniqueness
+from dyads._completion.identify import (
+    Coverage,
+    Uniqueness,
+    blind_lines,
+    coverage,
+    least_rank,
+    uniqueness,
+)
 from dyads._completion.jacobian import testable_rank
 from dyads._completion.model import Model, from_factors, from_posterior
 from dyads._completion.observed import Observed, Pair
@@ -23,6 +29,7 @@ from dyads._linalg.signs import sign_factors
 
 _MOST_PASSES = 30_000  # of least squares, unless the caller says otherwise
 _MOST_NOISY_RANK, _MOST_EXACT_RANK = 64, 200  # where a search for the rank ends
+_FIRST_EXACT_RANK = 20  # a higher exact rank is looked for only if the noisy model points to one
 _NEARLY_EXACT = 1e-4  # of a column's spread, as when exact data is rounded to a few decimals
 _BYTES = 40  # for each line and each pair of coordinates
 
@@ -56,7 +63,7 @@ class Fit:
     coverage: Coverage
     identifiable: bool | None
     notes: list[str]
-    loose: bool = False  # the Jacobian has a null space, though the counts are sufficient
+    doubts: list[str]  # notes that are also warnings
 
 
 def require_room(shape: tuple[int, int], rank: int) -> None:
@@ -82,11 +89,13 @@ def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
     # Noisy data must not wait long for the search for an exact fit to fail.
     brief = np.clip(3e8 / len(data), 400, 15_000) if data.compiled else 3000
     brief = min(brief, (problem.max_passes or math.inf) / 2)
-    if fit := _exact(problem, rank, _testable_rank(data), brief):
+    if fit := _exact(problem, rank, rank or _FIRST_EXACT_RANK, brief):
         return fit
     fit = _posterior(problem, rank)
     if fit.noise < 10 * _NEARLY_EXACT * data.values.std():
-        return _exact(problem, rank, min(fit.model.rank + 2, _testable_rank(data)), 5000) or fit
+        return _exact(problem, rank, rank or fit.model.rank + 2, 5000) or fit
+    if rank is None and fit.model.rank == _MOST_NOISY_RANK:
+        return _exact(problem, None, _MOST_EXACT_RANK, 5000) or fit
     return fit
 
 
@@ -98,22 +107,26 @@ def spare_cells(data: Observed, rank: int) -> int:
 
 
 def _testable_rank(data: Observed) -> int:
-    return affordable(data.shape, min(testable_rank(data), _MOST_EXACT_RANK) or 1)
+    """Complete rows can show a single relation between columns, though most rows have gaps."""
+    highest = min(data.shape) - 1
+    rank = highest if spare_cells(data, highest) > highest else testable_rank(data)
+    return affordable(data.shape, min(rank, _MOST_EXACT_RANK) or 1)
 
 
 def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit | None:
     """The least-squares fit, if it is exact and that is no accident of counting."""
     data = problem.data
-    most = min(most, rank or most)
-    if least_rank(data, most) > most:
+    most = min(most, _testable_rank(data))
+    if (least := least_rank(data, most)) > most:
         return None
     descent = problem.descent(passes)
-    point = descent.solve(most) if most == rank else descent.search(most)
+    point = descent.solve(most) if most == rank else descent.search(most, least)
     if not _is_nearly_exact(problem, point):
         return None
     # A noisy table with a column of totals is exact too, at a rank that may determine few rows.
     if 2 * point.rank > min(data.shape):
-        groups = coverage(data, point.rank).groups[data.long_axis]
+        found = coverage(data, point.rank, blind=blind_lines(data, point.factors))
+        groups = found.groups[data.long_axis]
         if np.mean(groups[data.counts[data.long_axis] > 0] >= 0) < 0.5:
             return None
     fit = _least_squares(problem, problem.descent(passes / 2).polish(point), rank)
@@ -132,15 +145,16 @@ def _is_nearly_exact(problem: Problem, point: Point) -> bool:
 
 
 def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
-    data, goal, r, notes = problem.data, problem.goal, point.rank, []
+    data, goal, r, notes, doubts = problem.data, problem.goal, point.rank, [], []
     spare, exact = spare_cells(data, r), point.size <= goal.exact
     if asked is not None and r < asked and exact:
         notes.append(f"Rank {r} already fits exactly, so it was used instead of {asked}.")
     if asked is None and not exact:
         notes.append(f"No exact fit was found. Past rank {r}, dyads did no more than on noise.")
     # A fit with no cell to spare is no evidence for a rank below the one asked for.
-    found = coverage(data, max(r if spare else asked or r, 1))
-    U, s, V = singular_form(*_typical_where_free(data, point.factors, found))
+    blind = blind_lines(data, point.factors)
+    found = coverage(data, max(r if spare else asked or r, 1), blind=blind)
+    U, s, V = singular_form(*_typical_where_free(data, point.factors, blind, found))
     signs = sign_factors(V) * np.sqrt(len(U))
     # What is certified is what is returned, so round to the answer's type first.
     U, V = (X.astype(problem.dtype).astype(float) for X in (U * signs, V * s / signs))
@@ -159,24 +173,27 @@ def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
     else:
         shown = unique is Uniqueness.SHOWN and certificate.status != "unfinished"
         identifiable = True if shown else None
-    if identifiable is None and unique is Uniqueness.UNKNOWN and r:
-        notes.append(
-            noted("The cells are enough by count, but the fit was not shown to be unique.")
+    if loose:
+        doubts.append(
+            "The fit can change in some gaps without changing the observed cells, so those gaps "
+            "are undetermined. Parts of the pattern that share too few lines do that."
         )
+    elif found.enough and unique is Uniqueness.UNKNOWN and r:
+        doubts.append("The cells are enough by count, but the fit was not shown to be unique.")
 
     noise = point.size / math.sqrt(max(spare, 1))
     width = max(noise, 1e3 * goal.floor / math.sqrt(len(data)), 1e-150)
     if loose or found.cells < found.freedom:
         width = max(width, data.values.std())
     model = from_factors(data, U, V, width, found, measured=width == noise)
-    return Fit(model, False, noise, certificate, found, identifiable, notes, loose)
+    return Fit(model, False, noise, certificate, found, identifiable, notes, doubts)
 
 
-def _typical_where_free(data: Observed, factors: Pair, found: Coverage) -> Pair:
-    """Many factors fit a line with fewer cells than the rank. Give it the most typical ones."""
-    chosen, r = list(factors), factors[0].shape[1]
-    for axis in 0, 1:
-        if (few := data.counts[axis] < r).any():
+def _typical_where_free(data: Observed, factors: Pair, blind: Pair, found: Coverage) -> Pair:
+    """Many factors fit a blind line's cells. Give it the most typical ones."""
+    chosen = list(factors)
+    for axis, few in enumerate(blind):
+        if few.any():
             prior = population(chosen[axis], found.groups[axis])
             chosen[axis] = chosen[axis].copy()
             chosen[axis][few] = nearest_fit(data.only(axis, few), axis, chosen[1 - axis], *prior)
@@ -184,15 +201,16 @@ def _typical_where_free(data: Observed, factors: Pair, found: Coverage) -> Pair:
 
 
 def _posterior(problem: Problem, asked: int | None) -> Fit:
-    data, units, notes = problem.data, Units.of(problem.data), []
+    data, units, notes, doubts = problem.data, Units.of(problem.data), [], []
     most = asked or affordable(data.shape, _MOST_NOISY_RANK)
     ascent = Ascent.start(data, units, problem.max_passes)
     ascent.search(most, asked is not None, np.random.default_rng(problem.seed))
     gain = ascent.finish(problem.tol, asked is not None)
     certificate = certify.variational(gain, problem.tol, data.meter.passes)
     if asked is None and ascent.rank == most:
-        limit = f"The search for the rank stopped at its limit of {most}. Give a rank to go on."
-        notes.append(noted(limit))
+        doubts.append(
+            f"The search for the rank stopped at its limit of {most}. Give a higher rank."
+        )
     if asked is not None and ascent.rank < asked:
         notes.append(f"The rank is {ascent.rank}, not {asked}: the other dyads shrank to nothing.")
     if not units.shared:
@@ -202,4 +220,6 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
         )
     found = coverage(data, ascent.rank, (units.shared, True))
     model, noise = from_posterior(ascent.data, ascent.sides, units, found)
-    return Fit(model, True, noise, certificate, found, None if found.enough else False, notes)
+    return Fit(
+        model, True, noise, certificate, found, None if found.enough else False, notes, doubts
+    )

@@ -46,6 +46,7 @@ _SCHEDULES = (
 _PLENTY = 4  # times the degrees of freedom: with this many cells the ridge may fall freely
 _MOST_STEPS = 200
 _BATCH = 8
+_PATIENCE = 8  # the rank up to which a search goes on though few dyads have stood out
 
 
 def singular_form(U: Array, V: Array) -> tuple[Array, Array, Array]:
@@ -111,8 +112,11 @@ class Descent:
             return self.trimmed(first)
         return self._regrown(rank, first)
 
-    def search(self, most: int) -> Point:
-        """The exact fit of least rank, or else the last fit whose dyads did more than noise could."""
+    def search(self, most: int, least: int = 0) -> Point:
+        """The exact fit of least rank, or else the last whose dyads did more than noise could.
+
+        No rank below `least` is exact, so the search does not give up there.
+        """
 
         def fit(block: Observed) -> Pair | None:
             inner = self._within(block)
@@ -122,7 +126,7 @@ class Descent:
         first = self._from_clumps(fit)
         if first is not None and first.size <= self.goal.exact:
             return self.trimmed(first)
-        return self._grown_while_signal(most)
+        return self._grown_while_signal(most, least)
 
     def _within(self, block: Observed) -> "Descent":
         """For a part of the cells, with half of the passes that are left."""
@@ -151,14 +155,14 @@ class Descent:
         assert best is not None
         return best
 
-    def _grown_while_signal(self, most: int) -> Point:
+    def _grown_while_signal(self, most: int, least: int = 0) -> Point:
         """With few cells even true dyads do no more than noise, until the last of them is in."""
         growth = self._growth(most)
         best = before = next(growth)
         for point in growth:
             if point.size <= self.goal.exact or self._is_signal(before, point) or not best.rank:
                 best = point
-            elif point.rank > best.rank + 1 if best.rank > 2 else most > 30:
+            elif point.rank >= max(least, best.rank + 2 if best.rank > 2 else _PATIENCE):
                 break
             before = point
         return self.trimmed(best) if best.size <= self.goal.exact else best

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import widened
+from dyads._completion.blocks import inverses, outer, widened
 from dyads._completion.jacobian import conjugate_gradients, halves, normal_product, preconditioner
 from dyads._completion.observed import Observed, Pair
 
@@ -31,12 +31,20 @@ class Coverage:
         return self.cells >= self.freedom and not any(map(len, self.undetermined))
 
 
-def coverage(data: Observed, rank: int, offsets: tuple[bool, bool] = (False, False)) -> Coverage:
-    """A line needs a cell for each of its factors, and one for its offset if it has one."""
+def coverage(
+    data: Observed,
+    rank: int,
+    offsets: tuple[bool, bool] = (False, False),
+    blind: Pair | None = None,
+) -> Coverage:
+    """A line needs a cell for each of its factors, and one for its offset if it has one.
+
+    Lines that are `blind` fall short whatever their count.
+    """
     from scipy.sparse.csgraph import connected_components
 
     (m, n), needs = data.shape, (rank + offsets[0], rank + offsets[1])
-    kept = _core(data, needs)
+    kept = _core(data, needs, blind or (np.zeros(m, bool), np.zeros(n, bool)))
     core = data
     if not (kept[0].all() and kept[1].all()):
         core = data.subset(kept[0][data.lines(0)] & kept[1][data.lines(1)])
@@ -59,10 +67,28 @@ def coverage(data: Observed, rank: int, offsets: tuple[bool, bool] = (False, Fal
     return Coverage(rank, (groups[0], groups[1]), (rows, columns), cells, max(freedom, 0))
 
 
-def _core(data: Observed, needs: tuple[int, int]) -> Pair:
+def blind_lines(data: Observed, factors: Pair) -> Pair:
+    """The lines whose cells leave a direction of their own factors free.
+
+    Too few cells do that, and so do cells in lines that repeat each other or are zero.
+    """
+    r = factors[0].shape[1]
+
+    def blind(axis: int) -> Array:
+        basis = np.linalg.qr(factors[1 - axis])[0]
+        lengths = np.linalg.norm(basis, axis=1, keepdims=True)  # units must not matter
+        basis = np.linalg.qr(basis / np.where(lengths > 1e-13, lengths, np.inf))[0]
+        packed = inverses(data.sums(axis, outer(basis)), np.full(r, 1e-14), data.compiled)
+        return ~(packed[:, np.cumsum(np.arange(1, r + 1)) - 1].sum(axis=1) < 1e12)
+
+    few = data.counts[0] < r, data.counts[1] < r
+    return (few[0] | blind(0), few[1] | blind(1)) if r else few
+
+
+def _core(data: Observed, needs: tuple[int, int], blind: Pair) -> Pair:
     """The lines that are left when those with too few cells are taken out, again and again."""
     counts = [count.copy() for count in data.counts]
-    kept = counts[0] >= needs[0], counts[1] >= needs[1]
+    kept = (counts[0] >= needs[0]) & ~blind[0], (counts[1] >= needs[1]) & ~blind[1]
     leaving = [np.flatnonzero(~mask) for mask in kept]
     if any(map(len, leaving)):
         pattern = data.to_sparse(np.ones(len(data), bool))

@@ -52,4 +52,7 @@ def leading_dyads(
     U, V, clear = (U @ turn.T) * evens[0][:, None], V * evens[1][:, None], np.sum(s > 1.1 * edge)
     # Each dyad gets the multiple that fits the residual best.
     s = s / np.maximum(np.sum(U**2 * data.sums(0, V**2)[:, :count], axis=0), 1e-300)
-    return Leading(U / roots[0][:, None], s, V / roots[1][:, None], int(clear))
+    U, V = (
+        X / np.where(root > 0, root, np.inf)[:, None] for X, root in zip((U, V), roots, strict=True)
+    )
+    return Leading(U, s, V, int(clear))

@@ -2,10 +2,10 @@
 
 Descent on the whole of such a pattern fits each clump in a basis of its own, and two bases of
 opposite orientation cannot be turned into one another. So fit one clump, and go outwards from it:
-a line that has `rank` cells in lines already fitted is a small regression.
+a line that has enough cells in lines already fitted is a small regression.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -36,11 +36,31 @@ def stitched(data: Observed, fit: Callable[[Observed], Pair | None]) -> Pair | N
             factors[axis] = np.pad(factors[axis], ((0, 0), (0, more)))
             factors[axis][lines[axis], :rank] = found[axis]
             known[axis] |= lines[axis]
-        _extend(data, factors, known)
+        r = factors[0].shape[1]
+        for axis, new in _outwards(data, known, r) if r else ():
+            part = data.only(axis, new).only(1 - axis, known[1 - axis])
+            others = factors[1 - axis][known[1 - axis]]
+            factors[axis][new] = nearest_fit(part, axis, others, np.zeros(r), np.eye(r))
         rest = data.subset(~known[0][data.lines(0)] & ~known[1][data.lines(1)])
         if not len(rest):
             break
     return (factors[0], factors[1]) if factors[0].size else None
+
+
+def stages(data: Observed) -> list[Pair]:
+    """Masks of ever more rows and columns, from a clump outwards.
+
+    There are none unless the clump holds most of its lines' cells, yet leads to all the others.
+    """
+    if not len(data):
+        return []
+    known = list(_clump(data))
+    inside = np.count_nonzero(known[0][data.lines(0)] & known[1][data.lines(1)])
+    alone = all(2 * inside >= data.counts[axis][known[axis]].sum() for axis in (0, 1))
+    if not alone or inside < _DENSER * _density(data) * known[0].sum() * known[1].sum():
+        return []
+    found = [(known[0], known[1]) for _ in _outwards(data, known, 1)]
+    return found if data.counts[0][known[0]].sum() > 0.95 * len(data) else []
 
 
 def _density(data: Observed) -> float:
@@ -62,15 +82,16 @@ def _clump(data: Observed) -> Pair:
     return groups[0] == 0, groups[1] == 0
 
 
-def _extend(data: Observed, factors: list[Array], known: list[Array]) -> None:
-    """Fit the lines that the known ones determine, those with the most cells first."""
-    rank, lines = factors[0].shape[1], (data.lines(0), data.lines(1))
-    for _ in range(_MOST_STEPS if rank else 0):
+def _outwards(data: Observed, known: list[Array], least: int) -> Iterator[tuple[int, Array]]:
+    """The axis and the mask of the next lines: those with the most cells in the known ones.
+
+    They are then added to `known`.
+    """
+    lines = data.lines(0), data.lines(1)
+    for _ in range(_MOST_STEPS):
         links = [data.totals(a, known[1 - a][lines[1 - a]]) * ~known[a] for a in (0, 1)]
         axis = int(links[1].max() > links[0].max())
-        if not (new := links[axis] >= max(rank, links[axis].max() / 2)).any():
+        if not (new := links[axis] >= max(least, links[axis].max() / 2, 1)).any():
             return
-        part = data.only(axis, new).only(1 - axis, known[1 - axis])
-        others = factors[1 - axis][known[1 - axis]]
-        factors[axis][new] = nearest_fit(part, axis, others, np.zeros(rank), np.eye(rank))
-        known[axis] |= new
+        yield axis, new
+        known[axis] = known[axis] | new

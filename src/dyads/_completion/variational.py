@@ -13,6 +13,7 @@ from dyads._completion.certify import remaining_gain
 from dyads._completion.observed import Observed, Pair
 from dyads._completion.posterior import LEAST_NOISE, Evidence, Side, Sides
 from dyads._completion.residual import leading_dyads
+from dyads._completion.stitch import stages
 from dyads._completion.sweep import swept
 from dyads._completion.units import Units
 from dyads._linalg.factors import descending_eigh
@@ -21,6 +22,7 @@ from dyads._linalg.signs import sign_factors
 _TRIAL_SWEEPS = 12  # before new dyads are judged
 _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
+_STAGE_SWEEPS = 4  # before more lines are let in
 _BATCH = 6
 _DECIDED = 0.02
 _MOST_SWEEPS = 5000  # of one pass each when fused, and else of six
@@ -47,13 +49,14 @@ class Ascent:
         def side(axis: int, known: float, **more: Any) -> Side:
             mean, variances = np.roll([0.0, known], axis), np.roll([1.0, 0.0], axis)
             means, ones = np.tile(mean, (data.shape[axis], 1)), np.ones(data.shape[axis])
-            counts = data.totals(axis, shares[1 - axis][data.lines(1 - axis)])
             prior = mean, np.diag(variances)
-            return Side(axis, means, outer(means), ones, *prior, shares[axis], counts, **more)
+            return Side(axis, means, outer(means), ones, *prior, shares[axis], ones, **more)
 
         rows = side(0, 1, own_noise=weights is None)
         columns = side(1, units.shared, zero_mean=not units.shared, slack=float(units.centred))
-        return Ascent(Evidence(data), (rows, columns), limit)
+        ascent = Ascent(Evidence(data), (rows, columns), limit)
+        ascent._weigh(*shares)
+        return ascent
 
     @property
     def data(self) -> Observed:
@@ -109,7 +112,28 @@ class Ascent:
 
     def search(self, most: int, forced: bool, random: np.random.Generator) -> None:
         """Add dyads in batches while the bound keeps them. If `forced`, all that live are kept."""
-        most, batch = min(most, min(self.data.shape) - 1), _BATCH
+        most, weights = min(most, min(self.data.shape) - 1), [side.weights for side in self.sides]
+        for done, masks in enumerate(stages(self.data) if most > self.rank else ()):
+            # Lines of no weight are fitted to the others, but do not shape them.
+            self._weigh(weights[0] * masks[0], weights[1] * masks[1])
+            if done:
+                self.climb(_STAGE_SWEEPS, 1e-4, self.sides)
+            else:
+                self._add_dyads(most, forced, random)
+        self._weigh(*weights)
+        self._add_dyads(most, forced, random)
+
+    def _weigh(self, *weights: Array) -> None:
+        data = self.data
+        counts = [data.totals(a, weights[1 - a][data.lines(1 - a)]) for a in (0, 1)]
+        rows, columns = (
+            replace(side, weights=weights[side.axis], counts=counts[side.axis])
+            for side in self.sides
+        )
+        self.sides = rows, columns
+
+    def _add_dyads(self, most: int, forced: bool, random: np.random.Generator) -> None:
+        batch = _BATCH
         self._set_slack()
         self.climb(_TRIAL_SWEEPS, 1e-4, self.sides)
         while self.rank < most and not self.spent and self.noise > 3 * LEAST_NOISE:

@@ -19,6 +19,7 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
 from dyads._completion.model import Lines, Model
 from dyads._completion.result import CompletionResult
+from dyads._completion.uncertainty import Errors
 from dyads._factors.backtest import Backtest
 from dyads._factors.forecast import Forecast
 from dyads._factors.model import PanelModel
@@ -65,6 +66,7 @@ RECORDS: dict[str, type] = RESULTS | {
     "factor_settings": Settings,
     "static_factors": Components,
     "dynamic_factors": Parameters,
+    "completion_errors": Errors,
 }
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 _PLAIN = {str, int, bool, type(None)}
