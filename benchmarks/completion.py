@@ -64,7 +64,7 @@ def sampled(g, U, V, cells, noise):
 
 
 def large_case(share, noise):
-    """In a process of its own, so that the peak counts the input, the libraries and nothing else."""
+    """In a process of its own, so that the peak is of the fit, its input and the libraries."""
     g = np.random.default_rng(0)
     dyads.complete(sampled(g, *g.standard_normal((2, 300, 2)), 20_000, noise))  # compiles
     U, V = (g.standard_normal((int(share * size), RANK)) for size in SHAPE)

@@ -68,3 +68,12 @@ def wide_indices(A):
     A = A.copy()
     A.indices, A.indptr = A.indices.astype(np.int64), A.indptr.astype(np.int64)
     return A
+
+
+def of_rank(seed, m, n, rank, noise=0.0):
+    g = rng(seed)
+    return g.normal(size=(m, rank)) @ g.normal(size=(rank, n)) + noise * g.normal(size=(m, n))
+
+
+def with_gaps(M, share, seed=99):
+    return np.where(rng(seed).random(M.shape) < share, np.nan, M)

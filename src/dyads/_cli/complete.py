@@ -1,5 +1,6 @@
 """`dyads complete`."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,11 @@ from dyads._cli.output import run
 from dyads._files.options import ReadOptions
 from dyads._files.read import read
 
-_MOST_WRITTEN = 20_000_000  # cells of a filled table that the input did not already hold
+_MOST_WRITTEN = 10_000_000  # cells of a filled table that the input did not already hold
+_TOO_LARGE = (
+    f"The filled table would have more than {_MOST_WRITTEN:,} cells, so it and its intervals were "
+    "not written. For a long table, list the cells that you need with --predict."
+)
 _FILLED, _INTERVALS, _PREDICTIONS = "filled", "intervals", "predictions"
 
 
@@ -59,17 +64,16 @@ def complete(
         fraction("--level", level)
         if predict is not None and (out is None or cells is None):
             raise InputError("--predict needs --cells ROW COLUMN VALUE and --out DIR.")
-        if predict is not None and cells is not None:
-            pairs = _pairs(predict, options, cells)
-        elif out is not None:
-            _require_writable_size(table, cells)
-        result, tables = fit(table, progress=progress), {}
-        if out is not None and predict is None:
+        pairs = _pairs(predict, options, cells) if predict and cells else None
+        result, tables, notes = fit(table, progress=progress), {}, []
+        if pairs is not None:
+            tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
+            notes = _unseen(result, pairs)
+        elif out is not None and (result.dense or math.prod(result.shape) <= _MOST_WRITTEN):
             tables = _whole(result, table.labels, level)
         elif out is not None:
-            tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
-            result = replace(result, notes=(*result.notes, *_unseen(result, pairs)))
-        return result, result.shape, tables
+            notes = [_TOO_LARGE]
+        return replace(result, notes=(*result.notes, *notes)), result.shape, tables
 
     if cells is not None:
         options = replace(options, keep_text=cells[:2], only=cells)
@@ -95,20 +99,6 @@ def _pairs(path: Path, options: ReadOptions, cells: tuple[str, ...]) -> list[Any
                 f"In the --predict file, the id at {place}, column {name!r} is missing."
             )
     return pairs
-
-
-def _require_writable_size(table: Labelled, cells: tuple[str, ...] | None) -> None:
-    shape, ids = np.shape(table.values), table.labels.label_columns
-    if cells is not None:
-        shape = tuple(len(set(ids.get(name, ()))) for name in cells[:2])
-    elif isinstance(table.values, np.ndarray):
-        return
-    if np.prod(shape, dtype=float) > _MOST_WRITTEN:
-        raise InputError(
-            f"The filled table would be {shape[0]:,} x {shape[1]:,}, and the limit is "
-            f"{_MOST_WRITTEN:,} cells. Give the data as a long table with --cells, and list the "
-            "cells that you need with --predict."
-        )
 
 
 def _whole(result: dyads.CompletionResult, labels: Labels, level: float) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from dyads._base.arguments import fraction, term_count, tolerance, whole_number
 from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
@@ -78,6 +79,8 @@ def complete(
     passes = None if max_passes is None else whole_number("max_passes", max_passes)
     with listening(progress) as listener, single_threaded_blas():
         meter = Meter(listener)
+        if sp.issparse(M) and M.ndim == 2:  # before anything is stored for each line
+            require_room(M.shape, 1)
         given = from_table(with_gaps(M), meter) if cells is None else from_long(M, cells, meter)
         data, labels, dtype = given.data, given.labels, given.dtype
         if not len(data):

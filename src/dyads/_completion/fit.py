@@ -101,14 +101,13 @@ def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
 
 def spare_cells(data: Observed, rank: int) -> int:
     """How many more cells there are than a fit of this rank can match whatever they hold."""
-    m, n = (int(np.count_nonzero(counts)) for counts in data.counts)
     reach = sum(int(np.minimum(counts, rank).sum()) for counts in data.counts)
-    return len(data) - min(reach - min(rank, m, n) ** 2, len(data))
+    return len(data) - min(reach - min(rank, *data.extent) ** 2, len(data))
 
 
 def _testable_rank(data: Observed) -> int:
     """Complete rows can show a single relation between columns, though most rows have gaps."""
-    highest = min(data.shape) - 1
+    highest = min(data.extent) - 1
     rank = highest if spare_cells(data, highest) > highest else testable_rank(data)
     return affordable(data.shape, min(rank, _MOST_EXACT_RANK) or 1)
 
@@ -124,7 +123,7 @@ def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit 
     if not _is_nearly_exact(problem, point):
         return None
     # A noisy table with a column of totals is exact too, at a rank that may determine few rows.
-    if 2 * point.rank > min(data.shape):
+    if 2 * point.rank > min(data.extent):
         found = coverage(data, point.rank, blind=blind_lines(data, point.factors))
         groups = found.groups[data.long_axis]
         if np.mean(groups[data.counts[data.long_axis] > 0] >= 0) < 0.5:

@@ -83,7 +83,7 @@ class Point:
 
     @property
     def oversampling(self) -> float:
-        return len(self.data) / max(freedom(self.data.shape, self.rank), 1)
+        return len(self.data) / max(freedom(self.data.extent, self.rank), 1)
 
     def cost(self, ridge: Array) -> float:
         return self.size**2 + 2 * float(ridge @ self.s)
@@ -199,6 +199,7 @@ class Descent:
         (m, n), goal = self.data.shape, self.goal
         yield (point := Point.at(self.data, np.zeros((m, 0)), np.zeros((n, 0))))
         rounding = min(30 * goal.floor, goal.exact)
+        most = min(most, *self.data.extent)
         while point.rank < most and point.size > rounding and not (self.spent and point.rank):
             U, s, V, clear = leading_dyads(self.data, point.residual, _BATCH, self.random)
             new, old = slice(min(max(clear, 1), most - point.rank)), point.factors
@@ -210,7 +211,7 @@ class Descent:
 
     def _is_signal(self, before: Point, after: Point) -> bool:
         """Whether the new dyads took more than the largest singular value of noise would."""
-        (m, n), r = self.data.shape, before.rank
+        (m, n), r = self.data.extent, before.rank
         spare = max(len(self.data) - freedom((m, n), r), 1)
         edge = (math.sqrt(m - r) + math.sqrt(n - r)) ** 2 / spare
         return after.size**2 < (1 - min(1.3 * edge, 0.75)) * before.size**2
@@ -224,8 +225,8 @@ class Descent:
 
     def _descend(self, point: Point, weakening: float = 1) -> Point:
         """Steps at one rank, until they stall at the schedule's ridge divided by `weakening`."""
-        (m, n), (strength, fall, stall) = self.data.shape, self.schedule
-        share, density = strength * (m**-0.5 + n**-0.5) / 2, len(self.data) / (m * n)
+        (m, n), (strength, fall, stall) = self.data.extent, self.schedule
+        share, density = strength * (m**-0.5 + n**-0.5) / 2, self.data.density
         ridge = share * point.size
         for _ in range(_MOST_STEPS):
             # Strong dyads are held back less, so that their bias does not hide the weak ones.

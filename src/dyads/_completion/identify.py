@@ -116,7 +116,8 @@ def uniqueness(data: Observed, U: Array, V: Array, random: np.random.Generator) 
     full = _has_full_rank(data, U, V, random)
     if full is not False:
         return Uniqueness.SHOWN if full else Uniqueness.UNKNOWN
-    anywhere = _has_full_rank(data, *(random.standard_normal(X.shape) for X in (U, V)), random)
+    U, V = random.standard_normal(U.shape), random.standard_normal(V.shape)
+    anywhere = _has_full_rank(data, U, V, random)
     return Uniqueness.LOOSE_EVERYWHERE if anywhere is False else Uniqueness.LOOSE_HERE
 
 
@@ -126,7 +127,7 @@ def _has_full_rank(data: Observed, U: Array, V: Array, random: np.random.Generat
     A random step is recovered from its effect on the observed cells. Conjugate gradients take
     nothing from its part in the Jacobian's null space, so that part is left over.
     """
-    r, density = U.shape[1], len(data) / np.prod(data.shape, dtype=float)
+    r, density = U.shape[1], data.density
     P, Q = np.linalg.qr(U)[0], np.linalg.qr(V)[0]
     X = widened(np.concatenate([P, Q]))
     left_over = widened(random.standard_normal((len(X), r)))

@@ -22,9 +22,8 @@ def freedom(shape: tuple[int, int], rank: int) -> int:
 
 def testable_rank(data: Observed) -> int:
     """The highest rank that leaves cells to spare, without which an exact fit shows nothing."""
-    m, n = (int(np.count_nonzero(counts)) for counts in data.counts)
-    ranks = np.arange(min(m, n) + 1)
-    return int(np.sum(ranks * (m + n - ranks) < len(data))) - 1
+    ranks = np.arange(min(data.extent) + 1)
+    return int(np.sum(ranks * (sum(data.extent) - ranks) < len(data))) - 1
 
 
 def halves(data: Observed, X: Array) -> Pair:

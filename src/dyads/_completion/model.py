@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import chunks, outer, pack, solve_lines, unpack
+from dyads._completion.blocks import chunks, outer, solve_lines, unpack
 from dyads._completion.identify import Coverage
 from dyads._completion.observed import Observed, cell_products
 from dyads._completion.posterior import (
@@ -20,6 +20,8 @@ from dyads._completion.posterior import (
 from dyads._completion.regressions import nearest_fit, population
 from dyads._completion.uncertainty import Errors, Known, propagated
 from dyads._completion.units import Units
+
+_MOST_ROUNDS = 30
 
 
 class Lines(NamedTuple):
@@ -40,6 +42,7 @@ class Model:
     centre: Array
     scale: Array
     errors: Errors
+    column_moments: Array  # packed, as the fit's own rows saw them; none after least squares
 
     @property
     def rank(self) -> int:
@@ -90,23 +93,21 @@ class Model:
         return self.centre[:-1] + x @ (z.T * self.scale[:-1])
 
     def _posterior_means(self, data: Observed) -> Array:
-        def side(axis: int, lines: Lines) -> Side:
-            means, moments = lines.means[:-1], outer(lines.means[:-1])
-            spread = pack(lines.covariances[:-1])
-            moments[:, : spread.shape[1]] += spread
-            prior = lines.means[-1], lines.covariances[-1]
-            ones = np.ones(len(means))
-            return Side(axis, means, moments, 1 / lines.noise[:-1], *prior, ones, ones)
+        def side(axis: int, lines: Lines, moments: Array) -> Side:
+            prior, ones = (lines.means[-1], lines.covariances[-1]), np.ones(len(lines.means) - 1)
+            return Side(axis, lines.means[:-1], moments, 1 / lines.noise[:-1], *prior, ones, ones)
 
-        rows = side(0, Lines(*(part[-1:] for part in self.rows)))
-        G, h, q = Evidence(data).sums(side(1, self.columns))
-        typical = float(np.mean(1 / self.rows.noise[:-1]))
+        rows = side(0, self.rows, self.column_moments[:0])
+        G, h, q = Evidence(data).sums(side(1, self.columns, self.column_moments))
+        typical = rows.typical_precision
         precisions = np.full(len(q), typical)
-        for _ in range(12):  # a row's noise and its factors depend on each other
-            found = solve_lines(
-                (G.copy(), h.copy()), precisions, rows.prior, data.compiled, rows.known
-            )
-            precisions = noise_precisions(np.maximum(q + found.misfits, 0), data.counts[0], typical)
+        for _ in range(_MOST_ROUNDS):  # a row's noise and its factors depend on each other
+            sums = G.copy(), h.copy()
+            found = solve_lines(sums, precisions, rows.prior, data.compiled, rows.known)
+            before, errors = precisions, np.maximum(q + found.misfits, 0)
+            precisions = noise_precisions(errors, data.counts[0], typical)
+            if np.allclose(precisions, before, rtol=1e-9, atol=0):
+                break
         return found.means
 
 
@@ -145,7 +146,7 @@ def from_posterior(
     if units.centred and scale:
         by_column.covariances[-1, -1, -1] += np.var(units.centre / scale)
     levels = np.append(units.centre, centre), np.append(units.scale, scale)
-    return Model(by_row, by_column, *levels, errors), float(size)
+    return Model(by_row, by_column, *levels, errors, columns.moments), float(size)
 
 
 def from_factors(
@@ -155,9 +156,9 @@ def from_factors(
 
     Lines with too few cells get the spread of the others, less what their own cells settle.
     """
-    r, n, density = U.shape[1], len(V), len(data) / np.prod(data.shape, dtype=float)
+    r, n = U.shape[1], len(V)
     sure = [groups >= 0 for groups in found.groups]
-    flat = [np.diag(1e-12 * density * np.sum(F**2, axis=0) + 1e-150) for F in (V, U)]
+    flat = [np.diag(1e-12 * data.density * np.sum(F**2, axis=0) + 1e-150) for F in (V, U)]
     inverses, doubts = propagated(data, (Known(U, flat[0]), Known(V, flat[1])), np.ones(len(data)))
     scores = (data.values - data.dots(U, V)) * np.sqrt(1 + doubts) / (noise or 1)
     errors = Errors.of(scores[measured & (doubts < 100)])
@@ -179,4 +180,4 @@ def from_factors(
         return Lines(means, spreads, np.full(len(means), noise_factor), groups)
 
     sides = lines(0, U, V, noise**2), lines(1, V, U, 1.0)
-    return Model(*sides, np.zeros(n + 1), np.ones(n + 1), errors)
+    return Model(*sides, np.zeros(n + 1), np.ones(n + 1), errors, np.empty((0, 0)))

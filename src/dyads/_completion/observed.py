@@ -4,6 +4,7 @@ Axis 0 is the rows and axis 1 the columns; a line is either. The cells are store
 the longer axis, so that the blocks which a sweep reads and writes out of order are the small ones.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -66,6 +67,15 @@ class Observed:
     @cached_property
     def counts(self) -> Pair:
         return self.totals(0), self.totals(1)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The shape without the lines that have no cells."""
+        return int(np.count_nonzero(self.counts[0])), int(np.count_nonzero(self.counts[1]))
+
+    @property
+    def density(self) -> float:
+        return len(self) / max(math.prod(self.extent), 1)
 
     def with_values(self, values: Array) -> "Observed":
         return replace(self, values=values)

@@ -26,7 +26,7 @@ def stitched(data: Observed, fit: Callable[[Observed], Pair | None]) -> Pair | N
     for done in range(_MOST_CLUMPS):
         lines = _clump(rest)
         block = rest.only(0, lines[0]).only(1, lines[1])
-        if not done and _density(block) < _DENSER * _density(data):
+        if not done and block.density < _DENSER * data.density:
             return None
         if (found := fit(block)) is None:
             break
@@ -57,15 +57,10 @@ def stages(data: Observed) -> list[Pair]:
     known = list(_clump(data))
     inside = np.count_nonzero(known[0][data.lines(0)] & known[1][data.lines(1)])
     alone = all(2 * inside >= data.counts[axis][known[axis]].sum() for axis in (0, 1))
-    if not alone or inside < _DENSER * _density(data) * known[0].sum() * known[1].sum():
+    if not alone or inside < _DENSER * data.density * known[0].sum() * known[1].sum():
         return []
     found = [(known[0], known[1]) for _ in _outwards(data, known, 1)]
     return found if data.counts[0][known[0]].sum() > 0.95 * len(data) else []
-
-
-def _density(data: Observed) -> float:
-    rows, columns = (int(np.count_nonzero(counts)) for counts in data.counts)
-    return len(data) / (rows * columns)
 
 
 def _clump(data: Observed) -> Pair:

@@ -49,7 +49,7 @@ def _solved(side: Side, sums: Sums, compiled: bool) -> Solved:
 
 
 def _updated(side: Side, found: Solved) -> tuple[Side, float]:
-    """The side with these lines and the noise and prior that suit them, and its part of the bound."""
+    """The side with these lines and the noise and prior to suit, and its part of the bound."""
     precisions = side.best_precisions(np.maximum(found.misfits, 0))
     side = replace(side, means=found.means, moments=found.moments, precisions=precisions)
     mean, covariance = side.best_prior()

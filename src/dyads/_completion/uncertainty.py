@@ -56,7 +56,7 @@ def propagated(data: Observed, sides: tuple[Known, Known], noise: Array) -> Prop
     for _ in range(_MOST_ROUNDS):
         covariances = [update(0), update(1)]
         total = doubts[0] + doubts[1]
-        if (size := np.mean(1 - 1 / (1 + total))) - before < 0.05 * (1 - size):
+        if (size := 1 - float(np.mean(1 / (1 + total)))) - before < 0.05 * (1 - size):
             break
         before = size
     return Propagated((covariances[0], covariances[1]), total)

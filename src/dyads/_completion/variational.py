@@ -44,7 +44,9 @@ class Ascent:
         """At rank 0. Row `weights` also give all rows the same noise."""
         data = units.standardised(data)
         limit = limit or data.meter.passes + _MOST_SWEEPS * (1 if data.compiled else 6)
-        shares = np.ones(data.shape[0]) if weights is None else weights, np.ones(data.shape[1])
+        # Lines with no cells would only slow the learning of the priors.
+        shares = [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
+        shares[0] *= 1 if weights is None else weights
 
         def side(axis: int, known: float, **more: Any) -> Side:
             mean, variances = np.roll([0.0, known], axis), np.roll([1.0, 0.0], axis)
@@ -69,7 +71,9 @@ class Ascent:
     @property
     def noise(self) -> float:
         """The root mean square over the lines."""
-        return math.prod(math.sqrt(np.mean(1 / side.precisions)) for side in self.sides)
+        return math.prod(
+            math.sqrt(np.average(1 / side.precisions, weights=side.weights)) for side in self.sides
+        )
 
     @property
     def typical_noise(self) -> float:
@@ -112,7 +116,7 @@ class Ascent:
 
     def search(self, most: int, forced: bool, random: np.random.Generator) -> None:
         """Add dyads in batches while the bound keeps them. If `forced`, all that live are kept."""
-        most, weights = min(most, min(self.data.shape) - 1), [side.weights for side in self.sides]
+        most, weights = min(most, min(self.data.extent) - 1), [side.weights for side in self.sides]
         for done, masks in enumerate(stages(self.data) if most > self.rank else ()):
             # Lines of no weight are fitted to the others, but do not shape them.
             self._weigh(weights[0] * masks[0], weights[1] * masks[1])
@@ -216,7 +220,7 @@ class Ascent:
     def _set_slack(self) -> None:
         """Keep the offsets' variance above a four-hundredth of the noise in a line's mean."""
         cells, (rows, columns) = max(len(self.data), 1), self.sides
-        slack = [self.typical_noise**2 * lines / cells / 400 for lines in self.data.shape]
+        slack = [self.typical_noise**2 * lines / cells / 400 for lines in self.data.extent]
         self.sides = (
             rows if columns.zero_mean else replace(rows, slack=slack[0]),
             columns if columns.slack == 1 else replace(columns, slack=slack[1]),
