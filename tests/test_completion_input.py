@@ -148,12 +148,12 @@ def no_report(monkeypatch):
 
 
 def test_the_command_keeps_labels_and_observed_values(tmp_path, no_report):
-    frame = pd.DataFrame(with_gaps(of_rank(1, 20, 5, 1, 0.1), 0.1), columns=list("abcde"))
+    frame = pd.DataFrame(with_gaps(of_rank(1, 20, 5, 1, 0.1).round(6), 0.1), columns=list("abcde"))
     frame.insert(2, "site", [f"site {k}, north" for k in range(20)])
     frame.to_csv(tmp_path / "in.csv", index=False)
     done = run(tmp_path / "in.csv", "--rank", 1, "--out", tmp_path / "out", "--json")
     assert (done.exit_code, json.loads(done.stdout)["rank"]) == (0, 1)
-    filled = pd.read_csv(tmp_path / "out/filled.csv", float_precision="round_trip")
+    filled = pd.read_csv(tmp_path / "out/filled.csv")
     pd.testing.assert_frame_equal(filled.where(frame.notna()), frame, check_exact=True)
     intervals = pd.read_csv(tmp_path / "out/intervals.csv")
     assert len(intervals) == frame.isna().to_numpy().sum()

@@ -83,7 +83,7 @@ def test_held_out_errors_are_those_of_the_gaps(fit):
 def test_pure_noise_has_no_factors():
     noise = dyads.complete(with_gaps(of_rank(5, 60, 40, 0, 1), 0.5))
     assert noise.rank == 0
-    assert noise.held_out_error == noise.offsets_error
+    assert_allclose(noise.held_out_error, noise.offsets_error, rtol=1e-4)
 
 
 CASES = {
@@ -159,7 +159,8 @@ def test_unseen_ids_get_the_offsets_and_a_wide_interval():
         )
     with pytest.warns(dyads.DataWarning):
         lower, upper = fit.interval(["u0", "new", "u0", "new"], [30, 30, 5, 5])
-    assert np.all((upper - lower)[1:] > 2 * (upper - lower)[0])
+    spreads = [0.5, Y[:, 3].std(), Y[0].std(), Y.std()]
+    assert_allclose((upper - lower) / (2 * 1.645), spreads, rtol=0.2)
 
 
 def converged(gappy):

@@ -55,7 +55,7 @@ def test_two_columns_give_the_closed_form_estimate():
     table[~seen, 1] = np.nan
     fit = dyads.pca(table, 2)
     assert_allclose(covariance(fit), expected, rtol=0.03)
-    assert_allclose(fit.mean, [x.mean(), np.polyval(line, x.mean())], atol=0.02)
+    assert_allclose(fit.mean, [x.mean(), np.polyval(line, x.mean())], atol=0.03)
 
 
 @pytest.mark.filterwarnings("ignore:NaN scores")

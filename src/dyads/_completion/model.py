@@ -73,12 +73,13 @@ class Model:
             Sx[apart] = rows.covariances[-1] + np.einsum(
                 "pa,pb->pab", *[x[apart] - rows.means[-1]] * 2
             )
-            variances[part] += (
+            doubts = (
                 np.einsum("pab,pab->p", Sx, Sz)
                 + np.vecdot(z, np.vecdot(Sx, z[:, None]))
                 + np.vecdot(x, np.vecdot(Sz, x[:, None]))
             )
-        return self.scale[j] * np.sqrt(np.maximum(variances, 0))
+            variances[part] += np.maximum(doubts, 0)
+        return self.scale[j] * np.sqrt(variances)
 
     def new_rows(self, data: Observed, shrink: bool) -> Array:
         """Every cell of new rows, with the columns held as they are."""
