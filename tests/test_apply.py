@@ -19,7 +19,9 @@ SHUFFLED = frame(NEW, name=["p", "q", "r"]).select("d", "name", "b", "c", "a", s
 
 
 @pytest.fixture
-def apply(tmp_path):
+def apply(tmp_path, monkeypatch):
+    monkeypatch.setattr("dyads._report.page.pictures", lambda result: {})  # the slow part
+
     def run(model, table, *flags, status=0):
         dyads.save(model, tmp_path / "model.npz")
         (tmp_path / "new.csv").write_text(table if isinstance(table, str) else table.write_csv())
@@ -87,6 +89,19 @@ def test_pairs_of_ids_are_predicted_whatever_their_type(apply):
     assert printed["prediction"][0] == pytest.approx(12)
     assert "'999'" in printed["notes"][-1]
     assert "'user', 'item'" in apply(fit, "a,b\n1,2\n", status=2)
+
+
+def test_a_factor_model_is_updated_and_forecasts_again(apply, tmp_path):
+    fit, table = example("dynamic_factors"), "date,d,c,b,a\n1/1/2022,1,5,,11\n2/1/2022,0,4,,12\n"
+    apply(fit, table, "--dates", "month-first", "--forecast", 2, "--out", tmp_path / "out")
+    updated = dyads.load(tmp_path / "out/model.npz")
+    assert_allclose(updated.observed[-2:], [[11, np.nan, 5, 1], [12, np.nan, 4, 0]])
+    assert_allclose(updated.loadings, fit.loadings, rtol=0)
+    assert pl.read_csv(tmp_path / "out/forecast.csv")["date"][0] == "2022-03-01"
+    again = "date,a,b,c,d\n2022-02-01,12,0,4,0\n"
+    assert "already has" in apply(updated, again, status=2)
+    assert "overwrite an input" in apply(updated, again, "--revise", "--out", tmp_path, status=2)
+    assert "factor models" in apply(example("pca"), again, "--revise", status=2)
 
 
 def test_without_names_columns_go_by_position(apply):

@@ -32,6 +32,7 @@ COMMANDS = {
     "regress": ["--target", HOSTILE[2]],
     "subset": ["--target", HOSTILE[2]],
     "complete": ["-k", 1, "--holdout", 0],
+    "factors": ["-k", 1, "--forecast", 2, "--starts", 1],
 }
 
 
@@ -106,7 +107,26 @@ def test_residuals_the_path_and_the_gaps():
     assert_array_equal(drawn(example("completion")).images[0].get_array(), 100 * ~np.isnan(GAPPY))
 
 
-@pytest.mark.parametrize("kind", [k for k in KINDS[: KINDS.index("rank_choice")] if k != "dyad"])
+def test_a_forecast_band_spans_its_interval_on_the_scale_of_the_past():
+    fit = example("dynamic_factors")
+    ax, ahead = drawn(fit, "forecast", series="c", steps=3), example("forecast")
+    past, mean = ax.lines[0], ax.lines[1]
+    to_units = np.poly1d(np.polyfit(past.get_ydata(), fit.observed[:, 2], 1))
+    assert_allclose(to_units(mean.get_ydata()[1:]), ahead.mean[:, 2])
+    assert mean.get_xdata()[-1] == np.datetime64("2022-03-01")
+    band = to_units(ax.collections[0].get_paths()[0].vertices[:, 1])
+    assert_allclose([band.min(), band.max()], [ahead.lower[:, 2].min(), ahead.upper[:, 2].max()])
+
+
+def test_a_long_series_keeps_its_peaks():
+    values = np.zeros((100_000, 2))
+    values[[4321, 98_765], 0] = 1, -1
+    long = dataclasses.replace(example("static_factors"), factors=values, row_names=None)
+    x, y = drawn(long).lines[0].get_data()
+    assert (len(x) < 1300, x[y.argmax()], x[y.argmin()]) == (True, 4321, 98_765)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "dyad"])
 def test_every_picture_draws_something(kind):
     for name in (known := pictures(example(kind))):
         assert drawn(example(kind), name).has_data()
@@ -183,6 +203,16 @@ def test_the_page_stays_small_with_a_million_rows_and_thousands_of_columns(tmp_p
     assert len(page) < 400_000
     assert "the first 12 of 1,000,000 rows" in page
     assert "24 columns with the largest loadings, of 5,000" in page
+
+
+def test_a_result_in_dask_is_reported_and_saved(tmp_path):
+    rows = pytest.importorskip("dask.array").from_array(X, (10, 4))
+    fit = dyads.pca(rows, 2)
+    assert_allclose(points(drawn(fit, "scores")), example("pca").scores)
+    dyads.write_report(dyads.regress(rows, Y), tmp_path / "r.html")
+    assert (tmp_path / "r.html").read_text("utf-8").count("<img") == 4
+    dyads.save(fit, tmp_path / "m.npz")
+    assert_allclose(dyads.load(tmp_path / "m.npz").scores, example("pca").scores)
 
 
 def test_the_page_never_claims_more_than_the_certificate(tmp_path, monkeypatch):

@@ -25,32 +25,61 @@ from dyads._lstsq.coding import Coding
 from dyads._matrices.intake import scanned, storage_of
 
 _ABOUT_THE_FIT = " That concerns the fit, and says nothing of these rows."
-_BANDS = ("prediction", "lower", "upper")
+_BANDS, _LEVEL = ("prediction", "lower", "upper"), 0.9
 
 
 def apply(
     model: Annotated[Path, typer.Argument(help="A model.npz from --out or from dyads.save.")],
     shared: flags.Shared,
-    level: Annotated[float, option(help="The intervals' chance of holding a value.")] = 0.95,
+    level: Annotated[
+        float | None, option(help="The intervals' chance of holding a value. By default 0.9.")
+    ] = None,
+    forecast: Annotated[
+        int | None, option(help="Forecast from an updated factor model.", metavar="STEPS")
+    ] = None,
+    revise: Annotated[
+        bool, option("--revise", help="Let rows replace dates that a factor model has.")
+    ] = False,
 ) -> None:
     """Use a saved model on new data: scores, predictions, filled gaps or an update."""
     with refusing():
-        fraction("--level", level)
+        if level is not None:
+            fraction("--level", level)
         fit = dyads.load(model)
         fit = fit.best() if isinstance(fit, dyads.SubsetPath) else fit
         names, text = _needed(fit)
-        options = replace(shared.reading, needed=_texts(names or ()), needed_text=_texts(text))
+        dated = isinstance(fit, dyads.FactorResult)
+        if not dated and (revise or forecast is not None):
+            raise InputError("--forecast and --revise are for factor models. Leave them out.")
+        needs: Any = {"needed": _texts(names or ()), "needed_text": _texts(text), "dated": dated}
+        options = replace(shared.reading, **needs)
 
     def analyse(table: Labelled, progress: Progress) -> Outcome:
+        rows = _named_as(table, names)
+        if dated:
+            updated = _updated(fit, rows, revise, forecast, level)
+            return Outcome(updated, table.values.shape)
         with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-            result = _applied(fit, _named_as(table, names), level)
+            result = _applied(fit, rows, level or _LEVEL)
         notes = dict.fromkeys([*result.notes, *(str(each.message) for each in caught or ())])
         fields = {result.table: result.values}
-        if result.headings[0] == _BANDS[0]:
+        if result.headings[:1] == _BANDS[:1]:
             fields = dict(zip(result.headings, result.values.T, strict=True))
         return Outcome(replace(result, notes=tuple(notes)), table.values.shape, fields=fields)
 
     run(shared, analyse, options, [model])
+
+
+def _updated(
+    fit: dyads.FactorResult, rows: Labelled, revise: bool, steps: int | None, level: float | None
+) -> dyads.FactorResult:
+    """A model that came with a forecast gets a new one like it."""
+    if (earlier := fit.shown_forecast) is not None:
+        steps, level = len(earlier.mean) if steps is None else steps, level or earlier.level
+    fit = fit.update(rows, revise=revise)
+    if steps is None:
+        return fit
+    return replace(fit, shown_forecast=fit.forecast(steps, level or _LEVEL))
 
 
 def _needed(fit: Any) -> tuple[Sequence[Any] | None, Sequence[Any]]:
@@ -64,6 +93,8 @@ def _needed(fit: Any) -> tuple[Sequence[Any] | None, Sequence[Any]]:
             return used, [*coding.levels, *labels]
         case dyads.CompletionResult(cells=tuple(cells)):
             return cells[:2], cells[:2]
+        case dyads.FactorResult():
+            return fit.column_names, [fit.date_name]
         case dyads.PCAResult() | dyads.SVDResult() | dyads.LowRankResult():
             return fit.column_names, labels
         case dyads.SubsetResult() | dyads.CompletionResult() | dyads.LstsqResult():

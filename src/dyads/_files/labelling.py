@@ -91,7 +91,8 @@ def _count_up(dates: Dates) -> bool:
 
 def _dates(table: Table, options: ReadOptions) -> dict[str, tuple[Any, ...]]:
     """The columns of dates. For a time series there is one, and it must be sound."""
-    as_typed = named(options.keep_text + options.needed_text, list(table.text), lenient=True)
+    codes = options.keep_text + (() if options.dated else options.needed_text)
+    as_typed = named(codes, list(table.text), lenient=True)
     found: dict[str, tuple[Any, ...]] = {}
     for (name, cells), typed in zip(table.text.items(), as_typed, strict=True):
         if cells.dtype in (pl.Date, pl.Datetime) and options.dated:

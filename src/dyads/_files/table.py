@@ -75,7 +75,8 @@ def choice(
             options.labels + options.keep_text,
         )
     )
-    asked |= named(options.needed, names, lenient=True)
+    if not options.dated:  # else the dates may be in columns of numbers
+        asked |= named(options.needed, names, lenient=True)
     forced |= named(options.needed_text, names, lenient=True)
     return (forced | asked | ~asked.any()) & ~excluded, forced & ~excluded, asked
 

@@ -1,8 +1,10 @@
 """`plot` and `write_report`. They load matplotlib and jinja2 when they are first called."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from dyads._base.arrays import library_of, on_host
 from dyads._base.errors import InputError
 from dyads._base.result import Result
 from dyads._base.staging import write_file
@@ -23,6 +25,7 @@ def plot(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -
     **options
         For scores and biplots: ``color``, the name of a label column or a label for each row, and
         ``components``, which two to draw, counted from 1. Loadings take ``components`` too.
+        For factors and forecasts: ``steps``, and for forecasts the ``series`` to draw.
 
     Returns
     -------
@@ -74,4 +77,7 @@ def _checked(function: str, result: object) -> Result:
             f"{function} takes a result of dyads, such as pca returns, not a "
             f"{type(result).__name__}. For an estimator, pass its result_."
         )
-    return result
+    # A Dask matrix may not fit in memory, so it stays where it is and gives one column at a time.
+    vectors = {name: x for name, x in vars(result).items() if library_of(x) and x.ndim == 1}
+    fetched: dict[str, Any] = {name: on_host(x) for name, x in vectors.items()}
+    return replace(result, **fetched)._on_host()

@@ -4,15 +4,21 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from dyads._base.applied import Applied
 from dyads._base.arguments import choice
 from dyads._base.errors import InputError
 from dyads._base.result import Result
 from dyads._completion.result import CompletionResult
+from dyads._factors.backtest import Backtest
+from dyads._factors.forecast import Forecast
+from dyads._factors.result import FactorResult
 from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
+from dyads._pca.rank_result import RankChoice
 from dyads._pca.result import PCAResult
-from dyads._report import components, gaps, regression
+from dyads._report import components, factors, gaps, regression
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.result import LowRankResult, SVDResult
 
@@ -70,6 +76,23 @@ def _candidates(result: Result) -> dict[str, Any]:
                 "spectrum": result.rank and gaps.strengths,
                 **_of_dyads(result.rank),
             }
+        case FactorResult():
+            return {
+                "factors": factors.factors,
+                "forecast": result.lags and factors.forecast,
+                "loadings": factors.loadings,
+                "explained": factors.explained,
+                "spectrum": result.k > 1 and factors.shares,
+                "gaps": np.isnan(result.observed).any() and factors.pattern,
+                "backtest": result.shown_backtest and factors.backtest,
+            }
+        case Forecast():
+            return {"forecast": factors.forecast}
+        case Backtest():
+            return {"backtest": factors.backtest}
+        case RankChoice():
+            validated = len(result.held_out_error) > 0
+            return {"spectrum": factors.rank_spectrum, "error": validated and factors.rank_error}
         case Applied(table="scores"):
             return {"scores": result.headings and components.scores}
         case Applied(table="predictions"):
