@@ -111,7 +111,7 @@ def test_a_forecast_band_spans_its_interval_on_the_scale_of_the_past():
     fit = example("dynamic_factors")
     ax, ahead = drawn(fit, "forecast", series="c", steps=3), example("forecast")
     past, mean = ax.lines[0], ax.lines[1]
-    to_units = np.poly1d(np.polyfit(past.get_ydata(), fit.observed[:, 2], 1))
+    to_units = np.poly1d(np.polyfit(past.get_ydata()[:2], X[:2, 2], 1))
     assert_allclose(to_units(mean.get_ydata()[1:]), ahead.mean[:, 2])
     assert mean.get_xdata()[-1] == np.datetime64("2022-03-01")
     band = to_units(ax.collections[0].get_paths()[0].vertices[:, 1])

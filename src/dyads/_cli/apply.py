@@ -56,7 +56,7 @@ def apply(
 
     def analyse(table: Labelled, progress: Progress) -> Outcome:
         rows = _named_as(table, names)
-        if dated:
+        if isinstance(fit, dyads.FactorResult):
             updated = _updated(fit, rows, revise, forecast, level)
             return Outcome(updated, table.values.shape)
         with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:

@@ -26,11 +26,12 @@ _MOST_LANES, _MOST_POINTS, _USUAL_STEPS = 5, 1200, 12
 
 def factors(ax: Any, fit: FactorResult, *, steps: int | None = None) -> str:
     ahead = _forecast(fit, steps) if fit.lags or steps is not None else None
-    bands = ahead and np.stack([ahead.factor_mean, ahead.factor_lower, ahead.factor_upper])
-    shown = slice(_MOST_LANES)
+    shown, bands = slice(_MOST_LANES), None
+    if ahead is not None:
+        bands = np.stack([ahead.factor_mean, ahead.factor_lower, ahead.factor_upper])[..., shown]
     names = numbered("F", fit.k)[shown]
     times = _times(fit.row_names, len(fit.factors), ahead)
-    _lanes(ax, times, names, fit.factors[:, shown], None if bands is None else bands[..., shown])
+    _lanes(ax, times, names, fit.factors[:, shown], bands)
     marks.titled(ax, "Factors")
     caption = f"Each factor, on a scale of its own.{_about_bands(ahead)}"
     return caption + marks.some(len(names), fit.k, "strongest")
@@ -110,13 +111,13 @@ def backtest(ax: Any, result: FactorResult | Backtest) -> str:
 def rank_spectrum(ax: Any, choice: RankChoice) -> str:
     values = 100 * choice.variance_ratio
     marks.curve(ax, np.arange(1, len(values) + 1), values)
-    ax.set_ylim(bottom=0)
+    marks.log_if_wide(ax, values)
     lines = [ax.axvline(choice.k, color=marks.ACCENT, linestyle="--", linewidth=1)]
     for place, k in enumerate(choice.by_rule.values()):
         look = {"color": marks.COLOURS[2 + place], "transform": ax.get_xaxis_transform()}
         lines += ax.plot([k], [0.55 - 0.05 * place], "v", **look)
     answers = {"chosen": choice.k, **choice.by_rule}
-    ax.legend(lines, [f"{rule}: {k}" for rule, k in answers.items()], frameon=False, loc=1)
+    ax.legend(lines, [f"{rule}: {k}" for rule, k in answers.items()], **marks.INSET)
     marks.titled(ax, "Spectrum", "component", "% of the variance")
     return "Each component's share of the variance. A triangle marks each rule's answer."
 

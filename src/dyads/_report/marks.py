@@ -21,6 +21,7 @@ COLOURS = (
 MAIN, ACCENT, FAINT, INK = COLOURS[0], COLOURS[1], "#b4bac2", "#444b54"
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", MAIN])
 MOST_BARS = 24
+INSET = {"loc": "upper right", "edgecolor": "none", "framealpha": 0.95}  # a legend on the plot
 
 _PALE = LinearSegmentedColormap.from_list("pale", ["#dde3ea", "#dde3ea"])
 _SAMPLED, _OUTERMOST, _OF_A_GROUP = 3000, 5, 30
@@ -70,7 +71,7 @@ def curve(ax: Any, x: Array, y: Array, chosen: int | None = None) -> None:
     whole_numbers(ax.xaxis)
     if chosen is not None:
         line = ax.axvline(chosen, color=ACCENT, linestyle="--", linewidth=1)
-        ax.legend([line], [f"chosen: {chosen:,}"], frameon=False, loc="upper right")
+        ax.legend([line], [f"chosen: {chosen:,}"], **INSET)
 
 
 def whole_numbers(axis: Any) -> None:
