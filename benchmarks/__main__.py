@@ -2,7 +2,7 @@ import argparse
 import platform
 from importlib.metadata import version
 
-from benchmarks import completion, estimators, kernels, least_squares, races, scaling
+from benchmarks import completion, estimators, files, kernels, least_squares, races, scaling
 from dyads._kernels.threads import thread_count
 
 SECTIONS = {
@@ -13,6 +13,7 @@ SECTIONS = {
     "growth": scaling.growth,
     "kernels": kernels.bandwidth_shares,
     "estimators": estimators.against_scikit_learn,
+    "files": files.reading,
     "startup": scaling.startup,
     **least_squares.SECTIONS,
     **completion.SECTIONS,

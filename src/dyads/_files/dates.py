@@ -66,7 +66,13 @@ class Dates:
 
     def to_list(self) -> list[object]:
         days = self.times.astype("datetime64[D]")
-        return (days if np.array_equal(days, self.times, equal_nan=True) else self.times).tolist()
+        if not np.array_equal(days, self.times):
+            return self.times.tolist()
+        first, last = days.min(), days.max()
+        if last - first >= np.timedelta64(len(days), "D"):
+            return days.tolist()
+        calendar = np.arange(first, last + 1).astype(object)  # one object a day, not one a row
+        return calendar[(days - first).astype(np.intp)].tolist()
 
 
 def looks_like_date(text: str) -> bool:

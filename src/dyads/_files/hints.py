@@ -8,6 +8,7 @@ import polars as pl
 from dyads._base.arrays import Array
 from dyads._base.labels import listing
 from dyads._files.names import ID_HEADING, TOTAL
+from dyads._files.numbers import matches
 from dyads._files.options import ReadOptions
 from dyads._files.table import Table, named
 
@@ -23,8 +24,10 @@ def _totals(table: Table) -> list[str]:
     names = next((cells for cells in table.text.values() if cells.dtype == pl.String), None)
     values, last = table.values[:, :_COLUMNS], len(table.values) - 1
     rows = {i for i, part in ((0, values), (last, values[::-1])) if _sums_the_next(part)}
-    if names is not None and len(by_name := names.str.contains(TOTAL).arg_true()) <= last / 2:
-        rows.update(by_name)
+    if names is not None:
+        ends = np.unique(np.clip(np.r_[:_ROWS, last - _ROWS : last + 1], 0, last))
+        by_name = ends[matches(names.gather(ends).fill_null(""), TOTAL)]
+        rows.update(by_name.tolist() if 2 * len(by_name) < len(ends) else ())
     if not rows:
         return []
     if names is not None and all(labels := names.gather(sorted(rows)).to_list()):

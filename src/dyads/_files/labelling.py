@@ -47,7 +47,12 @@ def labelled_table(table: Table, options: ReadOptions) -> Labelled:
 
 def _labels(cells: pl.Series) -> tuple[Any, ...]:
     """macOS stores an accent apart from its letter, and the two spellings must be one label."""
-    return tuple((cells.str.normalize("NFC") if cells.dtype == pl.String else cells).to_list())
+    if (
+        cells.dtype == pl.String
+        and cells.str.contains("[\u0300-\u036f\u1100-\u11ff\u3099\u309a]").any()
+    ):
+        cells = cells.str.normalize("NFC")
+    return tuple(cells.to_list())
 
 
 def _with_dates_as_text(table: Table, options: ReadOptions) -> Table:

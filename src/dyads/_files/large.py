@@ -24,7 +24,7 @@ from dyads._files.table import Table
 Buffer = bytes | mmap.mmap
 
 _END_BYTES, _END_LINES = 1 << 17, 8  # at least, at each end
-_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 23, 1 << 14
+_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 24, 1 << 14
 _SCAN_BYTES = 1 << 18
 
 
@@ -168,7 +168,7 @@ class _Middle:
         body, chunk = self._body, self._data[piece.start : piece.stop]
         numeric, textual = list(map(str, body.numeric)), list(map(str, body.textual))
         try:
-            frame = self._parse(chunk, self._markers)
+            frame = self._parse(chunk)
             text = frame.drop(numeric)
             if self._markers and any(text[name].has_nulls() for name in textual):
                 text = self._parse_text(chunk)
@@ -180,15 +180,15 @@ class _Middle:
         self._values[rows] = frame[numeric].to_numpy()
         return [tidy(text[name]) for name in textual]
 
-    def _parse(self, chunk: bytes, markers: list[str]) -> pl.DataFrame:
-        return pl.read_csv(
+    def _parse(self, chunk: bytes) -> pl.DataFrame:
+        return pl.scan_csv(
             chunk,
             has_header=False,
             separator=self._separator[0],
             schema=self._schema,
-            null_values=markers or None,
+            null_values=self._markers or None,
             decimal_comma=self._decimal == ",",
-        )
+        ).collect()
 
     def _parse_text(self, chunk: bytes) -> pl.DataFrame:
         """Again with no markers, since "NA" is also Namibia."""
@@ -205,20 +205,31 @@ class _Middle:
         unnamed = np.setdiff1d(np.arange(len(nulls)), body.places)
         if np.any(nulls[unnamed] < len(frame)):
             return False
-        if nulls[body.places[-1]]:  # a blank or a short row looks like one that ends in gaps
-            inner = sum(x.str.count_matches(self._separator, literal=True).sum() for x in text)
-            separators = _count(chunk, (0, len(chunk)), self._separator.encode()) - inner
-            blank = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
-            if blank or separators != len(frame) * (len(nulls) - 1):
-                return False
-        if any(x.str.contains('^ *["#]|\r').any() for x in text):
+        if nulls.all() and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+            return False  # a blank row
+        # A short row looks like one that ends in gaps.
+        separators = len(frame) * (len(nulls) - 1)
+        if nulls[body.places[-1]] and _outside(text, chunk, self._separator) != separators:
             return False
+        for character, pattern in (b'"', '^ *"'), (b"#", "^ *#"), (b"\r", "\r"):
+            if (
+                text.width
+                and character in chunk
+                and any(cells.str.contains(pattern).any() for cells in text)
+            ):
+                return False
         if body.header and "0" in text.columns and (text["0"] == body.header[0][0]).any():
             return False
-        if self._decimal == ",":  # polars would take the point in 1.200 for a decimal mark too
-            inner = sum(x.str.count_matches(".", literal=True).sum() for x in text)
-            return bool(_count(chunk, (0, len(chunk)), b".") == inner)
-        return True
+        # With a decimal comma, polars would take the point in 1.200 for a decimal mark too.
+        return self._decimal != "," or not _outside(text, chunk, ".")
+
+
+def _outside(text: pl.DataFrame, chunk: bytes, character: str) -> int:
+    """How often the character stands outside the cells of text."""
+    count = _count(chunk, (0, len(chunk)), character.encode())
+    if count and (character == "." or b'"' in chunk):
+        count -= sum(int(x.str.count_matches(character, literal=True).sum()) for x in text)
+    return count
 
 
 def _misjudged(ends: Part, whole: Part, options: ReadOptions) -> bool:
