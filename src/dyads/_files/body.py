@@ -93,7 +93,10 @@ class Body:
             remark &= ~((cells.counts[rows] >= self.width) & has_values)
         for heading in self.header:
             for i in np.flatnonzero((first == heading[0]).to_numpy()):
-                remark[i] |= cells.row(rows[i]) == heading
+                if cells.row(rows[i]) == heading:
+                    remark[i] = True
+                    if i and not remark[i - 1] and heading is self.header[0]:
+                        _refuse_second_table(cells, rows[i - 1])
         self.remarks += cells.lines[rows[remark]].tolist()
         return rows[~remark]
 
@@ -125,12 +128,22 @@ class Body:
         remedy = self.spelling.remedy(cell) or (
             f"Correct it, or add --missing {cell[:80]!r} if it marks a gap."
         )
-        if 2 * bad[i].sum() > bad.shape[1] > 1 or i == 0:
+        if 2 * bad[i].sum() > bad.shape[1] > 1 or i < 5:
             remedy += " If the line is not data, see --header-rows, --skip-rows and --skip-footer."
         raise BadCellError(
             f"The cell at line {cells.lines[rows[i]]}, column {name!r} is {cell[:80]!r}, which is "
             f"not a number. {remedy} If the column is not data, add --labels {name!r}.",
             int(j),
+        )
+
+
+def _refuse_second_table(cells: Cells, above: int) -> None:
+    """A header that returns under a title of its own is not that of a joined file."""
+    texts = [text for text in cells.row(above) if text]
+    if len(texts) == 1 and " " in texts[0]:
+        raise InputError(
+            f"A second table begins at line {cells.lines[above]}, with {texts[0][:80]!r}. Choose "
+            "one with --skip-rows or --skip-footer."
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dyads._files.dates import looks_like_date
 from dyads._files.names import TOTAL
-from dyads._files.numbers import GAP, WORD
+from dyads._files.numbers import WORD
 from dyads._files.profile import Profile
 
 _FOOTNOTE = (
@@ -46,24 +46,27 @@ def _is_remark(profile: Profile, i: int) -> bool:
     texts = [text for text in profile.texts(i) if text]
     if profile.solid[i] or not texts or (profile.numbers[i] and _is_closing_line(profile, i)):
         return True
-    if not re.search(r"[^\W\d]{2}|[*>©]", "".join(texts)) or looks_like_date(profile.name(i)):
+    has_words = profile.kinds[i].max() == WORD and re.search(r"[^\W\d]{2}|[*>©]", "".join(texts))
+    if not has_words or looks_like_date(profile.name(i)):
         return False
-    if profile.filled[i] == (profile.kinds[i] == GAP).sum():
-        return False
+    words, numbers, set_off = profile.words[i], profile.numbers[i], profile.after_blank[i]
+    fits = profile.counts[i] == profile.width
     if re.match(_FOOTNOTE, texts[0]) and profile.names.count(texts[0]) < 2:
-        return bool(profile.numbers[i] < 2 or profile.counts[i] != profile.width)
-    if profile.misnamed(i) or not profile.name(i):
-        return bool(profile.kinds[i].max() == WORD and not profile.numbers[i])
+        return bool(not (fits and numbers) or set_off or not profile.numbers[i - 1])
+    if profile.misnamed(i) or (not profile.name(i) and " " in texts[0]):
+        return not numbers
     if profile.lone(i):
-        longest = max(2, *(len(name.split()) for name in profile.names))
-        prose = len(texts[0].split()) > longest or profile.numeric[profile.lead]
-        return bool(prose or profile.after_blank[i] or profile.counts[i] != profile.width)
-    if profile.counts[i] != profile.width:
-        return bool(
-            profile.words[i] > profile.numbers[i]
-            or (profile.after_blank[i] and profile.filled[i] <= 2)
-        )
-    sparse = 2 * profile.filled[i] <= profile.usual_fill
+        return bool(set_off or not fits or not _could_name_a_row(profile, texts[0]))
+    if not fits:
+        return bool(words > numbers or (set_off and profile.filled[i] <= 2))
     return bool(
-        profile.after_blank[i] and (sparse or profile.words[i] > max(profile.numbers[i], 1))
+        set_off and (2 * profile.filled[i] <= profile.usual_fill or words > max(numbers, 1))
     )
+
+
+def _could_name_a_row(profile: Profile, text: str) -> bool:
+    """It is no longer than the other names, or has capitals as "Bosnia and Herzegovina" has."""
+    words = text.split()
+    proper = len(words) <= 5 and not any(word.islower() and len(word) > 3 for word in words)
+    longest = max(2, *(len(name.split()) for name in profile.names))
+    return not profile.numeric[profile.lead] and (proper or len(words) <= longest)

@@ -166,6 +166,8 @@ class _Middle:
     def _quickly(self, piece: _Piece) -> list[pl.Series] | None:
         """Put the piece's numbers in their place and return its text, if it is all plain."""
         body, chunk = self._body, self._data[piece.start : piece.stop]
+        if len(self._separator) > 1:  # polars takes one character
+            return None
         numeric, textual = list(map(str, body.numeric)), list(map(str, body.textual))
         try:
             frame = self._parse(chunk)
@@ -184,7 +186,7 @@ class _Middle:
         return pl.scan_csv(
             chunk,
             has_header=False,
-            separator=self._separator[0],
+            separator=self._separator,
             schema=self._schema,
             null_values=self._markers or None,
             decimal_comma=self._decimal == ",",
@@ -193,14 +195,14 @@ class _Middle:
     def _parse_text(self, chunk: bytes) -> pl.DataFrame:
         """Again with no markers, since "NA" is also Namibia."""
         schema = dict.fromkeys(self._schema, pl.String)
-        lazy = pl.scan_csv(chunk, has_header=False, separator=self._separator[0], schema=schema)
+        lazy = pl.scan_csv(chunk, has_header=False, separator=self._separator, schema=schema)
         return lazy.drop(map(str, self._body.numeric)).collect()
 
     def _is_plain(self, chunk: bytes, frame: pl.DataFrame, text: pl.DataFrame) -> bool:
         """Whether polars, which is lenient, can have seen only what the careful way would."""
         body = self._body
         nulls = np.array(frame.null_count().row(0))
-        if len(self._separator) > 1 or (self._separator == " " and nulls.any()):
+        if self._separator == " " and nulls.any():
             return False
         unnamed = np.setdiff1d(np.arange(len(nulls)), body.places)
         if np.any(nulls[unnamed] < len(frame)):

@@ -12,7 +12,7 @@ TIME_HEADING = (
     r"|year|yr|jahr|année|año"
 )
 ID_HEADING = r"(?:.*[ _.])?(?:id|code|fips|zip|key|no\.?|nr\.?)|(?-i:.*[a-z]I[dD])|index|obs|row|#"
-TOTAL = r"(?i)^\W*((grand |sub)?totals?|sum|summe|totale|insgesamt|gesamt|ensemble)\b|^(all|world)$"
+TOTAL = r"(?i)^\W*((grand |sub)?totals?|sum|summe|totale|insgesamt|gesamt|ensemble)\b|^(all|world|mean|average|median)$"
 
 ROW_NAMES = ("", "Unnamed: 0", "rownames", "__index_level_0__")  # as R and pandas head them
 _UNIT = (
@@ -42,7 +42,7 @@ def headings(rows: list[list[str]], numeric: Array, last_is_best: bool) -> list[
     if not whole:
         return _joined(rows)
     keyed = [row for row in whole if re.fullmatch(f"(?i){TIME_HEADING}|title", row[0])]
-    best = keyed[-1] if keyed else whole[-1 if last_is_best or len(whole) > 2 else 0]
+    best = keyed[-1] if keyed else whole[-1 if last_is_best else 0]
     return [next(filter(None, column), "") for column in zip(best, *rows[::-1], strict=True)]
 
 

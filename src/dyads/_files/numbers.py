@@ -16,7 +16,7 @@ EMPTY, GAP, NUMBER, NEAR, WORD = range(5)
 
 _MARKERS = (
     r"(?i)^(n/?a|n\.[ad]\.?|nd|#n/a|<na>|\(na\)|[-+]?nan|null|none|missing|\\n|\[[cxz]\]|\(x\)"
-    r"|\.{1,4}|[-\u2013\u2014\u2026?]|--+|:( ?[a-z]{1,3})?)$"
+    r"|\.{1,4}|[-\u2013\u2014\u2026?]|--+|\*+|:( ?[a-z]{1,3})?)$"
 )
 _BLANK = " \u00a0\u2009\u202f"
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|kr\.?|zł|Kč)"

@@ -61,6 +61,16 @@ class Profile:
     def name(self, i: int) -> str:
         return self.texts(i)[self.lead]
 
+    def nameless(self, i: int) -> bool:
+        """Whether the row has no name, in a table whose rows mostly have one."""
+        usual = not self.numeric[self.lead] and 2 * self.names.count("") <= len(self.names)
+        return bool(usual and self.name(i) in ("", "-"))
+
+    def stray_words(self, i: int) -> list[str]:
+        """The row's words where numbers belong."""
+        texts = self.texts(i)
+        return [texts[j] for j in np.flatnonzero(self.numeric & (self.kinds[i] == WORD))]
+
     def misnamed(self, i: int) -> bool:
         """Whether the row's name, as "Multiplier:" above dates, shows that it is not data."""
         if self.kinds[i, self.lead] != WORD:

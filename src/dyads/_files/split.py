@@ -16,9 +16,18 @@ from dyads._files.numbers import NUMBER_LIKE
 from dyads._files.options import ReadOptions
 
 _WIDE_BLANK = "  "  # columns are aligned, and a single blank is part of a cell
-_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "blanks", _WIDE_BLANK: "wide blanks"}
+_COLONS = "::"  # as MovieLens has
+_NAMES = {
+    _COLONS: "double colons",
+    "\t": "tabs",
+    ";": "semicolons",
+    "|": "bars",
+    " ": "blanks",
+    _WIDE_BLANK: "wide blanks",
+}
 _WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NONE = "\x1f"  # for a file of one column
+_is_number = re.compile(rf"\s*{NUMBER_LIKE}(?: [a-z]{{1,3}})?\s*").fullmatch
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 2000
 _CELLS_AT_ONCE = 1 << 20  # as Python strings
 
@@ -26,7 +35,7 @@ _CELLS_AT_ONCE = 1 << 20  # as Python strings
 def find_separator(text: str, options: ReadOptions, notes: list[str]) -> str:
     if options.separator is not None:
         separator = _WORDS.get(options.separator, options.separator)
-        if len(separator.encode()) != 1 or separator in '"\r\n':
+        if separator != _COLONS and (len(separator.encode()) != 1 or separator in '"\r\n'):
             raise InputError(
                 f"--separator must be one character, 'tab' or 'space', not {separator!r}."
             )
@@ -48,49 +57,63 @@ def _sample(text: str, skipped: int) -> list[str]:
 
 def _likeliest(lines: list[str], options: ReadOptions) -> str:
     """The separator that sets numbers free in most lines. Commas and blanks have other uses."""
-    is_number = re.compile(rf"\s*{NUMBER_LIKE}(?: [a-z]{{1,3}})?\s*").fullmatch
     comma_is_taken = options.decimal == "," and not any('"' in line for line in lines)
-    hard = "\t;|" if comma_is_taken else "\t;|,"
-    rows: dict[str, list[list[str]]] = {
-        s: [next(_reader([line], s), []) for line in lines] for s in (*hard, " ", _WIDE_BLANK)
-    }
-    widths = {
-        s: [len(row) for row in split if len(row) > 1 and any(map(is_number, row))]
-        for s, split in rows.items()
-    }
-    most = max(len(widths[s]) for s in hard)
-    alone = sum(bool(is_number(line.strip('"'))) for line in lines)
-    if alone > max(most, len(widths[" "])):
+    marks = ("\t", ";", "|", _COLONS, *([] if comma_is_taken else [","]))
+    cuts = {separator: _Cut(lines, separator) for separator in (*marks, " ", _WIDE_BLANK)}
+    most, by_blanks = max(len(cuts[mark].widths) for mark in marks), cuts[" "]
+    alone = sum(bool(_is_number(line.strip('"'))) for line in lines)
+    if alone > max(most, len(by_blanks.widths)):
         return _NONE
-    if not most and 2 * len(widths[" "]) < len(lines):  # a table of words
-        return max(",\t;|", key=lambda s: sum(s in line for line in lines))
-    best = next(s for s in hard if len(widths[s]) >= 0.7 * most)
+    if not most and 2 * len(by_blanks.widths) < len(lines):  # a table of words
+        return max(",\t;|", key=lambda mark: sum(mark in line for line in lines))
+    best = next(mark for mark in marks if len(cuts[mark].widths) >= 0.7 * most)
     if best == "," and alone == most > 0 and "," not in lines[0] and not options.skip_rows:
         raise InputError(
             f"Lines such as {lines[-1].strip()!r} could hold one number or two. Say which with "
             "--decimal , or --separator ,"
         )
-    in_numbers = best == "," and all(is_number(x) for row in rows[" "] for x in row if "," in x)
-    by_tabs = best == "\t" and len(set(widths[best])) > 1 and len(set(widths[" "])) == 1
-    if 2 * most >= len(widths[" "]) and not (widths[" "] and (in_numbers or by_tabs)):
+    if most and not (by_blanks.widths and _blanks_do_better(best, cuts[best], by_blanks)):
         return best
-    fits = {s: _fitting_rows(rows[s], widths[s]) for s in (" ", _WIDE_BLANK)}
-    glued = any(
-        re.fullmatch(r"[-+\d.,eE]+( [-+\d.,eE]+)+", x) for r in rows[_WIDE_BLANK] for x in r
-    )
-    return _WIDE_BLANK if fits[_WIDE_BLANK] > fits[" "] and not glued else " "
+    wide = cuts[_WIDE_BLANK]
+    return _WIDE_BLANK if wide.fitting() > by_blanks.fitting() and not wide.glued() else " "
 
 
-def _fitting_rows(rows: list[list[str]], widths: list[int]) -> int:
-    """How many rows have the usual width. The header may lack a name for the rows' names."""
-    usual = Counter(widths).most_common(1)[0][0] if widths else 0
-    worded = sum(len(row) in (usual, usual - 1) for row in rows if not re.search(r"\d", row[-1]))
-    return widths.count(usual) + worded
+class _Cut:
+    """Some lines, as one separator would cut them."""
+
+    def __init__(self, lines: list[str], separator: str) -> None:
+        self.rows: list[list[str]] = [next(_reader([line], separator), []) for line in lines]
+        self.numeric = [row for row in self.rows if len(row) > 1 and any(map(_is_number, row))]
+        self.widths = list(map(len, self.numeric))
+
+    def fitting(self) -> int:
+        """How many rows have the usual width. The header may lack a name for the rows' names."""
+        usual = Counter(self.widths).most_common(1)[0][0] if self.widths else 0
+        headers = [row for row in self.rows if not any(map(_is_number, row))]
+        return self.widths.count(usual) + sum(len(row) in (usual, usual - 1) for row in headers)
+
+    def glued(self) -> int:
+        """How many rows have a cell with several numbers in it."""
+        several = re.compile(r"[-+.,]*\d[-+\d.,eE]*( +[-+\d.,eE]+)+").fullmatch
+        return sum(any(several(x) and not _is_number(x) for x in row) for row in self.rows)
+
+
+def _blanks_do_better(mark: str, by_mark: _Cut, by_blanks: _Cut) -> bool:
+    if mark == "\t":  # tabs that align, or that are mixed with spaces
+        uneven = len(set(by_mark.widths)) > 1 and len(set(by_blanks.widths)) == 1
+        if uneven or 2 * by_mark.glued() > len(by_mark.rows):
+            return True
+    with_commas = [x for row in by_blanks.rows for x in row if "," in x]
+    if mark == "," and all(map(_is_number, with_commas)):
+        return True
+    return len(by_blanks.numeric) > 2 * sum(len(row) > 1 for row in by_mark.rows)
 
 
 def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
     if separator == " ":
         lines = (re.sub(r"^#\s+", "#", line.strip()).replace("\t", " ") + "\n" for line in lines)
+    elif separator == _COLONS:
+        lines, separator = (line.replace(_COLONS, _NONE) for line in lines), _NONE
     elif separator == _WIDE_BLANK:
         lines, separator = (re.sub(r"\s{2,}", "\t", line.strip()) + "\n" for line in lines), "\t"
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

@@ -168,6 +168,8 @@ def _without_rows(table: Table, names: tuple[str, ...]) -> Table:
 
 def _transposed(table: Table) -> Table:
     """The headings become the rows' names. Labels that tell the rows apart name the columns."""
+    if not table.numeric:
+        raise InputError("No column holds numbers, so there is nothing to transpose.")
     filled = np.flatnonzero(~_empty_columns(table.values))
     if len(filled):  # an empty date in the middle keeps its place
         inside = (filled[0] <= (j := np.arange(len(table.numeric)))) & (j <= filled[-1])

@@ -9,12 +9,16 @@ from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
 from dyads._files.dates import looks_like_date
 from dyads._files.names import ID_HEADING, TIME_HEADING, is_units
-from dyads._files.numbers import EMPTY, NUMBER, WORD, plain_numbers
+from dyads._files.numbers import EMPTY, NUMBER, plain_numbers
 from dyads._files.options import ReadOptions
 from dyads._files.profile import Profile
 
 _PREAMBLE_ROWS = 60  # how far down a header is sought once rows of numbers have been seen
 _COMPARED_ROWS = 20
+_CORNER = (
+    rf"(?i){ID_HEADING}|{TIME_HEADING}|.*\\.*|name|label|sample|country|land|pays|region|state|city"
+    r"|area|site|station|item|user|series|variable|gene|species|wavelength"
+)
 
 
 def find_top(profile: Profile, options: ReadOptions, notes: list[str]) -> tuple[int, int]:
@@ -104,39 +108,65 @@ def _heads_numbers(profile: Profile, i: int, said: bool | None, headed: bool) ->
     block = _rough_numbers(profile, i)
     known = ~np.isnan(block[0])
     first, below = block[0, known], block[1:, known]
-    steps, name = np.diff(first), profile.name(i)
-    whole = len(first) > 1 and not np.any(first % 1)
-    monotone = len(first) > 1 and bool(np.all(steps > 0) or np.all(steps < 0))
-    even = monotone and np.allclose(steps, steps[0], rtol=0.02)
-    no_name = not name and not profile.numeric[profile.lead]
-    years = _are_years(first) and not _are_years(below[~np.isnan(below)])
+    step, years = _even_step(first), _are_years(first) and not _are_years(below[~np.isnan(below)])
     if headed:
-        return years and (no_name or (even and len(first) > 2 and abs(steps[0]) == 1))
-    like_below = (
-        monotone and bool(below.size) and np.mean(np.diff(below) * np.sign(steps) > 0) > 0.9
-    )
-    counting = whole and even and first[0] == 0 and steps[0] == 1
-    fractions = bool(np.any(below % 1 > 0))
-    corner = profile.kinds[i, profile.lead]
+        return years and (profile.nameless(i) or (abs(step) == 1 and len(first) > 2))
+    if profile.dated and looks_like_date(profile.name(i)) and not profile.words[i]:
+        return False
+    counting, labelled = step == 1 and first[0] == 0, not profile.numeric[profile.lead]
     if (
-        no_name
-        or re.fullmatch(f"(?i){ID_HEADING}|{TIME_HEADING}|name|sample|country", name)
-        or not np.any(profile.kinds[i, profile.numeric] == NUMBER)  # such as 1 d, 2 d
-        or (years and (monotone or len(first) > 3))
-        or (counting and (fractions or corner == EMPTY or (len(first) > 5 and not like_below)))
-        or (monotone and len(first) >= (6 if even else 10) and below.size and not like_below)
+        _has_header_marks(profile, i)
+        or (years and (_direction(first) or len(first) > 3))
+        or (counting and (np.any(below % 1 > 0) or profile.kinds[i, profile.lead] == EMPTY))
+        or _is_an_axis(first, below)
     ):
         return True
-    unlike = np.all(below % 1 > 0) or not (corner != WORD or np.all(np.diff(below) > 0))
-    rising = whole and monotone and steps[0] > 0 and len(first) > 2 and below.size and unlike
-    if said is None and (profile.words[i] or counting or rising):
-        texts = profile.texts(i)
-        odd = [texts[j] for j in np.flatnonzero(profile.numeric & (profile.kinds[i] == WORD))]
+    rising = _direction(first) > 0 and len(first) > 2 and not np.any(first % 1)
+    apart = rising and below.size and (np.all(below % 1 > 0) or (labelled and _apart(first, below)))
+    if said is None and (profile.words[i] or (counting and not labelled) or apart):
         raise InputError(
-            f"Line {profile.lines[i]}, with {listing(odd or texts)}, could be the columns' names "
-            "or a row of data. Say which with --header or --no-header."
+            f"Line {profile.lines[i]}, with {listing(profile.stray_words(i) or profile.texts(i))}, "
+            "could be the columns' names or a row of data. Say which with --header or --no-header."
         )
     return False
+
+
+def _has_header_marks(profile: Profile, i: int) -> bool:
+    """An empty or a telling corner, or numbers with signs that those below lack: 5% or 2 d."""
+    if profile.nameless(i) or re.fullmatch(_CORNER, profile.name(i)):
+        return True
+    if i + 1 == len(profile.rows):
+        return False
+    own, next_ = (
+        [profile.texts(k)[j] for j in np.flatnonzero(profile.numeric)[:8]] for k in (i, i + 1)
+    )
+    signed = [[bool(re.search(r"\d ?[%a-z]$", text)) for text in row] for row in (own, next_)]
+    return len(own) > 1 and all(signed[0]) and not any(signed[1])
+
+
+def _is_an_axis(first: Array, below: Array) -> bool:
+    """Many numbers in order, such as wavelengths or ids, over rows that are not in that order."""
+    even, direction = bool(_even_step(first)), _direction(first)
+    if not (direction and below.size and len(first) >= (6 if even else 10)):
+        return False
+    moves = np.diff(below) * direction
+    unordered = np.sum(moves < 0) >= 0.1 * np.sum(moves > 0)
+    return bool(unordered and (even or _apart(first, below) or not np.any(first % 1)))
+
+
+def _apart(first: Array, below: Array) -> bool:
+    return not np.any((below >= first.min()) & (below <= first.max()))
+
+
+def _direction(numbers: Array) -> int:
+    """1 if they rise throughout, -1 if they fall, and otherwise 0."""
+    signs = set(np.sign(np.diff(numbers)).tolist())
+    return int(signs.pop()) if len(signs) == 1 else 0
+
+
+def _even_step(numbers: Array) -> float:
+    steps = np.diff(numbers)
+    return float(steps.mean()) if len(steps) and np.allclose(steps, steps[0], 0.02, 0) else 0.0
 
 
 def _rough_numbers(profile: Profile, i: int) -> Array:
@@ -145,7 +175,7 @@ def _rough_numbers(profile: Profile, i: int) -> Array:
     places = profile.cells.places(rows, np.flatnonzero(profile.numeric)[:500])
     texts = profile.cells.text.gather(places.ravel()).str.replace(",", ".", literal=True)
     values = plain_numbers(texts.str.extract(r"^([-+]?\d+\.?\d*([eE][-+]?\d+)?)( |\D|$)"))
-    return np.where(np.isinf(values), np.nan, values).reshape(places.shape)
+    return np.where(np.abs(values) < 1e300, values, np.nan).reshape(places.shape)
 
 
 def _are_years(numbers: Array) -> bool:
@@ -156,7 +186,11 @@ def _are_years(numbers: Array) -> bool:
 
 def _is_data(profile: Profile, i: int) -> bool:
     """For a row just above the data: it may be data with gaps, or with a bad cell."""
-    if profile.misnamed(i):
+    if profile.misnamed(i) or (
+        profile.nameless(i)
+        and not profile.solid[i]
+        and (profile.words[i] or not profile.numbers[i])
+    ):
         return False
     if not profile.words[i]:
         return True
@@ -166,19 +200,20 @@ def _is_data(profile: Profile, i: int) -> bool:
         return _is_headed(profile, i)
     if profile.lone(i) or (profile.words[i] > 1 and not profile.numbers[i]):
         return False
-    if is_units(profile.texts(i)) or not (profile.name(i) or profile.numbers[i]):
+    if is_units(profile.texts(i)):
         return False
     # One word, or words among numbers: a bad cell, if the header is the one row above.
     if i and profile.texts(i)[profile.lead + 1 :] == profile.texts(i - 1)[profile.lead + 1 :]:
         return _is_headed(profile, i - 1)
+    if profile.used.sum() == 1 and i and profile.name(i - 1).count(" ") > 1:
+        return _is_headed(profile, i - 1) and i > 1  # what is above is a title
     under_one = i - _first_header(profile, i) == 1 and profile.names_columns(i - 1)
     return bool(under_one and not (profile.after_blank[i] and not profile.numbers[i]))
 
 
 def _is_damaged(profile: Profile, i: int) -> bool:
     """Whether the row's words, where numbers belong, look like mistyped numbers."""
-    texts = profile.texts(i)
-    words = [texts[j] for j in np.flatnonzero(profile.numeric & (profile.kinds[i] == WORD))]
+    words = profile.stray_words(i)
     return len(words) <= 2 and all(
         word.startswith("#")
         or (2 * sum(map(str.isdigit, word)) >= len(word) and not looks_like_date(word))
@@ -198,23 +233,38 @@ def _first_header(profile: Profile, start: int) -> int:
     bottom = start - 1
     while bottom >= 0 and profile.lone(bottom):
         bottom -= 1
-    top, narrowest = bottom + 1, int(np.flatnonzero(profile.used)[-1])
-    while top and not profile.lone(top - 1) and (top > bottom or not profile.after_blank[top]):
-        count = profile.counts[top - 1]
-        may_be_wider = top > bottom and profile.cells.separator != " "
-        if count < narrowest or (count > profile.width and not may_be_wider):
-            break
-        if profile.used.sum() == 1 and top <= bottom and not is_units(profile.texts(top)):
-            break
+    if bottom < 0 or not _spans_table(profile, bottom, may_be_wider=profile.cells.separator != " "):
+        return start
+    top = bottom
+    while top and not profile.after_blank[top] and _extends_header(profile, top):
         top -= 1
+    if profile.used.sum() <= 2 and bottom - top > 1 and bottom < start - 1:
+        return start  # an instrument's settings, and then a line such as XYDATA
     named = (profile.kinds[top : bottom + 1] != EMPTY).any(axis=0)
-    return top if top <= bottom and 2 * named.sum() >= profile.used.sum() - 1 else start
+    return top if 2 * named.sum() >= profile.used.sum() - 1 else start
+
+
+def _spans_table(profile: Profile, i: int, may_be_wider: bool = False) -> bool:
+    long_enough = profile.counts[i] >= np.flatnonzero(profile.used)[-1]
+    return bool(long_enough and (may_be_wider or profile.counts[i] <= profile.width))
+
+
+def _extends_header(profile: Profile, top: int) -> bool:
+    """Whether the row above belongs to it. A lone word is a title, unless names are above it."""
+    if not _spans_table(profile, top - 1):
+        return False
+    if profile.used.sum() == 1:
+        return is_units(profile.texts(top))
+    if not profile.lone(top - 1):
+        return True
+    inside = top > 1 and not profile.after_blank[top - 1] and _spans_table(profile, top - 2)
+    return bool(inside and profile.words[top - 2] > 1 and profile.names_columns(top - 2))
 
 
 def _after_titles(profile: Profile, start: int, said: bool | None) -> int:
     """With no header to mark the table's top, a lone word above the numbers is a title."""
     first_solid = max(start, int(profile.solid.argmax()))
-    for i in range(start, first_solid + 1):
+    for i in range(start, min(first_solid + 1, len(profile.rows))):
         if profile.after_blank[i] or (i > start and profile.lone(i - 1)):
             start = i
     split_up = start == 1 and profile.words[0] > 1 and not profile.after_blank[1]

@@ -62,7 +62,9 @@ def _cells(book: Any, position: int, options: ReadOptions) -> Cells:
     if not m * n:
         return Cells.of(pl.Series(dtype=pl.String), np.arange(0), np.arange(0), "", options)
     by_rows = np.arange(m * n).reshape(n, m).T.ravel()
-    text = pl.concat(frame.get_columns()).gather(by_rows).str.strip_suffix(" 00:00:00")
+    text = pl.concat(frame.get_columns()).gather(by_rows)
+    # A time of day comes with a date before it, and a date with a time after it.
+    text = text.str.strip_prefix("1899-12-31 ").str.strip_suffix(" 00:00:00")
     cells = Cells.of(text, np.full(m, n), np.arange(1, m + 1), "", options)
     numbers = np.r_[load("float").to_numpy().ravel(), np.nan]
     stored = ~np.isnan(numbers) & (cells.kinds == NUMBER)
