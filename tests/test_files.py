@@ -130,6 +130,7 @@ def test_one_table_many_spellings(spelling, load):
         ("n\ta\nSite 1\t\nSite 2\t5\nSite 3\t\n", [[np.nan], [5], [np.nan]]),
         ("1 2\t4\n5 3\t1\n", [[1, 2, 4], [5, 3, 1]]),
         ("x,10,20,40\ny,30,15,5\n", [[10, 20, 40], [30, 15, 5]]),
+        ("Site 1,4\nSite 2,5\n", [[4], [5]]),
         ("year,a\n2001,1\n2002,5\nTotal,6\n", [[2001, 1], [2002, 5]]),
         ('n,a\n"two\nlines",1\nx,2\n', [[1], [2]]),
     ],

@@ -104,7 +104,8 @@ def _blanks_do_better(mark: str, by_mark: _Cut, by_blanks: _Cut) -> bool:
         if uneven or 2 * by_mark.glued() > len(by_mark.rows):
             return True
     with_commas = [x for row in by_blanks.rows for x in row if "," in x]
-    if mark == "," and all(map(_is_number, with_commas)):
+    several = sum(sum(map(bool, map(_is_number, row))) > 1 for row in by_blanks.numeric)
+    if mark == "," and all(map(_is_number, with_commas)) and 2 * several > len(by_blanks.numeric):
         return True
     return len(by_blanks.numeric) > 2 * sum(len(row) > 1 for row in by_mark.rows)
 

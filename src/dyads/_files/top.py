@@ -122,7 +122,11 @@ def _heads_numbers(profile: Profile, i: int, said: bool | None, headed: bool) ->
     ):
         return True
     rising = _direction(first) > 0 and len(first) > 2 and not np.any(first % 1)
-    apart = rising and below.size and (np.all(below % 1 > 0) or (labelled and _apart(first, below)))
+    apart = (
+        rising
+        and below.size
+        and (np.all(below % 1 > 0) or (labelled and len(below) > 2 and _apart(first, below)))
+    )
     if said is None and (profile.words[i] or (counting and not labelled) or apart):
         raise InputError(
             f"Line {profile.lines[i]}, with {listing(profile.stray_words(i) or profile.texts(i))}, "
@@ -216,14 +220,19 @@ def _is_damaged(profile: Profile, i: int) -> bool:
     words = profile.stray_words(i)
     return len(words) <= 2 and all(
         word.startswith("#")
-        or (2 * sum(map(str.isdigit, word)) >= len(word) and not looks_like_date(word))
+        or (2 * sum(map(str.isdigit, word)) >= len(word) and not _is_numbered_name(word))
         for word in words
     )
 
 
+def _is_numbered_name(word: str) -> bool:
+    """As x1 or 2020Q1, but not as O5."""
+    return looks_like_date(word) or bool(re.fullmatch(r"(?![OIl]\d)[A-Za-z]+\d+", word))
+
+
 def _names_the_index(profile: Profile, i: int) -> bool:
     """Under a header of several levels, pandas gives the name of the index a row of its own."""
-    if not (2 <= i < len(profile.rows) - 1 and profile.lone(i)):
+    if not (2 <= i < len(profile.rows) - 1 and profile.lone(i)) or is_units(profile.texts(i - 1)):
         return False
     return all(profile.names_columns(above) and not profile.name(above) for above in (i - 1, i - 2))
 
