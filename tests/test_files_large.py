@@ -29,6 +29,8 @@ PLAIN = {
     "decimal commas": european(text()),
     "blanks": text().replace(",", " "),
     "trailing separators": text().replace("\n", ",\n"),
+    "double colons": text().replace(",", "::"),
+    "truth values": "a,b\n" + "1.5,true\n2,FALSE\n3,\n" * 200,
     "gaps": text("x,,1,"),
     "a marker that is also a name": text("NA,NA,1,2").replace(LINES[0], "r0,NA,1,2"),
     "quoted": text('"x, y","1.5",2,3'),
@@ -37,6 +39,7 @@ ODD = {
     "blank row": text(""),
     "row of separators": text(",,,"),
     "new marker": text("x,..,1,2"),
+    "a new marker in many pieces": text("x,..,1,2\ny,1,2,3\n" * 300 + "z,1,2,3"),
     "thousands": text('x,"1,200.5",1,2'),
     "thousands points": european(text("x,1@200,1,2")).replace("@", "."),
     "comment": text("# checked"),
@@ -70,7 +73,7 @@ def test_size_does_not_matter(form, load, in_pieces, monkeypatch):
     whole = load((PLAIN | ODD)[form])
     in_pieces()
     if form in PLAIN:  # no piece may need the slow way
-        monkeypatch.delattr(large._Middle, "_carefully")
+        monkeypatch.delattr(large, "_carefully")
         monkeypatch.delattr(delimited, "table_of_cells")
     pieced = load((PLAIN | ODD)[form])
     assert_array_equal(pieced.values, whole.values)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from dyads._base.errors import InputError
 from dyads._files.body import table_of_cells
-from dyads._files.large import Buffer, large_table
+from dyads._files.large import large_table
 from dyads._files.options import ReadOptions
+from dyads._files.plain import Buffer
 from dyads._files.split import find_separator, split
 from dyads._files.table import Table
 

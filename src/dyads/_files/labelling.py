@@ -1,6 +1,7 @@
 """The last step for any table: dates become dates, and the labels are put together."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 
 from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, Labels, listing
-from dyads._files.dates import TRANSFORM, Dates, read_clock, read_dates
+from dyads._files.dates import TRANSFORM, Dates, mostly_dates, read_clock, read_dates
 from dyads._files.hints import hints
 from dyads._files.names import TIME_HEADING
 from dyads._files.options import ReadOptions
@@ -20,17 +21,25 @@ _MONTHS_OR_QUARTERS = r"(?i)(month|mon?|quarter|qtr|q|period)"
 
 def labelled_table(table: Table, options: ReadOptions) -> Labelled:
     table = selected(table, options)
-    dates: dict[str, tuple[Any, ...]] = {}
     if options.dates != "none":
         table = _with_dates_as_text(table, options)
-        dates = _dates(table, options)
     if not (table.numeric or options.only or options.needed):
         first = [str(cells[0]) for cells in table.text.values()]
         found = f": the first row reads as {listing(first)}" if first else ""
         raise InputError(
             f"No column holds numbers{found}. If that is split wrongly, give --separator."
         )
-    text = {name: dates.get(name) or _labels(cells) for name, cells in table.text.items()}
+    with ThreadPoolExecutor(1) as pool:  # polars parses dates while Python makes its strings
+        parsing = pool.submit(_dates, table, options)
+        words = {
+            name: _labels(cells)
+            for name, cells in table.text.items()
+            if not mostly_dates(cells[:1].to_list())
+        }
+        dates = parsing.result()
+    text = {
+        name: dates.get(name) or words.get(name) or _labels(x) for name, x in table.text.items()
+    }
     if options.dated and dates:
         text = {name: text[name] for name in (*dates, *text)}
     kept = {*table.numeric, *text}
@@ -96,6 +105,8 @@ def _count_up(dates: Dates) -> bool:
 
 def _dates(table: Table, options: ReadOptions) -> dict[str, tuple[Any, ...]]:
     """The columns of dates. For a time series there is one, and it must be sound."""
+    if options.dates == "none":
+        return {}
     codes = options.keep_text + (() if options.dated else options.needed_text)
     as_typed = named(codes, list(table.text), lenient=True)
     found: dict[str, tuple[Any, ...]] = {}

@@ -5,7 +5,6 @@ between them are cut into pieces, and polars parses each with the columns' types
 that it cannot vouch for is read as a small file's rows are, so the answer does not depend on size.
 """
 
-import mmap
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -15,17 +14,14 @@ import polars as pl
 
 from dyads._base.arrays import Array
 from dyads._files.body import BadCellError, Body, Part, find_body
-from dyads._files.cells import Cells, tidy
 from dyads._files.numbers import NUMBER, WORD, classify
 from dyads._files.options import ReadOptions
+from dyads._files.plain import Buffer, PlainParser, count
 from dyads._files.split import find_separator, split
 from dyads._files.table import Table
 
-Buffer = bytes | mmap.mmap
-
 _END_BYTES, _END_LINES = 1 << 17, 8  # at least, at each end
 _PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 24, 1 << 14
-_SCAN_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -57,8 +53,9 @@ def large_table(data: Buffer, options: ReadOptions) -> Table | None:
             return None
         ends = body.read(cells, rows)
         unseen = body.numeric[np.isnan(ends.values).all(axis=0)]
+        parser = PlainParser(body, separator, cells, rows)
         try:
-            part = _Middle(data, separator, body, cells, ends, line, between).read(pieces, pool)
+            part = _whole(data, separator, body, parser, ends, pieces, pool)
         except BadCellError as error:
             if error.place in unseen:  # perhaps a column of remarks
                 return None
@@ -92,7 +89,7 @@ def _pieces(
 
     def survey(span: tuple[int, int]) -> tuple[int, int]:
         quoted = data.find(b'"', *span) >= 0
-        return _count(data, span, b"\n"), _count(data, span, b'"') if quoted else 0
+        return count(data, span, b"\n"), count(data, span, b'"') if quoted else 0
 
     pieces, start, lines, quotes = [], first, 0, 0
     for (_, stop), (more_lines, more_quotes) in zip(spans, pool.map(survey, spans), strict=True):
@@ -103,135 +100,53 @@ def _pieces(
     return pieces if start == last else None
 
 
-def _count(data: Buffer, span: tuple[int, int], character: bytes) -> int:
-    """Several times faster than bytes.count."""
-    codes = np.frombuffer(data, np.uint8)[slice(*span)]
-    blocks = (codes[i : i + _SCAN_BYTES] for i in range(0, len(codes), _SCAN_BYTES))
-    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
+def _whole(
+    data: Buffer,
+    separator: str,
+    body: Body,
+    parser: PlainParser,
+    ends: Part,
+    pieces: list[_Piece],
+    pool: ThreadPoolExecutor,
+) -> Part | None:
+    """The ends with the pieces between them. Each line has a row, until the unused are dropped."""
+    line, between = pieces[0].line, sum(piece.lines for piece in pieces)
+    above = int(np.sum(ends.lines < line))
+    values = np.empty((len(ends.lines) + between, len(body.numeric)), order="F")
+    values[:above], values[above + between :] = np.split(ends.values, [above])
+    used, at_first = np.ones(len(values), bool), parser.learnt
+
+    def quickly(piece: _Piece) -> list[pl.Series] | None:
+        row = above + piece.line - line
+        return parser.parse(data[piece.start : piece.stop], values[row : row + piece.lines])
+
+    texts, lines = [[cells[:above] for cells in ends.text]], [ends.lines[:above]]
+    for piece, text in zip(pieces, pool.map(quickly, pieces), strict=True):
+        numbers = np.arange(piece.line, piece.line + piece.lines)
+        if text is None and parser.learnt != at_first:
+            text = quickly(piece)
+        if text is None:
+            if (part := _carefully(data, separator, body, piece)) is None:
+                return None
+            used[above + numbers - line] = np.isin(numbers, part.lines)
+            values[above + part.lines - line] = part.values
+            text, numbers = part.text, part.lines
+        texts.append(text)
+        lines.append(numbers)
+    texts.append([cells[above:] for cells in ends.text])
+    return Part(
+        values if used.all() else values[used],
+        [pl.concat(column) for column in zip(*texts, strict=True)],
+        np.concatenate([*lines, ends.lines[above:]]),
+    )
 
 
-class _Middle:
-    """Fills in the rows between the ends. Each line has a row, until those not used are dropped."""
-
-    def __init__(
-        self,
-        data: Buffer,
-        separator: str,
-        body: Body,
-        cells: Cells,
-        ends: Part,
-        line: int,
-        between: int,
-    ) -> None:
-        self._data, self._separator, self._body, self._ends = data, separator, body, ends
-        self._above = above = int(np.sum(ends.lines < line))
-        self._row_of_line = above - line
-        self._values = np.empty((len(ends.lines) + between, len(body.numeric)), order="F")
-        self._values[:above], self._values[above + between :] = np.split(ends.values, [above])
-        self._decimal, self._markers = body.spelling.decimal, sorted(body.spelling.markers)
-        # While no cell has shown the decimal mark, polars must not choose one.
-        number = pl.Float64 if self._decimal or separator == "," else pl.Int64
-        width = int(np.median(cells.counts[cells.lines < line][-_END_LINES:]))
-        self._schema = {str(j): pl.String() for j in range(max(width, body.places[-1] + 1))}
-        self._schema |= {str(j): number() for j in body.numeric}  # type: ignore[misc]
-
-    def read(self, pieces: list[_Piece], pool: ThreadPoolExecutor) -> Part | None:
-        ends, above = self._ends, self._above
-        texts, lines = [[cells[:above] for cells in ends.text]], [ends.lines[:above]]
-        used = np.ones(len(self._values), bool)
-        for piece, text in zip(pieces, pool.map(self._quickly, pieces), strict=True):
-            numbers = np.arange(piece.line, piece.line + piece.lines)
-            if text is None:
-                if (part := self._carefully(piece)) is None:
-                    return None
-                used[numbers + self._row_of_line] = np.isin(numbers, part.lines)
-                self._values[part.lines + self._row_of_line] = part.values
-                text, numbers = part.text, part.lines
-            texts.append(text)
-            lines.append(numbers)
-        texts.append([cells[above:] for cells in ends.text])
-        return Part(
-            self._values if used.all() else self._values[used],
-            [pl.concat(column) for column in zip(*texts, strict=True)],
-            np.concatenate([*lines, ends.lines[above:]]),
-        )
-
-    def _carefully(self, piece: _Piece) -> Part | None:
-        text = str(self._data[piece.start : piece.stop], "utf-8")
-        if text.count("\r") != text.count("\r\n"):  # the lines were miscounted
-            return None
-        cells = split(text, self._separator, self._body.spelling.options, piece.line)
-        return self._body.read(cells, np.arange(len(cells.lines)))
-
-    def _quickly(self, piece: _Piece) -> list[pl.Series] | None:
-        """Put the piece's numbers in their place and return its text, if it is all plain."""
-        body, chunk = self._body, self._data[piece.start : piece.stop]
-        if len(self._separator) > 1:  # polars takes one character
-            return None
-        numeric, textual = list(map(str, body.numeric)), list(map(str, body.textual))
-        try:
-            frame = self._parse(chunk)
-            text = frame.drop(numeric)
-            if self._markers and any(text[name].has_nulls() for name in textual):
-                text = self._parse_text(chunk)
-        except pl.exceptions.PolarsError:
-            return None
-        if len(frame) != piece.lines or not numeric or not self._is_plain(chunk, frame, text):
-            return None
-        rows = slice(row := piece.line + self._row_of_line, row + piece.lines)
-        self._values[rows] = frame[numeric].to_numpy()
-        return [tidy(text[name]) for name in textual]
-
-    def _parse(self, chunk: bytes) -> pl.DataFrame:
-        return pl.scan_csv(
-            chunk,
-            has_header=False,
-            separator=self._separator,
-            schema=self._schema,
-            null_values=self._markers or None,
-            decimal_comma=self._decimal == ",",
-        ).collect()
-
-    def _parse_text(self, chunk: bytes) -> pl.DataFrame:
-        """Again with no markers, since "NA" is also Namibia."""
-        schema = dict.fromkeys(self._schema, pl.String)
-        lazy = pl.scan_csv(chunk, has_header=False, separator=self._separator, schema=schema)
-        return lazy.drop(map(str, self._body.numeric)).collect()
-
-    def _is_plain(self, chunk: bytes, frame: pl.DataFrame, text: pl.DataFrame) -> bool:
-        """Whether polars, which is lenient, can have seen only what the careful way would."""
-        body = self._body
-        nulls = np.array(frame.null_count().row(0))
-        if self._separator == " " and nulls.any():
-            return False
-        unnamed = np.setdiff1d(np.arange(len(nulls)), body.places)
-        if np.any(nulls[unnamed] < len(frame)):
-            return False
-        if nulls.all() and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
-            return False  # a blank row
-        # A short row looks like one that ends in gaps.
-        separators = len(frame) * (len(nulls) - 1)
-        if nulls[body.places[-1]] and _outside(text, chunk, self._separator) != separators:
-            return False
-        for character, pattern in (b'"', '^ *"'), (b"#", "^ *#"), (b"\r", "\r"):
-            if (
-                text.width
-                and character in chunk
-                and any(cells.str.contains(pattern).any() for cells in text)
-            ):
-                return False
-        if body.header and "0" in text.columns and (text["0"] == body.header[0][0]).any():
-            return False
-        # With a decimal comma, polars would take the point in 1.200 for a decimal mark too.
-        return self._decimal != "," or not _outside(text, chunk, ".")
-
-
-def _outside(text: pl.DataFrame, chunk: bytes, character: str) -> int:
-    """How often the character stands outside the cells of text."""
-    count = _count(chunk, (0, len(chunk)), character.encode())
-    if count and (character == "." or b'"' in chunk):
-        count -= sum(int(x.str.count_matches(character, literal=True).sum()) for x in text)
-    return count
+def _carefully(data: Buffer, separator: str, body: Body, piece: _Piece) -> Part | None:
+    text = str(data[piece.start : piece.stop], "utf-8")
+    if text.count("\r") != text.count("\r\n"):  # the lines were miscounted
+        return None
+    cells = split(text, separator, body.spelling.options, piece.line)
+    return body.read(cells, np.arange(len(cells.lines)))
 
 
 def _misjudged(ends: Part, whole: Part, options: ReadOptions) -> bool:

@@ -12,7 +12,10 @@ TIME_HEADING = (
     r"|year|yr|jahr|année|año"
 )
 ID_HEADING = r"(?:.*[ _.])?(?:id|code|fips|zip|key|no\.?|nr\.?)|(?-i:.*[a-z]I[dD])|index|obs|row|#"
-TOTAL = r"(?i)^\W*((grand |sub)?totals?|sum|summe|totale|insgesamt|gesamt|ensemble)\b|^(all|world|mean|average|median)$"
+TOTAL = (
+    r"(?i)^\W*((grand |sub)?totals?|sum|summe|totale|insgesamt|gesamt|ensemble)\b"
+    r"|^(all|world|mean|average|median)$"
+)
 
 ROW_NAMES = ("", "Unnamed: 0", "rownames", "__index_level_0__")  # as R and pandas head them
 _UNIT = (

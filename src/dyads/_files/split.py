@@ -16,9 +16,9 @@ from dyads._files.numbers import NUMBER_LIKE
 from dyads._files.options import ReadOptions
 
 _WIDE_BLANK = "  "  # columns are aligned, and a single blank is part of a cell
-_COLONS = "::"  # as MovieLens has
+COLONS = "::"  # as MovieLens has
 _NAMES = {
-    _COLONS: "double colons",
+    COLONS: "double colons",
     "\t": "tabs",
     ";": "semicolons",
     "|": "bars",
@@ -26,7 +26,7 @@ _NAMES = {
     _WIDE_BLANK: "wide blanks",
 }
 _WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_NONE = "\x1f"  # for a file of one column
+UNIT = "\x1f"  # a character that no text has: the separator of a file of one column
 _is_number = re.compile(rf"\s*{NUMBER_LIKE}(?: [a-z]{{1,3}})?\s*").fullmatch
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 2000
 _CELLS_AT_ONCE = 1 << 20  # as Python strings
@@ -35,7 +35,7 @@ _CELLS_AT_ONCE = 1 << 20  # as Python strings
 def find_separator(text: str, options: ReadOptions, notes: list[str]) -> str:
     if options.separator is not None:
         separator = _WORDS.get(options.separator, options.separator)
-        if separator != _COLONS and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        if separator != COLONS and (len(separator.encode()) != 1 or separator in '"\r\n'):
             raise InputError(
                 f"--separator must be one character, 'tab' or 'space', not {separator!r}."
             )
@@ -58,12 +58,12 @@ def _sample(text: str, skipped: int) -> list[str]:
 def _likeliest(lines: list[str], options: ReadOptions) -> str:
     """The separator that sets numbers free in most lines. Commas and blanks have other uses."""
     comma_is_taken = options.decimal == "," and not any('"' in line for line in lines)
-    marks = ("\t", ";", "|", _COLONS, *([] if comma_is_taken else [","]))
+    marks = ("\t", ";", "|", COLONS, *([] if comma_is_taken else [","]))
     cuts = {separator: _Cut(lines, separator) for separator in (*marks, " ", _WIDE_BLANK)}
     most, by_blanks = max(len(cuts[mark].widths) for mark in marks), cuts[" "]
     alone = sum(bool(_is_number(line.strip('"'))) for line in lines)
     if alone > max(most, len(by_blanks.widths)):
-        return _NONE
+        return UNIT
     if not most and 2 * len(by_blanks.widths) < len(lines):  # a table of words
         return max(",\t;|", key=lambda mark: sum(mark in line for line in lines))
     best = next(mark for mark in marks if len(cuts[mark].widths) >= 0.7 * most)
@@ -113,8 +113,8 @@ def _blanks_do_better(mark: str, by_mark: _Cut, by_blanks: _Cut) -> bool:
 def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
     if separator == " ":
         lines = (re.sub(r"^#\s+", "#", line.strip()).replace("\t", " ") + "\n" for line in lines)
-    elif separator == _COLONS:
-        lines, separator = (line.replace(_COLONS, _NONE) for line in lines), _NONE
+    elif separator == COLONS:
+        lines, separator = (line.replace(COLONS, UNIT) for line in lines), UNIT
     elif separator == _WIDE_BLANK:
         lines, separator = (re.sub(r"\s{2,}", "\t", line.strip()) + "\n" for line in lines), "\t"
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
