@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/demo.stamp
 	$(BIN)/dyads pca examples/elnino.csv --labels YEAR --variance 0.9 --out build/demo
+	@echo "Open build/demo/report.html"
 
 test: .venv/test.stamp
 	$(BIN)/pytest -q -n 2

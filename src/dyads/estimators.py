@@ -33,7 +33,7 @@ try:
     from sklearn import base, decomposition, linear_model
     from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 except ImportError as error:
-    raise ImportError("dyads.estimators needs scikit-learn 1.6 or later. Install it.") from error
+    raise ImportError("dyads.estimators needs scikit-learn 1.7 or later. Install it.") from error
 
 __all__ = ["PCA", "BestSubsetRegression", "LinearRegression", "LowRankImputer", "TruncatedSVD"]
 

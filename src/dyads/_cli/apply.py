@@ -142,7 +142,9 @@ def _applied(fit: Any, table: Labelled, level: float) -> Applied:
             target = f" of {fit.target!r}" if getattr(fit, "target", None) else ""
             bands = f", with {100 * level:g}% intervals" * (headings == _BANDS)
             finding = f"Predictions{target} for {rows}{bands}."
-    notes = labels.notes
+    notes, target = labels.notes, getattr(fit, "target", None) or ""
+    if labels.column_names and target.isdecimal():
+        notes += (f"The columns are numbered as in the fit, where the target was column {target}.",)
     if empty := np.flatnonzero(np.isnan(values[:, :1])).tolist():
         first = labels.row(empty[0])
         notes += (f"Gaps leave {counted(len(empty), 'row')} with no answer, first {first}.",)
