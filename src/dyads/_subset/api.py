@@ -1,26 +1,17 @@
 """`best_subset` and `subset_path`."""
 
-import math
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dyads._base.arguments import choice, whole_number
-from dyads._base.certificate import Certificate
-from dyads._base.errors import ConvergenceWarning, noted, warn
-from dyads._base.labels import counted, listing
+from dyads._base.errors import ConvergenceWarning, warn
 from dyads._base.progress import Meter, Progress, listening
-from dyads._base.result import common_fields
 from dyads._matrices.anywhere import anywhere_to_numpy
 from dyads._matrices.intake import refuse_placed
 from dyads._subset.arguments import checked
-from dyads._subset.criteria import CRITERIA, cross_validation, information
-from dyads._subset.result import Replay, SubsetPath, SubsetResult, chosen
+from dyads._subset.criteria import CRITERIA
+from dyads._subset.path import path
+from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._subset.solver import Solver
-
-_WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
-_DEFAULT_LENGTH = 30
 
 
 @anywhere_to_numpy
@@ -100,8 +91,7 @@ def best_subset(
         seed=seed,
     )
     with listening(progress) as listener:
-        solver = Solver(data, request, Meter(listener))
-        (fit,) = solver.solve("k", k, path=False)
+        (fit,) = Solver(data, request, Meter(listener)).solve("k", k, path=False).fits
     if fit.certificate.status == "unfinished":
         warn(fit.certificate.claim, ConvergenceWarning)
     elif late := [other for other in fit.runners_up if other.certificate.status == "unfinished"]:
@@ -177,87 +167,4 @@ def subset_path(
     if criterion == "cv":
         refuse_placed(request.values, "Cross-validation")
     with listening(progress) as listener:
-        solver = Solver(data, request, meter := Meter(listener))
-        problem, rows = solver.standard.problem, solver.rows
-        usual = "ebic" if np.count_nonzero(~request.excluded) >= rows else "bic"
-        if criterion == "cp" and problem.starts[-1] > 4 * problem.room:
-            chosen("cp", np.full(1, np.nan))
-        length = max_k or _default_length(problem.count, problem.forced, rows)
-        fits = solver.solve("max_k" if max_k else None, length, path=True)
-        notes, sizes = list(solver.notes), np.array([fit.k for fit in fits])
-        rss, freedom = np.transpose(solver.figures)
-        figures: dict[str, Any] = information(
-            solver.held, sizes, rss, freedom, rows, solver.standard.y_length
-        )
-        replay, figures["cv"] = Replay(request, solver.standard.lengths, folds), None
-        if criterion == "cv":
-            try:
-                if not solver.interrupted:
-                    figures["cv"] = cross_validation(request, sizes, replay.lengths, folds, meter)
-            except KeyboardInterrupt:
-                pass
-    if criterion in ("cv", "cp") and (
-        figures[criterion] is None or np.isnan(figures[criterion]).all()
-    ):
-        cause = "Cross-validation was interrupted" if criterion == "cv" else "This data gives no Cp"
-        notes.append(noted(f"{cause}, so the size was chosen by {usual!r}."))
-        criterion = None
-    criterion = criterion or usual
-    best = fits[chosen(criterion, figures[criterion])]
-    if sizes[-1] == length < problem.count:
-        if best is fits[-1]:
-            notes.append("The chosen size is the largest that was tried. Raise max_k.")
-        elif max_k is None:
-            notes.append(f"Sizes above {length:,} were not tried. Give max_k to go further.")
-    certificate = _path_certificate(fits)
-    if any(f.certificate.status == "unfinished" for fit in fits for f in (fit, *fit.runners_up)):
-        late = "" if certificate.status == "unfinished" else "The runners-up are not all proven. "
-        warn(late + certificate.claim, ConvergenceWarning)
-    return SubsetPath(
-        fits=fits,
-        sizes=sizes,
-        rss=np.array([fit.rss for fit in fits]),
-        r2=np.array([fit.r2 for fit in fits]),
-        **figures,
-        criterion=criterion,
-        k=best.k,
-        support=best.support,
-        support_names=best.support_names,
-        coef=best.coef,
-        intercept=best.intercept,
-        replay=replay,
-        certificate=certificate,
-        **common_fields(data.labels, notes),
-    )
-
-
-def _default_length(count: int, forced: int, rows: int) -> int:
-    free = count - forced
-    length = free if free <= _WHOLE_PATH else _DEFAULT_LENGTH
-    if count >= rows and free > 2:  # beyond this, noise fits so well that every criterion takes it
-        length = min(length, max(int((rows - forced) / math.log(free)), 1))
-    return max(forced + length, 1)
-
-
-def _path_certificate(fits: tuple[SubsetResult, ...]) -> Certificate:
-    """That of the least certain fit, for the path as a whole."""
-    order = ("optimal", "converged", "unfinished")
-    worst = max(fits, key=lambda f: (order.index(f.certificate.status), f.certificate.gap))
-    certificates, whole = [fit.certificate for fit in fits], worst.certificate
-    tolerance = max(c.tolerance for c in certificates)
-    claim = f"At each size, no subset has an objective lower by more than {tolerance:.1g} of it."
-    if unproven := [fit.k for fit in fits if fit.certificate.status != "optimal"]:
-        claim = (
-            f"Proven optimal at {len(fits) - len(unproven):,} of {counted(len(fits), 'size')}, but "
-            f"not at {listing(unproven)}. The least certain is size {worst.k:,}. {whole.claim}"
-        )
-    return replace(
-        whole,
-        claim=claim,
-        error=max(c.error for c in certificates),
-        tolerance=tolerance,
-        method=max((c.method for c in certificates), key=len),
-        objective=None,
-        lower_bound=None,
-        gap=max(c.gap or 0.0 for c in certificates),
-    )
+        return path(data, request, max_k, criterion, folds, Meter(listener))

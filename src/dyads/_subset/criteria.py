@@ -22,6 +22,23 @@ from dyads._subset.search import search
 from dyads._subset.standard import standardised
 
 CRITERIA = ("bic", "ebic", "cp", "adjusted_r2", "cv")
+NO_CP = (
+    "Cp needs the noise variance from the fit on all columns, which this data does not give: that "
+    "takes more rows than columns, and a fit that is not exact. Choose by 'ebic' or 'cv'."
+)
+
+
+def chosen(criterion: str, values: Array) -> int:
+    """The place of the best value, or of the first among equals."""
+    if criterion == "cp" and np.isnan(values).all():
+        raise InputError(NO_CP)
+    signed = -values if criterion == "adjusted_r2" else values
+    return int(np.argmin(np.where(np.isnan(signed), np.inf, signed)))
+
+
+def may_give_cp(problem: Problem) -> bool:
+    """A few more columns than rows may still be dependent enough to leave a residual."""
+    return 0 < problem.Z.shape[1] <= 4 * problem.room
 
 
 def information(
@@ -44,14 +61,17 @@ def information(
 def _noise_variance(problem: Problem) -> float:
     """From the fit on all columns without a ridge; NaN if that leaves nothing to go by."""
     Z = problem.Z
-    if isinstance(Z, View) or not 0 < Z.shape[1] <= 4 * problem.room:
+    if isinstance(Z, View) or not may_give_cp(problem):
         return math.nan
     lengths = np.maximum(np.linalg.norm(Z, axis=0), 1e-300)
-    Q, R, order = scipy.linalg.qr(Z / lengths, mode="economic", pivoting=True)
-    noise = (problem.floor / lengths)[order[: len(R)]]
-    Q = Q[:, np.abs(R.diagonal()) > 4 * np.minimum(noise + np.median(noise), 1e-4)]
-    rss = float(np.sum((problem.y - Q @ (problem.y @ Q)) ** 2))
-    spare = problem.room - Q.shape[1]
+    rank, rss = Z.shape[1], float(np.sum(problem.y[Z.shape[1] :] ** 2))
+    triangular = len(Z) > rank and not np.tril(Z, -1).any()
+    if not (triangular and (np.abs(Z.diagonal()) > 1e-3 * lengths).all()):
+        Q, R, order = scipy.linalg.qr(Z / lengths, mode="economic", pivoting=True)
+        noise = (problem.floor / lengths)[order[: len(R)]]
+        Q = Q[:, np.abs(R.diagonal()) > 4 * np.minimum(noise + np.median(noise), 1e-4)]
+        rank, rss = Q.shape[1], float(np.sum((problem.y - Q @ (problem.y @ Q)) ** 2))
+    spare = problem.room - rank
     return rss / spare if spare > 0 and rss > EXACT**2 else math.nan
 
 
@@ -70,21 +90,25 @@ def cross_validation(
     if len(rows) < 3:
         raise InputError("Cross-validation needs at least three rows of positive weight.")
     parts, errors = np.array_split(rows, min(folds, len(rows))), np.zeros(len(sizes))
-    options = replace(request.options, time_limit=request.options.time_limit / len(parts))
+    options = replace(request.options, n_best=1, time_limit=request.options.time_limit / len(parts))
     for number, held in enumerate(parts, 1):
         training = weights.copy()
         training[held] = 0
         fold = replace(request, weights=row_weights(training, len(y), labels))
-        inner = Meter(
-            meter.listener and (lambda text, n=number: meter.listener(f"fold {n}, {text}"))  # type: ignore[misc]
-        )
+        inner = _prefixed(meter, f"fold {number}, ")
         standard = standardised(fold, storage, labels, inner)
         outcome = search(standard.problem, range(sizes[0], sizes[-1] + 1), options, inner)
         if outcome.interrupted:
             raise KeyboardInterrupt
         found = (outcome.rankings[min(size, max(outcome.rankings))] for size in sizes)
-        models = [standard.model(refit(outcome.problem, r.scores[0].units)) for r in found]
+        fits = (refit(outcome.problem, ranking.scores[0].units) for ranking in found)
+        models = [standard.model(fit.columns, fit.x) for fit in fits]
         coefs, intercepts = map(np.array, zip(*models, strict=True))
         predicted = Matrix(storage, inner).product(coefs.T)[held] + intercepts
         errors += weights[held] @ (y[held, None] - predicted) ** 2
     return errors / len(rows)
+
+
+def _prefixed(meter: Meter, prefix: str) -> Meter:
+    listener = meter.listener
+    return Meter(None if listener is None else lambda text: listener(prefix + text))

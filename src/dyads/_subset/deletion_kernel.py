@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from dyads._kernels.jit import kernel, step
+from dyads._kernels.lanes import bit_count, divide, every, highest_bit, larger, not_below, peak
 from dyads._kernels.simd import add, load, multiply, multiply_add, splat, store, subtract, zeros
-from dyads._subset.lanes import bit_count, divide, every, highest_bit, larger, not_below, peak
 
 LANES = 16
 S, T, D, B, COST, ROWS = range(6)

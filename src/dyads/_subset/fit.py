@@ -9,15 +9,27 @@ from scipy.linalg import lapack
 
 from dyads._base.arrays import Array
 from dyads._matrices.blocks import squared_lengths
-from dyads._subset.problem import Problem, Units
+from dyads._subset.problem import Problem, Units, View
 
 EXACT = 1e-12  # a residual below this share of y is rounding
+MOST_ROUNDING = 1e-3  # an objective with fewer digits than this is not proven to be the least
+_BATCH_CELLS = 1 << 22
 
 
 class Score(NamedTuple):
     objective: float  # zero for an exact fit
     units: Units
     rounding: float  # relative, in the objective
+
+    @property
+    def least(self) -> float:
+        """The lowest that the objective may be in exact arithmetic."""
+        return self.objective * (1 - self.rounding)
+
+
+def beats(new: Score, old: Score) -> bool:
+    """Whether the difference is more than rounding."""
+    return new.objective < old.objective * (1 - min(max(new.rounding, old.rounding), 0.5))
 
 
 @dataclass(frozen=True)
@@ -62,8 +74,9 @@ def refit(problem: Problem, units: Units) -> Fit:
     residual = -(Q @ z)
     residual[:d] += problem.y
     residual -= Q @ (residual @ Q)
-    x, objective = W @ z, float(residual @ residual)
-    slack = 8 * problem.eps * (1 + float(np.abs(x).sum()))
+    # W z would be as close to x, but its fit is worse by far when columns are nearly dependent.
+    x, objective = lapack.dtrtrs(R, z)[0] if k else z, float(residual @ residual)
+    slack = float(_slack(problem, x))
     saturated = k >= problem.room and not problem.penalty[columns].any()
     if saturated or objective <= min(max(EXACT, slack), 1e3 * EXACT) ** 2:
         score = Score(0.0, units, 0.0)
@@ -72,6 +85,30 @@ def refit(problem: Problem, units: Units) -> Fit:
     free = problem.starts[problem.forced]
     redundant = not problem.grouped and np.sum(columns >= free) < np.sum(wanted >= free)
     return Fit(score, columns, Q, W, x, residual, float(noise[-1]) if k else 0.0, bool(redundant))
+
+
+def _slack(problem: Problem, x: Array) -> Array:
+    """By how much rounding may change the length of the residual."""
+    return 8 * problem.eps * (1 + np.abs(x).sum(axis=-1))
+
+
+def least_objectives(problem: Problem, subsets: list[Units]) -> Array:
+    """`Score.least` for many subsets at a small part of the cost, or 0 where that takes a refit."""
+    d, sizes, least = len(problem.y), np.array([*map(len, subsets)]), np.zeros(len(subsets))
+    if problem.grouped or isinstance(problem.Z, View) or d * sizes.sum() > _BATCH_CELLS:
+        return least
+    for k in np.unique(sizes).tolist():
+        places, diagonal = np.flatnonzero(sizes == k), np.arange(k)
+        columns = np.array([subsets[place] for place in places], np.intp)
+        A = np.zeros((len(places), k + 1, d + k))
+        A[:, :k, :d], A[:, k, :d] = problem.Z.T[columns], problem.y
+        A[:, diagonal, d + diagonal] = np.sqrt(problem.penalty[columns])
+        R = np.linalg.qr(A.mT, mode="r")
+        sound = (np.abs(R[:, diagonal, diagonal]) > problem.floor[columns]).all(axis=1)
+        R, places = R[sound], places[sound]
+        x, length = np.linalg.solve(R[:, :k, :k], R[:, :k, k:])[:, :, 0], np.abs(R[:, k, k])
+        least[places] = length * (length * (1 - problem.drift) - 2 * _slack(problem, x))
+    return np.where(least > (1e3 * EXACT) ** 2, least, 0)
 
 
 def outside(problem: Problem, fit: Fit, columns: Array) -> tuple[Array, Array]:

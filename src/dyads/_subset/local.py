@@ -4,6 +4,8 @@ On wide data the search runs on a working set of promising units, and only the c
 reads all the columns.
 """
 
+import itertools
+import math
 import time
 from collections.abc import Iterable
 
@@ -11,16 +13,19 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._subset.fit import Fit, refit
+from dyads._subset.fit import Fit, beats, outside, refit
 from dyads._subset.neighbours import CANCELLED, Neighbours, gains, lowest, survey, swaps
 from dyads._subset.problem import Problem, Units, View, compressed
-from dyads._subset.ranking import Ranking, beats, verify
+from dyads._subset.ranking import Ranking, verify
+from dyads._subset.relevance import relevant
 from dyads._subset.request import Options
 
 _WORKING_UNITS = 256
 _WORKING_CELLS = 1 << 24
 _STAGE = 32  # forward steps on one working set
 _SPARE_SWAPS = 16  # listed beyond those needed, in case a refit refutes some
+_FILL_STEPS = 16
+_CLEAR = 6  # the best of p columns of noise gains about 2 log(p) variances; this is thrice that
 
 
 def forward(problem: Problem, fit: Fit, size: int, banned: Iterable[int] = ()) -> Fit:
@@ -52,6 +57,21 @@ def forward(problem: Problem, fit: Fit, size: int, banned: Iterable[int] = ()) -
     return fit
 
 
+def backward(problem: Problem, fit: Fit, size: int) -> Fit:
+    """Drop the unit that is missed least, until there are `size`."""
+    while len(fit.score.units) > size:
+        leaving = fit.score.units[problem.forced + _first_best(-_costs(problem, fit))]
+        fit = refit(problem, tuple({*fit.score.units} - {leaving}))
+    return fit
+
+
+def _costs(problem: Problem, fit: Fit) -> Array:
+    """What dropping each free unit would add to the objective; for a group, roughly."""
+    costs = np.zeros(problem.starts[-1])
+    costs[fit.columns] = fit.x**2 / np.sum(fit.W**2, axis=1)
+    return np.add.reduceat(costs, problem.starts[:-1])[list(fit.score.units[problem.forced :])]
+
+
 def _first_best(gain: Array) -> int:
     """The first of any near ties, so that rounding, and with it the units, cannot decide."""
     return int(np.argmax(gain >= gain.max() - 1e-10 * abs(gain.max())))
@@ -61,9 +81,7 @@ def descend(problem: Problem, fit: Fit, visited: set[Units], deadline: float) ->
     """Make the best swap until none gains, or until the way on is known."""
     while fit.score.objective and fit.score.units not in visited and time.monotonic() < deadline:
         visited.add(fit.score.units)
-        for predicted, units in swaps(problem, fit, 3).best:
-            if predicted >= fit.score.objective:
-                return fit
+        for _, units in swaps(problem, fit, 3).below(fit.score.objective):
             if beats((other := refit(problem, units)).score, fit.score) and not other.redundant:
                 fit = other
                 break
@@ -79,6 +97,7 @@ class LocalSearch:
         self._whole = not isinstance(problem.Z, View) and problem.count <= 2 * self._width
         self.neighbours = Neighbours(problem, options.n_best + _SPARE_SWAPS, self._width)
         self.rankings: dict[int, Ranking] = {}
+        self._settled: set[Units] = set()
 
     def start(self, sizes: range) -> None:
         """Rank a subset of each size. If the columns run out first, the last size is smaller."""
@@ -106,8 +125,7 @@ class LocalSearch:
             ranking = self.rankings[max(self.rankings)]
             fit = refit(problem, ranking.scores[0].units)
             if gains(problem, fit, survey(problem, fit)).max(initial=-1) < 0:
-                least = fit.score.objective * (1 - fit.score.rounding)
-                ranking.bound = max(ranking.bound, least)
+                ranking.bound = max(ranking.bound, fit.score.least)
 
     def _grow(self, fit: Fit, size: int) -> Fit:
         if self._whole:
@@ -138,26 +156,55 @@ class LocalSearch:
 
     def _shrink(self) -> None:
         """Let each size gain from the next: drop the unit that is missed least, then swap."""
-        problem = self.problem
         for size in sorted(self.rankings, reverse=True)[1:]:
-            fit = refit(problem, self.rankings[size + 1].scores[0].units)
-            costs = np.zeros(problem.starts[-1])
-            costs[fit.columns] = fit.x**2 / np.sum(fit.W**2, axis=1)
-            free = np.array(fit.score.units[problem.forced :])
-            leaving = free[_first_best(-np.add.reduceat(costs, problem.starts[:-1])[free])]
-            if self.rankings[size].offer(refit(problem, tuple({*fit.score.units} - {leaving}))):
+            if time.monotonic() > self._deadline:
+                return
+            larger = refit(self.problem, self.rankings[size + 1].scores[0].units)
+            if self.rankings[size].offer(backward(self.problem, larger, size)):
                 self.improve(size, patience=0)
+
+    def restart(self, size: int, work: float, deadline: float) -> None:
+        """Start again from the relevant columns, if a chosen one looks no better than noise.
+
+        `work` is the most multiply-adds for one round of finding them.
+        """
+        problem, ranking = self.problem, self.rankings[size]
+        picks, n = size - problem.forced, len(problem.y)
+        width = min(int(work // n**2), _WORKING_CELLS // 4 // n, problem.count)
+        if problem.grouped or width < n or not 2 < picks < problem.room // 2:
+            return
+        fit = refit(problem, ranking.scores[0].units)
+        noise = fit.score.objective / (problem.room - size)
+        if not noise or _costs(problem, fit).min() > _CLEAR * np.log(problem.count) * noise:
+            return
+        self._meter.report(f"size {size:,}: starting afresh")
+        held = refit(problem, tuple(range(problem.forced)))
+        seen = [gains(problem, one, survey(problem, one)) for one in (held, fit)]
+        promise = seen[0] / held.score.objective + seen[1] / fit.score.objective
+        columns = np.union1d(lowest(-promise, width), fit.columns)[problem.forced :]
+        Z, y = outside(problem, held, columns)[0][:n], held.residual[:n]
+        found = columns[relevant(Z, y, picks, max(noise / 4, 1e-10 * (y @ y)), deadline)]
+        other = refit(problem, (*held.score.units, *found.tolist()))
+        if other.redundant or len(found) < picks:
+            return
+        other = backward(problem, other, size)
+        part, names, inner = self._working(
+            other.score.units, self.neighbours.of(other.score.units).promising
+        )
+        units = descend(part, inner, set(), self._deadline).score.units
+        if ranking.offer(refit(problem, tuple(names[list(units)].tolist()))):
+            self.improve(size, patience=0)
 
     def improve(self, size: int, patience: int, deadline: float = np.inf) -> None:
         """Swap to a local optimum, then kick it until `patience` kicks in a row gain nothing."""
         ranking = self.rankings[size]
         while (best := ranking.scores[0]).objective and self.problem.forced < size:
-            nearby, promising = self.neighbours.of(best.units)
-            stuck = not nearby or nearby[0][0] >= best.objective * (1 - best.rounding)
-            if not nearby or (stuck and not patience):
+            nearby = self.neighbours.of(best.units)
+            stuck = not (nearby.predicted < best.least).any()
+            if not nearby.predicted.size or (stuck and not patience):
                 return
             self._meter.report(f"size {size:,}: swapping columns")
-            part, names, fit = self._working(best.units, promising)
+            part, names, fit = self._working(best.units, nearby.promising)
             visited: set[Units] = set()
             fit = descend(part, fit, visited, self._deadline)
             if stuck:
@@ -187,13 +234,27 @@ class LocalSearch:
                     fit = other
         return best
 
+    def fill(self) -> None:
+        """Fill the rankings with neighbours, so that a proof has good cutoffs from the start."""
+        for ranking in self.rankings.values():
+            for done in itertools.count():
+                full = ranking.cutoff < math.inf
+                if (full and done >= _FILL_STEPS) or not self._offer_neighbours(ranking):
+                    break
+
     def settle(self) -> None:
         """Swap until no ranked subset has a neighbour that belongs in its ranking."""
         for size, ranking in self.rankings.items():
             self.improve(size, patience=0)
-            done: set[Units] = set()
-            while waiting := [s for s in ranking.scores if s.units not in done and ranking.cutoff]:
-                if time.monotonic() > self._deadline:
-                    return
-                done.add(waiting[0].units)
-                verify(self.problem, self.rankings, self.neighbours.of(waiting[0].units)[0])
+            while not ranking.proven and self._offer_neighbours(ranking):
+                pass
+
+    def _offer_neighbours(self, ranking: Ranking) -> bool:
+        """Those of the best subset whose neighbours are new, if there is one and there is time."""
+        waiting = (score.units for score in ranking.scores if score.units not in self._settled)
+        units = next(waiting, None)
+        if units is None or not ranking.cutoff or time.monotonic() > self._deadline:
+            return False
+        self._settled.add(units)
+        verify(self.problem, self.rankings, self.neighbours.of(units).below(ranking.cutoff))
+        return True

@@ -1,5 +1,6 @@
 """The objective after every single addition or swap, from one pass over the data."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,18 @@ class Survey(NamedTuple):
 
 
 class Swaps(NamedTuple):
-    best: list[tuple[float, Units]]  # predicted objectives, in ascending order
-    by_unit: Array  # the least objective that bringing in each unit can give
+    """The best exchanges of one free unit of a subset for one outside it."""
+
+    units: Units
+    predicted: Array  # objectives, in ascending order
+    leaving: Array
+    entering: Array
+    promising: Array  # the units that come closest to entering, in order
+
+    def below(self, limit: float) -> Iterator[tuple[float, Units]]:
+        for at in np.flatnonzero(self.predicted < limit):
+            units = {*self.units, int(self.entering[at])} - {int(self.leaving[at])}
+            yield float(self.predicted[at]), tuple(sorted(units))
 
 
 def survey(problem: Problem, fit: Fit) -> Survey:
@@ -52,30 +63,36 @@ def gains(problem: Problem, fit: Fit, seen: Survey) -> Array:
     if not problem.grouped:
         return single
     result = np.maximum.reduceat(single, problem.starts[:-1])
-    for unit in np.flatnonzero((problem.widths > 1) & (result >= 0)):
-        columns = np.arange(*problem.starts[unit : unit + 2])
-        columns = columns[usable[columns]]
-        V = np.r_[outside(problem, fit, columns)[0], np.diag(np.sqrt(problem.penalty[columns]))]
-        U, values, _ = np.linalg.svd(V / np.sqrt(seen.noise[columns]), full_matrices=False)
-        result[unit] = np.sum((fit.residual @ U[: len(fit.residual), values > 1]) ** 2)
+    for units, columns, grams in problem.group_grams:
+        free = result[units] >= 0
+        units, columns, P = units[free], columns[free], seen.P.T[columns[free]]
+        values, vectors = np.linalg.eigh(grams[free] - P @ P.mT)
+        parts = (seen.t[columns][:, None] @ vectors)[:, 0]
+        result[units] = np.sum(parts**2 / np.maximum(values, CANCELLED), axis=1)
+        close = values[:, 0] < np.maximum(CANCELLED, seen.noise[columns].sum(axis=1))
+        for unit, own in zip(units[close], columns[close], strict=True):
+            result[unit] = _group_gain(problem, fit, own[usable[own]], seen.noise)
     return result
 
 
-def swaps(problem: Problem, fit: Fit, count: int) -> Swaps:
-    """The `count` best exchanges of one free unit of the fit for one outside it."""
-    units, free = fit.score.units, fit.score.units[problem.forced :]
-    if not free:
-        return Swaps([], np.full(problem.count, np.inf))
+def _group_gain(problem: Problem, fit: Fit, columns: Array, noise: Array) -> float:
+    """From the columns themselves, for a group that nearly depends on the fit."""
+    V = np.r_[outside(problem, fit, columns)[0], np.diag(np.sqrt(problem.penalty[columns]))]
+    U, values, _ = np.linalg.svd(V / np.sqrt(noise[columns]), full_matrices=False)
+    return float(np.sum((fit.residual @ U[: len(fit.residual), values > 1]) ** 2))
+
+
+def swaps(problem: Problem, fit: Fit, count: int, promising: int = 0) -> Swaps:
+    """The `count` best swaps of a fit, and so many `promising` units."""
+    units, free = fit.score.units, np.array(fit.score.units[problem.forced :], np.intp)
+    if not free.size:
+        return Swaps(units, np.empty(0), free, free, free)
     table = _group_swaps(problem, units) if problem.grouped else _column_swaps(problem, fit)
     table[:, list(units)] = np.inf
-    by_unit = table.min(axis=0)
-    entering = lowest(by_unit, count)
-    values = table[:, entering].ravel()
-    best = []
-    for place in lowest(values, count):
-        leaving, unit = free[place // len(entering)], int(entering[place % len(entering)])
-        best.append((float(values[place]), tuple(sorted({*units, unit} - {leaving}))))
-    return Swaps(best, by_unit)
+    near = lowest(table.min(axis=0), max(count, promising))
+    table = table[:, near[:count]]
+    rows, places = np.divmod(lowest(table.ravel(), count), max(table.shape[1], 1))
+    return Swaps(units, table[rows, places], free[rows], near[places], near[:promising])
 
 
 def lowest(values: Array, count: int) -> Array:
@@ -118,11 +135,10 @@ class Neighbours:
 
     def __init__(self, problem: Problem, count: int, promising: int) -> None:
         self._problem, self._count, self._promising = problem, count, promising
-        self._known: dict[Units, tuple[list[tuple[float, Units]], Array]] = {}
+        self._known: dict[Units, Swaps] = {}
 
-    def of(self, units: Units) -> tuple[list[tuple[float, Units]], Array]:
-        """The best swaps, and the units that come closest to entering."""
+    def of(self, units: Units) -> Swaps:
         if units not in self._known:
-            found = swaps(self._problem, refit(self._problem, units), self._count)
-            self._known[units] = found.best, lowest(found.by_unit, self._promising)
+            fit = refit(self._problem, units)
+            self._known[units] = swaps(self._problem, fit, self._count, self._promising)
         return self._known[units]

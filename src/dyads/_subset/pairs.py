@@ -21,8 +21,9 @@ _BLOCK_CELLS = 1 << 21
 def seconds(problem: Problem) -> float:
     """A rough time for all the pairs."""
     (n, p), Z = problem.Z.shape, problem.Z
-    product = Z.A.traits.sweep_seconds / 8 if isinstance(Z, View) else 1e-11 * n * p
-    return p * (product + 1e-9 * p)
+    if isinstance(Z, View) and Z.plain is None:
+        return p * (Z.A.traits.sweep_seconds / 8 + 5e-9 * p)
+    return p * p * (2e-11 * n + 2e-9)
 
 
 class Pairs:
@@ -60,7 +61,7 @@ class Pairs:
         roots = np.sqrt(np.maximum(diagonal, 0))
         scale = np.where(roots[block] > 0, roots[block], 1)
         V = (V - np.outer(self._fit.residual[:d], t[block] / gain)) / scale
-        M = problem.cross(V)[:, :end] if isinstance(problem.Z, View) else V.T @ problem.Z[:, :end]
+        M = problem.cross(V, end)
         M[np.arange(len(block)), block] = 0
         doubtful = (roots[block] == 0) | (total <= cutoff)
         peaks = np.maximum(M.max(axis=0), -M.min(axis=0))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from dyads._kernels.jit import kernel, step
+from dyads._kernels.lanes import every
 from dyads._kernels.simd import load, multiply_add, store, zeros
-from dyads._subset.lanes import every
 
 LANES = 16
 OUT, FREE, IN = range(3)

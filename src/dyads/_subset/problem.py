@@ -66,6 +66,7 @@ class View:
         if X is None:
             return np.take(self.A.adjoint_product(V).T, self.columns, axis=1)
         self.A.meter.passes += 1
+        X = X[:, : self.columns.max(initial=0) + 1]
         W, product = scaled(V, by.row_scale).T, np.empty((V.shape[1], X.shape[1]))
         totals = W.sum(axis=1)
 
@@ -104,6 +105,18 @@ class Problem:
     def widths(self) -> Array:
         return np.diff(self.starts)
 
+    @cached_property
+    def group_grams(self) -> list[tuple[Array, Array, Array]]:
+        """For each width above 1: its units, their columns, and the Gram matrix of each."""
+        classes = []
+        for width in np.unique(self.widths[self.widths > 1]):
+            units, diagonal = np.flatnonzero(self.widths == width), np.arange(width)
+            columns = self.starts[units, None] + diagonal
+            grams = np.array([block.T @ block for block in map(self.take, columns)])
+            grams[:, diagonal, diagonal] += self.penalty[columns]
+            classes.append((units, columns, grams))
+        return classes
+
     def columns_of(self, units: Iterable[int] | Array) -> Array:
         chosen = np.asarray(units, np.intp)
         if not self.grouped:
@@ -115,9 +128,11 @@ class Problem:
         """A copy of some columns."""
         return self.Z.take(columns) if isinstance(self.Z, View) else self.Z[:, columns]
 
-    def cross(self, V: Array) -> Array:
-        """V'Z."""
-        return self.Z.cross(V) if isinstance(self.Z, View) else V.T @ self.Z
+    def cross(self, V: Array, end: int | None = None) -> Array:
+        """V'Z, on the columns before `end`."""
+        if isinstance(Z := self.Z, View):
+            return replace(Z, columns=Z.columns[:end]).cross(V)
+        return V.T @ Z[:, :end]
 
     def restricted(self, units: Array) -> "Problem":
         """The problem on some units, in ascending order and with the forced ones, held densely."""

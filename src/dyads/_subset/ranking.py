@@ -1,54 +1,79 @@
 """The best subsets of one size so far, and what is known about all the others."""
 
+import bisect
 import math
+import time
 from collections.abc import Iterable
 
-from dyads._subset.fit import Fit, Score, refit
+from dyads._subset.fit import MOST_ROUNDING, Fit, Score, beats, least_objectives, refit
 from dyads._subset.problem import Problem, Units
 
 Leaf = tuple[float, Units]  # a subset, after a lower bound on its objective
 
-MOST_ROUNDING = 1e-3  # an objective with fewer digits than this is not proven to be the least
-
-
-def beats(new: Score, old: Score) -> bool:
-    """Whether the difference is more than rounding."""
-    return new.objective < old.objective * (1 - min(max(new.rounding, old.rounding), 0.5))
+_BATCH = 64  # leaves that are screened together
+_FEW = 8  # leaves that are not worth screening
 
 
 class Ranking:
     def __init__(self, capacity: int, tol: float) -> None:
         self._capacity, self._tol = capacity, tol
+        self._held: set[Units] = set()
         self.scores: list[Score] = []
         self.cutoff = math.inf  # a search may skip any subset that is proven not to be below this
-        self.bound = 0.0  # proven: no unranked subset is below both this and the cutoff
+        self.bound = 0.0  # proven: no subset that was not offered is below both this and the cutoff
+        self.challenger: Score | None = None  # of those turned away, the one that may be lowest
 
     @property
     def proven(self) -> bool:
         return self.bound >= self.cutoff
 
-    def holds(self, units: Units) -> bool:
-        return any(units == score.units for score in self.scores)
+    def wants(self, lower: float, units: Units) -> bool:
+        return max(lower, 0) < self.cutoff and units not in self._held
 
     def offer(self, fit: Fit) -> bool:
+        """Rank the fit behind every one that it does not beat, and say whether it got a place."""
         new, scores = fit.score, self.scores
-        place = next((i for i, old in enumerate(scores) if beats(new, old)), len(scores))
-        if fit.redundant or place >= self._capacity or self.holds(new.units):
+        if fit.redundant or new.units in self._held:
             return False
-        # One assignment, so that Ctrl-C finds the list whole.
-        self.scores = [*scores[:place], new, *scores[place : self._capacity - 1]]
-        if len(self.scores) == self._capacity:
-            last = self.scores[-1]
-            slack = max(self._tol / 2, min(last.rounding, MOST_ROUNDING))
-            self.cutoff = min(self.cutoff, last.objective * (1 - slack))
-        return True
+        place = bisect.bisect_left(scores, new.objective, key=lambda score: score.objective)
+        while place < len(scores) and not beats(new, scores[place]):
+            place += 1
+        scores = [*scores[:place], new, *scores[place:]]
+        self._held.add(new.units)
+        if len(scores) > self._capacity:
+            self._turn_away(scores.pop())
+        self.scores = scores  # one assignment, so that Ctrl-C finds the list whole
+        if len(scores) == self._capacity:
+            slack = max(self._tol / 2, min(scores[-1].rounding, MOST_ROUNDING))
+            self.cutoff = min(self.cutoff, scores[-1].objective * (1 - slack))
+        return place < self._capacity
+
+    def _turn_away(self, score: Score) -> None:
+        self._held.remove(score.units)
+        if self.challenger is None or score.least < self.challenger.least:
+            self.challenger = score
 
 
-def verify(problem: Problem, rankings: dict[int, Ranking], leaves: Iterable[Leaf]) -> bool:
-    """Refit the subsets that may belong in a ranking, and say whether any did."""
-    changed = False
-    for lower, units in sorted(leaves):
-        ranking = rankings[len(units)]
-        if max(lower, 0) < ranking.cutoff and not ranking.holds(tuple(sorted(units))):
-            changed |= ranking.offer(refit(problem, units))
-    return changed
+def verify(
+    problem: Problem,
+    rankings: dict[int, Ranking],
+    leaves: Iterable[Leaf],
+    deadline: float = math.inf,
+) -> bool:
+    """Refit and offer the subsets that may belong in a ranking. False if the time ran out first."""
+    waiting = sorted((lower, tuple(sorted(units))) for lower, units in leaves)
+    for first in range(0, len(waiting), _BATCH):
+        if first and time.monotonic() > deadline:
+            return False
+        batch = [leaf for leaf in waiting[first : first + _BATCH] if _wanted(rankings, leaf)]
+        if len(batch) > _FEW:
+            subsets = [units for _, units in batch]
+            batch = sorted(zip(least_objectives(problem, subsets).tolist(), subsets, strict=True))
+        for leaf in batch:
+            if _wanted(rankings, leaf):
+                rankings[len(leaf[1])].offer(refit(problem, leaf[1]))
+    return True
+
+
+def _wanted(rankings: dict[int, Ranking], leaf: Leaf) -> bool:
+    return rankings[len(leaf[1])].wants(*leaf)

@@ -17,7 +17,7 @@ from dyads._base.tables import Table
 from dyads._lstsq.coding import Coding
 from dyads._lstsq.inputs import table_of
 from dyads._matrices.matrix import Matrix
-from dyads._subset.criteria import CRITERIA, cross_validation
+from dyads._subset.criteria import CRITERIA, chosen, cross_validation
 from dyads._subset.request import Request
 
 TITLES = {
@@ -220,18 +220,6 @@ class SubsetPath(Result):
             *_paged(best._tables()["coefficients"]),
             _SELECTION,
         ]
-
-
-def chosen(criterion: str, values: Array) -> int:
-    """The place of the best value, or of the first among equals."""
-    if criterion == "cp" and np.isnan(values).all():
-        raise InputError(
-            "Cp needs the noise variance from the fit on all columns, which this data does not "
-            "give: that takes more rows than columns, and a fit that is not exact. Choose by "
-            "'ebic' or 'cv'."
-        )
-    signed = -values if criterion == "adjusted_r2" else values
-    return int(np.argmin(np.where(np.isnan(signed), np.inf, signed)))
 
 
 def _columns_of(fits: tuple[SubsetResult, ...]) -> dict[str, list[str]]:

@@ -14,13 +14,13 @@ from dyads._linalg.tall import lengths as column_lengths
 from dyads._matrices.centring import measure_columns
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage, constant_column
-from dyads._subset.fit import Fit
-from dyads._subset.problem import EPS, Problem, View
+from dyads._subset.problem import EPS, Problem, Units, View
 from dyads._subset.request import Request
 
 _HIGHEST_FLOOR = 1e-4  # a column with fewer digits than this is taken at face value beyond them
 _NEAR_ZERO = 8  # a mean of this many spreads costs one digit
 _COPY_DISTANCE = 1e-11
+_RESIDUAL_CELLS = 1 << 23
 _PROBES = 8  # columns ten times further apart than copies pass them all with probability 2e-9
 
 
@@ -35,22 +35,30 @@ class Standard:
     constant: Array  # the predictors that are left out as constant
     copies: Array  # those left out as multiples of an earlier one
 
-    def support(self, fit: Fit) -> Array:
-        return np.sort(self.view.columns[self.problem.columns_of(fit.score.units)])
+    def support(self, units: Units) -> Array:
+        return np.sort(self.view.columns[self.problem.columns_of(units)])
 
-    def model(self, fit: Fit) -> tuple[Array, float]:
+    def model(self, columns: Array, x: Array) -> tuple[Array, float]:
         """A coefficient for each predictor, and the intercept, in the user's units."""
-        used, coef = self.view.columns[fit.columns], np.zeros(len(self.lengths))
+        used, coef = self.view.columns[columns], np.zeros(len(self.lengths))
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            coef[used] = fit.x * self.y_length / self.lengths[used]
+            coef[used] = x * self.y_length / self.lengths[used]
             return coef, float(self.y_centre - self.centres[used] @ coef[used])
 
-    def residual_squares(self, fit: Fit) -> float:
-        """Measured on the data itself, where y has length 1."""
-        x = np.zeros((len(self.lengths), 1))
-        x[self.view.columns[fit.columns], 0] = fit.x
-        residual = self.view.A.product(x)[:, 0] - self.problem.y
-        return float(residual @ residual)
+    def residual_squares(self, fits: list[tuple[Array, Array]]) -> list[float]:
+        """For each pair of columns and coefficients, on the data itself, where y has length 1."""
+        squares: list[float] = []
+        n, p = self.view.A.shape
+        held = p if isinstance(self.problem.y, Tall) else max(n, p)  # rows that are in memory
+        step = int(np.clip(_RESIDUAL_CELLS // held, 1, 64))
+        for first in range(0, len(fits), step):
+            batch = fits[first : first + step]
+            coefs = np.zeros((len(self.lengths), len(batch)))
+            for coef, (columns, x) in zip(coefs.T, batch, strict=True):
+                coef[self.view.columns[columns]] = x
+            residuals = self.view.A.product(coefs) - self.problem.y[:, None]
+            squares += (column_lengths(residuals) ** 2).tolist()
+        return squares
 
 
 def standardised(request: Request, storage: Storage, labels: Labels, meter: Meter) -> Standard:

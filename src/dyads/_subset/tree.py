@@ -84,9 +84,8 @@ class Tree:
 
         results = run_each(task, [entry[3] for entry in self._running], self.method.threads)
         for (root, ratio, _, node), (children, leaves) in zip(self._running, results, strict=True):
-            if time.monotonic() > deadline + 0.1 and len(leaves) > 64:  # no time to refit them
-                children, leaves = [node], []
-            verify(self._problem, self._rankings, leaves)
+            if not verify(self._problem, self._rankings, leaves, deadline):
+                children = [node]
             self._nodes[node.sizes] -= 1
             for child in children:
                 inherited = node.lower[child.first - node.first :][: len(child.lower)]

@@ -1,4 +1,4 @@
-"""The SIMD operations that only the subset search needs. Each works on a stack of one vector."""
+"""SIMD operations for searches: comparing and counting lanes. Each takes a stack of one vector."""
 
 from typing import Any
 

@@ -1,0 +1,117 @@
+"""The best subset of every size, and the choice among them."""
+
+import contextlib
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dyads._base.certificate import Certificate
+from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
+from dyads._base.labels import counted, listing
+from dyads._base.progress import Meter
+from dyads._base.result import common_fields
+from dyads._lstsq.design import Design
+from dyads._subset.criteria import NO_CP, chosen, cross_validation, information, may_give_cp
+from dyads._subset.request import Request
+from dyads._subset.result import Replay, SubsetPath, SubsetResult
+from dyads._subset.solver import Solver
+
+_WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
+_DEFAULT_LENGTH = 30
+
+
+def path(
+    data: Design,
+    request: Request,
+    max_k: int | None,
+    criterion: str | None,
+    folds: int,
+    meter: Meter,
+) -> SubsetPath:
+    solver = Solver(data, request, meter)
+    standard, problem, rows = solver.standard, solver.standard.problem, solver.rows
+    if criterion == "cp" and not may_give_cp(problem):
+        raise InputError(NO_CP)
+    length = max_k or _default_length(problem.count, problem.forced, rows)
+    found = solver.solve("max_k" if max_k else None, length, path=True)
+    fits, notes, sizes = found.fits, list(found.notes), np.array([fit.k for fit in found.fits])
+    rss, freedom = np.transpose([(answer.rss, answer.freedom) for answer in found.answers])
+    figures: dict[str, Any] = {"cv": None}
+    figures |= information(found.problem, sizes, rss, freedom, rows, standard.y_length)
+    if criterion == "cv" and not found.interrupted:
+        with contextlib.suppress(KeyboardInterrupt):
+            figures["cv"] = cross_validation(request, sizes, standard.lengths, folds, meter)
+    usual = "ebic" if np.count_nonzero(~request.excluded) >= rows else "bic"
+    criterion = _available(criterion, usual, figures, notes)
+    best = fits[chosen(criterion, figures[criterion])]
+    if sizes[-1] == length < problem.count:
+        if best is fits[-1]:
+            notes.append("The chosen size is the largest that was tried. Raise max_k.")
+        elif max_k is None:
+            notes.append(f"Sizes above {length:,} were not tried. Give max_k to go further.")
+    certificate = _path_certificate(fits)
+    if any(f.certificate.status == "unfinished" for fit in fits for f in (fit, *fit.runners_up)):
+        late = "" if certificate.status == "unfinished" else "The runners-up are not all proven. "
+        warn(late + certificate.claim, ConvergenceWarning)
+    return SubsetPath(
+        fits=fits,
+        sizes=sizes,
+        rss=np.array([fit.rss for fit in fits]),
+        r2=np.array([fit.r2 for fit in fits]),
+        **figures,
+        criterion=criterion,
+        k=best.k,
+        support=best.support,
+        support_names=best.support_names,
+        coef=best.coef,
+        intercept=best.intercept,
+        replay=Replay(request, standard.lengths, folds),
+        certificate=certificate,
+        **common_fields(data.labels, notes),
+    )
+
+
+def _available(asked: str | None, usual: str, figures: dict[str, Any], notes: list[str]) -> str:
+    """The criterion to go by. A search that is done is not lost for want of the one asked for."""
+    if asked == "cv" and figures["cv"] is None:
+        cause = "Cross-validation was interrupted"
+    elif asked == "cp" and np.isnan(figures["cp"]).all():
+        cause = "This data gives no Cp"
+    else:
+        return asked or usual
+    notes.append(noted(f"{cause}, so the size was chosen by {usual!r}."))
+    return usual
+
+
+def _default_length(count: int, forced: int, rows: int) -> int:
+    free = count - forced
+    length = free if free <= _WHOLE_PATH else _DEFAULT_LENGTH
+    if count >= rows and free > 2:  # beyond this, noise fits so well that every criterion takes it
+        length = min(length, max(int((rows - forced) / math.log(free)), 1))
+    return max(forced + length, 1)
+
+
+def _path_certificate(fits: tuple[SubsetResult, ...]) -> Certificate:
+    """That of the least certain fit, for the path as a whole."""
+    order = ("optimal", "converged", "unfinished")
+    worst = max(fits, key=lambda f: (order.index(f.certificate.status), f.certificate.gap))
+    certificates, whole = [fit.certificate for fit in fits], worst.certificate
+    tolerance = max(c.tolerance for c in certificates)
+    claim = f"At each size, no subset has an objective lower by more than {tolerance:.1g} of it."
+    if unproven := [fit.k for fit in fits if fit.certificate.status != "optimal"]:
+        claim = (
+            f"Proven optimal at {len(fits) - len(unproven):,} of {counted(len(fits), 'size')}, but "
+            f"not at {listing(unproven)}. The least certain is size {worst.k:,}. {whole.claim}"
+        )
+    return replace(
+        whole,
+        claim=claim,
+        error=max(c.error for c in certificates),
+        tolerance=tolerance,
+        method=max((c.method for c in certificates), key=len),
+        objective=None,
+        lower_bound=None,
+        gap=max(c.gap or 0.0 for c in certificates),
+    )
