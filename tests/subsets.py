@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 from matrices import rng
 
+from dyads._subset.local import LocalSearch
+from dyads._subset.prover import Prover
+from dyads._subset.tree import Tree
+
 
 def independent(g, n, p):
     return g.normal(size=(n, p))
@@ -55,6 +59,7 @@ KINDS = (independent, correlated, spectra, deficient, low_rank, twins, indicator
 
 @dataclass
 class Case:
+    kind: object
     data: object
     X: np.ndarray  # the predictors, with any dummies
     y: np.ndarray
@@ -81,14 +86,13 @@ class Case:
         residuals = y - (U @ (y @ U * (s > 1e-13))[..., None])[..., 0]
         return np.sum(residuals**2, axis=1), (s > 1e-13).sum(axis=1) == (padded < p).sum(axis=1)
 
-    def enumerated(self, size):
-        """The objective of every subset that the options allow, in ascending order."""
+    def subsets(self, size):
+        """All that the options allow."""
         force, exclude = (set(self.options.get(name, ())) for name in ("force", "exclude"))
         units = [kept for unit in self.units if (kept := tuple(set(unit) - exclude))]
         forced = [unit for unit in units if force & set(unit)]
         picks = itertools.combinations([u for u in units if u not in forced], size - len(forced))
-        objectives, sound = self.objectives([sum((*forced, *picked), ()) for picked in picks])
-        return np.sort(objectives), bool(sound.all())
+        return [tuple(sorted(sum((*forced, *picked), ()))) for picked in picks]
 
 
 def random_case(seed, *, ridge=None, grouped=None, widest=20):
@@ -96,7 +100,8 @@ def random_case(seed, *, ridge=None, grouped=None, widest=20):
     p = int(g.integers(6, widest + 1))
     n = int(g.choice([max(p // 2, 6), p + 1, p + 3, 2 * p, 5 * p]))
     k = int(g.integers(1, p if p <= 12 else 6 if p <= 17 else 5 if p <= 24 else 4))
-    data = X = KINDS[seed % len(KINDS)](g, n, p)
+    kind = KINDS[seed % len(KINDS)]
+    data = X = kind(g, n, p)
     # The signal lies along columns, or along their differences, which greedy searches miss.
     sources = X if g.random() < 0.5 else np.diff(X, axis=1)
     signal = (sources / (sources.std(axis=0) + 1e-300))[:, g.choice(p - 1, 3)]
@@ -121,26 +126,65 @@ def random_case(seed, *, ridge=None, grouped=None, widest=20):
     if g.random() < 0.3:
         first, *others = g.choice(X.shape[1], 3, replace=False).tolist()
         options |= {"force": others[: k - 1], "exclude": [first]}
-    return Case(data, X, y, k, units, options)
+    return Case(kind, data, X, y, k, units, options)
 
 
 def check(case, fit):
     """Everything that a fit and its runners-up claim, against enumeration."""
-    objectives, sound = case.enumerated(fit.k)
-    ranked, exact = (fit, *fit.runners_up), 1e-14 * np.sum(case.y**2)
+    subsets = case.subsets(fit.k)
+    objectives, sound = case.objectives(subsets)
+    ranked, ordered = (fit, *fit.runners_up), np.sort(objectives)
+    exact = 1e-14 * np.sum(case.y**2)
+    # Twins leave the enumeration itself with fewer digits.
+    slack = 1e-5 if case.kind in (twins, spectra) else 1e-9
     assert len({tuple(one.support) for one in ranked}) == len(ranked)
+    # Copies and subsets with dependent columns are not ranked.
+    plain = sound.all() and not any("copies" in note for note in fit.notes)
     for rank, one in enumerate(ranked):
-        proof = one.certificate
-        # Twins leave the enumeration itself with five digits, if they are both in the subset.
-        slack = 1e-5 if np.abs(one.coef).max() > 1e4 else 1e-9
-        own = case.objectives([tuple(one.support)])[0][0]
+        proof, own = one.certificate, objectives[subsets.index(tuple(one.support))]
         assert abs(proof.objective - own) <= slack * own + exact
-        assert set(case.options.get("force", ())) <= set(one.support)
-        assert not set(case.options.get("exclude", ())) & set(one.support)
-        if rank and not sound:  # subsets with dependent columns are not ranked
+        if rank and not plain:
             continue
-        assert proof.lower_bound <= objectives[rank] * (1 + slack) + exact
+        assert proof.lower_bound <= ordered[rank] * (1 + slack) + exact
         if proof.status == "optimal":
-            assert proof.objective <= objectives[rank] * (1 + proof.tolerance + slack) + exact
-    if sound and fit.certificate.status != "unfinished":
-        assert len(ranked) == min(case.options.get("n_best", 1), len(objectives))
+            assert proof.objective <= ordered[rank] * (1 + proof.tolerance + slack) + exact
+    if fit.certificate.status == "converged":
+        units = [set(unit) for unit in case.units]
+        held = [unit for unit in units if unit & set(fit.support)]
+        near = [sum(not unit & set(subset) for unit in held) == 1 for subset in subsets]
+        best = objectives[near].min(initial=np.inf)
+        assert fit.certificate.objective <= best * (1 + fit.certificate.tolerance + slack) + exact
+    if plain and all(one.certificate.status == "optimal" for one in ranked):
+        assert len(ranked) == min(case.options.get("n_best", 1), len(subsets))
+
+
+def weaken(patch, seed):
+    """Start from a random subset, so that the proof itself must find the best one."""
+    g = rng(seed)
+
+    def any_usable(gain):
+        return int(g.choice(np.flatnonzero(gain >= min(gain.max(), 0))))
+
+    patch.setattr("dyads._subset.local._first_best", any_usable)
+    for step in ("improve", "restart", "fill", "settle"):
+        patch.setattr(LocalSearch, step, lambda *_, **__: None)
+
+
+def use_trees(patch, seed, *, dual=False, rounds=None):
+    """Search even a small problem by branch and bound, in slices, with Ctrl-C after `rounds`."""
+    budget, advance, done = rng(seed).choice([100, 3e3, 2e5]), Tree.advance, itertools.count()
+
+    def interrupted(tree, deadline):
+        if next(done) == rounds:
+            raise KeyboardInterrupt
+        advance(tree, deadline)
+
+    patch.setattr(Tree, "advance", interrupted)
+    patch.setattr("dyads._subset.exhaustive.is_small", lambda *_: False)
+    patch.setattr("dyads._subset.tree._FIRST_BUDGET", budget)
+    patch.setattr("dyads._subset.tree._LAST_BUDGET", 10 * budget)
+    patch.setattr("dyads._subset.tree._SLICES", 1)
+    patch.setattr("dyads._subset.deletion._WORTH_SPLITTING", rng(seed).choice([1e-5, 5e-3]))
+    patch.setattr(Prover, "_has_dual", lambda *_: dual)
+    if dual:
+        patch.setattr(Prover, "_blind_seconds", lambda *_: np.inf)

@@ -68,6 +68,22 @@ class Coding:
         dummies = sp.csr_array((np.ones(len(rows), dtype), cells), (m, self.count))
         return sp.csr_array(numbers, dtype=dtype) @ spread + dummies
 
+    def blanked(
+        self, numbers: Any, codes: Mapping[Any, Array], unused: Array
+    ) -> tuple[Any, dict[Any, Array]]:
+        """The arguments of `predictors`, without gaps in the columns that are wholly `unused`."""
+        columns = self.columns or range(self.count)
+        idle = np.bincount(self.sources, ~unused, len(columns)) == 0
+        text = {c for c, flag in zip(columns, idle, strict=True) if flag and c in codes}
+        codes = {c: np.maximum(own, 0) if c in text else own for c, own in codes.items()}
+        idle = idle[[c not in codes for c in columns]]
+        if sp.issparse(numbers) and np.isnan((cells := numbers.tocoo()).data).any():
+            data = np.where(idle[cells.col], 0, cells.data)
+            numbers = sp.csr_array((data, (cells.row, cells.col)), cells.shape)
+        elif isinstance(numbers, np.ndarray) and not np.isfinite(numbers[:, idle]).all():
+            numbers = np.where(idle, 0, numbers)
+        return numbers, codes
+
     def new_rows(self, X: Any) -> tuple[Storage | None, Array]:
         """The predictors of X's complete rows (None if it has none), and which rows those are.
 

@@ -2,7 +2,7 @@
 
 import datetime
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -43,10 +43,18 @@ class Design:
     target: str | None  # the response's name
 
 
-def design(X: Any, y: Any, weights: Any = None, *, intercept: bool = True) -> Design:
+def design(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    *,
+    intercept: bool = True,
+    unused: Callable[[Coding, Labels], Array] | None = None,
+) -> Design:
     """Text columns become dummies, and rows with gaps are left out.
 
-    `y` and `weights` hold a value for each row, or name a column of X.
+    `y` and `weights` hold a value for each row, or name a column of X. `unused` flags the
+    predictors that no model will hold, so that their gaps cost no rows.
     """
     placed = isinstance(X, Labelled) and is_placed(X.values)
     table = X if placed else table_of(X)
@@ -69,6 +77,10 @@ def design(X: Any, y: Any, weights: Any = None, *, intercept: bool = True) -> De
         notes.append(noted(f"The response {target!r} is among its own predictors. Drop it there."))
     weights = None if weights is None else _vector("weights", weights, m, labels)
     codes = {c: level_codes(c, text[c], levels[c], labels) for c in levels}
+    if unused is not None:
+        coding = _coding(labels, table.values.shape[1], levels)
+        values, codes = coding.blanked(table.values, codes, unused(coding, labels))
+        table = replace(table, values=values)
 
     gaps = {c: column == GAP for c, column in codes.items()}
     gaps[target or "y"] = np.isnan(y)

@@ -46,7 +46,8 @@ def best_subset(
         As for `regress`. A ridge also brings proofs within reach on wide data.
     force, exclude : names or indices
         Columns that must be in the subset, or out of it. The name of a text column stands for all
-        its dummies. An index counts predictors, as `support` does.
+        its dummies. An index counts predictors, as `support` does. Gaps in an excluded column
+        cost no rows.
     group_dummies : bool
         Let the dummies of a text column enter together, and count as one.
     n_best : int

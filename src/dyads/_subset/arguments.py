@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from dyads._base.arguments import flag, penalty, tolerance, whole_number
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import position_of
+from dyads._base.labels import Labels, position_of
 from dyads._lstsq.coding import Coding
 from dyads._lstsq.design import Design, design
 from dyads._matrices.intake import require_scan
@@ -38,15 +39,18 @@ def checked(
     if (n_best := whole_number("n_best", n_best)) > MOST_RANKED:
         raise InputError(f"n_best can be at most {MOST_RANKED:,}, not {n_best:,}.")
     time_limit = math.inf if time_limit is None else time_limit
-    if isinstance(time_limit, bool) or not (isinstance(time_limit, Real) and time_limit >= 0):  # type: ignore[operator]
+    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
+    if not (is_number and time_limit >= 0):
         raise InputError(
             f"time_limit must be at least 0 seconds, or None for no limit, not {time_limit!r}."
         )
-    data = design(X, y, weights, intercept=intercept)
+    force, exclude = _items(force), _items(exclude)
+    unused = partial(_excluded, exclude) if exclude else None
+    data = design(X, y, weights, intercept=intercept, unused=unused)
     require_scan(data.storage, "Best subset", "Pass an array or a sparse matrix.")
     coding = data.coding
     groups = coding.sources if flag("group_dummies", group_dummies) else np.arange(coding.count)
-    forced, excluded = _flags("force", force, coding), _flags("exclude", exclude, coding)
+    forced, excluded = _flags("force", force, coding), _excluded(exclude, coding, data.labels)
     if (both := np.flatnonzero(forced & excluded)).size:
         named = data.labels.columns(both.tolist())
         raise InputError(f"force and exclude both hold {named}. Take each out of one of them.")
@@ -58,10 +62,21 @@ def checked(
     )
 
 
-def _flags(argument: str, given: Any, coding: Coding) -> Array:
-    """The predictors that some names or indices stand for. A text column names all its dummies."""
+def _items(given: Any) -> list[Any]:
+    if isinstance(given, np.ndarray):
+        return given.ravel().tolist()
     several = isinstance(given, Iterable) and not isinstance(given, str)
-    items = list(given) if several else [] if given is None else [given]
+    return list(given) if several else [] if given is None else [given]
+
+
+def _excluded(items: list[Any], coding: Coding, labels: Labels) -> Array:
+    """Naming a column of labels is harmless: it is out already."""
+    aside = labels.label_columns
+    return _flags("exclude", [x for x in items if not (isinstance(x, str) and x in aside)], coding)
+
+
+def _flags(argument: str, items: list[Any], coding: Coding) -> Array:
+    """The predictors that some names or indices stand for. A text column names all its dummies."""
     flags = np.zeros(coding.count, bool)
     if not items:
         return flags

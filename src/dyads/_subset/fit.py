@@ -103,7 +103,7 @@ def least_objectives(problem: Problem, subsets: list[Units]) -> Array:
         A = np.zeros((len(places), k + 1, d + k))
         A[:, :k, :d], A[:, k, :d] = problem.Z.T[columns], problem.y
         A[:, diagonal, d + diagonal] = np.sqrt(problem.penalty[columns])
-        R = np.linalg.qr(A.mT, mode="r")
+        R = np.asarray(np.linalg.qr(A.mT, mode="r"))
         sound = (np.abs(R[:, diagonal, diagonal]) > problem.floor[columns]).all(axis=1)
         R, places = R[sound], places[sound]
         x, length = np.linalg.solve(R[:, :k, :k], R[:, :k, k:])[:, :, 0], np.abs(R[:, k, k])

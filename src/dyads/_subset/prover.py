@@ -155,7 +155,10 @@ class Prover:
             return
         near = [size for size in sizes if self._blind_seconds(size) <= seconds]
         dual = [size for size in sizes if self._has_dual(size)]
-        plans = [(Deletion, near), (perspective.Perspective, dual)]
+        plans: list[tuple[Callable[..., Method], list[int]]] = [
+            (Deletion, near),
+            (perspective.Perspective, dual),
+        ]
         if self._blind_seconds(sizes[-1]) > 0.2:
             plans.reverse()
         makers = [partial(kind, self._problem, own, self._candidates) for kind, own in plans if own]
