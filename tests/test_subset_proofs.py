@@ -120,7 +120,7 @@ def hard_problem():
 
 def test_the_time_limit_leaves_a_gap_and_a_warning(monkeypatch):
     ticks = itertools.count()
-    monkeypatch.setattr("time.monotonic", lambda: 0.01 * next(ticks))
+    monkeypatch.setattr("dyads._kernels.clock.now", lambda: 0.01 * next(ticks))
     with pytest.warns(dyads.ConvergenceWarning, match="time limit"):
         proof = dyads.best_subset(*hard_problem(), 20, time_limit=1).certificate
     assert proof.status == "unfinished"
@@ -130,7 +130,7 @@ def test_the_time_limit_leaves_a_gap_and_a_warning(monkeypatch):
 
 def test_progress_shows_the_gap_closing_until_ctrl_c(monkeypatch):
     ticks, gaps = itertools.count(), []
-    monkeypatch.setattr("time.monotonic", lambda: 0.3 * next(ticks))
+    monkeypatch.setattr("dyads._kernels.clock.now", lambda: 0.3 * next(ticks))
 
     def listen(report):
         gaps.extend(map(float, re.findall(r"gap ([\d.]+)%", report)))

@@ -14,6 +14,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from dyads._kernels import clock
+
 # No reference counting: kernels allocate nothing, and the counts are atomic operations that
 # threads would contend for. No fastmath: it would let the compiler assume that NaN never occurs.
 _OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
@@ -45,7 +47,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         kinds = tuple(map(_kind, arguments))
         if kinds not in variants:
-            with _compiling:
+            with _compiling, clock.stopped():
                 if kinds not in variants:
                     variants[kinds] = _compile(function, tuple(map(numba.typeof, arguments)))
         return variants[kinds](*arguments)

@@ -49,6 +49,7 @@ class Basis:
     """The kernel's matrices for a node, which serve every node below it too."""
 
     chosen: Units
+    owners: Array  # the unit of each column
     units: Array
     lasts: Array  # the column that stands for each unit
     firsts: Array  # for each column, the first of its unit
@@ -57,7 +58,11 @@ class Basis:
     state: Array
     objective: float
     base: float
-    shift: float
+    shaky: float
+
+    def picked(self, record: Array) -> Units:
+        """The units on the path in one of the kernel's records."""
+        return (*self.chosen, *self.owners[record[3 : 3 + record[0]]].tolist())
 
 
 class Branch(NamedTuple):
@@ -72,7 +77,8 @@ class Deletion:
         self._ridged = bool(problem.penalty.any())
         branch = Branch(tuple(range(problem.forced)), candidates)
         # Sizes share a tree, but those that are far easier are finished first.
-        count, bands = int(candidates.sum()), dict[int, list[int]]()
+        self._count = count = int(candidates.sum())
+        bands: dict[int, list[int]] = {}
         for size in sizes:
             choices = math.comb(count, min(size - problem.forced, count // 2))
             bands.setdefault(max(choices.bit_length() - 30, 0) // 7, []).append(size)
@@ -203,78 +209,82 @@ class Deletion:
         state[S, :m], state[T, :m] = 1 - shift, gram[m, :m] * lengths[m]
         state[D, :m], state[B, :m] = diagonal[order], b[order]
         state[COST, lasts] = np.maximum.reduceat(costs[order], starts)
-        firsts, objective = np.repeat(starts, lasts - starts + 1), lengths[m] ** 2 * (1 - shift)
-        chosen = fit.score.units
         return Basis(
-            chosen, owners[lasts], lasts, firsts, G, inverse_gram, state, objective, base, shift
+            chosen=fit.score.units,
+            owners=owners,
+            units=owners[lasts],
+            lasts=lasts,
+            firsts=np.repeat(starts, lasts - starts + 1),
+            G=G,
+            H=inverse_gram,
+            state=state,
+            objective=float(lengths[m] ** 2 * (1 - shift)),
+            base=float(base),
+            shaky=min(1e4 * shift, 1e-4),
         )
 
     def _explore(self, node: Node, basis: Basis, cutoffs: Array, budget: float) -> Expansion:
-        from dyads._subset.deletion_kernel import DOUBTS, LEAVES, ROWS, explore
+        from dyads._subset import deletion_kernel as compiled
 
         chosen, candidates, _ = node.state
         (m, stride), held, grouped = basis.G.shape, len(basis.chosen), self._problem.grouped
-        low, high = node.first - held, node.sizes.stop - 1 - held
-        column = np.zeros(len(candidates), np.intp)
-        column[basis.units] = basis.lasts
-        gone, taken = ~candidates, list(chosen[held:])
-        gone[taken] = False
-        script = np.concatenate([~basis.lasts[gone[basis.units]], column[taken]])
+        low, high, script = (
+            node.first - held,
+            node.sizes.stop - 1 - held,
+            _script(node.state, basis),
+        )
         limits = np.full((2, high + 2), -np.inf)
         limits[0, low : high + 1] = cutoffs[node.sizes]
         limits[1] = np.maximum.accumulate(limits[0, ::-1])[::-1]
-        state = aligned_zeros(((high + 2) * ROWS * stride,))
-        state[: ROWS * stride] = basis.state.ravel()
-        leaves, bounds = np.empty((LEAVES + m, high + 4), np.intp), np.empty(LEAVES + m)
-        most = high + DOUBTS + 2
-        nodes, costs = np.empty((most, high + 4), np.intp), np.empty((most, stride + 1))
-        shaky = min(1e4 * basis.shift, 1e-4)
         if len(basis.H):  # outweigh the script, which every slice follows again
             budget = max(budget, len(script) ** 2 * stride / 8)
-        found, opened = explore(
-            basis.G,
-            basis.H,
-            basis.firsts,
-            script,
-            limits,
-            (low, high, m, len(basis.units), int(grouped), int(budget)),
-            (float(basis.objective), float(basis.base), shaky, float(shaky * basis.objective)),
-            state,
-            aligned_zeros((m if grouped else high + 1, stride)),
-            aligned_zeros(basis.H.shape),
-            np.empty((high + 1, 7), np.intp),
-            np.empty((high + 1, 2)),
-            np.empty(high + 1, np.intp),
-            leaves,
-            bounds,
-            nodes,
-            costs,
+        counts = low, high, len(basis.units), int(grouped), int(budget)
+        task = compiled.Task(script, limits, *counts, basis.objective, basis.base, basis.shaky)
+        space = compiled.Space(
+            state=aligned_zeros(((high + 2) * basis.state.size,)),
+            G_rows=aligned_zeros((m if grouped else high + 1, stride)),
+            H_rows=aligned_zeros(basis.H.shape),
+            frames=np.empty((high + 1, 7), np.intp),
+            sums=np.empty((high + 1, 2)),
+            path=np.empty(high + 1, np.intp),
         )
-        if found < 0:
+        space.state[: basis.state.size] = basis.state.ravel()
+        leaves, nodes = compiled.LEAVES + m, compiled.DOUBTS + high + 2
+        output = compiled.Output(
+            leaves=np.empty((leaves, high + 4), np.intp),
+            leaf_bounds=np.empty(leaves),
+            nodes=np.empty((nodes, high + 4), np.intp),
+            node_costs=np.empty((nodes, stride + 1)),
+        )
+        leaves, nodes = compiled.explore(basis.G, basis.H, basis.firsts, task, space, output)
+        if leaves < 0:
             return [Node(node.first, node.lower, Branch(chosen, candidates))], []
-        owner = np.zeros(stride, np.intp)
-        owner[basis.lasts] = basis.units
-
-        def picked(record: Array) -> Units:
-            return (*basis.chosen, *owner[record[3 : 3 + record[0]]].tolist())
-
-        children, urgent = [], held > self._problem.forced or len(basis.units) < self._count
-        for record, row in zip(nodes[:opened], costs, strict=False):
-            level, first, last = record[:3].tolist()
-            free = np.zeros(len(candidates), bool)
-            free[basis.units] = row[basis.lasts] > 0
-            ranked = np.concatenate([np.sort(row[basis.lasts])[::-1], np.zeros(high + 1)])
-            lower = row[-1] + ranked[first - level : abs(last) - level + 1]
-            branch = Branch(picked(record), free, basis if last > 0 else None)
-            children.append(Node(held + first, lower, branch, urgent and last > 0))
-        return children, [
-            (float(bound), picked(record) + (() if grouped else (int(owner[record[1]]),)))
-            for record, bound in zip(leaves[:found], bounds, strict=False)
+        opened = zip(output.nodes[:nodes], output.node_costs, strict=False)
+        found = zip(output.leaf_bounds[:leaves].tolist(), output.leaves, strict=False)
+        return [self._child(basis, *pair) for pair in opened], [
+            (bound, basis.picked(row) + (() if grouped else (int(basis.owners[row[1]]),)))
+            for bound, row in found
         ]
 
-    @property
-    def _count(self) -> int:
-        return int(self.roots[0].state.candidates.sum())
+    def _child(self, basis: Basis, record: Array, costs: Array) -> Node:
+        """An open node, from what the kernel wrote about it."""
+        (level, low, high), base, costs = record[:3].tolist(), costs[-1], costs[basis.lasts]
+        free = np.zeros(self._problem.count, bool)
+        free[basis.units] = costs > 0
+        ranked = np.concatenate([np.sort(costs)[::-1], np.zeros(abs(high) + 1)])
+        lower = base + ranked[low - level : abs(high) - level + 1]
+        branch = Branch(basis.picked(record), free, basis if high > 0 else None)
+        shared = len(basis.chosen) == self._problem.forced and len(basis.units) == self._count
+        return Node(len(basis.chosen) + low, lower, branch, urgent=high > 0 and not shared)
+
+
+def _script(branch: Branch, basis: Basis) -> Array:
+    """The kernel's steps from the node of the basis to this one: the drops, then the picks."""
+    column = np.zeros(len(branch.candidates), np.intp)
+    column[basis.units] = basis.lasts
+    gone, taken = ~branch.candidates, list(branch.chosen[len(basis.chosen) :])
+    gone[taken] = False
+    return np.concatenate([~basis.lasts[gone[basis.units]], column[taken]])
 
 
 def _inflated(factor: Factor, m: int, cutoff: float, fit: Fit) -> tuple[Array, Array, float]:

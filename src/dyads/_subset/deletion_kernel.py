@@ -13,7 +13,7 @@ A level is a count of picks. Each has five rows in `state`:
 A group keeps its largest cost in its last column, and zero in the others.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,10 +78,12 @@ def _costliest(state: Any, costs: int, width: int) -> int:
 def _any_gains(state: Any, here: int, stride: int, width: int, gain: float) -> bool:
     """Whether one more column may gain this much: T² >= gain S, which holds too if S <= 0."""
     like, bits = zeros(state, _LANES, _ONE), 0
+    if gain <= TINY:
+        return True
     for at in range(here, here + width, LANES):
         t, s = load(state, at + stride, like, None), load(state, at, like, None)
         bits |= not_below(multiply(t, t), multiply(s, every(gain, like)))
-    return bits != 0 or gain <= TINY
+    return bits != 0
 
 
 @step
@@ -91,39 +93,99 @@ def _note(table: Any, row: int, path: Any, level: int, first: int, second: int) 
         table[row, 3 + i] = path[i]
 
 
-@kernel
-def explore(
-    G: Any,
-    H: Any,
-    firsts: Any,
-    script: Any,
-    cutoffs: Any,
-    counts: Any,
-    figures: Any,
-    state: Any,
-    G_rows: Any,
-    H_rows: Any,
-    frames: Any,
-    sums: Any,
-    path: Any,
-    leaves: Any,
-    leaf_bounds: Any,
-    nodes: Any,
-    node_costs: Any,
-) -> tuple[int, int]:
-    """Follow `script` (j takes a unit, ~j drops it), then search below that node.
+@step
+def _note_costs(row: Any, state: Any, costs: int, width: int, base: float) -> None:
+    """What gives an open node its candidates and its bounds."""
+    for c in range(len(row) - 1):
+        row[c] = state[costs + c] if c < width else 0.0
+    row[len(row) - 1] = base
 
-    `cutoffs` has, for each level, its cutoff and the largest of those from there on. Returns the
-    numbers of leaves and of open nodes that were written, or -1 if G cannot follow the script.
+
+@step
+def _last_pick(state: Any, at: int, stride: int, objective: float) -> float:
+    """A lower bound on the objective with one more column; infinite for a used column."""
+    s, t = state[at], state[at + stride]
+    lower = objective - t * t / s if s > 0 else 0.0
+    return np.inf if s == np.inf else lower if lower > 0 else 0.0
+
+
+@step
+def _is_closed(state: Any, costs: int, width: int, spare: float, picks: int) -> bool:
+    """Whether more columns cost `spare` to drop than may still be taken."""
+    return spare <= 0 or _count_from(state, costs, width, spare) > picks
+
+
+@step
+def _inherit(state: Any, here: int, stride: int, width: int, first: int, last: int) -> None:
+    """Give the next level the rows of H, with the unit in columns first to last used."""
+    below, like = here + ROWS * stride, zeros(state, _LANES, _ONE)
+    for row in range(D, ROWS):
+        for at in range(row * stride, row * stride + width, LANES):
+            store(state, below + at, load(state, here + at, like, None))
+    for c in range(first, last + 1):
+        state[below + D * stride + c] = np.inf
+    state[below + COST * stride + last] = 0
+
+
+@step
+def _update_costs(
+    state: Any, here: int, stride: int, width: int, firsts: Any, grouped: int
+) -> None:
+    like, costs = zeros(state, _LANES, _ONE), here + COST * stride
+    for at in range(here, here + width, LANES):
+        b, d = load(state, at + B * stride, like, None), load(state, at + D * stride, like, None)
+        store(state, at + COST * stride, divide(add(multiply(b, b), every(TINY, like)), d))
+    for c in range(costs + 1, costs + width * grouped):
+        if firsts[c - costs] < c - costs:
+            state[c], state[c - 1] = max(state[c], state[c - 1]), 0
+
+
+class Task(NamedTuple):
+    script: Any  # the way from the matrices' own node to this one: j takes a unit, ~j drops it
+    cutoffs: Any  # for each level, its cutoff and the largest of those from there on
+    low: int  # the levels that are open
+    high: int
+    units: int
+    grouped: int
+    budget: int
+    objective: float  # without any pick
+    base: float  # with every column
+    shaky: float  # a pivot, or a share of the objective, below which G has lost its digits
+
+
+class Space(NamedTuple):
+    state: Any
+    G_rows: Any  # one for each column taken
+    H_rows: Any  # one for each column dropped
+    frames: Any  # the integers to restore on return to a level
+    sums: Any  # likewise the objective and the base
+    path: Any  # the unit taken at each level
+
+
+class Output(NamedTuple):
+    """A row of `leaves` or `nodes` is a level, two numbers, and the path to that level."""
+
+    leaves: Any  # the first number is one more column, or -1
+    leaf_bounds: Any
+    nodes: Any  # the numbers are low and high; a negative high asks for new matrices
+    node_costs: Any
+
+
+@kernel
+def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> tuple[int, int]:
+    """Follow the script, then search below that node. H is empty if there is no bound.
+
+    Returns how many leaves and open nodes were written, or -1 if G cannot follow the script.
     """
-    stride, like = G.shape[1], zeros(G, _LANES, _ONE)
-    low, high, width, alive, grouped, budget = counts
-    objective, base, shaky, least_objective = figures
-    bounded = len(H) > 0
+    script, cutoffs, low, high, alive, grouped, budget, objective, base, shaky = task
+    state, G_rows, H_rows, frames, sums, path = space
+    leaves, leaf_bounds, nodes, node_costs = output
+    (width, stride), bounded, least_objective = G.shape, len(H) > 0, shaky * objective
     level = picks = drops = found = opened = doubts = work = done = top = setup = 0
     j, stopping, entered = 0, False, True
 
     while True:
+        # Choose a unit j, and whether to take it or drop it.
         here = level * ROWS * stride
         costs = here + COST * stride
         scripted, taking = done < len(script), True
@@ -134,34 +196,26 @@ def explore(
         else:
             if entered and low <= level + 1 - grouped:  # the last pick needs no branching
                 low, cutoff = level + 2 - grouped, cutoffs[0, level + 1 - grouped]
-                gain = max(objective - cutoff, TINY)
                 if grouped and objective < cutoff:
                     _note(leaves, found, path, level, -1, 0)
-                    leaf_bounds[found] = objective
-                    found += 1
-                elif not grouped and _any_gains(state, here, stride, width, gain):
+                    leaf_bounds[found], found = objective, found + 1
+                elif not grouped and _any_gains(state, here, stride, width, objective - cutoff):
                     for c in range(width):
-                        s, t = state[here + c], state[here + stride + c]
-                        lower = objective - t * t / s if s > 0 else 0.0
-                        if s != np.inf and not lower >= cutoff:
+                        lower = _last_pick(state, here + c, stride, objective)
+                        if lower < cutoff:
                             _note(leaves, found, path, level, c, 0)
-                            leaf_bounds[found] = lower if lower > 0 else 0.0
-                            found += 1
+                            leaf_bounds[found], found = lower, found + 1
                 stopping |= found >= LEAVES
-            # A size is closed when more columns are too costly to drop than may still be taken.
             high = min(high, level + alive)
-            for end in range(2 * bounded):
+            for end in range(2 * bounded):  # close sizes from the top, then from the bottom
                 while low <= high:
                     size = low if end else high
-                    spare = cutoffs[0, size] - base
-                    if spare > 0 and _count_from(state, costs, width, spare) <= size - level:
+                    if not _is_closed(state, costs, width, cutoffs[0, size] - base, size - level):
                         break
                     low, high = low + end, high - 1 + end
             if low <= high and stopping:
                 _note(nodes, opened, path, level, low, high)
-                for c in range(stride):
-                    node_costs[opened, c] = state[costs + c] if c < width else 0.0
-                node_costs[opened, stride] = base
+                _note_costs(node_costs[opened], state, costs, width, base)
                 opened += 1
             if low <= high and not stopping:
                 while state[costs + width - 1] == 0:
@@ -169,7 +223,7 @@ def explore(
                 j = _costliest(state, costs, width) if bounded else width - 1
             elif level == top:
                 return found, opened
-            else:
+            else:  # go back, to drop the unit that was taken last
                 level -= 1
                 here, costs = here - ROWS * stride, costs - ROWS * stride
                 j, frame, taking = path[level], frames[level], False
@@ -179,6 +233,7 @@ def explore(
                 stopping |= work - setup > budget and work - frame[6] > budget >> 5
         entered = scripted
 
+        # Take it and go down a level, unless nothing there needs a visit.
         if taking:
             below, taken, rest, sound = here + ROWS * stride, picks, objective, True
             for c in range(firsts[j], j + 1):
@@ -189,34 +244,29 @@ def explore(
                 taken += 1
             path[level] = j
             work += 20 + (picks + 8) * width // 20
-            if not (sound and rest > least_objective):  # G has lost its digits: start it afresh
+            if not (sound and rest > least_objective):
                 if scripted:
                     return -1, 0
                 _note(nodes, opened, path, level + 1, low, -high)
-                for c in range(stride):
-                    node_costs[opened, c] = state[costs + c] if c < width and c != j else 0.0
-                node_costs[opened, stride] = base
+                _note_costs(node_costs[opened], state, costs, width, base)
+                node_costs[opened, j] = 0
                 opened, doubts = opened + 1, doubts + 1
                 stopping |= doubts >= DOUBTS
             elif (
                 scripted
                 or grouped
                 or high > level + 2
-                or _any_gains(state, below, stride, width, max(rest - cutoffs[0, high], TINY))
+                or _any_gains(state, below, stride, width, rest - cutoffs[0, high])
             ):
                 frame = frames[level]
                 frame[0], frame[1], frame[2], frame[3] = low, high, width, alive
                 frame[4], frame[5], frame[6] = picks, drops, work
                 sums[level, 0], sums[level, 1] = objective, base
-                for row in range(D, ROWS):
-                    for at in range(row * stride, row * stride + width, LANES):
-                        store(state, below + at, load(state, here + at, like, None))
-                for c in range(firsts[j], j + 1):
-                    state[below + D * stride + c] = np.inf
-                state[below + COST * stride + j] = 0
+                _inherit(state, here, stride, width, firsts[j], j)
                 level, picks, objective, alive, entered = level + 1, taken, rest, alive - 1, True
                 continue
 
+        # Drop it, unless its cost alone closes the level.
         alive -= 1
         if not scripted and base + state[costs + j] >= cutoffs[1, low]:
             high = -1
@@ -230,10 +280,4 @@ def explore(
                 drops += 1
         if bounded:
             work += 30 + (drops + 16) * width // 20
-            for at in range(back, back + width, LANES):
-                b = load(state, at + stride, like, None)
-                square = add(multiply(b, b), every(TINY, like))
-                store(state, at + 2 * stride, divide(square, load(state, at, like, None)))
-            for c in range(costs + 1, costs + width * grouped):
-                if firsts[c - costs] < c - costs:
-                    state[c], state[c - 1] = max(state[c], state[c - 1]), 0
+            _update_costs(state, here, stride, width, firsts, grouped)

@@ -6,13 +6,13 @@ reads all the columns.
 
 import itertools
 import math
-import time
 from collections.abc import Iterable
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
+from dyads._kernels import clock
 from dyads._subset.fit import Fit, beats, outside, refit
 from dyads._subset.neighbours import CANCELLED, Neighbours, gains, lowest, survey, swaps
 from dyads._subset.problem import Problem, Units, View, compressed
@@ -79,7 +79,7 @@ def _first_best(gain: Array) -> int:
 
 def descend(problem: Problem, fit: Fit, visited: set[Units], deadline: float) -> Fit:
     """Make the best swap until none gains, or until the way on is known."""
-    while fit.score.objective and fit.score.units not in visited and time.monotonic() < deadline:
+    while fit.score.objective and fit.score.units not in visited and clock.now() < deadline:
         visited.add(fit.score.units)
         for _, units in swaps(problem, fit, 3).below(fit.score.objective):
             if beats((other := refit(problem, units)).score, fit.score) and not other.redundant:
@@ -157,7 +157,7 @@ class LocalSearch:
     def _shrink(self) -> None:
         """Let each size gain from the next: drop the unit that is missed least, then swap."""
         for size in sorted(self.rankings, reverse=True)[1:]:
-            if time.monotonic() > self._deadline:
+            if clock.now() > self._deadline:
                 return
             larger = refit(self.problem, self.rankings[size + 1].scores[0].units)
             if self.rankings[size].offer(backward(self.problem, larger, size)):
@@ -217,7 +217,7 @@ class LocalSearch:
         self, part: Problem, fit: Fit, visited: set[Units], patience: int, deadline: float
     ) -> Fit:
         best, size, failures = fit, len(fit.score.units), 0
-        while failures < patience and best.score.objective and time.monotonic() < deadline:
+        while failures < patience and best.score.objective and clock.now() < deadline:
             free = fit.score.units[part.forced :]
             count = min(len(free), int(self._random.integers(2, 6)))
             leaving = set(self._random.choice(free, count, replace=False).tolist())
@@ -253,7 +253,7 @@ class LocalSearch:
         """Those of the best subset whose neighbours are new, if there is one and there is time."""
         waiting = (score.units for score in ranking.scores if score.units not in self._settled)
         units = next(waiting, None)
-        if units is None or not ranking.cutoff or time.monotonic() > self._deadline:
+        if units is None or not ranking.cutoff or clock.now() > self._deadline:
             return False
         self._settled.add(units)
         verify(self.problem, self.rankings, self.neighbours.of(units).below(ranking.cutoff))

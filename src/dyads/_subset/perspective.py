@@ -24,6 +24,7 @@ from dyads._subset.tree import Expansion, Node
 USEFUL = 1e-6  # a typical d below this gives no bound worth having
 _LEAST_EIGENVALUE = 0.05  # below it, deletion costs alone do better
 _ROOT_ROUNDS, _ROOT_STEPS = 5, 30
+_LANES = 16  # the kernel reads rows in whole vectors
 
 
 class Branch(NamedTuple):
@@ -49,7 +50,7 @@ class Perspective:
         if not p or np.median(d) < USEFUL or d.min() < 1e-100:
             return
         np.fill_diagonal(Q, squares * (1 - max(least, 0)))
-        self._Q = aligned_zeros((p, round_up(p, 16)))
+        self._Q = aligned_zeros((p, round_up(p, _LANES)))
         np.divide(Q, np.sqrt(np.outer(d, d)), out=self._Q[:, :p])
         self._c, self._total = fit.residual @ V / np.sqrt(d), float(fit.residual @ fit.residual)
         self._lengths = np.sqrt((squares + penalty) / d)
@@ -57,49 +58,52 @@ class Perspective:
         self.roots = [Node(size, np.zeros(1), start) for size in sizes]
 
     def expand(self, node: Node, cutoffs: Array, budget: float) -> Expansion:
-        from dyads._subset.perspective_kernel import ENTERING, IN, LANES, LEAVES, explore
+        from dyads._subset import perspective_kernel as compiled
 
-        given, size = node.state.status, node.first - len(self._forced)
-        kept, Q = np.flatnonzero(given), self._Q
-        if 2 * len(kept) < len(Q) and 20 * len(kept) ** 2 < budget:
-            Q = aligned_zeros((len(kept), round_up(len(kept) + 1, LANES)))
-            Q[:, : len(kept)] = self._Q[np.ix_(kept, kept)]
-        else:
-            kept = np.arange(len(Q))
-        (p, stride), names = Q.shape, self._columns[kept]
-        held = (*self._forced, *self._columns[given == IN].tolist())
-        picks, room = node.first - len(held), round_up(min(p, 128 + 6 * size) + ENTERING, LANES)
-        status, points = np.zeros((picks, p), np.int8), np.zeros((picks, p))
-        status[0] = given[kept]
-        points[0, np.searchsorted(kept, node.state.active)] = node.state.values
-        bounds, branches = np.full(picks, node.lower[0]), np.empty(picks, np.intp)
-        leaves, leaf_bounds = np.empty((LEAVES + p, picks), np.intp), np.empty(LEAVES + p)
+        given, size, cutoff = node.state.status, node.first - len(self._forced), cutoffs[node.first]
+        kept, Q = self._narrowed(given, budget)
+        held = (*self._forced, *self._columns[given == compiled.IN].tolist())
+        (p, stride), picks = Q.shape, node.first - len(held)
+        room = round_up(min(p, 128 + 6 * size) + compiled.ENTERING, _LANES)  # for active columns
         rounding = self._problem.gram_shift(size) + room * self._problem.eps
-        found, levels = explore(
-            Q,
-            self._c[kept],
-            self._lengths[kept],
-            (p, picks, int(budget)),
-            (self._total, float(cutoffs[node.first]), rounding),
-            status,
-            points,
-            bounds,
-            branches,
-            aligned_zeros((room * room,)),
-            aligned_zeros((size + 2, stride)),
-            aligned_zeros((3, room)),
-            np.empty((3, room), np.intp),
-            leaves,
-            leaf_bounds,
+        task = compiled.Task(picks, int(budget), self._total, float(cutoff), float(rounding))
+        stack = compiled.Stack(
+            status=np.zeros((picks, p), np.int8),
+            points=np.zeros((picks, p)),
+            bounds=np.full(picks, node.lower[0]),
+            branches=np.empty(picks, np.intp),
         )
+        stack.status[0] = given[kept]
+        stack.points[0, np.searchsorted(kept, node.state.active)] = node.state.values
+        space = compiled.Space(
+            A=aligned_zeros((room * room,)),
+            rows=aligned_zeros((size + 2, stride)),
+            small=aligned_zeros((3, room)),
+            places=np.empty((3, room), np.intp),
+        )
+        leaves, bounds = (
+            np.empty((compiled.LEAVES + p, picks), np.intp),
+            np.empty(compiled.LEAVES + p),
+        )
+        c, lengths = self._c[kept], self._lengths[kept]
+        found, levels = compiled.explore(Q, c, lengths, task, stack, space, leaves, bounds)
         children = []
-        for level in np.flatnonzero(bounds[:levels] < cutoffs[node.first]):
-            whole, active = np.zeros_like(given), np.flatnonzero(points[level])
-            whole[kept] = status[level]
-            branch = Branch(whole, kept[active], points[level, active])
-            children.append(Node(node.first, bounds[level : level + 1].copy(), branch))
-        pairs = zip(leaf_bounds[:found].tolist(), names[leaves[:found]].tolist(), strict=True)
-        return children, [(bound, (*held, *picked)) for bound, picked in pairs]
+        for level in np.flatnonzero(stack.bounds[:levels] < cutoff):
+            whole, active = np.zeros_like(given), np.flatnonzero(stack.points[level])
+            whole[kept] = stack.status[level]
+            branch = Branch(whole, kept[active], stack.points[level, active])
+            children.append(Node(node.first, stack.bounds[level : level + 1].copy(), branch))
+        picked = self._columns[kept][leaves[:found]].tolist()
+        return children, [(float(bounds[i]), (*held, *own)) for i, own in enumerate(picked)]
+
+    def _narrowed(self, status: Array, budget: float) -> tuple[Array, Array]:
+        """The columns that are not out and Q on them, if the slice is long enough to gain by it."""
+        kept = np.flatnonzero(status)
+        if 2 * len(kept) >= len(self._Q) or 20 * len(kept) ** 2 >= budget:
+            return np.arange(len(self._Q)), self._Q
+        Q = aligned_zeros((len(kept), round_up(len(kept) + 1, _LANES)))
+        Q[:, : len(kept)] = self._Q[np.ix_(kept, kept)]
+        return kept, Q
 
 
 def root_bounds(problem: Problem, units: Units, sizes: list[int]) -> tuple[Array, Array, Array]:

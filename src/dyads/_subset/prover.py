@@ -1,13 +1,13 @@
 """Which proof to try for each size, and the race between those that may work."""
 
 import itertools
-import time
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from dyads._base.progress import Meter
+from dyads._kernels import clock
 from dyads._kernels.threads import thread_count
 from dyads._subset import exhaustive, pairs, perspective
 from dyads._subset.certify import Ending
@@ -173,7 +173,7 @@ class Prover:
         for turn in itertools.count():
             running = [tree for tree in running if tree.wanted]
             waiting = [size for size in self._open() if size in sizes]
-            if not waiting or time.monotonic() > self._deadline:
+            if not waiting or clock.now() > self._deadline:
                 return
             if makers and (not running or turn > _HEAD_START):
                 running.append(Tree(makers.pop(0)(), self._problem, self._rankings))
@@ -190,9 +190,9 @@ class Prover:
                 self._restart(waiting)
             if turn >= _HEAD_START and turn & (turn - 1) == 0:  # a better subset prunes more
                 self._kick(waiting, turn)
-            if self._meter.listener is not None and (now := time.monotonic()) > next_report:
+            if self._meter.listener is not None and (now := clock.now()) > next_report:
                 self._report(waiting[0])
-                next_report = now + max(0.2, 30 * (time.monotonic() - now))
+                next_report = now + max(0.2, 30 * (clock.now() - now))
 
     def _report(self, size: int) -> None:
         self.publish()

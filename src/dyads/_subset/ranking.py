@@ -2,9 +2,9 @@
 
 import bisect
 import math
-import time
 from collections.abc import Iterable
 
+from dyads._kernels import clock
 from dyads._subset.fit import MOST_ROUNDING, Fit, Score, beats, least_objectives, refit
 from dyads._subset.problem import Problem, Units
 
@@ -63,7 +63,7 @@ def verify(
     """Refit and offer the subsets that may belong in a ranking. False if the time ran out first."""
     waiting = sorted((lower, tuple(sorted(units))) for lower, units in leaves)
     for first in range(0, len(waiting), _BATCH):
-        if first and time.monotonic() > deadline:
+        if first and clock.now() > deadline:
             return False
         batch = [leaf for leaf in waiting[first : first + _BATCH] if _wanted(rankings, leaf)]
         if len(batch) > _FEW:

@@ -5,12 +5,11 @@ marginal likelihood. Most of them go to zero. All columns compete at once, so th
 in which no column looks good alone, such as when k is a fifth of the rows.
 """
 
-import time
-
 import numpy as np
 import scipy.linalg
 
 from dyads._base.arrays import Array
+from dyads._kernels import clock
 from dyads._subset.neighbours import lowest
 
 _ROUNDS = 40
@@ -21,7 +20,7 @@ def relevant(Z: Array, y: Array, k: int, noise: float, deadline: float) -> Array
     """At most 3k/2 columns of Z, for a y whose errors have about the variance `noise`."""
     alive, variances = np.arange(Z.shape[1]), np.full(Z.shape[1], y @ y / Z.shape[1])
     for done in range(_ROUNDS):
-        if len(alive) <= k or time.monotonic() > deadline:
+        if len(alive) <= k or clock.now() > deadline:
             break
         # With C the covariance of y, MacKay's update is variance (z'C⁻¹y)² / z'C⁻¹z.
         scaled = Z[:, alive] * np.sqrt(variances)

@@ -1,7 +1,6 @@
 """The plan: a local search, then whichever proofs are within reach, until the time runs out."""
 
 import math
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._base.tall import Tall
+from dyads._kernels import clock
 from dyads._kernels.threads import single_threaded_blas
 from dyads._subset.certify import Ending
 from dyads._subset.local import LocalSearch
@@ -34,7 +34,7 @@ class Outcome:
 
 
 def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Outcome:
-    start, limit = time.monotonic(), options.time_limit
+    start, limit = clock.now(), options.time_limit
     problem = _held(problem, limit, meter)
     local_limit = max(limit, _LOCAL_SECONDS) if limit else math.inf
     local = LocalSearch(problem, options, start + local_limit, meter)

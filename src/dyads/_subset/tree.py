@@ -6,12 +6,12 @@ open. Work is counted, not timed, and rounds are merged in order, so a search is
 
 import heapq
 import itertools
-import time
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._kernels import clock
 from dyads._kernels.threads import run_each
 from dyads._subset.problem import Problem
 from dyads._subset.ranking import Leaf, Ranking, verify
@@ -78,7 +78,7 @@ class Tree:
         def task(node: Node) -> Expansion:
             if (node.lower >= cutoffs[node.sizes]).all():
                 return [], []
-            if time.monotonic() > deadline:
+            if clock.now() > deadline:
                 return [node], []
             return self.method.expand(node, cutoffs, self._budget)
 
