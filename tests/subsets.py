@@ -141,7 +141,9 @@ def check(case, fit):
     # Copies and subsets with dependent columns are not ranked.
     plain = sound.all() and not any("copies" in note for note in fit.notes)
     for rank, one in enumerate(ranked):
-        proof, own = one.certificate, objectives[subsets.index(tuple(one.support))]
+        proof, own = one.certificate, case.objectives([one.support])[0][0]
+        assert any(set(one.support) <= set(subset) for subset in subsets)
+        assert set(case.options.get("force", ())) <= set(one.support)
         assert abs(proof.objective - own) <= slack * own + exact
         if rank and not plain:
             continue

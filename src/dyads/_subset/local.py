@@ -13,19 +13,18 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
 from dyads._kernels import clock
-from dyads._subset.fit import Fit, beats, outside, refit
-from dyads._subset.neighbours import CANCELLED, Neighbours, gains, lowest, survey, swaps
+from dyads._subset.fit import Fit, beats, refit
+from dyads._subset.neighbours import CANCELLED, Neighbours, drop_costs, gains, lowest, survey, swaps
 from dyads._subset.problem import Problem, Units, View, compressed
 from dyads._subset.ranking import Ranking, verify
-from dyads._subset.relevance import relevant
 from dyads._subset.request import Options
+from dyads._subset.starts import doubtful, fresh_starts
 
 _WORKING_UNITS = 256
 _WORKING_CELLS = 1 << 24
 _STAGE = 32  # forward steps on one working set
 _SPARE_SWAPS = 16  # listed beyond those needed, in case a refit refutes some
 _FILL_STEPS = 16
-_CLEAR = 6  # the best of p columns of noise gains about 2 log(p) variances; this is thrice that
 
 
 def forward(problem: Problem, fit: Fit, size: int, banned: Iterable[int] = ()) -> Fit:
@@ -60,16 +59,9 @@ def forward(problem: Problem, fit: Fit, size: int, banned: Iterable[int] = ()) -
 def backward(problem: Problem, fit: Fit, size: int) -> Fit:
     """Drop the unit that is missed least, until there are `size`."""
     while len(fit.score.units) > size:
-        leaving = fit.score.units[problem.forced + _first_best(-_costs(problem, fit))]
+        leaving = fit.score.units[problem.forced + _first_best(-drop_costs(problem, fit))]
         fit = refit(problem, tuple({*fit.score.units} - {leaving}))
     return fit
-
-
-def _costs(problem: Problem, fit: Fit) -> Array:
-    """What dropping each free unit would add to the objective; for a group, roughly."""
-    costs = np.zeros(problem.starts[-1])
-    costs[fit.columns] = fit.x**2 / np.sum(fit.W**2, axis=1)
-    return np.add.reduceat(costs, problem.starts[:-1])[list(fit.score.units[problem.forced :])]
 
 
 def _first_best(gain: Array) -> int:
@@ -164,36 +156,21 @@ class LocalSearch:
                 self.improve(size, patience=0)
 
     def restart(self, size: int, work: float, deadline: float) -> None:
-        """Start again from the relevant columns, if a chosen one looks no better than noise.
-
-        `work` is the most multiply-adds for one round of finding them.
-        """
+        """Swap from fresh starts, for as long as a chosen column looks no better than noise."""
         problem, ranking = self.problem, self.rankings[size]
-        picks, n = size - problem.forced, len(problem.y)
-        width = min(int(work // n**2), _WORKING_CELLS // 4 // n, problem.count)
-        if problem.grouped or width < n or not 2 < picks < problem.room // 2:
-            return
-        fit = refit(problem, ranking.scores[0].units)
-        noise = fit.score.objective / (problem.room - size)
-        if not noise or _costs(problem, fit).min() > _CLEAR * np.log(problem.count) * noise:
+        if not doubtful(problem, fit := refit(problem, ranking.scores[0].units)):
             return
         self._meter.report(f"size {size:,}: starting afresh")
-        held = refit(problem, tuple(range(problem.forced)))
-        seen = [gains(problem, one, survey(problem, one)) for one in (held, fit)]
-        promise = seen[0] / held.score.objective + seen[1] / fit.score.objective
-        columns = np.union1d(lowest(-promise, width), fit.columns)[problem.forced :]
-        Z, y = outside(problem, held, columns)[0][:n], held.residual[:n]
-        found = columns[relevant(Z, y, picks, max(noise / 4, 1e-10 * (y @ y)), deadline)]
-        other = refit(problem, (*held.score.units, *found.tolist()))
-        if other.redundant or len(found) < picks:
-            return
-        other = backward(problem, other, size)
-        part, names, inner = self._working(
-            other.score.units, self.neighbours.of(other.score.units).promising
-        )
-        units = descend(part, inner, set(), self._deadline).score.units
-        if ranking.offer(refit(problem, tuple(names[list(units)].tolist()))):
-            self.improve(size, patience=0)
+        for units in fresh_starts(problem, fit, work, deadline):
+            if (start := refit(problem, units)).redundant or len(units) < size:
+                continue
+            units = backward(problem, start, size).score.units
+            part, names, inner = self._working(units, self.neighbours.of(units).promising)
+            units = descend(part, inner, set(), self._deadline).score.units
+            if ranking.offer(fit := refit(problem, tuple(names[list(units)].tolist()))):
+                self.improve(size, patience=0)
+                if not doubtful(problem, fit):
+                    return
 
     def improve(self, size: int, patience: int, deadline: float = np.inf) -> None:
         """Swap to a local optimum, then kick it until `patience` kicks in a row gain nothing."""

@@ -82,6 +82,13 @@ def _group_gain(problem: Problem, fit: Fit, columns: Array, noise: Array) -> flo
     return float(np.sum((fit.residual @ U[: len(fit.residual), values > 1]) ** 2))
 
 
+def drop_costs(problem: Problem, fit: Fit) -> Array:
+    """What dropping each free unit would add to the objective; for a group, roughly."""
+    costs = np.zeros(problem.starts[-1])
+    costs[fit.columns] = fit.x**2 / np.sum(fit.W**2, axis=1)
+    return np.add.reduceat(costs, problem.starts[:-1])[list(fit.score.units[problem.forced :])]
+
+
 def swaps(problem: Problem, fit: Fit, count: int, promising: int = 0) -> Swaps:
     """The `count` best swaps of a fit, and so many `promising` units."""
     units, free = fit.score.units, np.array(fit.score.units[problem.forced :], np.intp)

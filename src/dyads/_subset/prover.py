@@ -26,6 +26,7 @@ _LONGEST = 3e6  # seconds, for plans without a limit
 _WEAK_DUAL = 0.1  # no search lifts a root bound below this share of the objective all the way
 _HEAD_START = 16  # rounds, or about 0.3 s, before a second method joins in
 _RESTARTS = 3  # sizes of a path at which the local search may start afresh
+_START_WORK = 1e9  # multiply-adds for fresh starts, for each second of the limit
 _DUAL_POINTS = 6  # sizes of a path at which the root's dual is tuned
 
 
@@ -85,8 +86,9 @@ class Prover:
 
     def _restart(self, sizes: list[int]) -> None:
         chosen = [sizes[-1 - i] for i in range(0, len(sizes), -(-len(sizes) // _RESTARTS) or 1)]
+        work = _START_WORK * min(max(self._limit, 3), 30)
         for size in chosen:
-            self._local.restart(size, (5e9 if self._limit else 5e8) / len(chosen), self._deadline)
+            self._local.restart(size, work / len(chosen), self._deadline)
 
     def _kick(self, sizes: list[int], patience: int) -> None:
         for size in sizes:  # the sizes of a path also help each other
