@@ -2,7 +2,7 @@ import argparse
 import platform
 from importlib.metadata import version
 
-from benchmarks import completion, estimators, files, kernels, least_squares, races, scaling
+from benchmarks import completion, estimators, files, kernels, least_squares, races, scaling, subset
 from dyads._kernels.threads import thread_count
 
 SECTIONS = {
@@ -16,6 +16,7 @@ SECTIONS = {
     "files": files.reading,
     "startup": scaling.startup,
     **least_squares.SECTIONS,
+    **subset.SECTIONS,
     **completion.SECTIONS,
 }
 

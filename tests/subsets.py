@@ -156,7 +156,7 @@ def check(case, fit):
         near = [sum(not unit & set(subset) for unit in held) == 1 for subset in subsets]
         best = objectives[near].min(initial=np.inf)
         assert fit.certificate.objective <= best * (1 + fit.certificate.tolerance + slack) + exact
-    if plain and all(one.certificate.status == "optimal" for one in ranked):
+    if plain and not any("n_best" in note for note in fit.notes):
         assert len(ranked) == min(case.options.get("n_best", 1), len(subsets))
 
 

@@ -121,6 +121,11 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return str(value)
+    if isinstance(value, dyads.SubsetResult):  # a runner-up, or one size of a path
+        own = dataclasses.replace(value, coef=value.coef[value.support], column_names=None)
+        fields = _fields(own, ())
+        brief = ("k", "support", "support_names", "intercept", "rss", "r2", "certificate")
+        return {name: fields[name] for name in brief} | {"support_coef": fields["coef"]}
     if isinstance(value, dyads.Dependency):
         return {"equation": str(value), **dataclasses.asdict(value)}
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from dyads._base.certificate import Certificate, Status
-from dyads._subset.fit import EXACT, MOST_ROUNDING, Score, refit
+from dyads._subset.fit import MOST_ROUNDING, Score, refit
 from dyads._subset.neighbours import Neighbours
 from dyads._subset.problem import Problem, Units
 
@@ -68,7 +68,7 @@ def certificate(
     rivals += f" but the {evidence.rank:,} ranked above" if evidence.rank else ""
     status: Status = "optimal"
     if not objective:
-        claim = f"The fit is exact: its residual is within rounding ({EXACT:.0e} of y) of zero."
+        claim = "The fit is exact: its residual is zero but for rounding."
     elif gap <= tolerance and evidence.gain <= tolerance:
         claim = f"No {rivals} has an objective lower by more than {tolerance:.1g} of this one's"
         claim += "." if tolerance == tol else ", which is as close as rounding in the fits allows."

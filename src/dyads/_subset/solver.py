@@ -115,6 +115,9 @@ class Solver:
                 f"{name}={k:,} was capped at {reached:,}, the number of usable columns: no other "
                 "adds anything to these."
             )
+        n_best = self._request.options.n_best
+        if any(len(one.scores) < n_best and not one.proven for one in rankings.values()):
+            notes.append(f"The search ended before it had ranked n_best={n_best:,} subsets.")
         endings = {ending for size, ending in outcome.endings.items() if not rankings[size].proven}
         if endings & {Ending.NO_BOUND, Ending.TOO_WIDE}:
             ridge = "A larger ridge" if self._request.ridge else "A ridge"
