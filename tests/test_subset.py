@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,7 @@ def test_units_offsets_and_row_order_do_not_matter(seed):
     assert_allclose(other.coef * units / 1e50, fit.coef, rtol=1e-8)
 
 
-@pytest.mark.parametrize("shape", [(40, 12), (30, 300), (4000, 60)])
+@pytest.mark.parametrize("shape", [(40, 12), (30, 300)])
 @pytest.mark.parametrize("store", [np.asfortranarray, sp.csr_array, sp.csc_matrix, np.float32])
 def test_storage_does_not_matter(store, shape, monkeypatch):
     monkeypatch.setattr("dyads._subset.search._DENSE_CELLS", 0)
@@ -74,6 +75,19 @@ def test_storage_does_not_matter(store, shape, monkeypatch):
     assert (list(fit.support), fit.certificate.status) == (support, "optimal")
     assert fit.rss == pytest.approx(sm.OLS(y, sm.add_constant(X[:, support])).fit().ssr, rel=1e-5)
     assert fit.coef.dtype == fit.predict(stored).dtype == stored.dtype
+
+
+@pytest.mark.parametrize("twin_distance", [1, 1e-6])
+def test_tall_data_is_compressed_without_losing_digits(twin_distance, monkeypatch):
+    monkeypatch.setattr("dyads._subset.search._DENSE_CELLS", 0)
+    monkeypatch.setattr("dyads._subset.problem._SMALL_QR", 0)
+    X, y, support = planted(2000, 10, 2)
+    X = np.c_[X, X[:, support[0]] + twin_distance * (y + rng(5).normal(size=2000))]
+    fit = dyads.best_subset(X, y, 3)
+    triples = combinations(range(11), 3)
+    least = min(sm.OLS(y, sm.add_constant(X[:, list(c)])).fit().ssr for c in triples)
+    assert fit.certificate.status == "optimal"
+    assert fit.certificate.lower_bound <= least == pytest.approx(fit.rss, rel=1e-9)
 
 
 def test_constants_and_copies_are_left_out_and_cap_k():
