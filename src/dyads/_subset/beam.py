@@ -13,7 +13,7 @@ _BRANCHES = 24  # the most children of one subset, so that the beam stays divers
 def beam(Z: Array, y: Array, penalty: Array, k: int, width: int, deadline: float) -> Array:
     """The best sets of k columns found, as rows. There are none if time or columns run out."""
     n, p = Z.shape
-    tags = np.random.default_rng(0).integers(1 << 52, size=p)  # a subset is known by their sum
+    tags = np.asarray(np.random.default_rng(0).integers(0, 1 << 52, p))  # their sum names a subset
     # For each subset: its columns, a basis of them, and z'r and the squared distance of each z.
     chosen, Q, objectives = np.empty((1, 0), np.intp), np.empty((1, 0, n)), np.array([y @ y])
     t, s = (y @ Z)[None], (squared_lengths(Z, axis=0) + penalty)[None]
@@ -24,7 +24,8 @@ def beam(Z: Array, y: Array, penalty: Array, k: int, width: int, deadline: float
         most = min(max(_BRANCHES, width // max(len(chosen), 1)), p)
         best = np.argpartition(gains, -most, axis=1)[:, -most:]
         values = (objectives[:, None] - np.take_along_axis(gains, best, axis=1)).ravel()
-        distinct = np.unique(tags[chosen].sum(axis=1)[:, None] + tags[best], return_index=True)[1]
+        names: Array = tags[chosen].sum(axis=1)[:, None] + tags[best]
+        distinct = np.unique(names, return_index=True)[1]
         kept = distinct[np.argsort(values[distinct], kind="stable")[:width]]
         kept = kept[values[kept] < np.inf]
         parents, j, objectives = kept // most, best.ravel()[kept], values[kept]
