@@ -3,17 +3,21 @@
 Each takes a `Home`, so that test_disk.py, test_dask.py and test_device.py can all run it.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from matrices import SPECTRA, residual, rng, skew, with_spectrum
 from numpy.testing import assert_allclose, assert_array_equal
+from typer.testing import CliRunner
 
 import dyads
 from dyads._base.arrays import on_host
+from dyads._cli.app import app
 
 
 @dataclass
@@ -197,3 +201,19 @@ DENSE = [
     subsets,
     bad_cells,
 ]
+
+
+def command(*arguments, status=0):
+    """What a command prints: its JSON, or else its message."""
+    done = CliRunner().invoke(app, [*map(str, arguments), "--json"])
+    assert done.exit_code == status, (done.stderr, done.exception)
+    return done.stderr if status else json.loads(done.stdout)
+
+
+def frame_with_text(rows=3000):
+    """A response, predictors of three types, categories and names."""
+    g, X = rng(12), table(rows, 3)
+    kind = g.choice(["b", "a", "c"], rows)
+    y = X[:, 0] + 2 * (kind == "c") + g.normal(size=rows)
+    columns = {"name": [f"r{i}" for i in range(rows)], "x": X[:, 0], "kind": kind, "y": y}
+    return pl.DataFrame(columns | {"flag": X[:, 1] > 0, "count": (9 * X[:, 2]).astype(int)})

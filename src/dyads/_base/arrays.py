@@ -1,13 +1,18 @@
 """The array type used throughout, and reading a result's arrays wherever they are."""
 
 import math
+import mmap
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
+
+from dyads._base.memory import budget
 
 Array = NDArray[Any]
 
+HUGE_PAGE = 2 << 20  # touching one byte of a map can bring in this much
 _CELLS_AT_ONCE = 1 << 23
 _LIBRARIES = {
     "cupy": "cupy",
@@ -31,8 +36,38 @@ def on_host(array: Any) -> Array:
 
 def row_ranges(shape: tuple[int, ...]) -> list[slice]:
     """Runs of rows that fit in memory. An array with no rows gets one empty run."""
-    height = max(_CELLS_AT_ONCE // max(math.prod(shape[1:]), 1), 1)
+    height = max(int(min(_CELLS_AT_ONCE, budget() / 256)) // max(math.prod(shape[1:]), 1), 1)
     return [slice(top, top + height) for top in range(0, max(shape[0], 1), height)]
+
+
+def read_rows(array: Any, rows: slice) -> Array:
+    """Some rows in memory. A memory map does not keep their pages."""
+    if map_of(array) is None:
+        return on_host(array[rows])
+    block = np.array(array[rows])
+    advise(array[rows], "MADV_DONTNEED", HUGE_PAGE, HUGE_PAGE)
+    return block
+
+
+def map_of(values: Any) -> mmap.mmap | None:
+    """The shared memory map behind an array. Dropping a private one's pages would undo changes."""
+    while isinstance(values, np.ndarray):
+        if isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap):
+            return None if values.mode == "c" else values.base
+        values = values.base
+    return None
+
+
+def advise(part: Array, advice: str, before: int = 0, after: int = 0) -> Array:
+    """Advise the system on a view of a map and so many bytes around it, and return the bytes."""
+    whole = map_of(part)
+    assert whole is not None
+    raw = np.frombuffer(whole, np.uint8)
+    low, high = (end - raw.ctypes.data for end in byte_bounds(part))
+    low = max(low - before, 0) // mmap.PAGESIZE * mmap.PAGESIZE
+    if hasattr(mmap, advice) and part.size:
+        whole.madvise(getattr(mmap, advice), low, high + after - low)
+    return raw[low : high + after]
 
 
 def _packages(value: Any) -> list[str]:

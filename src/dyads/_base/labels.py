@@ -17,6 +17,8 @@ class Labels:
     index_names: tuple[Any, ...] = ()  # of a pandas index that gave the row names
     label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     order: tuple[Any, ...] = ()  # the numeric and the label columns' names, as they stood
+    # Of a table that is not in memory: the levels of the text that is read as dummies.
+    levels: Mapping[Any, tuple[Any, ...]] = field(default_factory=dict)
     lines: Sequence[int] | None = None  # the line of its file that each row came from
     library: str | None = None  # the frame's, such as "pandas"
     notes: tuple[str, ...] = ()

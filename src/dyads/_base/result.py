@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from dyads._base.arrays import Array, library_of, on_host
+from dyads._base.arrays import library_of, on_host
 from dyads._base.certificate import Certificate
 from dyads._base.labels import Labels, listing, printable
 from dyads._base.tables import Table
@@ -39,21 +39,21 @@ class Result:
 
     def tables(self) -> dict[str, Any]:
         """Labelled frames by name, in the input's frame library, or else in polars."""
-        tables = self._on_host(("cupy", "dask", "torch"))._tables()
+        tables = self._on_host()._tables()
         return {name: table.to_frame(self.frame_library) for name, table in tables.items()}
 
-    def _on_host(self, libraries: Sequence[str] = ("cupy", "torch")) -> Self:
-        """This result with the arrays of these libraries fetched."""
+    def _on_host(self) -> Self:
+        """This result with any arrays on a device fetched."""
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         fetched: dict[str, Any] = {
-            name: on_host(x) for name, x in given.items() if library_of(x) in libraries
+            name: on_host(x) for name, x in given.items() if library_of(x) in ("cupy", "torch")
         }
         return replace(self, **fetched) if fetched else self
 
     def _tables(self) -> dict[str, Table]:
         raise NotImplementedError
 
-    def _by_row(self, headings: Sequence[str], values: Array, **more: Any) -> Table:
+    def _by_row(self, headings: Sequence[str], values: Any, **more: Any) -> Table:
         """A table with a row for each row of the input."""
         return Table("row", self.row_names, headings, values, levels=self.index_names, **more)
 

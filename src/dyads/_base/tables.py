@@ -7,10 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array, on_host
+from dyads._base.arrays import Array, on_host, read_rows
 from dyads._base.labels import shortened
 
 _SHOWN_COLUMNS = 6
+
+
+class SideBySide:
+    """Vectors as the columns of a table. They are not copied, since they may not fit in memory."""
+
+    def __init__(self, *columns: Any) -> None:
+        self._columns, self.shape = columns, (columns[0].shape[0], len(columns))
+
+    def __getitem__(self, index: slice | tuple[slice, slice]) -> Array:
+        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        return np.column_stack([read_rows(column, rows) for column in self._columns[columns]])
 
 
 @dataclass(frozen=True)
@@ -20,7 +31,7 @@ class Table:
     index_name: str
     index: Sequence[Any] | None  # None numbers the rows from 0
     headings: Sequence[str]
-    values: Array
+    values: Any  # an array, which need not be in memory, or `SideBySide`
     extra: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # more label columns
     levels: tuple[Any, ...] = ()  # the names that a pandas index had
     shown_rows: int = 12
@@ -28,13 +39,13 @@ class Table:
     def label_columns(self) -> list[tuple[str, Any]]:
         """The index, under the name of the column that it came from, then the other labels."""
         sources = (name for name, cells in self.extra.items() if cells is self.index)
-        index = np.arange(self.values.shape[0]) if self.index is None else self.index
+        index = range(self.values.shape[0]) if self.index is None else self.index
         others = [(name, cells) for name, cells in self.extra.items() if cells is not self.index]
         return [(next(sources, self.index_name), index), *others]
 
     def number_columns(self, rows: slice = slice(None)) -> dict[str, Array]:
         """A complex column becomes two, since neither polars nor CSV has such a type."""
-        values = on_host(self.values[rows])
+        values = read_rows(self.values, rows)
         numbers = dict(zip(self.headings, values.T, strict=True))
         if not np.iscomplexobj(values):
             return numbers

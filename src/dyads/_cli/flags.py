@@ -78,6 +78,20 @@ class Shared:
         return ReadOptions(**said)
 
 
+def _placing(help: str, metavar: str) -> Any:
+    return option(help=help, panel="Large data", metavar=metavar)
+
+
+@dataclass(frozen=True)
+class Placed(Shared):
+    """For the commands whose table need not be in memory."""
+
+    memory: Annotated[str | None, _placing("The most to hold, such as 256MB.", "SIZE")] = None
+    workers: Annotated[int | None, _placing("Start a Dask cluster on this machine.", "N")] = None
+    scheduler: Annotated[str | None, _placing("Join a Dask cluster.", "ADDRESS")] = None
+    device: Annotated[str | None, _placing("Work on a GPU: cuda or cuda:1.", "NAME")] = None
+
+
 @dataclass(frozen=True)
 class SvdSolver:
     """The flags of the commands that rest on the SVD, named as its arguments are."""

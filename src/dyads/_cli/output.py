@@ -7,7 +7,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from numbers import Number
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,15 +16,16 @@ import numpy as np
 import typer
 
 import dyads
+from dyads._base.arrays import library_of, on_host
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
-from dyads._base.labels import Labelled, printable
+from dyads._base.labels import Labelled, listing, printable
 from dyads._base.progress import Progress, listening
 from dyads._base.result import Result
 from dyads._base.staging import require_free
 from dyads._cli.flags import Shared
 from dyads._cli.folder import write_folder
+from dyads._cli.placing import is_printable, table_of, worked_out
 from dyads._files.options import ReadOptions
-from dyads._files.read import read
 
 BAD_INPUT, UNFINISHED = 2, 3
 _SHOWN = "shown_"  # fields that hold another result, such as a forecast
@@ -56,20 +57,27 @@ def run(
             require_free(shared.out, [])
         elif shared.color is not None:
             raise InputError("--color is for the report. Add --out DIR.")
-        with warnings.catch_warnings(record=True) as caught, listening(True) as listener:
+        with (
+            warnings.catch_warnings(record=True) as caught,
+            listening(True) as listener,
+            ExitStack() as held,
+        ):
             warnings.simplefilter("ignore", DataWarning)  # these are in the notes
             warnings.simplefilter("always", ConvergenceWarning)
             if listener:
                 listener("reading the file")
-            table = read(shared.file, options or shared.reading)
+            table = held.enter_context(table_of(shared, options or shared.reading))
             result, shape, tables, fields = Outcome(*analyse(table, listener))
+            if shared.out is not None or shared.as_json:
+                result = worked_out(result)
+            printed = _fields(result, shape) if shared.as_json else {}
             if shared.out is not None:
                 if listener:
                     listener("writing the files")
                 written = write_folder(shared.out, result, tables, inputs, shared.color)
     if shared.as_json:
         more = {name: _plain(value) for name, value in fields.items()}
-        print(json.dumps(_fields(result, shape) | more, allow_nan=False))
+        print(json.dumps(printed | more, allow_nan=False))
     else:
         print(result)
     for warning in caught:
@@ -95,14 +103,21 @@ def _fields(result: Result, shape: tuple[int, ...]) -> dict[str, Any]:
     """The result's scalar and one-dimensional fields."""
     certificate = dataclasses.asdict(result.certificate)
     fields = {"shape": shape, "certificate": {name: _plain(x) for name, x in certificate.items()}}
+    unprinted = []
     for field in dataclasses.fields(result):
         value = getattr(result, field.name)
+        if getattr(value, "ndim", None) == 1 and not is_printable(value):
+            unprinted.append(field.name)
+            value = None
         if field.name.startswith(_SHOWN):
             fields |= {field.name.removeprefix(_SHOWN): _own_fields(value)} if value else {}
             continue
         simple = value is None or isinstance(value, Number | str | tuple)
         if field.name not in _ABOUT_FRAMES and (simple or getattr(value, "ndim", None) == 1):
-            fields[field.name] = _plain(value)
+            fields[field.name] = _plain(on_host(value) if library_of(value) else value)
+    if unprinted:
+        note = f"Too long to print, so null: {listing(unprinted)}. --out writes them."
+        fields["notes"] = [*result.notes, note]
     return fields
 
 

@@ -10,7 +10,7 @@ from dyads._cli.table import run_on_table
 
 
 def pca(
-    shared: flags.Shared,
+    shared: flags.Placed,
     solver: flags.SvdSolver,
     k: Annotated[str, option("-k", "--k", help="How many components.")] = "auto",
     variance: Annotated[

@@ -10,7 +10,7 @@ from dyads._cli.target import Model, run_on_target
 
 
 def regress(
-    shared: flags.Shared,
+    shared: flags.Placed,
     model: Model,
     robust: Annotated[
         str | None, option(help="Robust standard errors: HC0, HC1, HC2 or HC3.", metavar="KIND")

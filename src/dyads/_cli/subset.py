@@ -25,7 +25,7 @@ Gap = Annotated[float | None, option(help="The relative gap that counts as optim
 
 
 def subset(
-    shared: flags.Shared,
+    shared: flags.Placed,
     model: Model,
     k: Size = None,
     max_k: MaxSize = None,

@@ -14,7 +14,7 @@ _DEFAULT_ERROR = 0.1
 
 
 def svd(
-    shared: flags.Shared,
+    shared: flags.Placed,
     solver: flags.SvdSolver,
     k: Annotated[int | None, option("-k", "--k", help="How many values. By default all.")] = None,
     full: Annotated[bool, option("--full", help="Make U and Vt square.")] = False,
@@ -24,7 +24,7 @@ def svd(
 
 
 def low_rank(
-    shared: flags.Shared,
+    shared: flags.Placed,
     solver: flags.SvdSolver,
     rank: Annotated[int | None, option("--rank", "-k", help="The approximation's rank.")] = None,
     relative_error: Annotated[

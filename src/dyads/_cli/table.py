@@ -35,4 +35,5 @@ def _take_column(table: Labelled, name: str) -> tuple[Labelled, Any]:
         raise InputError(f"--weights needs a numeric column with a name, and {name!r} is not one.")
     j = position_of(name, names)
     labels = replace(table.labels, column_names=names[:j] + names[j + 1 :])
-    return Labelled(np.delete(table.values, j, axis=1), labels), table.values[:, j]
+    others = np.delete(np.arange(len(names)), j)
+    return Labelled(table.values[:, others], labels), table.values[:, j]

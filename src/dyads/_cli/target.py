@@ -30,7 +30,9 @@ def run_on_target(shared: Shared, model: Model, fit: Callable[..., Result]) -> N
     """Call ``fit(table, target, ...)`` with the model's weights, ridge and intercept."""
     roles = [model.target] if model.weights is None else [model.target, model.weights]
     only = (*roles, *shared.columns) if shared.columns else ()
-    options = replace(shared.reading, keep_text=tuple(model.categories or ()), only=only)
+    options = replace(
+        shared.reading, keep_text=tuple(model.categories or ()), only=only, dummies=True
+    )
     fit = partial(fit, weights=model.weights, ridge=model.ridge, intercept=model.intercept)
 
     def analyse(table: Labelled, progress: Progress) -> Any:

@@ -29,6 +29,7 @@ class ReadOptions:
 
     keep_text: tuple[str, ...] = ()  # columns of codes or ids, which may look like numbers or dates
     only: tuple[str, ...] = ()  # like `columns`, but not even a column to name the rows is added
+    dummies: bool = False  # text columns are to become predictors
     # Like `columns` and `keep_text`, for a saved model. The file may lack these, or hold only gaps.
     needed: tuple[str, ...] = ()
     needed_text: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from dyads._base.arrays import Array, on_host, row_ranges
+from dyads._base.arrays import Array, map_of, on_host, read_rows, row_ranges
 from dyads._base.errors import InputError
 from dyads._base.memory import require_memory
 from dyads._base.staging import path_from, write_file
@@ -89,13 +89,13 @@ def _write_array(
     member = zipfile.ZipInfo(f"{name}.npy")  # with no date, so that equal results give equal files
     member.compress_type = compression
     with archive.open(member, "w", force_zip64=True) as file:
-        if isinstance(array, np.ndarray):
+        if isinstance(array, np.ndarray) and map_of(array) is None:
             np.lib.format.write_array(file, array, allow_pickle=False)
             return
         layout = {"descr": on_host(array[:0]).dtype.str, "fortran_order": False}
         np.lib.format.write_array_header_1_0(file, layout | {"shape": tuple(array.shape)})
         for rows in row_ranges(array.shape):
-            file.write(on_host(array[rows]).tobytes())
+            file.write(read_rows(array, rows).tobytes())
 
 
 def _read_model(archive: zipfile.ZipFile, source: str) -> Any:

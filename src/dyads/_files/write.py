@@ -23,19 +23,22 @@ def write_csv(table: Table | Columns, file: BinaryIO) -> None:
     if isinstance(table, Table):  # its numbers may not fit in memory
         headings, cells = zip(*table.label_columns(), strict=True)
         headings += tuple(table.number_columns(slice(0)))
-        columns, runs = list(map(_series, cells)), row_ranges(table.values.shape)
+        runs = row_ranges(table.values.shape)
     else:
         headings, cells = zip(*table, strict=True)
-        columns, runs = list(map(_series, cells)), [slice(None)]
+        runs = [slice(None)]
+    columns = [x if isinstance(x, range) else _series(x) for x in cells]
     names = _series(headings)  # they go out as a row of labels, so they may repeat
     if any(
-        x.dtype == pl.String and x.str.contains("[^[:ascii:]]").any() for x in (names, *columns)
+        x.dtype == pl.String and x.str.contains("[^[:ascii:]]").any()
+        for x in (names, *columns)
+        if not isinstance(x, range)
     ):
         file.write(codecs.BOM_UTF8)  # without which Excel assumes another encoding
     file.write(names.to_frame().transpose().write_csv(include_header=False).encode())
     for rows in runs:
         numbers = table.number_columns(rows).values() if isinstance(table, Table) else ()
-        _write_rows([*(column[rows] for column in columns), *map(_series, numbers)], file)
+        _write_rows([*(_series(column[rows]) for column in columns), *map(_series, numbers)], file)
 
 
 def _write_rows(columns: list[pl.Series], file: BinaryIO) -> None:
@@ -48,6 +51,10 @@ def _write_rows(columns: list[pl.Series], file: BinaryIO) -> None:
 
 
 def _series(cells: Iterable[object]) -> pl.Series:
+    if isinstance(cells, pl.Series):
+        return cells
+    if isinstance(cells, range):
+        return pl.int_range(cells.start, cells.stop, cells.step, eager=True)
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
         return pl.Series(cells, nan_to_null=True)
     text = pl.Series(

@@ -11,6 +11,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, Labels, counted, listing
 from dyads._lstsq.inputs import numeric_gaps, real_predictors, some_rows, table_of
+from dyads._matrices.intake import refuse_placed
 from dyads._matrices.protocol import Storage, answer_dtype
 
 GAP = -1  # the code of a missing level
@@ -112,6 +113,8 @@ class Coding:
         """The predictors of a table that is not in memory, and so has neither text nor gaps."""
         values = table.values
         if self.columns is not None and table.labels.column_names is not None:
+            if self.levels:
+                refuse_placed(values, "Predicting from text columns")
             values = self._by_name(table)[0]
         if values.shape[1] != self.count:
             raise InputError(

@@ -67,7 +67,7 @@ def design(
     if isinstance(weights, str):
         table, weights = take_column(table, weights, "weights")
     if placed:
-        return _outside_memory(table, y, weights, X.labels, target)
+        return _outside_memory(table, y, weights, intercept, target)
     text, levels = table.labels.label_columns, _levels(table.labels)
     labels, notes = _without(table.labels, levels), list(table.labels.notes)
     y = _vector("y", y, m, labels)
@@ -110,15 +110,16 @@ def design(
     )
 
 
-def _outside_memory(table: Labelled, y: Any, weights: Any, whole: Labels, target: Any) -> Design:
-    """Every row is used as it is, so a gap is an error. `whole` has the labels of all columns."""
+def _outside_memory(table: Labelled, y: Any, weights: Any, intercept: bool, target: Any) -> Design:
+    """Every row is used as it is, so a gap is an error."""
     storage, labels = real_predictors(table.values), table.labels
-    (m, n), read = storage.shape, set(whole.column_names or ())
-    if text := [name for name in whole.order if name not in read]:
+    (m, n), levels = storage.shape, dict(labels.levels)
+    if text := _levels(labels):
         raise InputError(
-            f"Text cannot become dummies in a table that is not in memory: {listing(text)}. Encode "
-            "those columns as numbers, or leave them out."
+            f"The text in {listing(list(text))} cannot become dummies once the numbers have been "
+            "sent to a cluster or a device. Leave it out, or save the table as Parquet."
         )
+    notes = (*labels.notes, *_level_notes(levels, m, intercept))
     y = _vector("y", y, m, labels)
     if weights is not None:
         weights = row_weights(_vector("weights", weights, m, labels), m, labels)
@@ -129,8 +130,8 @@ def _outside_memory(table: Labelled, y: Any, weights: Any, whole: Labels, target
         y=y.astype(np.float64),
         weights=weights,
         dtype=common_dtype(storage.dtype, y.dtype),
-        labels=labels,
-        coding=_coding(labels, n, {}),
+        labels=replace(labels, notes=notes),
+        coding=_coding(labels, n - sum(len(own) - 1 for own in levels.values()), levels),
         rows=numbered_rows(storage.traits.place, m),
         target=target,
     )

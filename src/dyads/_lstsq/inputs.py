@@ -61,7 +61,7 @@ def take_column(table: Labelled, name: str, role: str) -> tuple[Labelled, Array]
     names = labels.column_names
     if names is None:
         names = tuple(map(str, range(values.shape[1])))
-    if name in labels.label_columns:
+    if name in labels.label_columns or name in labels.levels:
         raise InputError(f"The {role} must be numbers, but column {name!r} holds text.")
     j = position_of(name, (*names, *labels.label_columns))
     values = values.tocsc() if sp.issparse(values) else values

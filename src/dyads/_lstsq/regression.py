@@ -8,10 +8,10 @@ import numpy as np
 import scipy
 
 from dyads._base.arguments import choice, fraction
-from dyads._base.arrays import Array
+from dyads._base.arrays import Array, on_host
 from dyads._base.errors import DataWarning, InputError, warn
 from dyads._base.labels import Labelled, Labels, counted, listing
-from dyads._base.tables import Table
+from dyads._base.tables import SideBySide, Table
 from dyads._linalg.tall import lengths
 from dyads._lstsq.coding import Coding
 from dyads._lstsq.equations import Dependency
@@ -183,14 +183,16 @@ class RegressionResult(RankedResult):
         return Table("term", names, headings, cells, shown_rows=_SHOWN_COEFFICIENTS)
 
     def _tables(self) -> dict[str, Table]:
-        rows = self.row_numbers.tolist() if self.row_names is None else self.row_names
+        rows, numbers = self.row_names, self.row_numbers
+        if rows is None and on_host(numbers[-1:])[0] >= len(numbers):  # some were left out
+            rows = tuple(numbers.tolist())
         return {
             "coefficients": self._coefficients(),
             "residuals": Table(
                 "row",
                 rows,
                 ["fitted", "residual"],
-                np.c_[self.fitted, self.residuals],
+                SideBySide(self.fitted, self.residuals),
                 extra=self.label_columns,
                 levels=self.index_names,
             ),

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from dyads._base.arrays import is_stored, library_of, on_host
+from dyads._base.arrays import is_stored, library_of, map_of, on_host
 from dyads._base.errors import InputError
 from dyads._base.labels import Labelled, Labels
 from dyads._base.memory import within_budget
@@ -24,8 +24,9 @@ from dyads._matrices.device_sparse import sparse_on_device
 from dyads._matrices.disk import Disk, block_bytes, on_disk
 from dyads._matrices.intake import as_array, require_matrix
 from dyads._matrices.protocol import answer_dtype, is_placed
-from dyads._matrices.sources import Mapped, Parquet, Source, map_of
+from dyads._matrices.sources import Mapped, Source
 from dyads._matrices.stores import open_path, open_store
+from dyads._matrices.tabular import Parquet, frame_as_array
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -59,7 +60,7 @@ def _wrapped(
         if "self" in given:
             given["self"] = given["self"]._on_host()
         with within_budget(given.get("memory")), ExitStack() as files:
-            given[name] = opened(given[name], files)
+            given[name] = opened(given[name], files, dummies="y" in given)
             storage = given[name].values if isinstance(given[name], Labelled) else None
             for other in _BY_ROW:
                 if given.get(other) is not None:
@@ -70,18 +71,21 @@ def _wrapped(
     return call
 
 
-def opened(data: Any, files: ExitStack) -> Any:
-    """A labelled storage, or else something that is in memory. `files` closes what is opened."""
+def opened(data: Any, files: ExitStack, dummies: bool) -> Any:
+    """A labelled storage, or else something that is in memory.
+
+    `files` closes what is opened. `dummies` says that a table's text is to become predictors.
+    """
     values, labels = (data.values, data.labels) if isinstance(data, Labelled) else (data, Labels())
     if (library := library_of(values)) == "dask":
         from dyads._matrices.cluster import on_cluster
 
-        array, own = _from_dask(values, meter := Meter())
+        array, own = _from_dask(values, meter := Meter(), dummies)
         require_matrix(array.shape, array.dtype)
         return Labelled(on_cluster(array, meter), own or labels)
     if library is not None:
         return Labelled(_on_device(values), labels)
-    if (found := _source(values, files)) is None:
+    if (found := _source(values, files, dummies)) is None:
         return data
     source, labels = found[0], labels if isinstance(data, Labelled) else found[1]
     require_matrix(source.shape, source.dtype)
@@ -91,18 +95,19 @@ def opened(data: Any, files: ExitStack) -> Any:
     return source.frame() if isinstance(source, Parquet) else Labelled(source.whole(), labels)
 
 
-def _from_dask(values: Any, meter: Meter) -> tuple[Any, Labels | None]:
-    from dyads._matrices.cluster import frame_as_array, with_known_shape
+def _from_dask(values: Any, meter: Meter, dummies: bool = False) -> tuple[Any, Labels | None]:
+    from dyads._matrices.cluster import with_known_shape
 
-    array, labels = frame_as_array(values) if hasattr(values, "columns") else (values, None)
+    is_frame = hasattr(values, "columns") and values.ndim == 2
+    array, labels = frame_as_array(values, dummies) if is_frame else (values, None)
     known = with_known_shape(array)
     meter.passes += known is not array
     return known, labels
 
 
-def _source(values: Any, files: ExitStack) -> tuple[Source, Labels] | None:
+def _source(values: Any, files: ExitStack, dummies: bool = False) -> tuple[Source, Labels] | None:
     if isinstance(values, str | os.PathLike):
-        return open_path(Path(values), files)
+        return open_path(Path(values).expanduser(), files, dummies)
     if isinstance(values, np.memmap) and map_of(values) is not None:
         return Mapped(values), Labels()
     return open_store(getattr(values, "group", values)) if is_stored(values) else None

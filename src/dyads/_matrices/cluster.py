@@ -16,28 +16,16 @@ from dask.base import get_scheduler
 
 from dyads._base.arrays import Array, library_of
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels
 from dyads._base.memory import memory_limit
 from dyads._base.program import Function, Job, Node, Program
 from dyads._base.progress import Meter
 from dyads._kernels.threads import on_one_thread
 from dyads._matrices.chunked import Chunked
 from dyads._matrices.sparse_intake import sparse_storage
-from dyads._matrices.stores import unread_labels
 
 _CELLS = 1 << 24  # the most that a task makes at once, and that joining chunks may give
 _BRANCHES = 4
 _BOXES = np.empty(0, object)
-
-
-def frame_as_array(frame: Any) -> tuple[Any, Labels]:
-    """The numeric columns of a Dask data frame."""
-    kinds = frame.dtypes
-    numeric = [name for name, kind in kinds.items() if kind.kind in "fiub"]
-    labels = unread_labels(numeric, list(frame.columns), "pandas")
-    single = all(kinds[name].kind == "f" and kinds[name].itemsize == 4 for name in numeric)
-    numbers = frame[numeric].astype(np.float32 if single else np.float64)
-    return numbers.to_dask_array(), labels
 
 
 def with_known_shape(array: Any) -> Any:

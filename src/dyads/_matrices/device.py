@@ -131,6 +131,14 @@ class OnDevice:
             holds_basis=True,
         )
 
+    def __getitem__(self, index: tuple[slice, Any]) -> Any:
+        """One column as a vector, or a copy of several as a dense storage."""
+        columns = self.cells()[:, index[1]]
+        values = self.place.value(columns.astype(self.dtype).node, columns.rows)
+        if columns.ndim == 2:
+            return DenseOnDevice(self.place, values)
+        return Tall.of(self.place, values, self.dtype)
+
     def passes(self, width: int, mode: Mode) -> int:
         return 1 if mode in (Mode.FORWARD, Mode.BACKWARD) else 2
 

@@ -1,22 +1,19 @@
 """Arrays that are read a block of rows at a time: memory maps, HDF5 and Zarr, and Parquet."""
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.lib.array_utils import byte_bounds
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import HUGE_PAGE, Array, advise, map_of
 from dyads._base.errors import InputError
 from dyads._matrices.sparse_intake import sparse_storage
 
 _ROW_EXTRA = 128  # bytes for the vectors that have an entry for each row of a block
 _SPARSE_ROW_EXTRA = 512  # and for a block of vectors, which can be wider than a sparse row
-_HUGE_PAGE = 2 << 20  # touching one byte of a map can bring in this much
 
 
 class Source:
@@ -78,15 +75,6 @@ def array_source(values: Any) -> Source:
     return Mapped(values) if map_of(values) is not None else Sliced(values)
 
 
-def map_of(values: Any) -> mmap.mmap | None:
-    """The shared memory map behind an array. Dropping a private one's pages would undo changes."""
-    while isinstance(values, np.ndarray):
-        if isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap):
-            return None if values.mode == "c" else values.base
-        values = values.base
-    return None
-
-
 class Sliced(Source):
     """Anything that gives a NumPy array for a slice, such as an HDF5 or a Zarr array."""
 
@@ -118,8 +106,6 @@ class Mapped(Source):
     def __init__(self, array: Array) -> None:
         super().__init__(array.shape, array.dtype)
         self._array, self._map = np.asarray(array), map_of(array)
-        assert self._map is not None
-        self._start = np.frombuffer(self._map, np.uint8).ctypes.data
         strides = np.abs(array.strides)
         # The bytes from one column to the next, if columns are what is stored together.
         self._apart = strides[1] if array.ndim == 2 and strides[1] > strides[0] else 0
@@ -131,15 +117,14 @@ class Mapped(Source):
             raise InputError("The file has been cut short since it was opened.")
         block = self._array[span.start : span.stop]
         if self._in_place:
-            low, high = self._advise("MADV_WILLNEED", block)
-            np.frombuffer(self._map, np.uint8)[low : high : mmap.PAGESIZE].max(initial=0)
+            advise(block, "MADV_WILLNEED")[:: mmap.PAGESIZE].max()  # this waits for the disk
             return block
         copy = np.empty_like(block)
         lines, into = (block.T, copy.T) if self._apart else (block, copy)
-        count = max(2, 2 * _HUGE_PAGE // min(abs(lines.strides[0]), _HUGE_PAGE))
+        count = max(2, 2 * HUGE_PAGE // min(abs(lines.strides[0]), HUGE_PAGE))
         for first in range(0, len(lines), count):
             into[first : first + count] = lines[first : first + count]
-            self._advise("MADV_DONTNEED", lines[first : first + count], _HUGE_PAGE)
+            advise(lines[first : first + count], "MADV_DONTNEED", HUGE_PAGE, HUGE_PAGE)
         return copy
 
     def whole(self) -> Array:
@@ -147,17 +132,7 @@ class Mapped(Source):
 
     def release(self, span: range) -> None:
         if self._in_place:
-            self._advise("MADV_DONTNEED", self._array[span.start : span.stop], behind=_HUGE_PAGE)
-
-    def _advise(
-        self, advice: str, part: Array, around: int = 0, behind: int = 0
-    ) -> tuple[int, int]:
-        assert self._map is not None
-        low, high = (end - self._start for end in byte_bounds(part))
-        low = max(low - around - behind, 0) // mmap.PAGESIZE * mmap.PAGESIZE
-        if hasattr(mmap, advice) and high > low:
-            self._map.madvise(getattr(mmap, advice), low, high + around - low)
-        return low, high
+            advise(self._array[span.start : span.stop], "MADV_DONTNEED", HUGE_PAGE)
 
     def transposed(self) -> "Mapped":
         return Mapped(self._array.T)
@@ -216,27 +191,3 @@ class CompressedRows(Source):
             return sparse_storage(block).data
         except InputError as error:
             raise InputError(f"Counting from row {span.start}: {error}") from None
-
-
-class Parquet(Source):
-    """Numeric columns of a Parquet file. Only the pages that a block needs are decoded."""
-
-    def __init__(self, path: Path, columns: Sequence[str], rows: int, dtype: Any) -> None:
-        super().__init__((rows, len(columns)), dtype)
-        self._path, self._columns = path, list(columns)
-        self._row_bytes *= 2  # the frame, and the array
-
-    def frame(self) -> Any:
-        """The whole file, with the columns that are not numbers."""
-        import polars as pl
-
-        with reading(self._path):
-            return pl.read_parquet(self._path, glob=False)
-
-    def read(self, span: range) -> Array:
-        import polars as pl
-
-        kind = pl.Float32 if self.dtype == np.float32 else pl.Float64
-        with reading(self._path, span):
-            scan = pl.scan_parquet(self._path, glob=False).slice(span.start, len(span))
-            return scan.select(pl.selectors.by_name(self._columns)).cast(kind).collect().to_numpy()

@@ -8,7 +8,8 @@ import numpy as np
 
 from dyads._base.errors import InputError, imported
 from dyads._base.labels import Labels, listing
-from dyads._matrices.sources import CompressedRows, Mapped, Parquet, Sliced, Source, reading
+from dyads._matrices.sources import CompressedRows, Mapped, Sliced, Source, reading
+from dyads._matrices.tabular import open_parquet
 
 HDF5, ZARR, PARQUET = (".h5", ".hdf5", ".h5ad"), (".zarr",), (".parquet", ".pq")
 STREAMED = (".npy", *PARQUET, *HDF5, *ZARR)
@@ -24,7 +25,7 @@ def _is_store(path: Path) -> bool:
     return path.is_file() or (path.suffix.lower() in ZARR and path.is_dir())
 
 
-def open_path(path: Path, files: ExitStack) -> tuple[Source, Labels]:
+def open_path(path: Path, files: ExitStack, dummies: bool = False) -> tuple[Source, Labels]:
     """`files` closes what is opened."""
     file = store_file(path) or path
     suffix = file.suffix.lower()
@@ -39,7 +40,7 @@ def open_path(path: Path, files: ExitStack) -> tuple[Source, Labels]:
         if suffix == ".npy":
             return Mapped(np.lib.format.open_memmap(file, mode="r")), Labels()
         if suffix in PARQUET:
-            return open_parquet(file)
+            return open_parquet(file, dummies)
         if suffix in HDF5:
             store = files.enter_context(imported("h5py", "stores").File(file, "r"))
         else:
@@ -100,35 +101,3 @@ def _column_names(root: Any, matrix: Any) -> Labels:
     index = root["var"][root["var"].attrs["_index"]]
     cells = (index if hasattr(index, "dtype") else index["values"])[:]
     return Labels(column_names=tuple(x.decode() if isinstance(x, bytes) else str(x) for x in cells))
-
-
-def open_parquet(path: Path, leave_out: Any = (), only: Any = None) -> tuple[Source, Labels]:
-    """The numeric columns, or those of them in `only`. The others are named, but never read."""
-    import polars as pl
-
-    scan = pl.scan_parquet(path, glob=False)
-    schema = {c: kind for c, kind in scan.collect_schema().items() if only is None or c in only}
-    numeric = [
-        name
-        for name, kind in schema.items()
-        if (kind.is_numeric() or kind == pl.Boolean)
-        and name not in leave_out
-        and not name.startswith("__index_level_")
-    ]
-    dtype = np.float32 if {schema[name] for name in numeric} == {pl.Float32} else np.float64
-    source = Parquet(path, numeric, scan.select(pl.len()).collect().item(), dtype)
-    named = tuple(name for name in schema if not name.startswith("__index_level_"))
-    return source, unread_labels(numeric, named, "polars")
-
-
-def unread_labels(numeric: Any, order: Any, library: str) -> Labels:
-    """For a table of which only the `numeric` columns are read."""
-    numbers = set(numeric)
-    others = [name for name in order if name not in numbers]
-    if not numbers:
-        raise InputError(
-            f"The table has no numeric column: {listing(others)} hold text or dates. Convert the "
-            "measurements to numbers."
-        )
-    notes = (f"Not read, since they are not numbers: {listing(others)}.",) * bool(others)
-    return Labels(column_names=tuple(numeric), order=tuple(order), library=library, notes=notes)

@@ -13,7 +13,7 @@ from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._base.result import Result
-from dyads._base.tables import Table, numbered
+from dyads._base.tables import SideBySide, Table, numbered
 from dyads._matrices.anywhere import anywhere
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
@@ -152,7 +152,7 @@ class PCAResult(Result):
         return tuple(numbered("PC" if self.rotation is None else "RC", self.k))
 
     def _tables(self) -> dict[str, Table]:
-        names, outliers = self._component_names(), np.c_[self.t_squared, self.residual]
+        names, outliers = self._component_names(), SideBySide(self.t_squared, self.residual)
         return {
             **self._small_tables(),
             "scores": self._by_row(names, self.scores, extra=self.label_columns),

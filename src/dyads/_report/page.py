@@ -5,7 +5,7 @@ import io
 import math
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.resources import files
 from typing import Any, BinaryIO
@@ -15,7 +15,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from dyads._base.arrays import on_host
+from dyads._base.arrays import library_of, map_of, on_host, read_rows, row_ranges
 from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, printable, shortened
@@ -26,6 +26,9 @@ from dyads._report.kinds import Picture, options_of, pictures
 
 _WHOLE_ROWS, _FIRST_ROWS, _COLUMNS, _LABEL_COLUMNS = 30, 10, 10, 3
 _LONGEST_LABEL, _LONGEST_SENTENCE, _MOST_NOTES = 200, 1200, 50
+
+_BY_ROW = ("U", "left", "scores", "t_squared", "residual", "fitted", "residuals", "row_numbers")
+_DRAWN_ROWS = 100_000
 
 _VERDICTS = {
     "optimal": (
@@ -71,16 +74,19 @@ class _Excerpt:
 
 
 def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) -> None:
+    result = result._on_host()
     finding, *remarks = (part for part in result._summary() if isinstance(part, str))
     headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding.rstrip(":"), maxsplit=1)
     # A remark that ends in a colon introduces a table of the printed summary.
     notes = [*(remark for remark in remarks if not remark.endswith(":")), *result.notes]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {counted(len(notes) - _MOST_NOTES, 'more note')}."]
-    figures = []
+    figures, (drawn, step) = [], _thinned(result, color)
+    if step > 1:
+        notes.append(f"The pictures of rows are drawn from one row in {step:,}.")
     for kind, draw in _coloured(pictures(result), color).items():
         try:
-            figures.append(_figure(result, kind, draw))
+            figures.append(_figure(drawn, kind, draw))
         except InputError:
             raise
         except (OverflowError, ValueError) as error:  # matplotlib's, near the largest float
@@ -100,6 +106,21 @@ def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) ->
         tables=[_excerpt(name, table) for name, table in result._tables().items()],
     )
     file.write(page.encode())
+
+
+def _thinned(result: Result, color: Any) -> tuple[Result, int]:
+    """With only some of the rows, if they are many and not in memory; and the step between them."""
+    arrays = {name: getattr(result, name) for name in _BY_ROW if hasattr(result, name)}
+    away = any(library_of(x) or map_of(x) is not None for x in arrays.values())
+    if not away or color is not None or result.row_names or getattr(result, "label_columns", None):
+        return result, 1
+    rows = len(next(iter(arrays.values())))
+    step = -(-rows // _DRAWN_ROWS)
+    few: dict[str, Any] = {}
+    for name, x in arrays.items():
+        runs = (slice(-(-run.start // step) * step, run.stop, step) for run in row_ranges(x.shape))
+        few[name] = np.concatenate([read_rows(x, run) for run in runs])
+    return replace(result, **few), step
 
 
 def _measures(certificate: Certificate) -> list[tuple[str, str]]:
