@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 import pytest
 import scipy.sparse as sp
 from matrices import SPECTRA, residual, rng, skew, with_spectrum
@@ -210,10 +209,10 @@ def command(*arguments, status=0):
     return done.stderr if status else json.loads(done.stdout)
 
 
-def frame_with_text(rows=3000):
+def columns_with_text(rows=3000):
     """A response, predictors of three types, categories and names."""
     g, X = rng(12), table(rows, 3)
     kind = g.choice(["b", "a", "c"], rows)
     y = X[:, 0] + 2 * (kind == "c") + g.normal(size=rows)
     columns = {"name": [f"r{i}" for i in range(rows)], "x": X[:, 0], "kind": kind, "y": y}
-    return pl.DataFrame(columns | {"flag": X[:, 1] > 0, "count": (9 * X[:, 2]).astype(int)})
+    return columns | {"flag": X[:, 1] > 0, "count": (9 * X[:, 2]).astype(int)}

@@ -11,10 +11,11 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import psutil
 import pytest
-from anywhere import Home, assert_triplets, command, frame_with_text, table
+from anywhere import Home, assert_triplets, columns_with_text, command, table
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
@@ -77,7 +78,7 @@ def test_rows_stay_lazy_and_passes_are_counted():
 
 
 def test_frames():
-    frame = frame_with_text().to_pandas().astype({"count": "Int64"})
+    frame = pd.DataFrame(columns_with_text()).astype({"count": "Int64"})
     lazy = dd.from_pandas(frame, npartitions=3)
     expected = dyads.regress(frame, "y")
     for found in (dyads.regress(lazy, "y"), dyads.regress(lazy.drop(columns="y"), lazy.y)):

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 import zarr
-from anywhere import Home, assert_triplets, command, frame_with_text, sparse_table, table
+from anywhere import Home, assert_triplets, columns_with_text, command, sparse_table, table
 from matrices import rng
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -126,13 +126,13 @@ def test_a_small_budget_turns_to_lanczos(home):
 
 
 def test_a_file_within_one_block_keeps_its_gaps_and_text(tmp_path):
-    frame = frame_with_text(50).with_columns(pl.col("x").shift())
+    frame = pl.DataFrame(columns_with_text(50)).with_columns(pl.col("x").shift())
     frame.write_parquet(tmp_path / "x.parquet")
     assert dyads.pca(tmp_path / "x.parquet", 2).row_names == tuple(frame["name"])
 
 
 def test_parquet_text_becomes_dummies(tmp_path):
-    frame, path = frame_with_text(), tmp_path / "x.parquet"
+    frame, path = pl.DataFrame(columns_with_text()), tmp_path / "x.parquet"
     frame.write_parquet(path)
     found, expected = dyads.regress(path, "y"), dyads.regress(frame, "y")
     assert found.column_names == ("x", "kind=b", "kind=c", "flag", "count")
