@@ -2,7 +2,18 @@ import argparse
 import platform
 from importlib.metadata import version
 
-from benchmarks import completion, estimators, files, kernels, least_squares, races, scaling, subset
+from benchmarks import (
+    completion,
+    estimators,
+    files,
+    gpu,
+    kernels,
+    least_squares,
+    races,
+    scale,
+    scaling,
+    subset,
+)
 from dyads._kernels.threads import thread_count
 
 SECTIONS = {
@@ -18,6 +29,8 @@ SECTIONS = {
     **least_squares.SECTIONS,
     **subset.SECTIONS,
     **completion.SECTIONS,
+    **scale.SECTIONS,
+    "gpu": gpu.races,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
