@@ -116,6 +116,14 @@ def pca_with_every_option(home):
     assert_same_pca(home, X, 3, rotation="varimax")
 
 
+def pca_chooses_its_rank(home):
+    X = table(1500, 3) @ rng(13).normal(size=(3, 16)) + rng(14).normal(size=(1500, 16)) / 3
+    assert assert_same_pca(home, X)[0].k == 3
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dyads._pca.rank_validation._SORTED_ROWS", 100)
+        assert home(dyads.pca, X).k == 3
+
+
 def pca_of_a_wide_table(home):
     assert_same_pca(home, table(700, 30).T + 5, 3, weights=np.arange(30))
 
@@ -193,6 +201,7 @@ DENSE = [
     low_rank_with_a_tiny_error,
     pca_far_from_zero,
     pca_with_every_option,
+    pca_chooses_its_rank,
     pca_of_a_wide_table,
     lstsq_with_dependent_columns,
     lstsq_of_other_shapes,

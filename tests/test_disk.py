@@ -92,11 +92,10 @@ def test_passes_are_counted_and_read_ahead(home, monkeypatch):
         return read(source, span)
 
     monkeypatch.setattr(Mapped, "read", counting)
-    # One pass fits the model, and one checks it. PCA peeks at one block, and measures outliers.
-    for function, passes in ((dyads.svd, 2), (dyads.pca, 3)):
+    for function in (dyads.svd, dyads.pca):  # one pass fits the model, and one checks it
         reads.clear()
-        assert function(X, 3).certificate.passes == sum(rows for rows, _ in reads) // 3000 == passes
-        assert sum(waited for _, waited in reads) <= passes + 1
+        assert function(X, 3).certificate.passes == sum(rows for rows, _ in reads) // 3000 == 2
+        assert sum(waited for _, waited in reads) <= 3  # PCA first peeks at one block
 
 
 @pytest.mark.parametrize("function", [dyads.pca, dyads.regress, dyads.best_subset])

@@ -51,6 +51,7 @@ class Disk:
 
     def __init__(self, cuts: Sequence[int], meter: Meter) -> None:
         self._spans, self._meter = [range(*ends) for ends in pairwise(cuts)], meter
+        self.riders: list[Node] = []  # the next pass over the data works these out too
         self._cells = block_bytes() // 32
         self._room = [min(budget() / _BLOCK_SHARE, memory_limit() / 4)]
 
@@ -61,7 +62,9 @@ class Disk:
         return node
 
     def total(self, node: Node, merge: Function, rows: int) -> Any:
-        return self._run(Job([], node, merge, lambda node: True), rows)[1]
+        riders, self.riders = (self.riders, []) if node.reads_data else ([], self.riders)
+        waiting = [rider for rider in riders if rider.function is not None]
+        return self._run(Job(waiting, node, merge, lambda node: True), rows)[1]
 
     def first(self, node: Node) -> Any:
         job, span = Job([], node), self._spans[0]

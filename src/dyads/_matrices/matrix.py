@@ -13,6 +13,7 @@ from dyads._base.progress import Meter
 from dyads._base.tall import Tall, gathered, remembered
 from dyads._matrices.blocks import Blocks, gram_by_blocks, over_blocks
 from dyads._matrices.chunked import Chunked
+from dyads._matrices.disk import Disk
 from dyads._matrices.protocol import (
     Adjustment,
     Mode,
@@ -186,6 +187,14 @@ class Matrix:
     def row_squares(self) -> Array:
         """The squared length of each row."""
         return self.beside(self.by_chunks(_row_squares))
+
+    def row_squares_in_passing(self) -> Array | None:
+        """For a file, `row_squares` from the next pass that is made anyway. Otherwise None."""
+        if not isinstance(place := self.traits.place, Disk):
+            return None
+        squares: Any = self.row_squares()
+        place.riders.append(squares.node)
+        return squares
 
     def weighted(self, weights: Array) -> "Matrix":
         """This matrix with its squared rows multiplied by the weights."""

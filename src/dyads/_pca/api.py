@@ -117,7 +117,7 @@ def pca(
         plain = centred(columns, divisors if scale else None, labels, meter)
         A = plain if weights is None else plain.weighted(weights)
         A = gaps.stacked(A, divisors) if gaps else A
-        solver = Solver(A, options, remedy)
+        solver, lengths = Solver(A, options, remedy), plain.row_squares_in_passing()
         if gaps and count is None:
             solution = solver.solve(_count_with_gaps(solver, variance, min(rows - 1, n), notes))
         else:
@@ -126,7 +126,7 @@ def pca(
         if count is None and not axes.signal[-1]:  # no share of the variance needs noise
             solution = solver.solve(int(np.flatnonzero(axes.signal).max(initial=0)) + 1)
             axes = principal_axes(A, plain, columns, solution.triplets)
-        t_squared, residual = outlier_scores(plain, axes)
+        t_squared, residual = outlier_scores(plain, axes, lengths)
         if rotation is not None:
             meter.report("rotating")
             axes = rotated(axes, rotation, notes)

@@ -1,6 +1,7 @@
 """From the triplets of the centred data to components, scores and outlier scores."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -65,8 +66,11 @@ def principal_axes(A: Matrix, rows: Matrix, columns: Columns, triplets: Triplets
     return Axes(V, projection, scores, deviations, deviations**2, np.eye(len(s)), signal)
 
 
-def outlier_scores(rows: Matrix, axes: Axes) -> tuple[Array, Array]:
-    """Hotelling's T² and the squared residual of each row, from unrotated axes."""
+def outlier_scores(rows: Matrix, axes: Axes, lengths: Array | None = None) -> tuple[Array, Array]:
+    """Hotelling's T² and the squared residual of each row, from unrotated axes.
+
+    `lengths` holds the rows' squared lengths, if they are known.
+    """
     scores = axes.scores
     if rows.traits.place:
         t_squared = squared_lengths(scores * axes.whitening, axis=1)
@@ -74,11 +78,13 @@ def outlier_scores(rows: Matrix, axes: Axes) -> tuple[Array, Array]:
         t_squared = np.einsum("ij,ij,j->i", scores, scores, axes.whitening**2)
     if scores.shape[1] == rows.shape[1]:
         return t_squared, constant_column(rows.storage, 0.0)
+    if lengths is not None:
+        return t_squared, _residuals(rows, scores, axes.components, lengths)
     return t_squared, rows.by_chunks(_residuals, scores, axes.components)
 
 
-def _residuals(rows: Matrix, scores: Array, components: Array) -> Array:
-    lengths = rows.row_squares()
+def _residuals(rows: Matrix, scores: Array, components: Array, known: Any = None) -> Array:
+    lengths = rows.row_squares() if known is None else known
     residual = np.maximum(lengths - squared_lengths(scores, axis=1), 0)
     if np.mean(residual < _CANCELLING * lengths) > 0.01 and is_affordable(rows):
         return row_remainders(rows, scores, components.T)

@@ -13,7 +13,7 @@ from dyads._linalg.rank import noise_floor
 from dyads._matrices.centring import Columns, centred, require_divisors
 from dyads._matrices.intake import moderated
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment
+from dyads._matrices.protocol import Adjustment, constant_column
 from dyads._pca.rank_result import RankChoice
 from dyads._pca.rank_rules import (
     ONATSKI_TAIL,
@@ -55,7 +55,7 @@ class Prepared:
             A = centred(columns, divisors if scale else None, labels, meter)
         else:
             require_divisors(divisors, labels)
-            by = Adjustment(None, 1 / divisors, np.ones(columns.storage.shape[0]), -columns.shift)
+            by = Adjustment(None, 1 / divisors, constant_column(columns.storage), -columns.shift)
             A = moderated(Matrix(columns.storage, meter, by), float(np.max(sizes / divisors)))
             norm = np.linalg.norm(np.ldexp(sizes / divisors, -A.exponent))
             A = replace(A, norm=float(norm * np.sqrt(count)))

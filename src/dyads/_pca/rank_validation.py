@@ -11,12 +11,16 @@ from dataclasses import replace
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.memory import budget
+from dyads._base.tall import gathered, numbered_rows
 from dyads._matrices.matrix import Matrix
 from dyads._svd.certify import Triplets
 
 FOLDS = 5
 _FOLD_ORDER = (2, 1, 3, 4, 0)  # the most typical first
 _ENOUGH_CELLS = 200_000  # once this many have been held out, more folds add nothing
+_SORTED_ROWS = 100_000  # the most rows outside memory whose lengths are fetched
+_GOLDEN = 0.6180339887498949  # its multiples follow no period that the rows may have
 _LEAST_ERROR = 1e-10  # of a column's sum of squares
 _TIE = 0.25  # an extra factor must gain this share of what a useless one would cost
 
@@ -34,16 +38,23 @@ def with_equal_noise(A: Matrix, triplets: Triplets, limit: int, solve: Solve) ->
 def held_out_errors(A: Matrix, limit: int, equalised: bool, solve: Solve) -> Array:
     """The squared error at ranks 0 to `limit`, relative to that at rank 0."""
     (m, n), squares = A.shape, A.column_squares()
-    # Dealing the rows out by length makes the folds alike, and independent of the rows' order.
-    fold = np.empty(m, int)
-    fold[np.argsort(-A.T.column_squares(), kind="stable")] = np.arange(m) % FOLDS
-    folds = _FOLD_ORDER[: -(-_ENOUGH_CELLS * FOLDS // (m * n))]
+    fold, folds = _dealt(A), _FOLD_ORDER[: -(-_ENOUGH_CELLS * FOLDS // (m * n))]
     errors = sum(_fold_errors(A, squares, fold == held, limit, solve) for held in folds)
     errors = np.asarray(errors)[:, squares > 0]
     if equalised:  # a column that only its own rows could predict must not outweigh the rest
         best = errors.min(axis=0)
         errors = errors / (best + np.median(best) + 1e-100 * squares.sum())
     return errors.sum(axis=1) / errors[0].sum()
+
+
+def _dealt(A: Matrix) -> Array:
+    """Each row's fold. Dealing by length makes the folds alike, and independent of the order."""
+    m, place = A.shape[0], A.traits.place
+    if place and m > min(_SORTED_ROWS, budget() / 100):  # so many rows make any folds alike
+        return np.floor(numbered_rows(place, m) * _GOLDEN % 1 * FOLDS)
+    fold = np.empty(m, int)
+    fold[np.argsort(-gathered(A.row_squares()), kind="stable")] = np.arange(m) % FOLDS
+    return A.beside(fold)
 
 
 def _fold_errors(A: Matrix, squares: Array, held: Array, limit: int, solve: Solve) -> Array:
