@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from dyads._base.arrays import Array
 from dyads._factors.kalman import Smoothed
@@ -43,8 +42,9 @@ class Autoregression:
         self.log_det = 2 * (self.windows * shocks - np.log(start.diagonal()).sum())
         self.relative = self.root @ S[-k:, -k:] @ self.root.T  # the factors' size, in shocks
         self.penalty = FLOOR * periods * np.trace(self.relative) / 2
-        place = np.arange(periods)[:, None] - np.arange(self.lags + 1)
-        self.covers = ((place >= 0) & (place < self.windows)).astype(float)
+        self.covers = np.zeros((periods, self.lags + 1))  # which places in a window a date takes
+        for place in range(self.lags + 1):
+            self.covers[place : place + self.windows, place] = 1
 
     def precision(self, band: Array) -> None:
         """Write the prior's precision, by date and distance."""
@@ -59,7 +59,7 @@ class Autoregression:
         V = _from_band(
             (self.covers.T @ band.reshape(self.periods, -1)).reshape(-1, *band.shape[1:])
         )
-        windows = sliding_window_view(f.ravel(), (p + 1) * k)[::k].copy()
+        windows = np.hstack([f[place : place + self.windows] for place in range(p + 1)])
         shocks, doubt = windows @ self.whitener.T, self.whitener @ V
         leverage = doubt @ self.whitener.T
         by_transition = self.root.T @ (shocks.T @ windows + doubt)[:, :-k]

@@ -76,7 +76,9 @@ class Runs:
         for (i, j), pairs in self.pairs.items():
             blocks = np.empty((len(pairs.slots), 2, k, k))
             blocks[:, 0] = smoothed.covariances[pairs.slots]
-            np.multiply(f[pairs.earlier, :, None], f[pairs.later, None], out=blocks[:, 1])
+            np.einsum(
+                "ta,tb->tab", f.take(pairs.earlier, 0), f.take(pairs.later, 0), out=blocks[:, 1]
+            )
             blocks = pairs.patterns.T @ (pairs.members @ blocks.reshape(len(blocks), -1))
             V, S = blocks.reshape(-1, 2, k, k).swapaxes(0, 1)
             S, both = S + V, taps[i] * taps[j]
@@ -84,7 +86,7 @@ class Runs:
             doubt += (1 + (i != j)) * both * _form(V, L)
             noise[i, j] = noise[j, i] = noise[i, j] + _form(S, L)
         for (i, j), (dates, X) in self.cells.items():
-            cross = X.T @ f[dates]
+            cross = (f[dates].T @ X).T
             slope += (taps[i] * taps[j])[:, None] * cross
             fitted = np.einsum("ra,ra->r", cross, L)
             noise[i, j] -= fitted

@@ -20,6 +20,9 @@ from dyads._pca.rank import at_least_one, drawn, rank_of
 from dyads._svd.solver import Options
 
 
+_SPARE_FACTORS = 2  # in the model that fills the gaps
+
+
 class TooFewDates(InputError):
     """The caller knows the series' names and dates, and adds them."""
 
@@ -100,9 +103,10 @@ def _count(
     """The number of factors, and the model of the gaps, which choosing it also needs."""
     options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
     storage, labels = Dense(Z), Labels()
-    gaps = measured(storage, None, labels, options, meter)[1]
     if settings.k is not None:
-        return settings.k, gaps
+        most = settings.k + _SPARE_FACTORS
+        return settings.k, measured(storage, None, labels, options, meter, most)[1]
+    gaps = measured(storage, None, labels, options, meter)[1]
     whole = drawn(storage, gaps, labels, meter, settings.seed) if gaps else Z
     columns = measure_columns(Dense(whole * sizes), None, labels, meter)
     choice = rank_of(columns, labels, Meter(meter.listener), settings.seed, settings.center, False)

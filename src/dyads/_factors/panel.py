@@ -18,7 +18,7 @@ from dyads._factors import dates
 from dyads._factors.dates import Moment
 from dyads._factors.spacing import Spacing, instant
 from dyads._factors.transforms import LOGS, outside_domain
-from dyads._matrices.intake import storage_of
+from dyads._matrices.intake import refuse_placed, storage_of
 from dyads._matrices.matrix import Matrix
 
 _YEARS = range(1000, 3000)
@@ -86,6 +86,7 @@ class Panel:
 
 
 def read_panel(table: Labelled, notes: list[str]) -> Panel:
+    refuse_placed(table.values, "A factor model")
     storage, labels = storage_of(table)
     if storage.dtype.kind == "c":
         raise InputError("A factor model takes real series, not complex ones.")

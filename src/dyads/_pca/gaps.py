@@ -168,7 +168,12 @@ class Gaps:
 
 
 def measured(
-    storage: Storage, weights: Array | None, labels: Labels, options: Options, meter: Meter
+    storage: Storage,
+    weights: Array | None,
+    labels: Labels,
+    options: Options,
+    meter: Meter,
+    most: int = _MOST_FACTORS,
 ) -> tuple[Columns, Gaps | None]:
     """Gaps are looked for only once the scan has met one, so they cost a whole table nothing."""
     try:
@@ -176,14 +181,14 @@ def measured(
     except InputError:
         if (table := gappy_table(storage, labels, meter)) is None:
             raise
-    gaps = model_gaps(*table, weights, labels, options)
+    gaps = model_gaps(*table, weights, labels, options, most)
     return gaps.columns, gaps
 
 
 def model_gaps(
-    X: Array, data: Observed, weights: Array | None, labels: Labels, options: Options
+    X: Array, data: Observed, weights: Array | None, labels: Labels, options: Options, most: int
 ) -> Gaps:
-    """This fills X."""
+    """This fills X, by a model of at most `most` factors."""
     empty, notes = empty_rows(data, labels)
     weights = ~empty * (1.0 if weights is None else weights)
     if (rows := np.count_nonzero(weights)) < 2:
@@ -195,7 +200,7 @@ def model_gaps(
         names = labels.columns(np.flatnonzero(blank).tolist())
         notes.append(noted(f"Columns with no values, which no component uses: {names}."))
     with single_threaded_blas():
-        model, gain = _fitted(used, weights[weights > 0], options)
+        model, gain = _fitted(used, weights[weights > 0], options, most)
         covariances = model.fill(X, data)
     q, cells = model.loadings.shape[1], counted(X.size - len(data), "missing cell")
     notes.insert(
@@ -224,11 +229,11 @@ def model_gaps(
     return Gaps(model, columns, empty, blank, mask, covariances, counts, gain, notes)
 
 
-def _fitted(data: Observed, weights: Array, options: Options) -> tuple[GapModel, float]:
+def _fitted(data: Observed, weights: Array, options: Options, most: int) -> tuple[GapModel, float]:
     """Each column is standardised and has its own noise, so that units do not matter."""
     units = Units(*column_statistics(data, weights), shared=False, centred=True)
     ascent = Ascent.start(data, units, options.max_passes, weights)
-    ascent.search(affordable(data.shape, _MOST_FACTORS), True, np.random.default_rng(options.seed))
+    ascent.search(affordable(data.shape, most), True, np.random.default_rng(options.seed))
     gain = ascent.finish(options.tol, True)
     (rows, columns), r = ascent.sides, ascent.rank  # the rows' factors are now standard normal
     second = rows.prior_covariance + np.outer(rows.prior_mean, rows.prior_mean)

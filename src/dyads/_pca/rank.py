@@ -12,6 +12,7 @@ from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
 from dyads._completion.intake import with_gaps
+from dyads._matrices.anywhere import anywhere_to_numpy
 from dyads._matrices.centring import Columns, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.intake import require_scan
@@ -28,6 +29,7 @@ _LIMITS, _LARGE_LIMITS = (20, 40, 80, 160), (20, 50)
 _UNLIKE_SPREADS = 30
 
 
+@anywhere_to_numpy
 def choose_rank(
     X: Any,
     *,
@@ -36,6 +38,7 @@ def choose_rank(
     scale: bool = False,
     tol: float | None = None,
     seed: int = 0,
+    memory: int | str | None = None,
     progress: Progress = False,
 ) -> RankChoice:
     """How many factors a table has, by five rules, with one recommendation.
@@ -50,7 +53,7 @@ def choose_rank(
         Subtract each column's mean, and divide by its spread. The defaults are those of `pca`.
     tol : float, optional
         The relative residual of the eigenvectors, 1e-4 by default.
-    seed, progress
+    seed, memory, progress
         As for `svd`.
 
     Returns
