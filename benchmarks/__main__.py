@@ -5,6 +5,7 @@ from importlib.metadata import version
 from benchmarks import (
     completion,
     estimators,
+    factors,
     files,
     gpu,
     kernels,
@@ -31,6 +32,7 @@ SECTIONS = {
     **completion.SECTIONS,
     **scale.SECTIONS,
     "gpu": gpu.races,
+    **factors.SECTIONS,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

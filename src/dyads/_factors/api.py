@@ -9,7 +9,7 @@ from dyads._base.arguments import choice, flag, term_count, tolerance, whole_num
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError, noted
 from dyads._base.labels import counted
-from dyads._base.progress import Meter, Progress, listening
+from dyads._base.progress import Progress, listening
 from dyads._base.result import common_fields
 from dyads._completion.intake import with_gaps
 from dyads._factors.fit import TooFewDates, fitted
@@ -99,7 +99,7 @@ def factor_model(
     X = on_grid(series, settings)[0]
     with listening(progress) as listener:
         try:
-            model, certificate = fitted(X, settings, Meter(listener), notes)
+            model, certificate = fitted(X, series.labels, settings, listener, notes)
         except TooFewDates as error:
             names = series.labels.columns(range(X.shape[1]))
             span = f"from {series.date(0)} to {series.date(len(series.values) - 1)}"

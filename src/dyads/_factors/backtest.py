@@ -1,19 +1,19 @@
 """Scoring a model's forecasts against the last value, and its fills against interpolation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import Certificate, status_from
 from dyads._base.errors import InputError
-from dyads._base.labels import counted
-from dyads._base.progress import Meter
+from dyads._base.labels import Labels, counted
 from dyads._base.result import Result
 from dyads._base.tables import Table
 from dyads._factors.collapse import previous_dates
-from dyads._factors.fit import fitted
+from dyads._factors.fit import Listener, fitted
+from dyads._factors.model import PanelModel
 from dyads._factors.outlook import outlook
 from dyads._factors.parameters import Parameters
 from dyads._factors.settings import Settings
@@ -86,89 +86,69 @@ def _verdict(what: str, simple: str, own: Array, other: Array) -> str:
     )
 
 
-def scores(
-    X: Array,
-    settings: Settings,
-    steps: int,
-    origins: range,
-    every: int,
-    gap: int,
-    level: float,
-    meter: Meter,
-) -> dict[str, Any]:
-    """The fields of a `Backtest`. Every fit starts afresh from the cells that it may see."""
-    certificates: list[Certificate] = []
-    bands = _rolling(X, settings, steps, origins, every, level, meter, certificates)
-    starts, padded = np.array(origins, int), np.vstack([X, np.full((steps, X.shape[1]), np.nan)])
-    latest = previous_dates(~np.isnan(X))[starts]
-    last = np.take_along_axis(padded, latest, axis=0)[:, None]  # row -1 is empty
-    actual = padded[starts[:, None] + np.arange(steps)]
-    own, simple = _paired(bands[0] - actual, last - actual)
+@dataclass
+class Trial:
+    """Every fit starts afresh, from the cells that it may see."""
 
-    hidden = _hidden(X, gap, np.random.default_rng([settings.seed, 2]))
-    rest = np.where(hidden, np.nan, X)
-    model, certificate = fitted(rest, settings, meter, [])
-    fills, lines = _paired(
-        np.where(hidden, model.filled(rest) - X, np.nan), _interpolated(rest) - X
-    )
+    X: Array
+    labels: Labels
+    settings: Settings
+    listener: Listener
+    certificates: list[Certificate] = field(default_factory=list)
 
-    worst = max(
-        [*certificates, certificate], key=lambda found: np.nan_to_num(found.error, nan=np.inf)
-    )
-    errors = [_rms(x.reshape(-1, X.shape[1])) for x in (own, simple, fills, lines)]
-    with np.errstate(invalid="ignore"):
-        inside = (
-            (bands[1] <= actual) & (actual <= bands[2]) & (bands[1] < bands[2]) & ~np.isnan(own)
-        )
-        coverage = inside.sum(axis=(0, 2)) / ((bands[1] < bands[2]) & ~np.isnan(own)).sum(
-            axis=(0, 2)
-        )
-    return {
-        "forecast_error": errors[0],
-        "last_value_error": errors[1],
-        "fill_error": errors[2],
-        "interpolation_error": errors[3],
-        "forecast_ratio": _ratio(*errors[:2]),
-        "fill_ratio": _ratio(*errors[2:]),
-        "step_ratios": np.array(
-            [_ratio(*pair) for pair in zip(_rms(own), _rms(simple), strict=True)]
-        ),
-        "coverage": coverage,
-        "forecasts": bands[0],
-        "actual": actual,
-        "certificate": replace(
+    def forecasts(self, origins: range, every: int, steps: int, level: float) -> dict[str, Any]:
+        """Between fits, the model only takes in the new dates."""
+        X, n = self.X, self.X.shape[1]
+        mean, lower, upper = bands = np.empty((3, len(origins), steps, n))
+        for i, origin in enumerate(origins):
+            if i % every == 0:
+                model = self._fitted(X[:origin], "the dates before an origin. Use fewer origins")
+            assert isinstance(model.core, Parameters)
+            bands[:, i] = outlook(model, model.core, X[:origin], steps, level)[0]
+        starts, padded = np.array(origins, int), np.vstack([X, np.full((steps, n), np.nan)])
+        latest = previous_dates(~np.isnan(X))[starts]
+        last = np.take_along_axis(padded, latest, axis=0)[:, None]  # row -1 is empty
+        actual = padded[starts[:, None] + np.arange(steps)]
+        own, simple = _paired(mean - actual, last - actual)
+        errors = [_rms(x.reshape(-1, n)) for x in (own, simple)]
+        scored = (lower < upper) & ~np.isnan(own)
+        inside = scored & (lower <= actual) & (actual <= upper)
+        with np.errstate(invalid="ignore"):
+            coverage = inside.sum(axis=(0, 2)) / scored.sum(axis=(0, 2))
+        return {
+            "forecast_error": errors[0],
+            "last_value_error": errors[1],
+            "forecast_ratio": _ratio(*errors),
+            "step_ratios": np.array(list(map(_ratio, _rms(own), _rms(simple)))),
+            "coverage": coverage,
+            "forecasts": mean,
+            "actual": actual,
+        }
+
+    def fills(self, gap: int) -> dict[str, Any]:
+        hidden = _hidden(self.X, gap, np.random.default_rng([self.settings.seed, 2]))
+        rest = np.where(hidden, np.nan, self.X)
+        filled = self._fitted(rest, "the cells that are not hidden").filled(rest)
+        misses = np.where(hidden, filled - self.X, np.nan), _interpolated(rest) - self.X
+        own, simple = map(_rms, _paired(*misses))
+        return {"fill_error": own, "interpolation_error": simple, "fill_ratio": _ratio(own, simple)}
+
+    def certificate(self) -> Certificate:
+        worst = max(self.certificates, key=lambda found: np.nan_to_num(found.error, nan=np.inf))
+        return replace(
             worst,
-            status="unfinished" if worst.status == "unfinished" else "converged",
-            claim=f"The worst of {counted(len(certificates) + 1, 'fit')}: {worst.claim}",
-            passes=meter.passes,
-        ),
-    }
+            status=status_from(worst.error, worst.tolerance, proven=False),
+            claim=f"The worst of {counted(len(self.certificates), 'fit')}: {worst.claim}",
+            passes=sum(found.passes for found in self.certificates),
+        )
 
-
-def _rolling(
-    X: Array,
-    settings: Settings,
-    steps: int,
-    origins: range,
-    every: int,
-    level: float,
-    meter: Meter,
-    certificates: list[Certificate],
-) -> Array:
-    """The forecasts and their ends. Between fits, the model only takes in the new dates."""
-    bands = np.empty((3, len(origins), steps, X.shape[1]))
-    for i, origin in enumerate(origins):
-        if i % every == 0:
-            try:
-                model, certificate = fitted(X[:origin], settings, meter, [])
-            except InputError as error:
-                raise InputError(
-                    f"Use fewer origins: the first has too little before it. {error}"
-                ) from None
-            certificates.append(certificate)
-        assert isinstance(model.core, Parameters)
-        bands[:, i] = outlook(model, model.core, X[:origin], steps, level)[0]
-    return bands
+    def _fitted(self, X: Array, what: str) -> PanelModel:
+        try:
+            model, certificate = fitted(X, self.labels, self.settings, self.listener, [])
+        except InputError as error:
+            raise InputError(f"No model can be fitted to {what}. The cause: {error}") from None
+        self.certificates.append(certificate)
+        return model
 
 
 def _hidden(X: Array, gap: int, random: np.random.Generator) -> Array:

@@ -1,5 +1,9 @@
 """Transform, standardise, choose k, and fit."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import compress
+
 import numpy as np
 
 from dyads._base.arrays import Array
@@ -19,8 +23,10 @@ from dyads._pca.gaps import Gaps, measured
 from dyads._pca.rank import at_least_one, drawn, rank_of
 from dyads._svd.solver import Options
 
-
 _SPARE_FACTORS = 2  # in the model that fills the gaps
+_LEAST_SIZE = 1e-100  # of an unscaled series beside the largest, so that its square is a number
+
+Listener = Callable[[str], object] | None
 
 
 class TooFewDates(InputError):
@@ -28,51 +34,50 @@ class TooFewDates(InputError):
 
 
 def fitted(
-    X: Array, settings: Settings, meter: Meter, notes: list[str]
+    X: Array, labels: Labels, settings: Settings, listener: Listener, notes: list[str]
 ) -> tuple[PanelModel, Certificate]:
     """X has one row for each step in time."""
     with np.errstate(over="ignore"):
         Y = transformed(X, settings.transform)
     if np.isinf(Y).any():
         raise InputError("The transformed values are too large for float64. Change their units.")
-    counts = (~np.isnan(Y)).sum(axis=0)
-    dates = int(np.count_nonzero(~np.isnan(Y).all(axis=1)))
-    _require_dates(dates, settings.k or 1, settings.lags)
+    seen, lags = ~np.isnan(Y), settings.lags
+    counts, dates = seen.sum(axis=0), int(np.count_nonzero(seen.any(axis=1)))
+    _require_dates(dates, settings.k or 1, lags)
     mean, spread, used = _units(Y, counts, rounding(X, settings.transform, settings.eps), settings)
     if not used.any():
         raise InputError("Every series is constant or empty, so there are no factors to find.")
 
-    def standardised() -> tuple[Array, Array]:
+    def standardised(rows: Array | slice) -> tuple[Array, Array]:
         sizes = np.ones(used.sum()) if settings.scale else spread[used] / spread[used].max()
-        return (Y[:, used] - mean[used]) / spread[used], sizes
+        return (Y[rows][:, used] - mean[used]) / spread[used], np.maximum(sizes, _LEAST_SIZE)
 
-    (Z, sizes), k, gaps = standardised(), settings.k, None
-    if k is None or not settings.lags:
-        Z = Z[~np.isnan(Z).all(axis=1)]
-        k, gaps = _count(Z, sizes, settings, meter, notes)
-    if settings.k is None and settings.lags:
-        k = _lowered(k, (dates - settings.lags - 1) // (settings.lags + 1), "dates", notes)
-    k = _lowered(k, min(Z.shape), "series and dates that vary", notes)
+    meter, choosing, k, gaps = Meter(listener), Meter(listener), settings.k, None
+    if k is None or not lags:
+        Z, sizes = standardised(seen[:, used].any(axis=1))
+        names = tuple(compress(labels.column_names or range(len(used)), used))
+        k, gaps = _count(Z, sizes, Labels(None, names), settings, (meter, choosing), notes)
+    if settings.k is None and lags:
+        k = _lowered(k, (dates - lags - 1) // (lags + 1), "dates", notes)
     core: Components | Parameters
-    if not settings.lags:
-        core, certificate = fit_static(Z, sizes, gaps, k, settings, meter)
-        return PanelModel(settings, mean, spread, used, core), certificate
-    # So few cells would be fitted exactly, and would then dictate the factors on their dates.
-    few = used & (counts <= k + 1 + (settings.noise == "ar1"))
-    if (used := used & ~few).sum() < k:
-        raise InputError(f"Too few series have enough values for {counted(k, 'factor')}.")
-    mean[few], spread[few], _ = _units(Y[:, few], counts[few], np.zeros(few.sum()), None)
-    core, certificate = fit_dynamic(*standardised(), k, settings, meter, notes)
+    if lags:
+        # So few cells would be fitted exactly, and would then dictate the factors on their dates.
+        few = used & (counts <= k + 1 + (settings.noise == "ar1"))
+        if not (used := used & ~few).any():
+            raise InputError(f"No series that varies has enough values for {counted(k, 'factor')}.")
+        mean[few], spread[few], _ = _units(Y[:, few], counts[few], np.zeros(few.sum()), None)
+        k = _lowered(k, int(used.sum()), "usable series", notes)
+        core, certificate = fit_dynamic(*standardised(slice(None)), k, settings, meter, notes)
+    else:
+        k = _lowered(k, min(Z.shape), "usable series and dates", notes)
+        core, certificate = fit_static(Z, sizes, gaps, k, settings, meter, notes)
+    certificate = replace(certificate, passes=meter.passes + choosing.passes)
     return PanelModel(settings, mean, spread, used, core), certificate
 
 
-def least_dates(k: int, lags: int) -> int:
-    """An autoregression needs dates to start from, for its coefficients, and for its shocks."""
-    return (k + 1) * lags + k + 1 if lags else 2
-
-
 def _require_dates(dates: int, k: int, lags: int) -> None:
-    if dates < (least := least_dates(k, lags)):
+    """An autoregression needs dates to start from, for its coefficients, and for its shocks."""
+    if dates < (least := (k + 1) * (lags + 1) if lags else 2):
         raise TooFewDates(
             f"{counted(dates, 'date')} with values, where k={k} and lags={lags} need at least "
             f"{least:,}. Use fewer lags or factors."
@@ -98,18 +103,25 @@ def _units(
 
 
 def _count(
-    Z: Array, sizes: Array, settings: Settings, meter: Meter, notes: list[str]
+    Z: Array,
+    sizes: Array,
+    labels: Labels,
+    settings: Settings,
+    meters: tuple[Meter, Meter],
+    notes: list[str],
 ) -> tuple[int, Gaps | None]:
     """The number of factors, and the model of the gaps, which choosing it also needs."""
-    options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
-    storage, labels = Dense(Z), Labels()
-    if settings.k is not None:
-        most = settings.k + _SPARE_FACTORS
-        return settings.k, measured(storage, None, labels, options, meter, most)[1]
-    gaps = measured(storage, None, labels, options, meter)[1]
-    whole = drawn(storage, gaps, labels, meter, settings.seed) if gaps else Z
-    columns = measure_columns(Dense(whole * sizes), None, labels, meter)
-    choice = rank_of(columns, labels, Meter(meter.listener), settings.seed, settings.center, False)
+    (meter, choosing), k, seed, gaps = meters, settings.k, settings.seed, None
+    if np.isnan(Z).any():
+        options = Options("auto", settings.tol, False, settings.max_passes, seed)
+        most = () if k is None else (k + _SPARE_FACTORS,)
+        gaps = measured(Dense(Z), None, labels, options, meter, *most)[1]
+        notes += gaps.notes[1:] if gaps else []  # the first only counts the gaps
+    if k is not None:
+        return k, gaps
+    whole = drawn(Dense(Z), gaps, labels, choosing, seed) if gaps else Z
+    columns = measure_columns(Dense(whole * sizes), None, labels, choosing)
+    choice = rank_of(columns, labels, choosing, seed, settings.center, False)
     return at_least_one(choice, "factor", notes), gaps
 
 

@@ -1,5 +1,6 @@
 """The result of `FactorResult.forecast`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,10 @@ class Forecast(Result):
     def dates(self) -> tuple[Any, ...]:
         """The panel's dates continued, or else the rows' numbers. The same as `row_names`."""
         return self.row_names or ()
+
+    def __iter__(self) -> Iterator[Array]:
+        """It unpacks to the mean and the two ends."""
+        return iter((self.mean, self.lower, self.upper))
 
     def _tables(self) -> dict[str, Table]:
         def table(headings: list[str], values: Array) -> Table:

@@ -13,7 +13,6 @@ from dyads._base.errors import InputError, noted
 from dyads._base.labels import Labelled, Labels, counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
-from dyads._completion.intake import by_name, require_columns, with_gaps
 from dyads._factors import dates
 from dyads._factors.dates import Moment
 from dyads._factors.spacing import Spacing, instant
@@ -99,62 +98,6 @@ def read_panel(table: Labelled, notes: list[str]) -> Panel:
         raise InputError(
             f"The value of {labels.column(j)} at {panel.date(i)} is {panel.values[i, j]}. Replace "
             "it, or make it a gap (NaN)."
-        )
-    return panel
-
-
-def extended(old: Panel, new_rows: Any, revise: bool, notes: list[str]) -> Panel:
-    """Rows without dates follow the last date."""
-    if hasattr(new_rows, "to_frame") and hasattr(new_rows, "reindex"):  # one row of a pandas frame
-        new_rows = new_rows.to_frame().T
-    elif (
-        isinstance(new_rows, list | tuple | np.ndarray)
-        and len(new_rows)
-        and np.ndim(new_rows[0]) == 0
-    ):
-        new_rows = [new_rows] if isinstance(new_rows, list | tuple) else new_rows[None]
-    new = read_panel(by_name(with_gaps(new_rows), old.labels.column_names), notes)
-    require_columns(new.values.shape[1], old.values.shape[1], "new rows")
-    notes += new.labels.notes
-    values, names = (
-        np.vstack([old.values, new.values]).astype(old.values.dtype),
-        old.labels.row_names,
-    )
-    if old.moments is None or names is None:
-        more = new.labels.row_names
-        names = None if names is None or more is None else names + more
-        return replace(old, values=values, labels=replace(old.labels, row_names=names))
-    later = (
-        new.moments
-        or dates.moments(new.labels.row_names or ())
-        or old.spacing.following(len(new.values))
-    )
-    if (kind := dates.kind(old.moments[0])) != dates.kind(later[0]):
-        if new.date_name != "row" or dates.kind(later[0]) != "numbers":
-            raise InputError(
-                f"The model's rows have {kind}, and the new ones {dates.kind(later[0])}."
-            )
-        later = old.spacing.following(len(new.values))
-    places = {instant(when): i for i, when in enumerate(old.moments)}
-    for i, when in enumerate(later):
-        if instant(when) in places and not revise:
-            raise InputError(
-                f"The model already has the date {new.date(i)}. Pass only new dates, or "
-                "revise=True to replace the old rows."
-            )
-        places[instant(when)] = len(old.values) + i
-    names += tuple(dates.label_like(names[-1], when) for when in later)
-    panel = replace(old, values=values, labels=replace(old.labels, row_names=names))
-    panel = panel.taken([places[when] for when in sorted(places)])
-    before, after = old.spacing, panel.spacing
-    if before.regular and (before.unit, before.step, True) != (
-        after.unit,
-        after.step,
-        after.regular,
-    ):
-        raise InputError(
-            f"The new dates, from {new.date(0)}, do not keep the spacing of the model's, whose "
-            f"next is {dates.shown(old.following(1)[0])}."
         )
     return panel
 

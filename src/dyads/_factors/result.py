@@ -10,15 +10,16 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
-from dyads._base.progress import Meter, Progress, listening
+from dyads._base.progress import Progress, listening
 from dyads._base.result import Result
 from dyads._base.tables import Table, numbered
 from dyads._factors import dates
-from dyads._factors.backtest import Backtest, scores
+from dyads._factors.backtest import Backtest, Trial
 from dyads._factors.forecast import Forecast, series_headings
 from dyads._factors.model import PanelModel
+from dyads._factors.new_dates import extended
 from dyads._factors.outlook import outlook
-from dyads._factors.panel import Panel, extended, spacing_notes
+from dyads._factors.panel import Panel, spacing_notes
 from dyads._factors.parameters import Parameters
 from dyads._factors.settings import Settings
 from dyads._factors.transforms import ORDERS, transformed
@@ -177,8 +178,9 @@ class FactorResult(Result):
             raise InputError(f"origins and gap must be less than the {len(X):,} dates.")
         starts = range(len(X) - count * (self.lags > 0), len(X))
         with listening(progress) as listener:
-            fields = scores(X, settings, steps, starts, every, gap, level, Meter(listener))
-        return Backtest(level=level, **fields, **self._naming())
+            trial = Trial(X, self._panel().labels, settings, listener)
+            fields = trial.forecasts(starts, every, steps, level) | trial.fills(gap)
+        return Backtest(level=level, certificate=trial.certificate(), **fields, **self._naming())
 
     def _steps(self, steps: object, origins: int) -> int:
         if (steps := whole_number("steps", steps)) > _MOST_STEPS:
@@ -260,6 +262,8 @@ def seen_through(model: PanelModel, panel: Panel) -> tuple[dict[str, Any], Array
     factors, loglik = model.factors(Z)
     Z -= model.offset
     left = np.nansum((Z - factors @ model.core.loadings.T) ** 2, axis=0)
-    r2, dtype = model.by_series(1 - left / np.nansum(Z * Z, axis=0), np.nan), panel.values.dtype
+    with np.errstate(invalid="ignore"):  # a revision can leave a series empty
+        r2 = model.by_series(1 - left / np.nansum(Z * Z, axis=0), np.nan)
+    dtype = panel.values.dtype
     fields = {"factors": factors[places].astype(dtype), "r2": r2.astype(dtype), "loglik": loglik}
     return fields | {"observed": panel.values}, left / np.maximum((~np.isnan(Z)).sum(axis=0), 1)

@@ -4,6 +4,7 @@ from calendar import monthrange
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from statistics import mode
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Spacing:
         if not regular:
             places, step = consecutive, int(np.sort(steps)[len(steps) // 2])
         days = [when.day for when in moments] if unit == "month" else [1]
-        day = 31 if 25 <= min(days) < max(days) and max(days) == 31 else max(days, key=days.count)
+        day = 31 if 25 <= min(days) < max(days) and max(days) == 31 else mode(days)
         return Spacing(unit, step, places.astype(int), regular, moments[-1], day)
 
     def following(self, count: int) -> list[Moment]:

@@ -32,21 +32,29 @@ class Components:
 
 
 def fit_static(
-    Z: Array, sizes: Array, gaps: Gaps | None, k: int, settings: Settings, meter: Meter
+    Z: Array,
+    sizes: Array,
+    gaps: Gaps | None,
+    k: int,
+    settings: Settings,
+    meter: Meter,
+    notes: list[str],
 ) -> tuple[Components, Certificate]:
     """The components are those of ``Z * sizes``. No row of Z is empty."""
     X = _filled(Z, gaps.model) if gaps else Z
     offset = X.mean(axis=0) * settings.center
-    A = scanned(Dense((X - offset) * sizes), Labels(), meter)
+    X = X - offset
+    A = scanned(Dense(X if settings.scale else X * sizes), Labels(), meter)
     options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
     solver = Solver(A, options, "Ask for fewer factors.")
     solution = solver.solve(k)
     certificate = solver.certificate(solution, f"the {counted(k, 'factor')}")
+    notes += solver.notes
     s, V = solution.triplets.s, solution.triplets.V
     signal = s > max(noise_floor(A, s[0]), settings.eps * s[0])
     lengths = A.in_user_units(np.where(signal, s, np.inf)) / np.sqrt(len(X))
     projection = V * sizes[:, None] / lengths
-    loadings = (X - offset).T @ ((X - offset) @ projection) / len(X)
+    loadings = X.T @ (X @ projection) / len(X)
     if gaps:
         certificate = certify.filled_first(certificate, gaps.gain, settings.tol)
         return Components(loadings, projection, offset, gaps.model), certificate

@@ -63,7 +63,9 @@ def outside_domain(X: Array, names: tuple[str, ...]) -> Array:
 
 
 def transformed(X: Array, names: tuple[str, ...]) -> Array:
-    """Dates stay in place, so a difference starts with a gap."""
+    """Dates stay in place, so a difference starts with a gap. The answer may be X itself."""
+    if set(names) == {"level"}:
+        return X
     Y = X.copy()
     for name in set(names) - {"level"}:
         chosen = np.isin(names, name)
@@ -79,9 +81,9 @@ def transformed(X: Array, names: tuple[str, ...]) -> Array:
 
 def rounding(X: Array, names: tuple[str, ...], eps: float) -> Array:
     """The spread that rounding the cells alone can give each transformed series."""
-    with np.errstate(all="ignore"):
-        logs = 1 + np.fmax.reduce(np.abs(np.log(np.abs(X), where=X != 0, out=np.zeros(X.shape))))
-    sizes = np.where(np.isin(names, RELATIVE), logs, np.fmax.reduce(np.abs(X)))
+    sizes, logs = np.fmax.reduce(np.abs(X)), np.isin(names, LOGS)
+    sizes[np.isin(names, RELATIVE)] = 1
+    sizes[logs] += np.fmax.reduce(np.abs(np.log(X[:, logs])))
     return eps * sizes * 2.0 ** np.array([ORDERS[name] for name in names])
 
 

@@ -18,7 +18,7 @@ from dyads._matrices.centring import Columns, centred
 from dyads._matrices.intake import require_scan
 from dyads._matrices.matrix import Matrix
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
-from dyads._pca.gaps import Gaps, measured
+from dyads._pca.gaps import Gaps, measured, unscored
 from dyads._pca.new_rows import real_storage
 from dyads._pca.rank import at_least_one, rank_of, without_gaps
 from dyads._pca.result import PCAResult
@@ -103,14 +103,14 @@ def pca(
     require_room(storage, count or 1, options, remedy)
 
     with listening(progress) as listener:
-        meter = Meter(listener)
+        meter, choosing = Meter(listener), Meter(listener)  # max_passes limits only the first
         columns, gaps = measured(storage, weights, labels, options, meter)
         weights, rows = columns.weights, columns.count
-        notes += gaps.notes if gaps else []
+        notes += gaps.notes + unscored(gaps.empty_rows, labels) if gaps else []
         notes += _constant_columns(columns, labels, gaps) + _long_integers(columns, labels)
         if count is None and variance is None:
             whole = without_gaps(storage, gaps, labels, meter, seed) if gaps else columns
-            advice = rank_of(whole, labels, Meter(listener), seed, True, scale)
+            advice = rank_of(whole, labels, choosing, seed, True, scale)
             count = at_least_one(advice, "component", notes)
         deviations = columns.spread * np.sqrt(rows / (rows - 1))
         divisors = np.where(columns.constant | (not scale), 1, deviations)
@@ -132,6 +132,7 @@ def pca(
             axes = rotated(axes, rotation, notes)
 
     certificate = solver.certificate(solution, f"the {counted(len(axes.signal), 'component')}")
+    certificate = replace(certificate, passes=certificate.passes + choosing.passes)
     if gaps:
         certificate = gaps.certificate(certificate, storage.dtype)
     if rotation is not None:

@@ -69,15 +69,13 @@ def gappy_table(storage: Storage, labels: Labels, meter: Meter) -> tuple[Array, 
     return X, from_table(Labelled(X, labels), meter).data
 
 
-def empty_rows(data: Observed, labels: Labels) -> tuple[Array, list[str]]:
-    empty = data.counts[0] == 0
+def unscored(empty: Array, labels: Labels) -> list[str]:
+    """The note on the rows that have no values."""
     if not empty.any():
-        return empty, []
+        return []
     rows = np.flatnonzero(empty).tolist()
     names = listing(rows if labels.row_names is None else [labels.row_names[i] for i in rows])
-    return empty, [
-        noted(f"NaN scores were given to {counted(len(rows), 'row')} with no values: {names}.")
-    ]
+    return [noted(f"NaN scores were given to {counted(len(rows), 'row')} with no values: {names}.")]
 
 
 @dataclass(frozen=True)
@@ -189,7 +187,7 @@ def model_gaps(
     X: Array, data: Observed, weights: Array | None, labels: Labels, options: Options, most: int
 ) -> Gaps:
     """This fills X, by a model of at most `most` factors."""
-    empty, notes = empty_rows(data, labels)
+    empty, notes = data.counts[0] == 0, list[str]()
     weights = ~empty * (1.0 if weights is None else weights)
     if (rows := np.count_nonzero(weights)) < 2:
         raise InputError("PCA needs at least two rows with values and positive weight.")

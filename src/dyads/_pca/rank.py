@@ -83,7 +83,7 @@ def choose_rank(
         if gaps:
             columns = without_gaps(storage, gaps, labels, meter, seed)
         choice = rank_of(columns, labels, meter, seed, center, scale, max_k, tol)
-    notes = [*(gaps.notes[:1] if gaps else ()), *choice.notes]
+    notes = [*(gaps.notes if gaps else ()), *choice.notes]
     return replace(choice, **common_fields(labels, notes))
 
 

@@ -18,7 +18,7 @@ from dyads._matrices.anywhere import anywhere
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.projection import project
-from dyads._pca.gaps import GapModel, empty_rows, gappy_table, implied_model
+from dyads._pca.gaps import GapModel, gappy_table, implied_model, unscored
 from dyads._pca.new_rows import matching_rows
 
 
@@ -116,7 +116,8 @@ class PCAResult(Result):
                 raise
         (self.gap_model or self._implied_model()).fill(*table)
         scores = project(Dense(table[0]), labels, *terms)
-        scores[empty_rows(table[1], labels)[0]] = np.nan
+        unscored(empty := table[1].counts[0] == 0, labels)
+        scores[empty] = np.nan
         return scores.astype(storage.dtype, copy=False)
 
     def _implied_model(self) -> GapModel:
