@@ -34,7 +34,7 @@ def against_statsmodels():
     """The peer runs once, on one thread, which suits it best. It also fits its initial state,
     which is worth a little likelihood: most with AR(1) noise, where each series has a state."""
     heading("k = 4, lags = 2", "dyads", "DynamicFactorMQ", "ratio", "log likelihoods")
-    for noise, periods, series in ("white", 670, 134), ("ar1", 400, 40):
+    for noise, periods, series in ("white", 670, 134), ("ar1", 670, 60):
         X = panel(periods, series)
         ours = partial(dyads.factor_model, X, 4, lags=2, noise=noise)
         own, (seconds, loglik) = best_time(ours), timed(partial(peer_loglik, X, noise), 1)

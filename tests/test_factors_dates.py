@@ -64,6 +64,16 @@ def test_dates_may_be_a_column_and_rows_without_dates_are_numbered():
     assert quick(X).forecast(2).dates == (48, 49)
 
 
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y"])
+def test_the_order_of_day_and_month_is_the_one_that_spaces_them_evenly(form):
+    fit = quick(frame(index=MONTHS.strftime(form)), tol=1e-2)
+    assert fit.forecast().dates == (date(2024, 1, 1),)
+    assert (
+        "not read as dates"
+        in quick(frame(X[:6], ["1/2/2020", "3/4/2021", "5/6/2022"] * 2)).notes[0]
+    )
+
+
 @pytest.mark.parametrize("lags", [0, 1])
 def test_unsorted_dates_are_sorted(lags):
     with pytest.warns(dyads.DataWarning, match="sorted"):

@@ -1,5 +1,6 @@
 """Row labels as moments in time, and moments as labels of the same kind."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from datetime import date, datetime
@@ -12,6 +13,7 @@ Moment = Any  # a datetime, or a whole number such as a year
 
 _MONTH = re.compile(r"([12]\d{3})(-|M|m|:|)(0[1-9]|1[0-2])")
 _QUARTER = re.compile(r"(\d{4})([- :]?[Qq])([1-4])")
+_SLASHED = ("%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%d.%m.%Y")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d.*|[12]\d{7}")
 
 
@@ -52,6 +54,19 @@ def moments(labels: Sequence[Any]) -> list[Moment] | None:
             numbers = all(isinstance(label, Integral) for label in labels)
             return [int(label) for label in labels] if numbers else None
     return found
+
+
+def spelled_out(labels: Sequence[Any]) -> tuple[Any, ...]:
+    """Text such as 1/2/2024 as dates, if only one order parses, or spaces them evenly."""
+    readings = {}
+    for form in _SLASHED if isinstance(labels[0], str) else ():
+        with contextlib.suppress(TypeError, ValueError):
+            days = tuple(None if is_blank(x) else datetime.strptime(x, form).date() for x in labels)
+            steps = np.diff(sorted({day.toordinal() for day in days if day}))
+            readings[days] = steps.max() / steps.min()
+    best = sorted(readings, key=readings.__getitem__)
+    clear = len(best) == 1 or (best and 5 * readings[best[0]] < readings[best[1]])
+    return best[0] if clear else tuple(labels)
 
 
 def kind(when: Moment) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError, noted
-from dyads._base.labels import Labels, counted
+from dyads._base.labels import Labelled, Labels, counted
 from dyads._base.progress import Meter
 from dyads._factors.dynamic import fit_dynamic
 from dyads._factors.model import PanelModel
@@ -17,10 +17,9 @@ from dyads._factors.parameters import Parameters
 from dyads._factors.settings import Settings
 from dyads._factors.static import Components, fit_static
 from dyads._factors.transforms import rounding, transformed
-from dyads._matrices.centring import measure_columns
 from dyads._matrices.dense import Dense
 from dyads._pca.gaps import Gaps, measured
-from dyads._pca.rank import at_least_one, drawn, rank_of
+from dyads._pca.rank import at_least_one, choose_rank
 from dyads._svd.solver import Options
 
 _SPARE_FACTORS = 2  # in the model that fills the gaps
@@ -52,11 +51,12 @@ def fitted(
         sizes = np.ones(used.sum()) if settings.scale else spread[used] / spread[used].max()
         return (Y[rows][:, used] - mean[used]) / spread[used], np.maximum(sizes, _LEAST_SIZE)
 
-    meter, choosing, k, gaps = Meter(listener), Meter(listener), settings.k, None
-    if k is None or not lags:
-        Z, sizes = standardised(seen[:, used].any(axis=1))
-        names = tuple(compress(labels.column_names or range(len(used)), used))
-        k, gaps = _count(Z, sizes, Labels(None, names), settings, (meter, choosing), notes)
+    meter, k, choosing, dated = Meter(listener), settings.k, 0, seen[:, used].any(axis=1)
+    labels = Labels(None, tuple(compress(labels.column_names or range(len(used)), used)))
+    if k is None:
+        table = Labelled(np.multiply(*standardised(dated)), labels)
+        choice = choose_rank(table, center=settings.center, seed=settings.seed, progress=listener)
+        k, choosing = at_least_one(choice, "factor", notes), choice.certificate.passes
     if settings.k is None and lags:
         k = _lowered(k, (dates - lags - 1) // (lags + 1), "dates", notes)
     core: Components | Parameters
@@ -69,9 +69,11 @@ def fitted(
         k = _lowered(k, int(used.sum()), "usable series", notes)
         core, certificate = fit_dynamic(*standardised(slice(None)), k, settings, meter, notes)
     else:
+        Z, sizes = standardised(dated)
         k = _lowered(k, min(Z.shape), "usable series and dates", notes)
+        gaps = _gaps(Z, labels, k, settings, meter)
         core, certificate = fit_static(Z, sizes, gaps, k, settings, meter, notes)
-    certificate = replace(certificate, passes=meter.passes + choosing.passes)
+    certificate = replace(certificate, passes=meter.passes + choosing)
     return PanelModel(settings, mean, spread, used, core), certificate
 
 
@@ -102,27 +104,11 @@ def _units(
     return mean * unit, np.where(used, spread * unit, 0), used
 
 
-def _count(
-    Z: Array,
-    sizes: Array,
-    labels: Labels,
-    settings: Settings,
-    meters: tuple[Meter, Meter],
-    notes: list[str],
-) -> tuple[int, Gaps | None]:
-    """The number of factors, and the model of the gaps, which choosing it also needs."""
-    (meter, choosing), k, seed, gaps = meters, settings.k, settings.seed, None
-    if np.isnan(Z).any():
-        options = Options("auto", settings.tol, False, settings.max_passes, seed)
-        most = () if k is None else (k + _SPARE_FACTORS,)
-        gaps = measured(Dense(Z), None, labels, options, meter, *most)[1]
-        notes += gaps.notes[1:] if gaps else []  # the first only counts the gaps
-    if k is not None:
-        return k, gaps
-    whole = drawn(Dense(Z), gaps, labels, choosing, seed) if gaps else Z
-    columns = measure_columns(Dense(whole * sizes), None, labels, choosing)
-    choice = rank_of(columns, labels, choosing, seed, settings.center, False)
-    return at_least_one(choice, "factor", notes), gaps
+def _gaps(Z: Array, labels: Labels, k: int, settings: Settings, meter: Meter) -> Gaps | None:
+    if not np.isnan(Z).any():
+        return None
+    options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
+    return measured(Dense(Z), None, labels, options, meter, k + _SPARE_FACTORS)[1]
 
 
 def _lowered(k: int, most: int, what: str, notes: list[str]) -> int:

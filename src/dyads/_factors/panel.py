@@ -132,20 +132,21 @@ def _with_dates(panel: Panel) -> Panel:
     labels, found = panel.labels, []
     index = {str(labels.index_names[0] or "row"): labels.row_names} if labels.index_names else {}
     for name, cells in (*index.items(), *labels.label_columns.items(), ("row", labels.row_names)):
+        own, cells = cells is labels.row_names, cells and dates.spelled_out(cells)
         given = [cell for cell in cells or () if not dates.is_blank(cell)]
         named = name in index and any(labels.index_names)
         if cells and 2 * len(given) > len(cells) and (moments := _moments(given, named)):
-            found.append((name, cells))
+            found.append((name, cells, own))
             if dates.kind(moments[0]) != "numbers":
                 del found[:-1]
                 break
     if not found:
         return panel
-    name, cells = found[0]
+    name, cells, own = found[0]
     labels = replace(
         labels,
         row_names=cells,
-        index_names=labels.index_names if cells is labels.row_names else (),
+        index_names=labels.index_names if own else (),
         label_columns={key: x for key, x in labels.label_columns.items() if key != name},
     )
     blank = np.array([dates.is_blank(cell) for cell in cells])

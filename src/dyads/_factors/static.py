@@ -49,7 +49,7 @@ def fit_static(
     solver = Solver(A, options, "Ask for fewer factors.")
     solution = solver.solve(k)
     certificate = solver.certificate(solution, f"the {counted(k, 'factor')}")
-    notes += solver.notes
+    notes += solver.notes + [note for note in (gaps.notes[1:] if gaps else ()) if note not in notes]
     s, V = solution.triplets.s, solution.triplets.V
     signal = s > max(noise_floor(A, s[0]), settings.eps * s[0])
     lengths = A.in_user_units(np.where(signal, s, np.inf)) / np.sqrt(len(X))

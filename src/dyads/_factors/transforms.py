@@ -151,12 +151,13 @@ def trending(Y: Array) -> Array:
     over the variance stays small for a walk, and grows with the dates for a stationary series.
     """
     seen, t = ~np.isnan(Y), np.arange(len(Y), dtype=float)
-    counts = np.maximum(seen.sum(axis=0), 1)
+    (counts, times, moments), pairs = np.vander(t, 3, True).T @ seen, seen[1:] & seen[:-1]
     with np.errstate(all="ignore"):
-        Y = Y / np.fmax.reduce(np.abs(Y))
-        Y = Y - np.nansum(Y, axis=0) / counts
-        changes, squares = np.diff(Y, axis=0) ** 2, np.nansum(Y * Y, axis=0)
-        change = np.nansum(changes, axis=0) / (~np.isnan(changes)).sum(axis=0) * counts / squares
-        spread = (t * t) @ seen - (t @ seen) ** 2 / counts
-        straight = (t @ np.nan_to_num(Y)) ** 2 / (spread * squares)
+        Y = np.where(seen, Y, 0)
+        Y /= np.abs(Y).max(axis=0)
+        np.subtract(Y, Y.sum(axis=0) / counts, out=Y, where=seen)
+        squares, changes = np.einsum("tn,tn->n", Y, Y), np.diff(Y, axis=0)
+        changes *= pairs
+        change = np.einsum("tn,tn->n", changes, changes) / pairs.sum(axis=0) * counts / squares
+        straight = (t @ Y) ** 2 / ((moments - times**2 / counts) * squares)
     return (counts >= 12) & ((straight > 0.7) | ((change < 0.25) & (counts * change < 18)))

@@ -20,7 +20,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
 from dyads._pca.gaps import Gaps, measured, unscored
 from dyads._pca.new_rows import real_storage
-from dyads._pca.rank import at_least_one, rank_of, without_gaps
+from dyads._pca.rank import at_least_one, drawn, rank_of
 from dyads._pca.result import PCAResult
 from dyads._pca.rotation import ROTATIONS
 from dyads._svd.growth import rank_leaving
@@ -109,7 +109,7 @@ def pca(
         notes += gaps.notes + unscored(gaps.empty_rows, labels) if gaps else []
         notes += _constant_columns(columns, labels, gaps) + _long_integers(columns, labels)
         if count is None and variance is None:
-            whole = without_gaps(storage, gaps, labels, meter, seed) if gaps else columns
+            whole = drawn(storage, gaps, labels, meter, seed) if gaps else columns
             advice = rank_of(whole, labels, choosing, seed, True, scale)
             count = at_least_one(advice, "component", notes)
         deviations = columns.spread * np.sqrt(rows / (rows - 1))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arguments import flag, fraction, whole_number
-from dyads._base.arrays import Array
 from dyads._base.errors import InputError, noted
 from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter, Progress, listening
@@ -24,6 +23,7 @@ from dyads._pca.rank_search import REMEDY, Prepared, search
 from dyads._svd.solver import Options, Solver
 
 _TOL = 1e-4  # eigenvalues are then right to about its square, which is far more than a rule needs
+_GAPS_TOL = 1e-5  # the model of the gaps is only drawn from
 _WHOLE_SPECTRUM = 500  # up to this short side, every eigenvalue is found
 _LIMITS, _LARGE_LIMITS = (20, 40, 80, 160), (20, 50)
 _UNLIKE_SPREADS = 30
@@ -71,7 +71,7 @@ def choose_rank(
     """
     storage, labels = real_storage(with_gaps(X))
     require_scan(storage, "Choosing the rank", "Pass an array or a sparse matrix.")
-    options = Options.checked(storage.dtype, "auto", None, False, None, seed)
+    options = Options.checked(storage.dtype, "auto", _GAPS_TOL, False, None, seed)
     tol = _TOL if tol is None else fraction("tol", tol)
     center, scale = flag("center", center), flag("scale", scale)
     max_k = None if max_k is None else whole_number("max_k", max_k)
@@ -81,9 +81,9 @@ def choose_rank(
         meter = Meter(listener)
         columns, gaps = measured(storage, None, labels, options, meter)
         if gaps:
-            columns = without_gaps(storage, gaps, labels, meter, seed)
+            columns = drawn(storage, gaps, labels, meter, seed)
         choice = rank_of(columns, labels, meter, seed, center, scale, max_k, tol)
-    notes = [*(gaps.notes if gaps else ()), *choice.notes]
+    notes = [*choice.notes, *(gaps.notes if gaps else ())]
     return replace(choice, **common_fields(labels, notes))
 
 
@@ -96,7 +96,7 @@ def at_least_one(choice: RankChoice, noun: str, notes: list[str]) -> int:
     return max(choice.k, 1)
 
 
-def drawn(storage: Storage, gaps: Gaps, labels: Labels, meter: Meter, seed: int) -> Array:
+def drawn(storage: Storage, gaps: Gaps, labels: Labels, meter: Meter, seed: int) -> Columns:
     """The table with each gap drawn from the model of the gaps, given the rest of its row.
 
     Filling with means would make those cells less noisy than the others, and every rule would
@@ -110,11 +110,6 @@ def drawn(storage: Storage, gaps: Gaps, labels: Labels, meter: Meter, seed: int)
     moved = X - simulated
     model.fill(moved, data.with_values(moved[data.lines(0), data.lines(1)]))
     np.add(moved, simulated, out=X, where=np.isnan(X))
-    return X
-
-
-def without_gaps(storage: Storage, gaps: Gaps, labels: Labels, meter: Meter, seed: int) -> Columns:
-    X = drawn(storage, gaps, labels, meter, seed)
     return measure_columns(Dense(X), gaps.columns.weights, labels, meter)
 
 
