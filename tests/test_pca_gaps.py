@@ -99,7 +99,7 @@ def test_rows_and_columns_with_no_values():
     frame.loc["r7"], frame["f"] = np.nan, np.nan
     with pytest.warns(dyads.DataWarning) as caught:
         fit = dyads.pca(frame, 2)
-    assert ["'r7'" in str(caught[0].message), "'f'" in str(caught[1].message)] == [True, True]
+    assert ["'f'" in str(caught[0].message), "'r7'" in str(caught[1].message)] == [True, True]
     assert list(np.flatnonzero(np.isnan(fit.scores).any(axis=1))) == [7]
     assert_allclose(
         fit.variances, dyads.pca(frame.drop(index="r7", columns="f"), 2).variances, 1e-4

@@ -51,7 +51,12 @@ def fitted(
         sizes = np.ones(used.sum()) if settings.scale else spread[used] / spread[used].max()
         return (Y[rows][:, used] - mean[used]) / spread[used], np.maximum(sizes, _LEAST_SIZE)
 
-    meter, k, choosing, dated = Meter(listener), settings.k, 0, seen[:, used].any(axis=1)
+    meter, k, choosing, dated = (
+        Meter(listener),
+        settings.k,
+        0,
+        np.asarray(seen[:, used].any(axis=1)),
+    )
     labels = Labels(None, tuple(compress(labels.column_names or range(len(used)), used)))
     if k is None:
         table = Labelled(np.multiply(*standardised(dated)), labels)
