@@ -90,13 +90,12 @@ def proof(name, call):
 
 
 def reach_cases():
-    for k in (8, 12, 16, 20, 24, 28, 32):
+    for k in (12, 16, 18, 20):
         yield f"diabetes with 64 terms, k = {k}", partial(dyads.best_subset, *diabetes_terms(), k)
-    yield "diabetes with 64 terms, all sizes", partial(dyads.subset_path, *diabetes_terms())
     for p in (40, 50, 60):
         X, y, _ = planted(500, p, 10, 0.8, 1)
         yield f"500 x {p}, all sizes", partial(dyads.subset_path, X, y)
-    for k, ridge in ((5, 30), (5, 10), (5, 3), (10, 100), (10, 30), (10, 10)):
+    for k, ridge in ((5, 3), (10, 30), (10, 10), (10, 5)):
         X, y, _ = planted(100, 1000, k, 0.5, 5)
         name = f"100 x 1,000, k = {k}, ridge {ridge}"
         yield name, partial(dyads.best_subset, X, y, k, ridge=ridge)

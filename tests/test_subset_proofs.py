@@ -6,6 +6,7 @@ import re
 import mpmath
 import numpy as np
 import pytest
+import scipy.linalg
 from matrices import rng
 from subsets import Case, check, correlated, random_case, spectra, use_trees, weaken
 
@@ -89,6 +90,13 @@ def test_pairs_in_blocks(in_place, n_best, monkeypatch):
     check(plain_case(X, y, 2, n_best=n_best), fit)
     assert (list(fit.support), fit.certificate.status) == ([5, 70], "optimal")
     assert fit.certificate.method == "enumeration"
+
+
+def test_a_saturated_orthogonal_design_needs_no_enumeration():
+    X, effects = scipy.linalg.hadamard(64)[:, 1:], rng(5).normal(size=63)
+    fit = dyads.best_subset(X, X @ effects, 20)
+    assert set(fit.support) == set(np.argsort(np.abs(effects))[-20:])
+    assert fit.certificate.status == "optimal"
 
 
 def test_spectra():

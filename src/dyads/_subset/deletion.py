@@ -31,7 +31,9 @@ _MOST_INFLATION = 1e-4
 def enumeration_seconds(count: int, picks: int) -> float:
     """A rough time for one core to try every choice of `picks` among `count`."""
     picks = min(picks, count)
-    nanoseconds = 40 * math.comb(count, max(picks - 1, 0)) + math.comb(count, picks) * picks // 8
+    nanoseconds = (
+        40 * math.comb(count, max(picks - 1, 0)) + math.comb(count, picks) * (picks + 3) // 8
+    )
     return 1e-9 * min(nanoseconds, 10**300)
 
 
@@ -155,7 +157,7 @@ class Deletion:
 
     def _has_inverse(self, fit: Fit, columns: int) -> bool:
         room = self._problem.room - len(fit.columns)
-        return 0 < columns < (max(room, _WIDEST_RIDGE_INVERSE) if self._ridged else room)
+        return 0 < columns <= (max(room, _WIDEST_RIDGE_INVERSE) if self._ridged else room)
 
     def _factor(self, fit: Fit, columns: Array, V: Array) -> Factor:
         m, roots = len(columns), np.sqrt(self._problem.penalty[columns])
@@ -163,7 +165,7 @@ class Deletion:
         if self._ridged:
             A = np.r_[A, np.eye(m, m + 1) * roots[:, None]]
         A[:, :m] /= np.linalg.norm(A[:, :m], axis=0)
-        R = triangle([A])
+        R = triangle([A, np.zeros((1, m + 1))])  # square, even if the columns fill the rows
         with np.errstate(all="ignore"):
             W = inverse(R[:m, :m])
             lengths = np.nan_to_num(np.linalg.norm(W, axis=1), nan=1e300, posinf=1e300)

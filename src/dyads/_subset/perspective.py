@@ -42,7 +42,7 @@ class Perspective:
         self.roots: list[Node] = []
         penalty, Q, p = problem.penalty[self._columns], V.T @ V, V.shape[1]
         squares, least = Q.diagonal().copy(), 0.0
-        if 0 < p < problem.room - problem.forced and squares.all():
+        if 0 < p <= problem.room - problem.forced and squares.all():
             unit = Q / np.sqrt(np.outer(squares, squares))
             least = scipy.linalg.eigvalsh(unit, subset_by_index=(0, 0))[0]
             least = 0.999 * least - problem.gram_shift(p) if least > _LEAST_EIGENVALUE else 0.0

@@ -1,5 +1,6 @@
 """Which proof to try for each size, and the race between those that may work."""
 
+import importlib
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -53,6 +54,7 @@ class Prover:
             return
         self._bound_by_deletion(sizes)
         self._bound_by_ridge(sizes)
+        self.methods |= dict.fromkeys(set(sizes) - set(self._open()), "root bound")
         self.endings |= dict.fromkeys(sizes, self._obstacle())
         if self._limit and self._open():
             seconds = _HOPE * self._limit
@@ -82,7 +84,7 @@ class Prover:
     def _obstacle(self) -> Ending:
         if not self._limit:
             return Ending.NOT_TRIED
-        return Ending.NO_BOUND if self._columns >= self._problem.room else Ending.TOO_WIDE
+        return Ending.NO_BOUND if self._columns > self._problem.room else Ending.TOO_WIDE
 
     def _restart(self, sizes: list[int]) -> None:
         chosen = [sizes[-1 - i] for i in range(0, len(sizes), -(-len(sizes) // _RESTARTS) or 1)]
@@ -130,12 +132,12 @@ class Prover:
     def _has_dual(self, size: int) -> bool:
         problem, ranking = self._problem, self._rankings[size]
         strong = self._ridged and ranking.bound >= _WEAK_DUAL * ranking.scores[0].objective
-        return not problem.grouped and (strong or self._columns < problem.room)
+        return not problem.grouped and (strong or self._columns <= problem.room)
 
     def _tree_fits(self, seconds: float) -> bool:
         """Whether its matrices fit in memory, and can be set up in time."""
         n, p = len(self._problem.y), self._columns
-        setup = 1e-10 * p * p * (n + p * (p < self._problem.room))
+        setup = 1e-10 * p * p * (n + p * (p <= self._problem.room))
         return p <= WIDEST_TREE and n * p <= _TREE_CELLS and setup <= max(seconds, 0.5)
 
     def _within_reach(self, size: int, seconds: float) -> bool:
@@ -157,6 +159,9 @@ class Prover:
             return
         near = [size for size in sizes if self._blind_seconds(size) <= seconds]
         dual = [size for size in sizes if self._has_dual(size)]
+        if near or dual:
+            with clock.stopped():  # loading the compiler is no part of the search
+                importlib.import_module("dyads._kernels.lanes")
         plans: list[tuple[Callable[..., Method], list[int]]] = [
             (Deletion, near),
             (perspective.Perspective, dual),
