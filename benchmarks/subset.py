@@ -90,7 +90,7 @@ def proof(name, call):
 
 
 def reach_cases():
-    for k in (12, 16, 20, 22, 24, 26, 28, 32):
+    for k in (12, 16, 20, 22, 24, 26, 28, 32, 40):
         yield f"diabetes with 64 terms, k = {k}", partial(dyads.best_subset, *diabetes_terms(), k)
     for p in (40, 50, 60):
         X, y, _ = planted(500, p, 10, 0.8, 1)
