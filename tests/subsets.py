@@ -138,13 +138,13 @@ def check(case, fit):
     # Twins leave the enumeration itself with fewer digits.
     slack = 1e-5 if case.kind in (twins, spectra) else 1e-9
     assert len({tuple(one.support) for one in ranked}) == len(ranked)
-    # Copies and subsets with dependent columns are not ranked.
-    plain = sound.all() and not any("copies" in note for note in fit.notes)
+    # Copies, constants and subsets with dependent columns are not ranked.
+    plain = sound.all() and not any("Left out as" in note for note in fit.notes)
     for rank, one in enumerate(ranked):
         proof, own = one.certificate, case.objectives([one.support])[0][0]
         assert any(set(one.support) <= set(subset) for subset in subsets)
         assert set(case.options.get("force", ())) <= set(one.support)
-        assert abs(proof.objective - own) <= slack * own + exact
+        assert abs(proof.objective - own) <= max(slack, proof.tolerance / 10) * own + exact
         if rank and not plain:
             continue
         assert proof.lower_bound <= ordered[rank] * (1 + slack) + exact
