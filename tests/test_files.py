@@ -306,3 +306,10 @@ def test_transposing(load):
     assert_array_equal(load("1 2 4\n3 5 1\n", transpose=True).values, [[1, 3], [2, 5], [4, 1]])
     with pytest.raises(InputError, match="Did you mean 'Cork'"):
         load(CLEAN, transpose=True, exclude=("Corc",))
+
+
+def test_a_long_run_of_words_at_the_top_is_not_a_header(load):
+    text = "t,a,b\n" + "1,lost,\n" * 3000 + "".join(f"2,{i},1\n" for i in range(4000))
+    assert load(text, labels=("a",)).values.shape == (7000, 2)
+    with pytest.raises(InputError, match="line 2, column 'a' is 'lost'"):
+        load(text)

@@ -52,6 +52,7 @@ TABLES = {
     "t.csv.xz": lzma.compress(TEXT),
     "really text.xls": TEXT.replace(b",", b"\t"),
     "t.XLSX": workbook(data=[["Weather"], [], *SHEET, ["Source: the stations"]]),
+    "really a workbook.csv": workbook(data=SHEET),
     "t.parquet": saved(FRAME.write_parquet),
     "t.feather": saved(FRAME.write_ipc),
 }

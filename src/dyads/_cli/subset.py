@@ -1,5 +1,7 @@
 """`dyads subset`."""
 
+import re
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -40,6 +42,9 @@ def subset(
     seed: Annotated[int, option(help="For the local search and the folds.", panel=SOLVER)] = 0,
 ) -> None:
     """The few columns that predict another best, with a proof or a gap."""
+    # Whole columns are left to the reader, so that their gaps and bad cells do no harm.
+    if exclude and not re.search(r"=|(^|,)\s*\d+\s*(,|$)", ",".join(exclude)):
+        shared, exclude = replace(shared, exclude=exclude), None
 
     def fit(table: Labelled, target: str, **given: Any) -> Any:
         given["force"] = [name for text in force or () for name in _names(text, table)]

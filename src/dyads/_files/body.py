@@ -175,7 +175,7 @@ def find_body(cells: Cells, options: ReadOptions, notes: list[str]) -> tuple[Bod
     end = find_end(profile, start) if options.skip_footer is None else len(profile.rows)
     header = profile.rows[top:start]
     inside = np.arange(profile.rows[start], profile.rows[end - 1] + 1)
-    _note_skipped(cells, rows[rows < profile.rows[top]], rows[rows > inside[-1]], options, notes)
+    _note_skipped(cells, profile.rows[top], rows, inside[-1], options, notes)
     codes = [i for i in header[1:] if re.fullmatch(TRANSFORM, cells.row(i, 1)[0])][:1]
     if codes and not options.dated:
         notes.append("The Transform row was not applied. The factors command applies it.")
@@ -186,10 +186,11 @@ def find_body(cells: Cells, options: ReadOptions, notes: list[str]) -> tuple[Bod
 
 
 def _note_skipped(
-    cells: Cells, above: Array, below: Array, options: ReadOptions, notes: list[str]
+    cells: Cells, top: int, rows: Array, last: int, options: ReadOptions, notes: list[str]
 ) -> None:
-    if len(above) and options.skip_rows is None:
-        count = counted(int(cells.lines[above[-1]]), "line")
+    below = rows[rows > last]
+    if top > rows[0] and options.skip_rows is None:
+        count = counted(int(cells.lines[top]) - 1, "line")
         notes.append(f"Skipped {count} above the table. --skip-rows overrides that.")
     if len(below):
         first = " ".join(filter(None, cells.row(below[0])))

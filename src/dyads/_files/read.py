@@ -152,9 +152,9 @@ def _table(path: Path, source: Source, kind: str, options: ReadOptions) -> Label
 def _undamaged(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # the libraries raise a dozen kinds for a damaged file
+    except BaseException as error:  # a damaged file raises a dozen kinds, a Rust panic among them
         reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(
             f"{str(path)!r} is not a whole {kind} file of numbers: {reason}."

@@ -63,14 +63,26 @@ def _first_data(profile: Profile, said: bool | None, preamble: bool, guesses: li
             f"Line {profile.lines[i]} holds numbers, but was taken as the header. If it is data, "
             "add --no-header."
         )
-    while start > floor and _is_data(profile, start - 1):
-        start -= 1
+    start = _with_rows_above(profile, start, floor)
     if start and profile.numbers[start - 1] and not guesses:
         guesses.append(
             f"Line {profile.lines[start - 1]} holds numbers, but was taken as the header. If it "
             "is data, add --no-header."
         )
     return start + _names_the_index(profile, start)
+
+
+def _with_rows_above(profile: Profile, solid: int, floor: int) -> int:
+    """The data begins above its first solid row if the rows there have many gaps, or bad cells."""
+    start = solid
+    while start > floor and _is_data(profile, start - 1):
+        start -= 1
+        if start == solid - _COMPARED_ROWS:  # pass over a long run of such rows, up to near its top
+            other = (profile.words > profile.words[start:solid].max()) | (
+                profile.counts != profile.width
+            )
+            start = min(start, np.r_[floor, np.flatnonzero(other[:start])].max() + _PREAMBLE_ROWS)
+    return int(start)
 
 
 def _header_under_numbers(profile: Profile) -> int:
@@ -92,10 +104,9 @@ def _header_under_numbers(profile: Profile) -> int:
 
 def _is_headed(profile: Profile, i: int) -> bool:
     """Whether a row just above already names the columns."""
-    return any(
-        profile.names_columns(above) and profile.counts[above] >= profile.used.sum() - 1
-        for above in range(_first_header(profile, i), i)
-    ) or (i > 0 and profile.names_columns(_above_labels(profile, i)))
+    if i and profile.names_columns(_above_labels(profile, i)):
+        return True
+    return any(map(profile.names_columns, range(_first_header(profile, i), i)))
 
 
 def _above_labels(profile: Profile, i: int) -> int:

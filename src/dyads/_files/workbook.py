@@ -17,7 +17,8 @@ from dyads._files.options import ReadOptions
 
 def sheet_cells(source: Path | bytes, options: ReadOptions, notes: list[str]) -> Cells:
     """The sheet that was named, or else the first visible one that is largely numbers."""
-    book = fastexcel.read_excel(source)
+    # Given a path, the library would go by its ending.
+    book = fastexcel.read_excel(source if isinstance(source, bytes) else source.read_bytes())
     names = book.sheet_names
     if options.sheet is not None:
         return _cells(book, _position(options.sheet, names), options)
