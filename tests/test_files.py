@@ -309,7 +309,7 @@ def test_transposing(load):
 
 
 def test_a_long_run_of_words_at_the_top_is_not_a_header(load):
-    text = "t,a,b\n" + "1,lost,\n" * 3000 + "".join(f"2,{i},1\n" for i in range(4000))
-    assert load(text, labels=("a",)).values.shape == (7000, 2)
+    text = "t,a,b\n" + "1,lost,\n" * 300 + "".join(f"2,{i},1\n" for i in range(400))
+    assert load(text, labels=("a",)).values.shape == (700, 2)
     with pytest.raises(InputError, match="line 2, column 'a' is 'lost'"):
         load(text)

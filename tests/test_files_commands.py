@@ -61,6 +61,15 @@ def test_the_target_and_the_weights_need_not_be_among_the_columns():
     assert (fields["column_names"], fields["mean"]) == (["a"], [3.75])
 
 
+def test_the_letter_case_of_a_header_may_differ(tmp_path):
+    expected = printed("regress", "--target", "a", "--out", tmp_path, text=CLEAN)
+    assert printed("regress", "--target", "a", text=CLEAN.upper())["coef"] == expected["coef"]
+    lower, upper = (
+        printed("apply", tmp_path / "model.npz", text=x) for x in (CLEAN, CLEAN.upper())
+    )
+    assert lower["prediction"] == upper["prediction"]
+
+
 def test_a_bad_flag_exits_with_2():
     done = CliRunner().invoke(app, ["complete", "-", "--dates", "us"], input=CLEAN)
     assert (done.exit_code, "day-first" in done.stderr) == (2, True)

@@ -1,6 +1,7 @@
 """The names of a table's rows and columns."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +66,15 @@ def shortened(label: object, most: int = 28) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_spelled(wanted: Sequence[str], names: Sequence[Any]) -> list[str]:
+    """Each wanted name, in the letter case of the one column that differs from it in no more."""
+    exact, alike = set(names), defaultdict(list)
+    for name in map(str, names):
+        alike[name.casefold()].append(name)
+    found = ((name, alike[name.casefold()]) for name in wanted)
+    return [own[0] if name not in exact and len(own) == 1 else name for name, own in found]
 
 
 def position_of(name: object, names: Sequence[Any]) -> int:

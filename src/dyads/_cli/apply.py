@@ -14,7 +14,7 @@ from dyads._base.applied import Applied
 from dyads._base.arguments import fraction
 from dyads._base.arrays import Array, on_host
 from dyads._base.errors import DataWarning, InputError
-from dyads._base.labels import Labelled, counted, listing
+from dyads._base.labels import Labelled, as_spelled, counted, listing
 from dyads._base.progress import Meter, Progress
 from dyads._base.tables import numbered
 from dyads._cli import flags
@@ -114,7 +114,7 @@ def _named_as(table: Labelled, names: Sequence[Any] | None) -> Labelled:
         note = "The model or the file has no column names, so columns were matched by position."
         notes = labels.notes if given is None and names is None else (*labels.notes, note)
         return Labelled(table.values, replace(labels, column_names=None, notes=notes))
-    own = dict(zip(_texts(names), names, strict=True))
+    own = dict(zip(as_spelled(_texts(names), labels.order), names, strict=True))
     renamed = tuple(own.get(name, name) for name in given or ())
     return Labelled(table.values, replace(labels, column_names=renamed))
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import compress
 from typing import Annotated, Any
 
-from dyads._base.labels import Labelled, Labels
+from dyads._base.labels import Labelled, Labels, as_spelled
 from dyads._base.progress import Progress
 from dyads._base.result import Result
 from dyads._cli.flags import Shared, Weights, option
@@ -33,11 +33,12 @@ def run_on_target(shared: Shared, model: Model, fit: Callable[..., Result]) -> N
     options = replace(
         shared.reading, keep_text=tuple(model.categories or ()), only=only, dummies=True
     )
-    fit = partial(fit, weights=model.weights, ridge=model.ridge, intercept=model.intercept)
+    fit = partial(fit, ridge=model.ridge, intercept=model.intercept)
 
     def analyse(table: Labelled, progress: Progress) -> Any:
         table = replace(table, labels=_without_names(table.labels, options))
-        return fit(table, model.target, progress=progress), table.values.shape
+        target, weights = [*as_spelled(roles, table.labels.order), None][:2]
+        return fit(table, target, weights=weights, progress=progress), table.values.shape
 
     run(shared, analyse, options)
 
