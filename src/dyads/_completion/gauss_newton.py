@@ -137,8 +137,7 @@ class Descent:
     def _from_clumps(self, fit: Callable[[Observed], Pair | None]) -> Point | None:
         if (start := stitched(self.data, fit)) is None:
             return None
-        point = Point.at(self.data, *start)
-        return point if point.size <= self.goal.floor else self._descend(point, weakening=100)
+        return self._descend(Point.at(self.data, *start), weakening=100)
 
     def _regrown(self, rank: int, best: Point | None = None) -> Point:
         """Growths under one schedule after another, until one is exact or two agree."""
@@ -227,18 +226,19 @@ class Descent:
         """Steps at one rank, until they stall at the schedule's ridge divided by `weakening`."""
         (m, n), (strength, fall, stall) = self.data.extent, self.schedule
         share, density = strength * (m**-0.5 + n**-0.5) / 2, self.data.density
-        ridge = share * point.size
-        for _ in range(_MOST_STEPS):
+        ridge, rate = share * point.size, 1.0  # the share of the residual that the last step left
+        for _ in range(_MOST_STEPS if point.size > self.goal.floor else 0):
             # Strong dyads are held back less, so that their bias does not hide the weak ones.
             before, ridges = point, ridge * np.sqrt((point.s[-1] + 1e-150) / (point.s + 1e-150))
-            point = self._step(
-                point, ridges, 0.1 if ridge > 1e-3 * density * point.s[-1] else 0.01
-            )[0]
-            wanted, slow = share * point.size / weakening, point.size > (1 - stall) * before.size
-            if point.size <= self.goal.floor or self.spent or (slow and ridge < 1.2 * wanted):
+            accuracy = 0.1 if ridge > 1e-3 * density * point.s[-1] else min(0.01, rate**1.5)
+            point = self._step(point, ridges, max(accuracy, 0.1 * self.goal.floor / point.size))[0]
+            wanted, rate = share * point.size / weakening, point.size / before.size
+            stalled = rate > 1 - stall and ridge < 1.2 * wanted
+            if point.size <= self.goal.floor or self.spent or stalled:
                 break
             if point.oversampling > _PLENTY or ridge < 0.01 * density * point.s[-1]:
-                ridge = wanted / (30 if 2 * point.size < before.size else 1)
+                # Once steps work, the ridge must not keep them from converging ever faster.
+                ridge = wanted * (min(1 / 30, rate**1.5) if rate < 0.5 else 1)
             else:
                 ridge = max(wanted, fall * ridge)
         return point
