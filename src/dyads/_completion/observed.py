@@ -20,6 +20,7 @@ from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.threads import run_each, threads_for
 
 COMPILED_CELLS = 10_000  # fewer cells use NumPy alone, and never wait for the compiler
+_CACHED_BYTES, _SLAB = 6 << 20, 32  # larger blocks are swept this many columns at a time
 
 _NO_BLOCK, _NO_VECTOR = np.empty((0, 0)), np.empty(0)
 Pair = tuple[Array, Array]
@@ -106,6 +107,13 @@ class Observed:
         B = widened(B)
         if not self.compiled:
             return self._product(axis, B if scale is None else B * scale[:, None], values)
+        if not self.caches(B.shape[1]) and B.shape[1] > _SLAB:
+            whole = aligned_empty(self.shape[axis], B.shape[1])
+            for first in range(0, B.shape[1], _SLAB):
+                slab = aligned_empty(len(B), min(_SLAB, B.shape[1] - first))
+                slab[:] = B[:, first : first + _SLAB]
+                whole[:, first : first + _SLAB] = self.sums(axis, slab, values, scale)
+            return whole
         if axis == 0:
             return self._sweep((_NO_BLOCK, B), (True, False), values, (None, scale))[1][0]
         return self._sweep((B, _NO_BLOCK), (False, True), values, (scale, None))[1][1]
@@ -144,6 +152,10 @@ class Observed:
         matrix = self._matrices[axis]
         matrix.data = np.ones(len(self)) if values is None else values
         return matrix @ B
+
+    def caches(self, width: int) -> bool:
+        """Whether a block of this width, for the short axis's lines, stays near the processor."""
+        return 8 * width * min(self.shape) <= _CACHED_BYTES
 
     def threads(self, width: int) -> int:
         """Each thread scatters into a block of its own, which must stay small beside its work."""

@@ -26,11 +26,11 @@ def swept(evidence: Evidence, start: Sides) -> tuple[Sides, float]:
     long, short = start[data.long_axis], start[1 - data.long_axis]
     try:
         with np.errstate(all="ignore"):
-            if data.compiled:
+            if data.compiled and data.caches(short.moments.shape[1]):
                 found, sums = _fused(evidence, long, short)
                 long, first = _updated(long, found)
             else:
-                long, first = _updated(long, _solved(long, evidence.sums(short), False))
+                long, first = _updated(long, _solved(long, evidence.sums(short), data.compiled))
                 sums = evidence.sums(long)
             found = _solved(short, sums, data.compiled)
             short, second = _updated(short, found)

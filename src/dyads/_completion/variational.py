@@ -25,7 +25,7 @@ _MOST_CHECKS = 12
 _STAGE_SWEEPS = 4  # before more lines are let in
 _BATCH = 6
 _DECIDED = 0.02
-_MOST_SWEEPS = 5000  # of one pass each when fused, and else of six
+_MOST_SWEEPS = 5000  # unless the caller limits the passes
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Ascent:
     evidence: Evidence
     sides: Sides
     limit: float  # on the meter's passes
+    sweeps_left: float
     bound: float = -np.inf
 
     @staticmethod
@@ -43,7 +44,6 @@ class Ascent:
     ) -> "Ascent":
         """At rank 0. Row `weights` also give all rows the same noise."""
         data = units.standardised(data)
-        limit = limit or data.meter.passes + _MOST_SWEEPS * (1 if data.compiled else 6)
         # Lines with no cells would only slow the learning of the priors.
         shares = [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
         shares[0] *= 1 if weights is None else weights
@@ -56,7 +56,9 @@ class Ascent:
 
         rows = side(0, 1, own_noise=weights is None)
         columns = side(1, units.shared, zero_mean=not units.shared, slack=float(units.centred))
-        ascent = Ascent(Evidence(data), (rows, columns), limit)
+        ascent = Ascent(
+            Evidence(data), (rows, columns), limit or np.inf, np.inf if limit else _MOST_SWEEPS
+        )
         ascent._weigh(*shares)
         return ascent
 
@@ -82,7 +84,7 @@ class Ascent:
 
     @property
     def spent(self) -> bool:
-        return self.data.meter.passes >= self.limit
+        return self.data.meter.passes >= self.limit or self.sweeps_left <= 0
 
     def climb(self, sweeps: int, tol: float, start: Sides, rival: float | None = None) -> bool:
         """Sweep until one gains less than `tol` for each cell, and say whether that happened.
@@ -92,6 +94,7 @@ class Ascent:
         point, self.bound = self._flattened(start), -np.inf
         mixer, proposal = Anderson(len(point)), None
         for _ in range(sweeps):
+            self.sweeps_left -= 1
             sides, bound = swept(
                 self.evidence, start if proposal is None else self._unflattened(proposal)
             )
