@@ -16,6 +16,7 @@ from dyads._base.result import common_fields
 from dyads._completion import held_out
 from dyads._completion.fit import Fit, Problem, fitted, require_room
 from dyads._completion.intake import from_long, from_table, with_gaps
+from dyads._completion.observed import Observed
 from dyads._completion.result import CompletionResult
 from dyads._kernels.threads import single_threaded_blas
 
@@ -88,10 +89,7 @@ def complete(
         automatic = isinstance(rank, str) and rank == "auto"
         asked = None if automatic else term_count("rank", rank, data.shape)
         require_room(data.shape, asked or 1)
-        unit = math.ldexp(1, math.frexp(np.abs(data.values).max())[1] - 1)
-        problem = Problem(
-            data.with_values(data.values / unit), unit, dtype, tolerance(tol, dtype), passes, seed
-        )
+        problem = Problem(*_moderated(data), dtype, tolerance(tol, dtype), passes, seed)
         fit = fitted(problem, asked, None if isinstance(shrink, str) else bool(shrink))
         scores = held_out.scores(problem, fit, holdout)
 
@@ -102,6 +100,7 @@ def complete(
             f"{fit.certificate.error:.1e}, above tol={problem.tol:.1e}. {remedy}.",
             ConvergenceWarning,
         )
+    unit = problem.unit
     model = replace(fit.model, centre=fit.model.centre * unit, scale=fit.model.scale * unit)
     left, right, row_offsets, column_offsets = (x.astype(dtype) for x in model.factors())
     observed = np.empty((len(data), 3))
@@ -129,6 +128,15 @@ def complete(
         certificate=fit.certificate,
         **common_fields(labels, [*fit.notes, *map(noted, _doubts(fit, labels))]),
     )
+
+
+def _moderated(data: Observed) -> tuple[Observed, float]:
+    """The cells in a unit whose squares stay in range, and that unit: a power of two."""
+    exponent = math.frexp(np.abs(data.values).max())[1] - 1
+    if abs(exponent) <= 8:
+        return data, 1.0
+    unit = math.ldexp(1, exponent)
+    return data.with_values(data.values / unit), unit
 
 
 def _doubts(fit: Fit, labels: Labels) -> list[str]:

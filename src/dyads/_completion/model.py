@@ -18,7 +18,7 @@ from dyads._completion.posterior import (
     noise_precisions,
 )
 from dyads._completion.regressions import nearest_fit, population
-from dyads._completion.uncertainty import Errors, Known, propagated
+from dyads._completion.uncertainty import Errors, Known, propagated, sample
 from dyads._completion.units import Units
 
 _MOST_ROUNDS = 30
@@ -116,13 +116,16 @@ def from_posterior(
     data: Observed, sides: Sides, units: Units, found: Coverage
 ) -> tuple[Model, float]:
     """The model and its typical noise. `data` is standardised."""
-    i, j, (rows, columns) = data.lines(0), data.lines(1), sides
-    noise = 1 / (rows.precisions[i] * columns.precisions[j])
-    known = [Known(side.means, side.prior[0], side.known[0]) for side in sides]
+    (rows, columns), known = sides, [Known(s.means, s.prior[0], s.known[0]) for s in sides]
+    noise = 1 / (rows.precisions[data.lines(0)] * columns.precisions[data.lines(1)])
     covariances, doubts = propagated(data, (known[0], known[1]), noise)
-    squares = (data.values - data.dots(rows.means, columns.means)) ** 2
+    squares = data.dots(rows.means, columns.means)
+    squares -= data.values
+    squares *= squares
+    errors = _posterior_errors(data, sides, squares, doubts)
     # A residual times the error of the same cell left out is, on average, the noise's variance.
-    size = np.sqrt((squares * (1 + doubts)) @ (units.scale**2)[j] / max(len(data), 1))
+    doubts += 1
+    size = np.sqrt(data.totals(1, squares * doubts) @ units.scale**2 / max(len(data), 1))
 
     def lines(side: Side) -> Lines:
         spreads = np.empty((len(side.means) + 1, *side.prior_covariance.shape))
@@ -133,14 +136,6 @@ def from_posterior(
         variances = np.append(1 / side.precisions, np.mean(1 / side.precisions))
         return Lines(means, spreads, variances, np.append(groups, -1))
 
-    squares /= noise
-    surprise = squares + doubts / (1 + doubts)  # the cell's part in its lines' estimates of noise
-    for side, line in (rows, i), (columns, j):
-        cells = (NOISE_CELLS + side.counts)[line]
-        squares *= (cells - 1) / np.maximum(cells - surprise, NOISE_CELLS / 2)
-    measurable = noise > (10 * LEAST_NOISE) ** 2
-    errors = Errors.of(np.sqrt(squares * (1 + doubts))[measurable])
-
     by_row, by_column = lines(rows), lines(columns)
     # An unseen column gets the mean offset, and no factors: they would have no unit.
     centre, scale = units.centre.mean(), units.scale.max()
@@ -148,6 +143,19 @@ def from_posterior(
         by_column.covariances[-1, -1, -1] += np.var(units.centre / scale)
     levels = np.append(units.centre, centre), np.append(units.scale, scale)
     return Model(by_row, by_column, *levels, errors, columns.moments), float(size)
+
+
+def _posterior_errors(data: Observed, sides: Sides, squares: Array, doubts: Array) -> Errors:
+    """From the squared residuals. A cell left out would not have raised its lines' noise either."""
+    some = sample(data)
+    lines, doubts = (data.lines(0)[some], data.lines(1)[some]), doubts[some]
+    precisions = sides[0].precisions[lines[0]] * sides[1].precisions[lines[1]]
+    squares = squares[some] * precisions
+    surprise = squares + doubts / (1 + doubts)  # the cell's part in its lines' estimates of noise
+    for side, line in zip(sides, lines, strict=True):
+        cells = NOISE_CELLS + side.counts[line]
+        squares *= (cells - 1) / np.maximum(cells - surprise, NOISE_CELLS / 2)
+    return Errors.of(np.sqrt(squares * (1 + doubts))[precisions < (10 * LEAST_NOISE) ** -2])
 
 
 def from_factors(
@@ -160,8 +168,9 @@ def from_factors(
     r, n = U.shape[1], len(V)
     sure = [groups >= 0 for groups in found.groups]
     flat = [np.diag(1e-12 * data.density * np.sum(F**2, axis=0) + 1e-150) for F in (V, U)]
-    inverses, doubts = propagated(data, (Known(U, flat[0]), Known(V, flat[1])), np.ones(len(data)))
-    scores = (data.values - data.dots(U, V)) * np.sqrt(1 + doubts) / (noise or 1)
+    inverses, doubts = propagated(data, (Known(U, flat[0]), Known(V, flat[1])), 1.0)
+    doubts = doubts[sample(data)]
+    scores = (data.values - data.dots(U, V))[sample(data)] * np.sqrt(1 + doubts) / noise
     errors = Errors.of(scores[measured & (doubts < 100)])
 
     def lines(axis: int, own: Array, other: Array, noise_factor: float) -> Lines:

@@ -34,32 +34,42 @@ class Propagated(NamedTuple):
     doubts: Array  # the variance of each cell's prediction from the other cells, over its noise's
 
 
-def propagated(data: Observed, sides: tuple[Known, Known], noise: Array) -> Propagated:
+def propagated(data: Observed, sides: tuple[Known, Known], noise: Array | float) -> Propagated:
     """`noise` is each cell's variance."""
     d, squares = sides[0].means.shape[1], [outer(side.means) for side in sides]
-    doubts, covariances, before = [np.zeros(len(data)), np.zeros(len(data))], [], 0.0
+    doubts, before = np.zeros((2, len(data))), 0.0
+    covariances = [np.empty(0), np.empty(0)]
 
     def update(axis: int) -> Array:
-        side, lines = sides[axis], data.shape[axis]
-        weights = 1 / (noise * (1 + doubts[1 - axis]))
+        side, lines, weights = sides[axis], data.shape[axis], doubts[axis]  # in place, for memory
+        np.add(doubts[1 - axis], 1, out=weights)
+        weights *= noise
+        np.reciprocal(weights, out=weights)
         sums = data.sums(axis, squares[1 - axis], weights), np.zeros((lines, d))
         prior = side.precision, np.zeros(d)
         S = solve_lines(sums, np.ones(lines), prior, data.compiled, (side.fixed, 0.0)).moments
         twice = doubled(S.copy(), d)
         own = data.dots(squares[0], twice) if axis else data.dots(twice, squares[1])
-        np.maximum(own, 0, out=own)
-        weights *= own  # the cell's leverage on this line, which leaving it out takes back
-        own /= np.maximum(1 - weights, 1e-6, out=weights)
+        weights *= np.maximum(own, 0, out=own)  # the cell's leverage, which leaving it out undoes
+        own /= np.maximum(np.subtract(1, weights, out=weights), 1e-6, out=weights)
         np.divide(own, noise, out=doubts[axis])
         return S
 
     for _ in range(_MOST_ROUNDS):
-        covariances = [update(0), update(1)]
-        total = doubts[0] + doubts[1]
-        if (size := 1 - float(np.mean(1 / (1 + total)))) - before < 0.05 * (1 - size):
+        for axis in 0, 1:
+            covariances[axis] = update(axis)
+        leverage = (
+            1 - float(np.mean(1 / (1 + doubts[:, sample(data)].sum(axis=0)))) if len(data) else 0
+        )
+        if leverage - before < 0.05 * (1 - leverage):
             break
-        before = size
-    return Propagated((covariances[0], covariances[1]), total)
+        before = leverage
+    return Propagated((covariances[0], covariances[1]), doubts.sum(axis=0))
+
+
+def sample(data: Observed) -> slice:
+    """Enough of the cells to measure the errors on, evenly spaced."""
+    return slice(None, None, len(data) // _MOST_SCORES + 1)
 
 
 @dataclass(frozen=True)
@@ -72,8 +82,7 @@ class Errors:
     @staticmethod
     def of(scores: Array) -> "Errors":
         """From the errors of cells left out. With none, they are taken to be normal."""
-        scores = np.abs(scores[:: len(scores) // _MOST_SCORES + 1])
-        count = len(scores)
+        scores, count = np.abs(scores), len(scores)
         # The far tail rests on too few cells to be measured.
         levels = 1 - np.geomspace(0.98, min(8 / (count + 1), 0.3), 60)
         normal = ndtri((1 + levels) / 2)
