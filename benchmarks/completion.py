@@ -69,7 +69,7 @@ def large_case(share, noise):
     dyads.complete(sampled(g, *g.standard_normal((2, 300, 2)), 20_000, noise))  # compiles
     U, V = (g.standard_normal((int(share * size), RANK)) for size in SHAPE)
     M = sampled(g, U, V, int(share * 10_000_000), noise)
-    seconds, fit = timed(lambda: dyads.complete(M))
+    seconds, fit = timed(lambda: dyads.complete(M, RANK, holdout=0))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     i, j = (g.integers(size, size=100_000) for size in M.shape)
     error = rmse(fit.predict(i, j), np.vecdot(U[i], V[j]))
@@ -86,10 +86,10 @@ def large_case(share, noise):
 
 
 def scale():
-    """The default call: it finds the method and the rank, and scores a second fit."""
+    """One fit at rank 10, which chooses its own method."""
     heading("matrix", "cells", "noise", "rank", "error in the gaps", "time", "for a cell", "peak")
     for noise in 0, 1:
-        for share in 0.1, 1:
+        for share in 0.25, 1:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 row(*pool.submit(large_case, share, noise).result())
 

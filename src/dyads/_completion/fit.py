@@ -17,6 +17,7 @@ from dyads._completion.identify import (
     blind_lines,
     coverage,
     least_rank,
+    spare_cells,
     uniqueness,
 )
 from dyads._completion.jacobian import testable_rank
@@ -97,12 +98,6 @@ def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
     if rank is None and fit.model.rank == _MOST_NOISY_RANK:
         return _exact(problem, None, _MOST_EXACT_RANK, 5000) or fit
     return fit
-
-
-def spare_cells(data: Observed, rank: int) -> int:
-    """How many more cells there are than a fit of this rank can match whatever they hold."""
-    reach = sum(int(np.minimum(counts, rank).sum()) for counts in data.counts)
-    return len(data) - min(reach - min(rank, *data.extent) ** 2, len(data))
 
 
 def _testable_rank(data: Observed) -> int:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.fit import Fit, Problem, spare_cells
+from dyads._completion.fit import Fit, Problem
+from dyads._completion.identify import spare_cells
 from dyads._completion.units import Units
 from dyads._completion.variational import Ascent
 

@@ -8,11 +8,18 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._completion.blocks import inverses, outer, widened
-from dyads._completion.jacobian import conjugate_gradients, halves, normal_product, preconditioner
+from dyads._completion.jacobian import (
+    conjugate_gradients,
+    freedom,
+    halves,
+    normal_product,
+    preconditioner,
+)
 from dyads._completion.observed import Observed, Pair
 
 # A Gaussian vector's part along a given direction is this small with about this probability.
 _UNSEEN = 1e-6
+_MOST_CROSSING = 2000  # lines in which to look for a block with no gaps
 _NO_EFFECT = 1e-9  # of what a typical step of the same size does to the observed cells
 
 
@@ -44,7 +51,7 @@ def coverage(
     from scipy.sparse.csgraph import connected_components
 
     (m, n), needs = data.shape, (rank + offsets[0], rank + offsets[1])
-    kept = _core(data, needs, blind or (np.zeros(m, bool), np.zeros(n, bool)))
+    kept = _core(data, needs, blind)
     core = data
     if not (kept[0].all() and kept[1].all()):
         core = data.subset(kept[0][data.lines(0)] & kept[1][data.lines(1)])
@@ -62,9 +69,19 @@ def coverage(
         for axis in (0, 1)
     )
     inside = [int(np.sum(group == 0)) for group in groups]
-    freedom = inside[0] * needs[0] + inside[1] * needs[1] - needs[0] * needs[1]
+    unknowns = inside[0] * needs[0] + inside[1] * needs[1] - needs[0] * needs[1]
     cells = int(core.counts[0][groups[0] == 0].sum())
-    return Coverage(rank, (groups[0], groups[1]), (rows, columns), cells, max(freedom, 0))
+    return Coverage(rank, (groups[0], groups[1]), (rows, columns), cells, max(unknowns, 0))
+
+
+def spare_cells(data: Observed, rank: int) -> int:
+    """At least this many cells are beyond what a fit of this rank can match whatever they hold.
+
+    A line with no more cells than the rank can match them all, so it spares none.
+    """
+    rows, columns = _core(data, (rank + 1, rank + 1))
+    cells = np.count_nonzero(rows[data.lines(0)] & columns[data.lines(1)])
+    return max(int(cells) - freedom((int(rows.sum()), int(columns.sum())), rank), 0) if cells else 0
 
 
 def blind_lines(data: Observed, factors: Pair) -> Pair:
@@ -85,10 +102,12 @@ def blind_lines(data: Observed, factors: Pair) -> Pair:
     return (few[0] | blind(0), few[1] | blind(1)) if r else few
 
 
-def _core(data: Observed, needs: tuple[int, int], blind: Pair) -> Pair:
+def _core(data: Observed, needs: tuple[int, int], blind: Pair | None = None) -> Pair:
     """The lines that are left when those with too few cells are taken out, again and again."""
     counts = [count.copy() for count in data.counts]
-    kept = (counts[0] >= needs[0]) & ~blind[0], (counts[1] >= needs[1]) & ~blind[1]
+    kept = counts[0] >= needs[0], counts[1] >= needs[1]
+    if blind is not None:
+        kept = kept[0] & ~blind[0], kept[1] & ~blind[1]
     leaving = [np.flatnonzero(~mask) for mask in kept]
     if any(map(len, leaving)):
         pattern = data.to_sparse(np.ones(len(data), bool))
@@ -153,18 +172,23 @@ def _has_full_rank(data: Observed, U: Array, V: Array, random: np.random.Generat
 def least_rank(data: Observed, most: int) -> int:
     """A rank that every nearly exact fit must have, up to ``most + 1``, from a block with no gaps.
 
-    The block is made of the fullest lines of the short axis, and the lines that cross them all.
+    The block is picked greedily from the fullest lines.
     """
-    short = 1 - data.long_axis
-    chosen = np.argsort(-data.counts[short], kind="stable")[: most + 1]
-    place = np.full(data.shape[short], -1, np.int32)
-    place[chosen] = np.arange(len(chosen))
-    part = data.subset(place[data.indices] >= 0)
-    full = np.diff(part.starts) == len(chosen)
-    block = part.values[full[part.lines(data.long_axis)]].reshape(-1, len(chosen))[
-        : 50 * len(chosen)
-    ]
-    if len(block) < len(chosen):
+    for axis, count in (1 - data.long_axis, 4 * (most + 1)), (data.long_axis, _MOST_CROSSING):
+        fullest = np.zeros(data.shape[axis], bool)
+        fullest[np.argsort(-data.counts[axis], kind="stable")[:count]] = True
+        data = data.only(axis, fullest)
+    table = np.full(data.shape, np.nan)
+    table[data.lines(0), data.lines(1)] = data.values
+    table = table.T if data.long_axis else table
+    chosen: list[int] = []
+    for _ in range(min(most + 1, table.shape[1])):
+        counts = np.sum(~np.isnan(table), axis=0)
+        counts[chosen] = -1
+        if counts[best := int(np.argmax(counts))] <= len(chosen):
+            break
+        table, chosen = table[~np.isnan(table[:, best])], [*chosen, best]
+    if not (block := table[:, chosen]).size:
         return 0
     s = np.linalg.svd(block, compute_uv=False)
     return int(np.sum(s > 1e-3 * np.linalg.norm(block - block.mean()) + 1e-6 * s[0]))

@@ -144,16 +144,19 @@ class Ascent:
         self._set_slack()
         self.climb(_TRIAL_SWEEPS, 1e-4, self.sides)
         while self.rank < most and not self.spent and self.noise > 3 * LEAST_NOISE:
-            before, count = replace(self), min(batch, most - self.rank)
-            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(count, random), before.bound)
+            before = replace(self)
+            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(batch, most, random), before.bound)
             self._settle(_TRIAL_SWEEPS, 1e-4, forced)
             if self.rank <= before.rank:
                 if not self.bound > before.bound:
                     self.sides, self.bound = before.sides, before.bound
                 if self.noise > 0.8 * before.noise:
                     break
+            elif not (forced or self.bound > before.bound):
+                break  # dyads at the margin predict no worse, but no more of them are sought
             # Once a batch has had more dyads than were needed, a small one looks for the last.
-            batch = max(_BATCH, self.rank // 2) if self.rank == before.rank + count else _BATCH // 2
+            more = self.rank - before.rank in (batch, 2 * batch)
+            batch = max(_BATCH, self.rank // 2) if more else _BATCH // 2
 
     def finish(self, tol: float, forced: bool) -> float:
         """Go on to a stationary point, and return the gain that is measured to remain."""
@@ -202,12 +205,13 @@ class Ascent:
             kept |= alive & (worth > 0.5 * worth[alive].min())
         return kept
 
-    def _grown(self, count: int, random: np.random.Generator) -> Sides:
-        """A start that also has the residual's leading dyads."""
+    def _grown(self, batch: int, most: int, random: np.random.Generator) -> Sides:
+        """A start with a batch of the residual's leading dyads, or more if they stand out."""
         data, r = self.data, self.rank
         residual = data.values - data.dots(self.sides[0].means, self.sides[1].means)
         trust = [side.precisions * side.weights for side in self.sides]
-        U, s, V, _ = leading_dyads(data, residual, count, random, trust)
+        U, s, V, clear = leading_dyads(data, residual, min(2 * batch, most - r), random, trust)
+        U, s, V = (X[..., : max(batch, clear)] for X in (U, s, V))
         T, new = np.insert(np.eye(r + 2), [r] * len(s), 0, axis=0), np.arange(r, r + len(s))
         sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (U, V)]
         spreads = np.ones(len(s)), np.maximum(s * sizes[0] * sizes[1], LEAST_NOISE)
