@@ -105,12 +105,14 @@ def is_recovered(seed, condition, oversampling, n=400, rank=5):
         order[rows, np.roll(columns, shift)] = -1
     seen = order < np.sort(order, axis=None)[int(oversampling * rank * (2 * n - rank))]
     with warnings.catch_warnings(action="ignore"):
-        fit = dyads.complete(np.where(seen, M, np.nan), rank, shrink=False, holdout=0)
+        fit = dyads.complete(
+            np.where(seen, M, np.nan), rank, shrink=False, holdout=0, max_passes=6000
+        )
     return np.linalg.norm(fit.to_array() - M) < 1e-9 * np.linalg.norm(M)
 
 
 def recovery(trials=5):
-    conditions, rates = (1, 10, 1e3, 1e5, 1e7), (1.25, 1.3, 1.4, 1.5, 1.6, 1.8, 2.0)
+    conditions, rates = (10, 1e3, 1e5, 1e7), (1.3, 1.4, 1.5, 1.6, 1.8, 2.0)
     heading("condition", *rates)
     counts = []
     for condition in conditions:

@@ -20,7 +20,7 @@ from dyads._completion.blocks import chunks, outer, pack, unpack, widened
 from dyads._completion.observed import Observed, Pair
 
 NOISE_CELLS = 20.0  # a line's noise is estimated as if it had this many more typical cells
-LEAST_NOISE = 1e-5  # of the data's spread: below it, sums of squares cancel to rounding
+LEAST_NOISE = 1e-4  # of the data's spread: below it, sums of squares cancel to rounding
 
 
 def noise_precisions(errors: Array, counts: Array, typical: float) -> Array:

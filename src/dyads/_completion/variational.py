@@ -24,7 +24,7 @@ _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
 _STAGE_SWEEPS = 4  # before more lines are let in
 _BATCH = 6
-_DECIDED = 0.02
+_DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
 
 
@@ -56,9 +56,8 @@ class Ascent:
 
         rows = side(0, 1, own_noise=weights is None)
         columns = side(1, units.shared, zero_mean=not units.shared, slack=float(units.centred))
-        ascent = Ascent(
-            Evidence(data), (rows, columns), limit or np.inf, np.inf if limit else _MOST_SWEEPS
-        )
+        limits = (limit, np.inf) if limit else (np.inf, _MOST_SWEEPS)
+        ascent = Ascent(Evidence(data), (rows, columns), *limits)
         ascent._weigh(*shares)
         return ascent
 
@@ -119,8 +118,10 @@ class Ascent:
 
     def search(self, most: int, forced: bool, random: np.random.Generator) -> None:
         """Add dyads in batches while the bound keeps them. If `forced`, all that live are kept."""
-        most, weights = min(most, min(self.data.extent) - 1), [side.weights for side in self.sides]
+        weights = [side.weights for side in self.sides]
         for done, masks in enumerate(stages(self.data) if most > self.rank else ()):
+            if self.spent:
+                break
             # Lines of no weight are fitted to the others, but do not shape them.
             self._weigh(weights[0] * masks[0], weights[1] * masks[1])
             if done:
@@ -140,10 +141,12 @@ class Ascent:
         self.sides = rows, columns
 
     def _add_dyads(self, most: int, forced: bool, random: np.random.Generator) -> None:
-        batch = _BATCH
+        batch, most = _BATCH, min(most, *(int(np.sum(side.weights > 0)) - 1 for side in self.sides))
         self._set_slack()
         self.climb(_TRIAL_SWEEPS, 1e-4, self.sides)
-        while self.rank < most and not self.spent and self.noise > 3 * LEAST_NOISE:
+        while (
+            self.rank < most and len(self.data) and not self.spent and self.noise > 3 * LEAST_NOISE
+        ):
             before = replace(self)
             self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(batch, most, random), before.bound)
             self._settle(_TRIAL_SWEEPS, 1e-4, forced)
@@ -214,7 +217,8 @@ class Ascent:
         U, s, V = (X[..., : max(batch, clear)] for X in (U, s, V))
         T, new = np.insert(np.eye(r + 2), [r] * len(s), 0, axis=0), np.arange(r, r + len(s))
         sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (U, V)]
-        spreads = np.ones(len(s)), np.maximum(s * sizes[0] * sizes[1], LEAST_NOISE)
+        largest = max(np.abs(residual).max(), LEAST_NOISE)  # a dyad on no cells could be any size
+        spreads = np.ones(len(s)), np.clip(s * sizes[0] * sizes[1], LEAST_NOISE, largest)
         sides = self._start(T, T)
         for side, X, size, spread in zip(sides, (U, V), sizes, spreads, strict=True):
             side.prior_covariance[new, new] = spread**2

@@ -133,7 +133,7 @@ class Gaps:
         return Matrix(storage, A.meter, exponent=A.exponent, norm=A.norm)
 
     def _roots(self) -> Iterator[tuple[Array, Array]]:
-        """Runs of rows: their gaps as numbers, and the Cholesky factors of their covariances."""
+        """Runs of rows: their gaps as numbers, and square roots of their covariances."""
         n, q = self.model.loadings.shape
         for part in (
             chunks(len(self.mask), min(n, _FORMED_COLUMNS // 4) * q // 4) if len(self.mask) else ()
