@@ -101,7 +101,7 @@ def is_recovered(seed, condition, oversampling, n=400, rank=5):
     M = U * np.geomspace(condition, 1, rank) @ V.T
     order = g.random((n, n))
     rows, columns = g.permutation(n), g.permutation(n)
-    for shift in range(rank + 1):
+    for shift in g.choice(n, rank + 1, replace=False):
         order[rows, np.roll(columns, shift)] = -1
     seen = order < np.sort(order, axis=None)[int(oversampling * rank * (2 * n - rank))]
     with warnings.catch_warnings(action="ignore"):

@@ -103,11 +103,7 @@ class Descent:
 
     def solve(self, rank: int) -> Point:
         """The best fit of at most this rank that several attempts find."""
-
-        def fit(block: Observed) -> Pair:
-            return self._within(block)._regrown(min(rank, *block.shape)).factors
-
-        first = self._from_clumps(fit)
+        first = self._from_clumps(lambda inner: inner._regrown(min(rank, *inner.data.shape)))
         if first is not None and first.size <= self.goal.exact:
             return self.trimmed(first)
         return self._regrown(rank, first)
@@ -118,26 +114,28 @@ class Descent:
         No rank below `least` is exact, so the search does not give up there.
         """
 
-        def fit(block: Observed) -> Pair | None:
-            inner = self._within(block)
-            point = inner._grown_while_signal(min(most, max(testable_rank(block), 1)))
-            return point.factors if point.size <= inner.goal.exact else None
+        def exact(inner: Descent) -> Point | None:
+            point = inner._grown_while_signal(min(most, max(testable_rank(inner.data), 1)))
+            return point if point.size <= inner.goal.exact else None
 
-        first = self._from_clumps(fit)
+        first = self._from_clumps(exact)
         if first is not None and first.size <= self.goal.exact:
             return self.trimmed(first)
         return self._grown_while_signal(most, least)
 
-    def _within(self, block: Observed) -> "Descent":
-        """For a part of the cells, with half of the passes that are left."""
-        share = float(np.linalg.norm(block.values) / (np.linalg.norm(self.data.values) or 1))
-        goal = replace(self.goal, norm=self.goal.norm * share, floor=self.goal.floor * share)
-        return Descent(block, goal, (self.limit + block.meter.passes) / 2, self.random)
+    def _from_clumps(self, fit: Callable[["Descent"], Point | None]) -> Point | None:
+        """An attempt that gets half of the passes that are left."""
+        brief = replace(self, limit=(self.limit + self.data.meter.passes) / 2)
 
-    def _from_clumps(self, fit: Callable[[Observed], Pair | None]) -> Point | None:
-        if (start := stitched(self.data, fit)) is None:
+        def factors(block: Observed) -> Pair | None:
+            share = float(np.linalg.norm(block.values) / (np.linalg.norm(self.data.values) or 1))
+            goal = replace(self.goal, norm=self.goal.norm * share, floor=self.goal.floor * share)
+            point = None if brief.spent else fit(replace(brief, data=block, goal=goal))
+            return None if point is None else point.factors
+
+        if (start := stitched(self.data, factors)) is None:
             return None
-        return self._descend(Point.at(self.data, *start), weakening=100)
+        return brief._descend(Point.at(self.data, *start), weakening=100)
 
     def _regrown(self, rank: int, best: Point | None = None) -> Point:
         """Growths under one schedule after another, until one is exact or two agree."""

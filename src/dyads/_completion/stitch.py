@@ -5,7 +5,7 @@ opposite orientation cannot be turned into one another. So fit one clump, and go
 a line that has enough cells in lines already fitted is a small regression.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -25,10 +25,9 @@ def stitched(data: Observed, fit: Callable[[Observed], Pair | None]) -> Pair | N
     known, rest = [np.zeros(size, bool) for size in data.shape], data
     for done in range(_MOST_CLUMPS):
         lines = _clump(rest)
-        block = rest.only(0, lines[0]).only(1, lines[1])
-        if not done and block.density < _DENSER * data.density:
+        if not (done or _stands_out(data, lines, share=1 / 3)):
             return None
-        if (found := fit(block)) is None:
+        if (found := fit(rest.only(0, lines[0]).only(1, lines[1]))) is None:
             break
         rank = found[0].shape[1]
         for axis in 0, 1:
@@ -55,12 +54,22 @@ def stages(data: Observed) -> list[Pair]:
     if not len(data):
         return []
     known = list(_clump(data))
-    inside = np.count_nonzero(known[0][data.lines(0)] & known[1][data.lines(1)])
-    alone = all(2 * inside >= data.counts[axis][known[axis]].sum() for axis in (0, 1))
-    if not alone or inside < _DENSER * data.density * known[0].sum() * known[1].sum():
+    if not _stands_out(data, known, share=1 / 2):
         return []
     found = [(known[0], known[1]) for _ in _outwards(data, known, 1)]
     return found if data.counts[0][known[0]].sum() > 0.95 * len(data) else []
+
+
+def _stands_out(data: Observed, masks: Sequence[Array], share: float) -> bool:
+    """Whether a clump is denser than the rest, and holds much of its lines' cells.
+
+    That is half on one axis, and `share` on the other. Chance makes small dense spots that do not.
+    """
+    inside = np.count_nonzero(masks[0][data.lines(0)] & masks[1][data.lines(1)])
+    rows, columns = (data.counts[axis][masks[axis]] for axis in (0, 1))
+    dense = _DENSER * data.density * len(rows) * len(columns)
+    fewer, more = sorted([rows.sum(), columns.sum()])
+    return bool(inside >= max(dense, fewer / 2, share * more))
 
 
 def _clump(data: Observed) -> Pair:

@@ -163,6 +163,8 @@ class Ascent:
 
     def finish(self, tol: float, forced: bool) -> float:
         """Go on to a stationary point, and return the gain that is measured to remain."""
+        if not len(self.data):  # every column is constant, so there is nothing to fit
+            return 0.0
         aim = tol / 4
         for _ in range(_MOST_CHECKS):
             self._settle(_ROUND_SWEEPS, aim, forced)
