@@ -191,6 +191,12 @@ def test_a_series_with_two_values_does_not_dictate_the_factors():
     assert np.all(fit.forecast().upper[0, 0] > X[:2, 0])
 
 
+def test_an_automatic_k_leaves_dates_for_the_dynamics():
+    with pytest.warns(dyads.DataWarning, match="dates allow only 2 factors, not 4"):
+        fit = dyads.factor_model(simulate(0, 40, 30, 4)[1], lags=4, starts=1, tol=1e-3)
+    assert fit.k == 2
+
+
 def test_factors_past_the_rank_are_zero():
     with pytest.warns(dyads.DataWarning, match="rank is 1"):
         fit = dyads.factor_model(simulate(0, 30, 4, 1, noise=0)[1], 3)

@@ -23,6 +23,7 @@ from dyads._pca.rank import at_least_one, choose_rank
 from dyads._svd.solver import Options
 
 _SPARE_FACTORS = 2  # in the model that fills the gaps
+_DATES_PER_COEFFICIENT = 5  # that an automatic k must leave
 _LEAST_SIZE = 1e-100  # of an unscaled series beside the largest, so that its square is a number
 
 Listener = Callable[[str], object] | None
@@ -62,8 +63,8 @@ def fitted(
         table = Labelled(np.multiply(*standardised(dated)), labels)
         choice = choose_rank(table, center=settings.center, seed=settings.seed, progress=listener)
         k, choosing = at_least_one(choice, "factor", notes), choice.certificate.passes
-    if settings.k is None and lags:
-        k = _lowered(k, (dates - lags - 1) // (lags + 1), "dates", notes)
+        if lags:  # each factor's equation has k * lags coefficients
+            k = _lowered(k, max(dates // (_DATES_PER_COEFFICIENT * lags), 1), "dates", notes)
     core: Components | Parameters
     if lags:
         # So few cells would be fitted exactly, and would then dictate the factors on their dates.

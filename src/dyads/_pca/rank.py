@@ -27,6 +27,7 @@ _GAPS_TOL = 1e-5  # the model of the gaps is only drawn from
 _WHOLE_SPECTRUM = 500  # up to this short side, every eigenvalue is found
 _LIMITS, _LARGE_LIMITS = (20, 40, 80, 160), (20, 50)
 _UNLIKE_SPREADS = 30
+_NOTHING = "choose_rank found no factor that the columns share."
 
 
 @anywhere_to_numpy
@@ -83,7 +84,13 @@ def choose_rank(
         if gaps:
             columns = drawn(storage, gaps, labels, meter, seed)
         choice = rank_of(columns, labels, meter, seed, center, scale, max_k, tol)
-    notes = [*choice.notes, *(gaps.notes if gaps else ())]
+    notes = list(choice.notes)
+    if gaps:
+        factors = counted(gaps.model.loadings.shape[1], "factor")
+        notes += [
+            f"For the rules, the gaps were drawn from a model with {factors}.",
+            *gaps.notes[1:],
+        ]
     return replace(choice, **common_fields(labels, notes))
 
 
@@ -92,7 +99,7 @@ def at_least_one(choice: RankChoice, noun: str, notes: list[str]) -> int:
     if choice.k:
         notes += [f"choose_rank chose {counted(choice.k, noun)}.", *choice.notes]
     else:
-        notes.append(noted(f"choose_rank found no factor above the noise. One {noun} was kept."))
+        notes.append(noted(f"{_NOTHING} One {noun} was kept. Give k to keep more."))
     return max(choice.k, 1)
 
 
