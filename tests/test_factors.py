@@ -300,6 +300,12 @@ def test_float32_stays_float32_and_the_input_is_not_changed(lags):
     assert {x.dtype for x in (fit.factors, fit.loadings, fit.filled(), fit.r2)} == {X.dtype}
 
 
+def test_float32_is_not_certified_past_its_precision():
+    with pytest.warns(dyads.ConvergenceWarning):
+        fit = dyads.factor_model(simulate(0, 40, 6, 1)[1].astype(np.float32), 1, tol=1e-10)
+    assert fit.certificate.status == "unfinished"
+
+
 def test_overlapping_long_gaps_are_refused_before_any_work():
     X = np.random.default_rng(0).normal(size=(1600, 700))
     for j in range(700):
