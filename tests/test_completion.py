@@ -226,3 +226,10 @@ def test_held_out_cells_of_exact_data():
     fit = complete(X, holdout=0.1)
     assert fit.held_out_cells > 30
     assert fit.held_out_error < 1e-12 < 1 < min(fit.offsets_error, fit.column_means_error)
+
+
+def test_cells_that_just_determine_the_given_rank():
+    fit = dyads.complete([[1, 2, 3], [2, np.nan, np.nan], [3, np.nan, np.nan]], 1)
+    assert_allclose(fit.filled(), np.outer([1, 2, 3], [1, 2, 3]))
+    assert any("none can check" in note for note in fit.notes)
+    assert np.ptp(fit.interval([1], [1])) > 1

@@ -20,7 +20,7 @@ from dyads._completion.identify import (
     spare_cells,
     uniqueness,
 )
-from dyads._completion.jacobian import testable_rank
+from dyads._completion.jacobian import freedom, testable_rank
 from dyads._completion.model import Model, from_factors, from_posterior
 from dyads._completion.observed import Observed, Pair
 from dyads._completion.regressions import nearest_fit, population
@@ -92,6 +92,8 @@ def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
     brief = min(brief, (problem.max_passes or math.inf) / 2)
     if fit := _exact(problem, rank, rank or _FIRST_EXACT_RANK, brief):
         return fit
+    if rank and (fit := _just_determined(problem, rank, brief)):
+        return fit
     fit = _posterior(problem, rank)
     if fit.noise < 10 * _NEARLY_EXACT * data.values.std():
         return _exact(problem, rank, rank or fit.model.rank + 2, 5000) or fit
@@ -125,6 +127,17 @@ def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit 
             return None
     fit = _least_squares(problem, problem.descent(passes / 2).polish(point), rank)
     return None if fit.certificate.status == "unfinished" else fit
+
+
+def _just_determined(problem: Problem, rank: int, passes: float) -> Fit | None:
+    """With no cell to spare, nothing speaks against the user's rank, and nothing shows noise."""
+    data = problem.data
+    if rank >= min(data.shape) or len(data) != freedom(data.shape, rank):
+        return None
+    descent = problem.descent(passes)
+    fit = _least_squares(problem, descent.polish(descent.solve(rank)), rank)
+    fit.notes.append(f"The cells just determine a matrix of rank {rank}, and none can check it.")
+    return fit if fit.certificate.status == "optimal" and fit.identifiable else None
 
 
 def _is_nearly_exact(problem: Problem, point: Point) -> bool:
@@ -177,7 +190,7 @@ def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
 
     noise = point.size / math.sqrt(max(spare, 1))
     width = max(noise, 1e3 * goal.floor / math.sqrt(len(data)), 1e-150)
-    if loose or found.cells < found.freedom:
+    if loose or found.cells <= found.freedom:  # no residual can show the noise
         width = max(width, data.values.std())
     model = from_factors(data, U, V, width, found, measured=width == noise)
     return Fit(model, False, noise, certificate, found, identifiable, notes, doubts)

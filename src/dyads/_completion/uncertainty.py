@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from dyads._base.arrays import Array
 from dyads._completion.blocks import doubled, outer, solve_lines
@@ -85,12 +85,12 @@ class Errors:
         scores, count = np.abs(scores), len(scores)
         # The far tail rests on too few cells to be measured.
         levels = 1 - np.geomspace(0.98, min(8 / (count + 1), 0.3), 60)
-        normal = ndtri((1 + levels) / 2)
+        normal = scipy.special.ndtri((1 + levels) / 2)
         squares = np.quantile(scores, levels, method="weibull") ** 2 if count else 0
         pooled = (count * squares + _NORMAL_CELLS * normal**2) / (count + _NORMAL_CELLS)
         return Errors(np.append(0, normal), np.append(0, np.sqrt(pooled)))
 
     def reach(self, level: float) -> float:
         """The size that an error stays under with this chance."""
-        t = -ndtri((1 - level) / 2)
+        t = -scipy.special.ndtri((1 - level) / 2)
         return float(np.interp(t, self.normal, self.measured) * max(t / self.normal[-1], 1))

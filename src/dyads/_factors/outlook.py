@@ -8,8 +8,8 @@ and move on together with the error of the factors. The cost is linear in series
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy.sparse.linalg import spsolve_triangular
-from scipy.special import ndtri
 
 from dyads._base.arrays import Array
 from dyads._factors.dynamic import evaluated
@@ -54,7 +54,7 @@ def outlook(
         *(len(X) - 1 - np.argmin(np.isnan(table[::-1]), axis=0) for table in (Y, X)),
     )
     variances, factor_variances = _variances(core, series, smoothed, steps)
-    z = -ndtri((1 - level) / 2)
+    z = -scipy.special.ndtri((1 - level) / 2)
     reach, factor_reach = z * np.sqrt(variances) * model.spread, z * np.sqrt(factor_variances)
     with np.errstate(over="ignore", invalid="ignore"):
         relative = np.isin(names, RELATIVE)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
-from scipy.special import gammaln
 
 from dyads._base.arguments import row_weights
 from dyads._base.arrays import Array
@@ -47,7 +46,7 @@ def information(
     """From each fit's `rss` where y has length 1, and the degrees of `freedom` of its columns."""
     spare = np.where(problem.room - freedom > 1e-6, problem.room - freedom, np.nan)
     used, picks, count = rows - spare, sizes - problem.forced, problem.count - problem.forced
-    choices = gammaln(count + 1) - gammaln(picks + 1) - gammaln(count - picks + 1)
+    choices = -np.log(count + 1) - scipy.special.betaln(picks + 1, count - picks + 1)
     with np.errstate(divide="ignore"):
         bic = rows * (np.log(rss / rows) + 2 * np.log(y_length)) + used * math.log(rows)
     return {
