@@ -62,7 +62,6 @@ def test_scikit_learn_accepts_it(name):
         {"svd_solver": "arpack", "random_state": np.random.RandomState(0)},
         {"n_components": 2, "svd_solver": "randomized", "iterated_power": 9, "random_state": 1},
     ],
-    ids=str,
 )
 def test_pca_needs_only_another_import(options):
     ours, theirs = PCA(**options), decomposition.PCA(**options)
