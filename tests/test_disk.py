@@ -95,7 +95,7 @@ def test_passes_are_counted_and_read_ahead(home, monkeypatch):
     for function in (dyads.svd, dyads.pca):  # one pass fits the model, and one checks it
         reads.clear()
         assert function(X, 3).certificate.passes == sum(rows for rows, _ in reads) // 3000 == 2
-        assert sum(waited for _, waited in reads) <= 3  # PCA first peeks at one block
+        assert sum(waited for _, waited in reads) <= 1  # PCA first peeks at one block
 
 
 @pytest.mark.parametrize("function", [dyads.pca, dyads.regress, dyads.best_subset])

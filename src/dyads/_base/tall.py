@@ -246,6 +246,8 @@ def _larger(xp: Any, a: Any, b: Any) -> Any:
 
 
 def _squares(xp: Any, X: Any, axis: int) -> Any:
+    if xp is np and X.dtype.kind == "f":  # NumPy's norm makes a copy, and is slow along rows
+        return np.einsum("ij,ij->i" if axis else "ij,ij->j", X, X)
     return xp.linalg.vector_norm(X, axis=axis) ** 2
 
 

@@ -161,7 +161,13 @@ class Chunked:
         W = Tall(self.place, self.shape[0], forward)
         if mode is Mode.FORWARD:
             return Sweep(W, NOTHING, NOTHING)  # type: ignore[arg-type]
-        *totals, W.known_gram = self._total(_backward_and_gram, forward, *rest)
+        if self.place.stores_images:
+            both = Node(None, _both, (self._chunk(), block, *rest))
+            W.node = Node(like, _image, (both,), remember=True)
+        else:  # W comes from the same steps now as whenever it is worked out again
+            both = Node(None, _both_from, (self._chunk(), forward, *rest))
+        total = Node(None, _totals_and_gram, (both, W.node))
+        *totals, W.known_gram = self.place.total(total, added, self.shape[0])
         return self._swept(totals, W)
 
     @staticmethod
@@ -278,8 +284,20 @@ def _backward(
     return Z, totals
 
 
-def _backward_and_gram(xp: Any, storage: Storage, W: Array, *terms: Any) -> tuple[Array, ...]:
-    return *_backward(xp, storage, W, Mode.BACKWARD, *terms), W.conj().T @ W
+def _both(xp: Any, storage: Storage, X: Array, *terms: Any) -> Sweep:
+    return storage.sweep(X, Mode.BOTH, RowTerms(*terms), False)
+
+
+def _both_from(xp: Any, storage: Storage, W: Array, *terms: Any) -> Sweep:
+    return storage.sweep(W, Mode.BACKWARD, RowTerms(*terms), False)
+
+
+def _image(xp: Any, sweep: Sweep) -> Array:
+    return sweep.W
+
+
+def _totals_and_gram(xp: Any, sweep: Sweep, W: Array) -> tuple[Array, ...]:
+    return sweep.Z, sweep.totals, W.conj().T @ W
 
 
 def _require_finite(xp: Any, storage: Storage, span: range) -> int:

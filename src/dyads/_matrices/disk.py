@@ -1,10 +1,12 @@
-"""Rows on a disk: one thread reads the next block while the others work on this one."""
+"""Rows on a disk: the next block is read while this one is worked on."""
 
 import tempfile
+import threading
 import weakref
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from contextvars import copy_context
 from itertools import pairwise
 from typing import Any
 
@@ -34,7 +36,7 @@ def on_disk(source: Source, meter: Meter | None = None) -> Chunked:
     require_memory(least / 2, f"Reading a {m:,} x {n:,} matrix in blocks", "")
     other = source.transposed()
     return Chunked(
-        place=Disk(source.cuts(block_bytes()), meter),
+        place=Disk(source.cuts(block_bytes()), n, meter),
         meter=meter,
         data=Node(None, held=source, is_data=True),
         shape=(m, n),
@@ -49,10 +51,12 @@ class Disk:
 
     library, stores_images = None, True
 
-    def __init__(self, cuts: Sequence[int], meter: Meter) -> None:
+    def __init__(self, cuts: Sequence[int], columns: int, meter: Meter) -> None:
         self._spans, self._meter = [range(*ends) for ends in pairwise(cuts)], meter
         self.riders: list[Node] = []  # the next pass over the data works these out too
-        self._cells = block_bytes() // 32
+        self._cells = block_bytes() // 64
+        # Two blocks are worked on at once only if there is ample room for a Gram matrix for each.
+        self._turn: Any = nullcontext() if 320 * columns**2 <= memory_limit() else threading.Lock()
         self._room = [min(budget() / _BLOCK_SHARE, memory_limit() / 4)]
 
     def hold(self, values: Any) -> Source:
@@ -67,9 +71,7 @@ class Disk:
         return self._run(Job(waiting, node, merge, lambda node: True), rows)[1]
 
     def first(self, node: Node) -> Any:
-        job, span = Job([], node), self._spans[0]
-        with closing(_blocks(job, [span])) as blocks:
-            return job.program(np, self._cells, *next(blocks))[1]
+        return self._part(Job([], node), self._spans[0])[1]
 
     def deliver(self, nodes: Sequence[Node], rows: int) -> list[Any]:
         return self._run(Job(nodes), rows)[0]
@@ -82,12 +84,8 @@ class Disk:
         outputs, total = [self._output(node.like, rows) for node in job.kept], None
         # Between kernels, idle BLAS threads would spin against them. Wide steps are BLAS's own.
         narrow = job.reads_data and job.program.width <= 32
-        with (
-            single_threaded_blas() if narrow else nullcontext(),
-            closing(_blocks(job, self._spans)) as blocks,
-        ):
-            for span, values in blocks:
-                parts, part = job.program(np, self._cells, span, values)
+        with single_threaded_blas() if narrow else nullcontext(), closing(self._parts(job)) as made:
+            for span, (parts, part) in zip(self._spans, made, strict=True):
                 total = job.program.merged(np, total, part)
                 for output, rows_made in zip(outputs, parts, strict=True):
                     output.write(span, rows_made)
@@ -95,6 +93,27 @@ class Disk:
         for node, array in zip(job.kept, arrays, strict=True):
             node.become(array_source(array))
         return arrays, total
+
+    def _parts(self, job: Job) -> Generator[tuple[list[Array], Any]]:
+        """The answer for each span in order, with two under way: one reads as the other works."""
+        if not job.reads_data:
+            yield from (self._part(job, span) for span in self._spans)
+            return
+        with ThreadPoolExecutor(2, "dyads-disk") as pool:
+            started = (pool.submit(copy_context().run, self._part, job, x) for x in self._spans)
+            current = next(started)
+            for following in started:
+                yield current.result()
+                current = following
+            yield current.result()
+
+    def _part(self, job: Job, span: range) -> tuple[list[Array], Any]:
+        values = [leaf.held.read(span) for leaf in job.leaves]
+        with self._turn:
+            answer = job.program(np, self._cells, span, values)
+        for leaf in job.leaves:
+            leaf.held.release(span)
+        return answer
 
     def _output(self, like: Array, rows: int) -> "_InMemory | _InFile":
         shape, size = (rows, *like.shape[1:]), rows * like.nbytes
@@ -104,27 +123,6 @@ class Disk:
         self._room.append(-size)
         weakref.finalize(array, self._room.remove, -size)
         return _InMemory(array)
-
-
-def _blocks(job: Job, spans: Sequence[range]) -> Generator[tuple[range, list[Any]]]:
-    """The leaves' values on each span. They are valid until the next are taken."""
-    sources = [leaf.held for leaf in job.leaves]
-
-    def read(span: range) -> list[Any]:
-        return [source.read(span) for source in sources]
-
-    with ThreadPoolExecutor(1, "dyads-reader") as reader:
-        coming = None
-        for i, span in enumerate(spans):
-            values = read(span) if coming is None else coming.result()
-            if job.reads_data and i + 1 < len(spans):
-                coming = reader.submit(read, spans[i + 1])
-            else:
-                coming = None
-            yield span, values
-            values.clear()
-            for source in sources:
-                source.release(span)
 
 
 class _InMemory:
