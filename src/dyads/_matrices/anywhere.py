@@ -76,6 +76,8 @@ def opened(data: Any, files: ExitStack, dummies: bool) -> Any:
 
     `files` closes what is opened. `dummies` says that a table's text is to become predictors.
     """
+    if hasattr(type(data), "var_names") and hasattr(type(data), "X"):  # an AnnData object
+        data = Labelled(data.X, Labels(column_names=tuple(data.var_names)))
     values, labels = (data.values, data.labels) if isinstance(data, Labelled) else (data, Labels())
     if (library := library_of(values)) == "dask":
         from dyads._matrices.cluster import on_cluster
