@@ -87,7 +87,7 @@ def cluster():
         """The fewest steps that are accurate, unless the exact method has won by then."""
         best = np.inf
         for spare in (40, 100):
-            for steps in (2, 4, 8, 12, 18):
+            for steps in (4, 8, 12, 18):
                 solve = partial(da.linalg.svd_compressed, A, 20, "QR", steps, spare, seed=0)
                 seconds, answer = timed(lambda solve=solve: stored(*solve()))
                 if accurate := is_accurate(*answer):

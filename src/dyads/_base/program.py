@@ -43,7 +43,7 @@ SPAN = Node(None)  # evaluates to the range of the rows' numbers
 
 def same(a: Any, b: Any) -> bool:
     """Whether two formulas are certain to have the same values."""
-    if a is b or (isinstance(a, float) and isinstance(b, float) and a == b):
+    if a is b or (isinstance(a, float | str) and isinstance(b, float | str) and a == b):
         return True
     if not (isinstance(a, Node) and isinstance(b, Node) and a.function):
         return False

@@ -35,7 +35,7 @@ class _Shared:
 
 
 _shared = _Shared()
-_alone = ContextVar("alone", default=False)
+_share = ContextVar("share", default=0)
 
 
 def _after_fork() -> None:
@@ -82,20 +82,20 @@ def single_threaded_blas() -> Iterator[None]:
 
 
 @contextmanager
-def on_one_thread() -> Iterator[None]:
-    """Keep this thread's work on it, for a scheduler that fills the cores itself."""
-    token = _alone.set(True)
+def on_threads(most: int) -> Iterator[None]:
+    """Limit this thread's kernels, for a caller that runs several such threads."""
+    token = _share.set(most)
     try:
         with single_threaded_blas():
             yield
     finally:
-        _alone.reset(token)
+        _share.reset(token)
 
 
 def thread_count() -> int:
     """The cores this process may use, within the caller's limits on BLAS, OpenMP and numba."""
-    if _alone.get():
-        return 1
+    if share := _share.get():
+        return share
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with _shared.lock:
         held = _shared.holders > 0

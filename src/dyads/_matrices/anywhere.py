@@ -85,6 +85,8 @@ def opened(data: Any, files: ExitStack, dummies: bool) -> Any:
         array, own = _from_dask(values, meter := Meter(), dummies)
         require_matrix(array.shape, array.dtype)
         return Labelled(on_cluster(array, meter), own or labels)
+    if library == "cupy":  # it works on the current device, wherever its operands are
+        files.enter_context((values.data if hasattr(values, "tocsr") else values).device)
     if library is not None:
         return Labelled(_on_device(values), labels)
     if (found := _source(values, files, dummies)) is None:

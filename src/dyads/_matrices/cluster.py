@@ -19,7 +19,7 @@ from dyads._base.errors import InputError
 from dyads._base.memory import memory_limit
 from dyads._base.program import Function, Job, Node, Program
 from dyads._base.progress import Meter
-from dyads._kernels.threads import on_one_thread
+from dyads._kernels.threads import on_threads
 from dyads._matrices.chunked import Chunked
 from dyads._matrices.sparse_intake import sparse_storage
 
@@ -151,7 +151,7 @@ class _Task:
     def run(self, number: Array, *chunks: Any) -> Array:
         span = range(self._cuts[number[0]], self._cuts[number[0] + 1])
         # The scheduler runs chunks side by side, unless there is only one.
-        with on_one_thread() if len(self._cuts) > 2 else nullcontext():
+        with on_threads(1) if len(self._cuts) > 2 else nullcontext():
             values = [_joined(x, span) if isinstance(x, list) else x for x in chunks]
             return _boxed(self._program(np, _CELLS, span, values))
 

@@ -17,11 +17,12 @@ from dyads._base.errors import InputError
 from dyads._base.memory import budget, memory_limit, require_memory
 from dyads._base.program import Function, Job, Node
 from dyads._base.progress import Meter
-from dyads._kernels.threads import single_threaded_blas
+from dyads._kernels.threads import on_threads, single_threaded_blas, thread_count
 from dyads._matrices.chunked import Chunked
 from dyads._matrices.sources import Source, array_source
 
 _LARGEST_BLOCK = 64 << 20
+_NARROW = 32  # wider steps run on BLAS, and not on the kernels
 _LEAST_BUDGET = 100_000
 _BLOCK_SHARE = 8  # of the budget: two blocks, and what is made from one, stay within half of it
 
@@ -56,7 +57,7 @@ class Disk:
         self.riders: list[Node] = []  # the next pass over the data works these out too
         self._cells = block_bytes() // 64
         # Two blocks are worked on at once only if there is ample room for a Gram matrix for each.
-        self._turn: Any = nullcontext() if 320 * columns**2 <= memory_limit() else threading.Lock()
+        self._in_pairs, self._turn = 320 * columns**2 <= memory_limit(), threading.Lock()
         self._room = [min(budget() / _BLOCK_SHARE, memory_limit() / 4)]
 
     def hold(self, values: Any) -> Source:
@@ -83,7 +84,7 @@ class Disk:
         self._meter.passes += job.reads_data
         outputs, total = [self._output(node.like, rows) for node in job.kept], None
         # Between kernels, idle BLAS threads would spin against them. Wide steps are BLAS's own.
-        narrow = job.reads_data and job.program.width <= 32
+        narrow = job.reads_data and job.program.width <= _NARROW
         with single_threaded_blas() if narrow else nullcontext(), closing(self._parts(job)) as made:
             for span, (parts, part) in zip(self._spans, made, strict=True):
                 total = job.program.merged(np, total, part)
@@ -109,7 +110,9 @@ class Disk:
 
     def _part(self, job: Job, span: range) -> tuple[list[Array], Any]:
         values = [leaf.held.read(span) for leaf in job.leaves]
-        with self._turn:
+        # Threads that keep to their own block never wait for those of the other.
+        paired = self._in_pairs and job.reads_data and job.program.width <= _NARROW
+        with on_threads(-(-thread_count() // 2)) if paired else self._turn:
             answer = job.program(np, self._cells, span, values)
         for leaf in job.leaves:
             leaf.held.release(span)

@@ -192,7 +192,7 @@ class Matrix:
         """For a file, `row_squares` from the next pass that is made anyway. Otherwise None."""
         if not isinstance(place := self.traits.place, Disk):
             return None
-        squares: Any = self.row_squares()
+        squares = remembered(self.row_squares())
         place.riders.append(squares.node)
         return squares
 
