@@ -1,6 +1,6 @@
 """Files on disk and Dask clusters: speed against the peers, and memory against the rows.
 
-The files are written to a temporary folder, and take 4 GB at most.
+The files are written to a temporary folder, and take 6 GB at most.
 """
 
 import subprocess
