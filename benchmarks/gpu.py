@@ -14,6 +14,7 @@ import dyads
 from benchmarks import workloads
 from benchmarks.timing import heading, row
 
+_PATIENCE = 1.0  # seconds: after an inaccurate call this slow, no dearer one is tried
 _WHOLE_SVD_CELLS = 1e8  # beyond this, torch.linalg.svd takes minutes and cannot be the fastest
 
 
@@ -66,7 +67,7 @@ def is_accurate(A, answer, expected):
     return bool(residual <= tol * s[0] and (s - expected).abs().max() <= tol * s[0])
 
 
-def first_accurate(calls, accurate, patience=float("inf")):
+def first_accurate(calls, accurate, patience=_PATIENCE):
     """The best time of the first of ever dearer calls to be accurate."""
     for call in calls:
         seconds, answer = timed(call)
@@ -87,7 +88,10 @@ def randomized(A, k, accurate):
     call(2 * k, 1)
     best, steps = float("inf"), [*range(1, 12), *(round(12 * 1.15**i) for i in range(20))]
     for q in (q for q in (256, 128, 64, 32) if q > k):
-        best = min(best, first_accurate((partial(call, q, n) for n in steps), accurate, best))
+        best = min(
+            best,
+            first_accurate((partial(call, q, n) for n in steps), accurate, min(best, _PATIENCE)),
+        )
     return best
 
 

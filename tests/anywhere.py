@@ -106,7 +106,6 @@ def pca_far_from_zero(home):
     back = on_host(found.inverse_transform(found.scores))
     assert_allclose(back, expected.inverse_transform(expected.scores), rtol=1e-12)
     assert str(found).splitlines()[:5] == str(expected).splitlines()[:5]
-    assert len(found.tables()["outliers"]) == len(X)
 
 
 def pca_with_every_option(home):

@@ -56,10 +56,14 @@ def test_results_come_back_in_the_library(home, tmp_path):
         assert {(type(x), str(x.device)) for x in arrays} == {(type(X), str(X.device))}
         assert arrays[0].dtype == X.dtype
         assert "Optimal" in str(result)
-        assert result.tables()
     assert (dyads.low_rank(X, 2) @ X[0]).shape == (900,)
     dyads.save(fit, tmp_path / "model.npz")
     assert_allclose(dyads.load(tmp_path / "model.npz").scores, on_host(fit.scores))
+
+
+def test_tables_are_fetched(home):
+    tables = [dyads.pca(X, 2).tables()["outliers"] for X in (home.put(table()), table())]
+    assert_allclose(*tables)
 
 
 def test_long_blocks_stay_on_the_device(home, monkeypatch):

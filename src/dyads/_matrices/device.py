@@ -24,15 +24,16 @@ from dyads._matrices.protocol import (
 )
 
 _CELLS = 1 << 25  # the most that is made from the data at once
+_PLAIN_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefdFD"}  # other packages add bfloat16
 WIDTH = 16  # so many vectors cost a GPU no more than one does
 
 
 def numpy_dtype(array: Any) -> np.dtype[Any]:
     """The type's name in NumPy. The short floats that it lacks count as float16."""
     name = str(array.dtype).removeprefix("torch.")
-    if name not in np.sctypeDict and "float" not in name:
+    if name not in _PLAIN_TYPES and "float" not in name:
         raise InputError(f"The data must be numbers of a plain type, not {array.dtype}.")
-    return np.dtype(name if name in np.sctypeDict else np.float16)
+    return np.dtype(name if name in _PLAIN_TYPES else np.float16)
 
 
 class Device:
