@@ -215,3 +215,18 @@ def test_dyads_are_computed_only_as_they_are_taken():
     terms = list(islice(dyads.iter_dyads(A), 3))
     assert_allclose([term.strength for term in terms], [9, 7, 5])
     assert terms[-1].certificate.passes <= dyads.svd(A, 3).certificate.passes + 3
+
+
+@pytest.mark.parametrize("shape", [(90, 40), (40, 90), (60, 60)])
+def test_lanczos_may_run_on_the_long_side(shape, monkeypatch):
+    monkeypatch.setattr("dyads._svd.plan.lanczos_side", lambda A, k: A.T)
+    A = with_spectrum(5, *shape, 0.8 ** np.arange(40))
+    U, s, Vt = np.linalg.svd(A)
+    best = U[:, :3] * s[:3] @ Vt[:3]
+    found = dyads.svd(A, 3, method="lanczos", prove=True)
+    assert_allclose(found.U * found.s @ found.Vt, best, atol=1e-7)
+    assert_allclose(dyads.low_rank(A, 3, method="lanczos").to_array(), best, atol=1e-7)
+    terms = list(dyads.iter_dyads(A, method="lanczos"))
+    assert_allclose(sum(s * np.outer(u, v) for s, u, v in terms), A, atol=1e-7)
+    by_each = [dyads.pca(A, 3, method=method).scores for method in ("lanczos", "direct")]
+    assert_allclose(*by_each, atol=1e-6)

@@ -38,6 +38,7 @@ class Matrix:
     exponent: int = 0
     norm: float | None = None  # Frobenius; unknown for an operator until it is scanned
     cancellation: float = 1.0  # by how much implicit centring magnifies rounding
+    flipped: bool = False  # tells a square matrix from its transpose; ``A.T.T`` is not A itself
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -68,7 +69,8 @@ class Matrix:
         """The transpose, without conjugation."""
         by = self.adjustment
         by = replace(by, row_scale=gathered(by.row_scale), left=gathered(by.left))
-        return replace(self, storage=self.storage.transposed(), adjustment=by.transposed())
+        storage, flipped = self.storage.transposed(), not self.flipped
+        return replace(self, storage=storage, adjustment=by.transposed(), flipped=flipped)
 
     def rows(self) -> Any:
         """The cells of a matrix outside memory, as a `Tall`. Each use of it is a pass."""

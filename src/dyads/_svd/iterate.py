@@ -25,7 +25,7 @@ def batches(solver: Solver) -> Iterator[Solution]:
     while (count := len(so_far.s)) < min(A.shape):
         leading = solver.leading(min(count + 1 + count // 4, *A.shape))
         side = leading.A
-        earlier = so_far if side is A else so_far.transposed()
+        earlier = so_far if side.flipped == A.flipped else so_far.transposed()
         total = len(leading.values)
         if leading.U is None:
             total = solver.trusted(leading, min(total, max(2 * count, _FIRST_BATCH)))
@@ -35,7 +35,7 @@ def batches(solver: Solver) -> Iterator[Solution]:
         both = _joined(earlier, batch)
         error = certify.relative_error(side, both, largest)
         proof = solver.free_proof(side, both, batch.s[-1] + tol * largest)
-        so_far = both if side is A else both.transposed()
+        so_far = both if side.flipped == A.flipped else both.transposed()
         batch = solver.oriented(side, batch)
         kept = int(np.count_nonzero(batch.s > noise_floor(A, largest)))
         if kept:

@@ -179,7 +179,7 @@ class Solver:
             return proof
         seconds = plan.remainder_seconds(self._tall, len(triplets.s))
         spent = plan.costs(self._tall, len(triplets.s))[self.method].seconds
-        on_tall = triplets if A is self._tall else triplets.transposed()
+        on_tall = triplets if A.flipped == self._tall.flipped else triplets.transposed()
         cheap = self.method == "direct" or (self.method == "gram" and seconds < max(3 * spent, 0.1))
         if cheap and (proof := prove.by_remainder(self._tall, on_tall, limit)) is not None:
             return proof
@@ -201,7 +201,7 @@ class Solver:
 
     def oriented(self, A: Matrix, triplets: Triplets) -> Triplets:
         """Triplets of A, which is the user's matrix or its transpose, as the user's, with signs."""
-        if A is not self.A:
+        if A.flipped != self.A.flipped:
             triplets = triplets.transposed()
             AV = None if triplets.AV is None else self.A.beside(triplets.AV)
             triplets = replace(triplets, U=self.A.beside(triplets.U), V=gathered(triplets.V), AV=AV)
