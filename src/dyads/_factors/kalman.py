@@ -84,7 +84,9 @@ class Smoothed:
         ties, size = self.ties, self.means.size
         blocks = self.couplings[ties.slots]
         blocks[ties.starts[:-1]] = np.triu(np.linalg.inv(self.inverse_roots).mT)
-        root = sp.bsr_array((blocks, ties.dates, ties.starts), shape=(size, size)).T.tocsr()
+        # Before 1.17, SciPy's triangular solve takes no wider indices.
+        dates, starts = ties.dates.astype(np.intc), ties.starts.astype(np.intc)
+        root = sp.bsr_array((blocks, dates, starts), shape=(size, size)).T.tocsr()
         root.eliminate_zeros()
         return root
 
