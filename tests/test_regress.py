@@ -186,3 +186,5 @@ def test_the_command(players, tmp_path):
         refused = run(flags)
         assert refused.exit_code == 2
         assert "Did you mean 'pay'" in refused.stderr
+    players.assign(pay=np.nan).to_csv(file, index=False)
+    assert "Every row has a gap (60 in 'pay')" in run("--target pay").stderr

@@ -26,8 +26,8 @@ from dyads._matrices.upload import uploaded
 
 _WHOLE_SHARE = 8  # with no budget, a file within this part of the memory is read whole
 _PRINTED_BYTES = 256  # for each row, as Python floats and as text, over all the vectors
-_FOR_ARRAYS = ("columns", "only", "exclude", "dummies", "transpose")
-_FOR_PARQUET = ("columns", "only", "exclude", "dummies", "labels", "keep_text")
+_FOR_ARRAYS = ("columns", "only", "roles", "exclude", "dummies", "transpose")
+_FOR_PARQUET = ("columns", "only", "roles", "exclude", "dummies", "labels", "keep_text")
 
 
 @contextmanager

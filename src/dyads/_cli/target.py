@@ -28,11 +28,10 @@ class Model:
 
 def run_on_target(shared: Shared, model: Model, fit: Callable[..., Result]) -> None:
     """Call ``fit(table, target, ...)`` with the model's weights, ridge and intercept."""
-    roles = [model.target] if model.weights is None else [model.target, model.weights]
+    roles = (model.target,) if model.weights is None else (model.target, model.weights)
     only = (*roles, *shared.columns) if shared.columns else ()
-    options = replace(
-        shared.reading, keep_text=tuple(model.categories or ()), only=only, dummies=True
-    )
+    codes = tuple(model.categories or ())
+    options = replace(shared.reading, keep_text=codes, only=only, roles=roles, dummies=True)
     fit = partial(fit, ridge=model.ridge, intercept=model.intercept)
 
     def analyse(table: Labelled, progress: Progress) -> Any:

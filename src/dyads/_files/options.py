@@ -29,6 +29,7 @@ class ReadOptions:
 
     keep_text: tuple[str, ...] = ()  # columns of codes or ids, which may look like numbers or dates
     only: tuple[str, ...] = ()  # like `columns`, but not even a column to name the rows is added
+    roles: tuple[str, ...] = ()  # kept even if empty, so that the error says so
     dummies: bool = False  # text columns are to become predictors
     # Like `columns` and `keep_text`, for a saved model. The file may lack these, or hold only gaps.
     needed: tuple[str, ...] = ()

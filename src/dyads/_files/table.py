@@ -92,7 +92,7 @@ def selected(table: Table, options: ReadOptions) -> Table:
         options = _left_over(options, names, table.order)
     table = _chosen(table, options)
     empty = _empty_columns(table.values) & ~named(
-        options.only + options.needed, table.numeric, lenient=True
+        options.only + options.needed + options.roles, table.numeric, lenient=True
     )
     if empty.any():
         gone = [table.numeric[j] for j in np.flatnonzero(empty)]
