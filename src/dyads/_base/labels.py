@@ -85,9 +85,3 @@ def position_of(name: object, names: Sequence[Any]) -> int:
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f"Did you mean {folded[close[0]]!r}?" if close else f"The columns are {listing(names)}."
     raise InputError(f"There is no column {name!r}. {hint}")
-
-
-def positions_of(lists: Sequence[str], names: Sequence[Any]) -> list[int]:
-    """Likewise for texts that each hold one name, or several with commas between them."""
-    parts = ([text] if text in names else map(str.strip, text.split(",")) for text in lists)
-    return [position_of(name, names) for part in parts for name in part]
