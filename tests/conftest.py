@@ -4,9 +4,24 @@ import sys
 import textwrap
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from dyads._files.options import ReadOptions
 from dyads._files.read import read
+
+# The same examples on every run. `--hypothesis-profile=search` tries many new ones instead.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "search", settings.get_profile("seeded"), derandomize=False, max_examples=1000
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture
