@@ -23,6 +23,10 @@ class Labels:
     lines: Sequence[int] | None = None  # the line of its file that each row came from
     library: str | None = None  # the frame's, such as "pandas"
     notes: tuple[str, ...] = ()
+    # What the user or the container declared of label columns. Others go by what they hold.
+    categories: frozenset[str] = frozenset()
+    not_categories: frozenset[str] = frozenset()
+    gap_markers: frozenset[str] = frozenset()  # the texts that are gaps in a column of categories
 
     def row(self, i: int) -> str:
         """How a message names row i."""
