@@ -1,0 +1,80 @@
+"""From anything that is in memory to a `Table`, and from a `Table` to the matrix of its numbers."""
+
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arrays import Array, library_of, on_host
+from dyads._base.errors import InputError
+from dyads._base.labels import Labelled, Labels, listing
+from dyads._data.frames import frame_table
+from dyads._data.table import Table
+from dyads._matrices.intake import refuse_placed, storage_of
+from dyads._matrices.protocol import Storage, answer_dtype
+
+Vector = Literal["column", "row"] | None  # what a single vector stands for; None refuses it
+
+
+def as_table(data: Any, vector: Vector = None) -> Table:
+    """Arrays, sparse matrices and operators are not copied. A masked cell becomes a gap."""
+    if isinstance(data, Labelled):
+        return data if isinstance(data, Table) else Table(data.values, data.labels)
+    data, labels = unwrapped(data)
+    refuse_placed(data)
+    if vector is not None and hasattr(data, "to_frame"):  # a series
+        is_row = vector == "row" and hasattr(data, "reindex")  # which pandas labels by column
+        data = data.to_frame().T.infer_objects() if is_row else data.to_frame()
+    if (table := frame_table(data)) is not None:
+        return table
+    values = data if sp.issparse(data) or hasattr(data, "matvec") else _as_array(data)
+    if len(values.shape) == 1 and vector is not None:
+        values = values.reshape((1, -1) if vector == "row" else (-1, 1))
+    if len(values.shape) != 2:
+        storage_of(values)  # names the fault
+    return Table(values, labels)
+
+
+def unwrapped(data: Any) -> tuple[Any, Labels]:
+    """An AnnData object's matrix, with the names of its variables."""
+    if hasattr(type(data), "var_names") and hasattr(type(data), "X"):
+        return data.X, Labels(column_names=tuple(data.var_names))
+    return data, Labels()
+
+
+def _as_array(values: Any) -> Array:
+    if np.ma.is_masked(values):
+        return np.asarray(values.astype(answer_dtype(values.dtype)).filled(np.nan))
+    try:
+        array = on_host(values) if library_of(values) else np.asarray(values)
+    except ValueError:
+        raise InputError("The rows have different lengths. Give each the same columns.") from None
+    if array.dtype.kind in "fiubc":
+        return array
+    if array.dtype.kind == "O" and array.ndim in (1, 2):
+        for (i, j), cell in np.ndenumerate(array if array.ndim == 2 else array[:, None]):
+            if cell is not None and not hasattr(cell, "__float__"):
+                raise InputError(f"The cell at row {i}, column {j} is {cell!r}, not a real number.")
+        return array.astype(np.float64)
+    kind = f"an array of {array.dtype}" if array.ndim else f"a {type(values).__name__}"
+    raise InputError(
+        f"The data must be numbers, not {kind}. Pass a numeric array, a sparse matrix, a data "
+        "frame, a LinearOperator or the path of a file."
+    )
+
+
+def numbers_of(table: Table) -> Storage:
+    """Check the shape, the type and any indices. The values are not read yet."""
+    if not table.shape[1] and (text := list(table.labels.label_columns)):
+        raise InputError(
+            f"The table has no numeric column: {listing(text)} hold text or dates. Convert the "
+            "measurements to numbers."
+        )
+    return storage_of(table.values)[0]
+
+
+def real_numbers_of(table: Table, job: str, remedy: str) -> Storage:
+    storage = numbers_of(table)
+    if storage.dtype.kind == "c":
+        raise InputError(f"{job} takes real data. For complex data, {remedy}.")
+    return storage

@@ -1,0 +1,182 @@
+"""From a table to the predictors, response and weights of a regression."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels, counted, listing
+from dyads._base.notes import caution, note
+from dyads._base.tall import numbered_rows
+from dyads._data.categories import GAP, Levels, level_codes, levels_in
+from dyads._data.convert import real_numbers_of
+from dyads._data.incomplete import gaps_in
+from dyads._data.pairing import common_dtype, paired_vector, relative_weights, require_finite
+from dyads._data.schema import Schema
+from dyads._data.table import Table, relabelled, with_rows
+from dyads._matrices.protocol import Storage, is_placed
+
+Unused = Callable[[Schema, Labels], Array]  # flags the predictors that no model will hold
+
+
+@dataclass(frozen=True)
+class Design:
+    """The complete rows of a table. An array without gaps is not copied."""
+
+    values: Any  # the predictors: an array, a sparse matrix or an operator
+    storage: Storage  # the same, checked
+    y: Array  # float64
+    weights: Array | None  # as `relative_weights` returns them
+    dtype: np.dtype[Any]  # of answers
+    labels: Labels  # of these rows and predictors
+    schema: Schema
+    rows: Array  # their places in the user's table
+    target: str | None  # the response's name
+
+
+def design(
+    table: Table, y: Any, weights: Any, *, intercept: bool, unused: Unused | None = None
+) -> Design:
+    """Categories become dummies, and rows with gaps are left out.
+
+    `y` and `weights` hold a value for each row, or name a column. Gaps in `unused` predictors cost
+    no rows.
+    """
+    if not table.shape[0]:
+        raise InputError("The table is empty: it has no rows.")
+    table, y, target = paired_vector(table, "y", y)
+    vectors = {target or "y": y}
+    if weights is not None:
+        table, weights, _ = paired_vector(table, "weights", weights)
+    if is_placed(table.values):
+        table, schema, rows = _as_streamed(table, y, intercept)
+    else:
+        _warn_if_its_own_predictor(table, y, target)
+        vectors |= {} if weights is None else {"weights": weights}
+        table, schema, rows = _complete_rows(table, vectors, intercept, unused)
+        y, weights = y[rows], None if weights is None else weights[rows]
+    storage, labels = real_numbers_of(table, "Regression", "call lstsq"), table.labels
+    weights = None if weights is None else relative_weights(weights, labels)
+    dtype = common_dtype(storage.dtype, y.dtype)
+    return Design(
+        table.values, storage, y.astype(float), weights, dtype, labels, schema, rows, target
+    )
+
+
+def _as_streamed(table: Table, y: Array, intercept: bool) -> tuple[Table, Schema, Array]:
+    """Its dummies are made as its blocks are read. Every row is used, so a gap is an error."""
+    (m, n), levels = table.shape, table.labels.levels
+    if text := levels_in(table.labels):
+        raise InputError(
+            f"The text in {listing(list(text))} cannot become dummies once the numbers have been "
+            "sent to a cluster or a device. Leave it out, or save the table as Parquet."
+        )
+    require_finite("y", y, table.labels)
+    _note_levels(levels, m, intercept)
+    numeric = n - sum(len(own) - 1 for own in levels.values())
+    rows = numbered_rows(table.values.traits.place, m)
+    return table, _schema(table.labels, numeric, levels), rows
+
+
+def _complete_rows(
+    table: Table, vectors: dict[str, Array], intercept: bool, unused: Unused | None
+) -> tuple[Table, Schema, Array]:
+    """The predictors of the rows with no gap, what they were made from, and those rows' places."""
+    text, levels = table.labels.label_columns, levels_in(table.labels)
+    table = _without_categories(table, levels)
+    labels = table.labels
+    codes = {c: level_codes(c, text[c], levels[c], labels) for c in levels}
+    if unused is not None:
+        schema = _schema(labels, table.shape[1], levels)
+        table, codes = _blanked(table, codes, schema, unused(schema, labels))
+    for name, values in vectors.items():
+        require_finite(name, values, labels, gaps=True)
+    gaps = {c: column == GAP for c, column in codes.items()}
+    rows = _rows_without(table, gaps | {name: np.isnan(x) for name, x in vectors.items()})
+    for c, column in codes.items():  # a level may have gone with its rows
+        present, codes[c] = np.unique(column[rows], return_inverse=True)
+        levels[c] = tuple(levels[c][j] for j in present)
+    _note_levels(levels, len(rows), intercept)
+    schema, table = _schema(labels, table.shape[1], levels), with_rows(table, rows)
+    table = Table(schema.matrix(table.values, codes), table.labels)
+    return relabelled(table, column_names=schema.names), schema, rows
+
+
+def _warn_if_its_own_predictor(table: Table, y: Array, target: str | None) -> None:
+    names = table.column_names or ()
+    if target in names and np.array_equal(y, table.values[:, names.index(target)], equal_nan=True):
+        caution(f"The response {target!r} is among its own predictors. Drop it there.")
+
+
+def _without_categories(table: Table, levels: Levels) -> Table:
+    """Unless an index names the rows, the first label column that is left does."""
+    labels = table.labels
+    text = {name: cells for name, cells in labels.label_columns.items() if name not in levels}
+    names = labels.row_names if labels.index_names else next(iter(text.values()), None)
+    return relabelled(table, row_names=names, label_columns=text)
+
+
+def _schema(labels: Labels, numeric: int, levels: Levels) -> Schema:
+    if not numeric + sum(len(own) - 1 for own in levels.values()):
+        raise InputError("There is no predictor: no numeric column, and no text with two levels.")
+    if not levels:
+        return Schema(numeric, labels.column_names)
+    names = set(labels.column_names or ())
+    columns = [c if c in names else str(c) for c in labels.order if c in names or str(c) in levels]
+    schema = Schema.of(columns, levels)
+    if repeated := [name for name, times in Counter(schema.names).items() if times > 1]:
+        raise InputError(f"Dummies would repeat the names {listing(repeated)}. Rename a column.")
+    return schema
+
+
+def _blanked(
+    table: Table, codes: dict[Any, Array], schema: Schema, unused: Array
+) -> tuple[Table, dict[Any, Array]]:
+    """Without gaps in the columns whose predictors are all `unused`."""
+    columns, numbers = schema.columns or range(schema.count), table.values
+    idle = np.bincount(schema.sources, ~unused, len(columns)) == 0
+    text = {c for c, flag in zip(columns, idle, strict=True) if flag and c in codes}
+    codes = {c: np.maximum(own, 0) if c in text else own for c, own in codes.items()}
+    idle = idle[[c not in codes for c in columns]]
+    if sp.issparse(numbers) and np.isnan((cells := numbers.tocoo()).data).any():
+        data = np.where(idle[cells.col], 0, cells.data)
+        numbers = sp.csr_array((data, (cells.row, cells.col)), cells.shape)
+    elif isinstance(numbers, np.ndarray) and not np.isfinite(numbers[:, idle]).all():
+        numbers = np.where(idle, 0, numbers)
+    return Table(numbers, table.labels), codes
+
+
+def _rows_without(table: Table, gaps: dict[Any, Array]) -> Array:
+    """The places of the rows with no gap among their numbers, and none of these others."""
+    (broken, counts), labels = gaps_in(table), table.labels
+    broken |= np.any(list(gaps.values()), axis=0)
+    if broken.any():
+        causes = Counter({repr(name): int(column.sum()) for name, column in gaps.items()})
+        for j in np.argsort(-counts, kind="stable")[:4].tolist():
+            name = labels.column(j) if labels.column_names is None else labels.columns([j])
+            causes[name] = counts[j]
+        most = ", ".join(f"{count:,} in {name}" for name, count in (+causes).most_common(4))
+        if broken.all():
+            raise InputError(
+                f"Every row has a gap ({most}). Drop the emptiest columns, or fill them."
+            )
+        caution(f"Left out {counted(int(broken.sum()), 'row')} with gaps ({most}).")
+    return np.flatnonzero(~broken)
+
+
+def _note_levels(levels: Levels, rows: int, intercept: bool) -> None:
+    if baselines := [f"{name}={own[0]}" for name, own in levels.items() if len(own) > 1]:
+        made = f"Text columns became dummies, against the first levels {listing(baselines)}"
+        if intercept:
+            note(f"{made}.")
+        else:
+            caution(f"{made}, which no intercept stands for.")
+    if single := [name for name, own in levels.items() if len(own) == 1]:
+        note(f"Left out for having one level: {listing(single)}.")
+    if many := [name for name, own in levels.items() if len(own) > max(rows / 2, 10)]:
+        caution(f"Most rows have a level of their own in {listing(many)}. Drop such columns.")
