@@ -1,4 +1,4 @@
-"""A table as its observed cells: those that are not gaps, are stored, or have a row of their own."""
+"""A table as its observed cells, from a table with gaps, a sparse matrix or a long table."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral

@@ -53,19 +53,33 @@ def design(
     vectors = {target or "y": y}
     if weights is not None:
         table, weights, _ = paired_vector(table, "weights", weights)
+        vectors["weights"] = weights
     if is_placed(table.values):
         table, schema, rows = _as_streamed(table, y, intercept)
+        weights = None if weights is None else relative_weights(weights, table.labels)
     else:
         _warn_if_its_own_predictor(table, y, target)
-        vectors |= {} if weights is None else {"weights": weights}
+        labels = table.labels  # a message counts the rows as the user does
         table, schema, rows = _complete_rows(table, vectors, intercept, unused)
-        y, weights = y[rows], None if weights is None else weights[rows]
-    storage, labels = real_numbers_of(table, "Regression", "call lstsq"), table.labels
-    weights = None if weights is None else relative_weights(weights, labels)
-    dtype = common_dtype(storage.dtype, y.dtype)
+        y, weights = y[rows], None if weights is None else _weights_of(rows, weights, labels)
+    storage = real_numbers_of(table, "Regression", "call lstsq")
     return Design(
-        table.values, storage, y.astype(float), weights, dtype, labels, schema, rows, target
+        values=table.values,
+        storage=storage,
+        y=y.astype(np.float64),
+        weights=weights,
+        dtype=common_dtype(storage.dtype, y.dtype),
+        labels=table.labels,
+        schema=schema,
+        rows=rows,
+        target=target,
     )
+
+
+def _weights_of(rows: Array, weights: Array, labels: Labels) -> Array:
+    kept = np.zeros(len(weights))
+    kept[rows] = weights[rows]
+    return relative_weights(kept, labels)[rows]
 
 
 def _as_streamed(table: Table, y: Array, intercept: bool) -> tuple[Table, Schema, Array]:
