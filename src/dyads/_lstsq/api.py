@@ -20,7 +20,7 @@ from dyads._lstsq.problem import Problem, pose
 from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import Solution
-from dyads._lstsq.solver import Options, solve
+from dyads._lstsq.solver import Options, reads_whole, solve
 from dyads._matrices.anywhere import anywhere, anywhere_to_numpy
 from dyads._matrices.intake import require_scan, storage_of
 from dyads._matrices.protocol import working_dtype
@@ -55,7 +55,8 @@ def lstsq(
     method : {"auto", "gram", "qr", "cg"}
         The normal equations with refinement, QR by row blocks, or conjugate gradients.
     tol : float, optional
-        The largest backward error allowed. By default 1e-8, or 1e-5 for float32 data.
+        The largest backward error allowed, and the largest relative gap between the objective and
+        the least one. By default 1e-8, or 1e-5 for float32 data.
     max_passes : int, optional
         Stop iterating when the data has been read this often. By default 20,000.
     seed : int
@@ -90,7 +91,8 @@ def lstsq(
     split = dtype.kind == "c" and storage.dtype.kind != "c"
     B = _as_columns(B, working_dtype(dtype), split)
     with listening(progress) as listener:
-        problem = pose(storage, B, weights, options.ridge, False, labels, Meter(listener))
+        meter, whole = Meter(listener), reads_whole(storage, options)
+        problem = pose(storage, B, weights, options.ridge, False, labels, meter, as_array=whole)
         answer = solve(problem, options)
     x, rss = answer.x, answer.rss
     if split:
@@ -202,6 +204,8 @@ def regress(
         storage, data.dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
     )
     with listening(progress) as listener:
-        B, meter = data.y[:, None], Meter(listener)
-        problem = pose(storage, B, data.weights, options.ridge, intercept, data.labels, meter)
+        B, meter, whole = data.y[:, None], Meter(listener), reads_whole(storage, options)
+        problem = pose(
+            storage, B, data.weights, options.ridge, intercept, data.labels, meter, as_array=whole
+        )
         return estimates(data, problem, solve(problem, options, for_regression=True), kind)

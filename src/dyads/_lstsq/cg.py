@@ -2,7 +2,8 @@
 
 A step is one fused pass, and keeps no vector as long as the rows. Unit columns make it converge
 quickly, but to the shortest solution in the wrong units. So random starts with a zero response ride
-along in the same passes. What the iteration cannot remove from them is a sample of the null space.
+along in the same passes. What the iteration cannot remove from them is a sample of the null space,
+and the effort that removes the rest bounds the other singular values from below.
 """
 
 import math
@@ -17,7 +18,7 @@ from dyads._base.progress import Meter
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.orthogonal import gaussian
 from dyads._linalg.tall import lengths
-from dyads._lstsq.certify import Measured, backward_errors, measure
+from dyads._lstsq.certify import Measured, SingularBound, backward_errors, measure
 from dyads._lstsq.gram import gram_factor
 from dyads._lstsq.problem import Problem
 from dyads._lstsq.rank import Decision, decide
@@ -32,21 +33,43 @@ _GONE = 1e-4  # three Gaussian starts all this short in a null direction: probab
 _FEW_COLUMNS = 1500  # the relations among this many come from their own Gram matrix
 _FIRM_RIDGE = 1e-2  # for a unit column: the square root of the ridge
 _MOST_ROUNDS = 8
+_SEEN, _RISK = 1e-3, 1e-9  # three Gaussian starts all this short in one direction: 5e-10
+
+
+class _Round(NamedTuple):
+    step: Array
+    gain: Array  # the length of its image
+    effort: Array  # see `_singular_bound`
+    largest: float  # singular values, from within
+    smallest: float
 
 
 class _Run(NamedTuple):
     state: Measured
     step: Array
     finished: bool
-    condition: float
+    effort: Array
+    largest: float
+    smallest: float
+
+
+class _Probed(NamedTuple):
+    run: _Run
+    X: Array  # for the responses
+    samples: Array  # orthonormal null vectors
+    singular: SingularBound | None
+
+
+def _finest_goal(problem: Problem) -> float:
+    return max(1e-14, 2 * float(np.finfo(problem.Z.dtype).eps), 2 * problem.Z.eps)
 
 
 def solve(problem: Problem, tol: float, deadline: float, random: np.random.Generator) -> Solution:
     """Stops when the meter reaches `deadline` passes."""
     q, meter, pure = problem.T.shape[1], problem.Z.meter, replace(problem, ridge=0.0)
-    goal = max(1e-3 * tol, 1e-14, 2 * float(np.finfo(problem.Z.dtype).eps), 2 * problem.Z.eps)
+    goal = max(1e-3 * tol, _finest_goal(problem))
     if not problem.ridge:
-        first, X, samples = _with_probes(problem, q, _PROBES, goal, deadline, random)
+        first, X, samples, singular = _with_probes(problem, q, _PROBES, goal, deadline, random, tol)
     else:
         first = _descend(
             problem, np.zeros((problem.Z.shape[1], q), problem.T.dtype), goal, deadline
@@ -56,12 +79,15 @@ def solve(problem: Problem, tol: float, deadline: float, random: np.random.Gener
             return Solution("cg", first.state, first.step, Decision(None, math.nan, goal))
         # A weak ridge leaves the null directions to rounding, though its solution has none.
         deadline = min(deadline, 10 * meter.passes + 100)
-        first, _, samples = _with_probes(pure, 0, _PROBES, goal, deadline, random)
+        first, _, samples, singular = _with_probes(pure, 0, _PROBES, goal, deadline, random, tol)
     relations, rank, shortest = None, None, first.finished
     if first.finished and (relations := _relations(pure, samples, goal, deadline, random)):
+        rank = int(problem.active.sum()) - len(relations.free)
+        if rank > problem.rows - (problem.columns is not None):  # so some relations were missed
+            relations = rank = None
+    if relations:
         sizes = problem.lengths[:, None]
         X = relations.shortest(problem.lengths, X * sizes) / sizes
-        rank = int(problem.active.sum()) - len(relations.free)
     elif first.finished:
         shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
         X = shorter if shortest else X
@@ -70,11 +96,21 @@ def solve(problem: Problem, tol: float, deadline: float, random: np.random.Gener
         method="cg",
         state=last.state,
         step=last.step,
-        decision=Decision(rank, first.condition, goal),
+        decision=Decision(rank, first.largest / first.smallest, goal),
         relations=relations,
         null_samples=samples if first.finished else None,
         shortest=shortest or problem.ridge > 0,
+        singular=singular,
     )
+
+
+def next_step(problem: Problem, solution: Solution, deadline: float) -> Array:
+    """The correction of a solution, as accurate as the arithmetic and the cut-off allow."""
+    goal, pending = _finest_goal(problem), np.ones(problem.T.shape[1], bool)
+    if solution.null_samples is None or solution.null_samples.size:
+        # A finer goal would fit the noise in the null directions.
+        goal = max(goal, min(solution.decision.cutoff, float(problem.noise_floors(1).max())))
+    return _round(problem, solution.state, pending, 0, goal, deadline).step
 
 
 def involved_in(samples: Array, noise: float) -> Array:
@@ -84,20 +120,71 @@ def involved_in(samples: Array, noise: float) -> Array:
 
 
 def _with_probes(
-    problem: Problem, q: int, count: int, goal: float, deadline: float, random: np.random.Generator
-) -> tuple[_Run, Array, Array]:
-    """The run, its solutions for the first q responses, and orthonormal null vectors."""
+    problem: Problem,
+    q: int,
+    count: int,
+    goal: float,
+    deadline: float,
+    random: np.random.Generator,
+    tol: float | None = None,
+) -> _Probed:
+    """Solve for the first q responses. With `tol`, bound the singular values if that needs it."""
     n, dtype = problem.Z.shape[1], problem.T.dtype
     starts = gaussian(random, n, count, dtype) * (problem.active / problem.lengths)[:, None]
     T = np.hstack([problem.T[:, :q], np.outer(constant_column(problem.stored, 0), np.zeros(count))])
     both = replace(problem, T=T, level=np.zeros(q + count))
     short_enough = np.r_[np.zeros(q), np.full(count, _GONE)]
     run = _descend(both, np.hstack([np.zeros((n, q)), starts]), goal, deadline, short_enough)
-    left = (run.state.Y + run.step)[:, q:]
-    if lengths(left).max() <= 2 * _GONE:
-        return run, run.state.X[:, :q], left[:, :0]
+    left, singular = (run.state.Y + run.step)[:, q:], None
+    if run.finished and tol is not None:
+        exact = q > 0 and (run.state.misfit[:q] <= tol / 10 * problem.response_lengths).all()
+        if not exact or _gone(left):  # an exact fit is its own proof
+            probes = replace(problem, T=T[:, q:], level=np.zeros(count))
+            left, singular = _singular_bound(probes, left, run.effort[q:], run.largest, deadline)
+    if _gone(left):
+        return _Probed(run, run.state.X[:, :q], left[:, :0], singular)
     U, s, _ = dense_svd(left)
-    return run, run.state.X[:, :q], U[:, s > max(2 * _GONE, math.sqrt(goal) * s[0])]
+    samples = U[:, s > max(2 * _GONE, math.sqrt(goal) * s[0])]
+    return _Probed(run, run.state.X[:, :q], samples, singular)
+
+
+def _gone(probes: Array) -> bool:
+    return bool(lengths(probes).max() <= 2 * _GONE)
+
+
+def _singular_bound(
+    problem: Problem, Y: Array, effort: Array, largest: float, deadline: float
+) -> tuple[Array, SingularBound | None]:
+    """Iterate on the probes Y until they are gone, or are null vectors to the noise of the data.
+
+    From a start g, the iteration leaves ``y = p(Z^H Z) g``, for a polynomial p with positive roots
+    and p(0) = 1. Its `effort` is -p'(0), the sum of their reciprocals, so ``p(s^2) >= 1/2`` for any
+    ``s^2 <= 1 / (2 effort)``. A singular vector v with such a value keeps half of its share of g:
+    ``|y| >= |v^H g| / 2``, and ``|Z y|`` is at least s times that. For some start, ``|v^H g|``
+    exceeds `_SEEN`. So there is no such v if the probes are gone, and else ``s <= 2 |Z y| / _SEEN``.
+    """
+    meter, given, cutoff = problem.Z.meter, Y, 0.0
+    floors = problem.noise_floors(float(np.fmax(largest, 1)))[:, None]
+    deadline = min(deadline, (deadline + meter.passes) / 2, 4 * meter.passes + 200)
+    for _ in range(_MOST_ROUNDS):
+        if _gone(Y):
+            break
+        state = measure(problem, Y / problem.lengths[:, None])
+        noise = lengths(floors * Y)
+        if not (pending := state.misfit > noise).any():
+            cutoff = 2 * float((state.misfit + 8 * problem.Z.eps * lengths(Y)).max()) / _SEEN
+            break
+        if meter.passes >= deadline:
+            return given, None
+        goal = float((noise[pending] / lengths(Y)[pending]).min()) / 3
+        found = _round(problem, state, pending, _GONE, goal, deadline)
+        Y, effort = Y + found.step, effort + found.effort
+    else:
+        return given, None
+    smallest = 1 / math.sqrt(max(2 * float(effort.max()), 1))
+    if not smallest > floors.min():  # rounding, and not p, may have removed the probes
+        return given, None
+    return Y, SingularBound(smallest, min(cutoff, smallest), _RISK)
 
 
 def _relations(
@@ -112,7 +199,7 @@ def _relations(
     if samples.shape[1] == _PROBES:
         if problem.active.sum() - problem.rows >= _MORE_PROBES:
             return None
-        run, _, samples = _with_probes(problem, 0, _MORE_PROBES, goal, deadline, random)
+        run, _, samples, _ = _with_probes(problem, 0, _MORE_PROBES, goal, deadline, random)
         if not run.finished or samples.shape[1] == _MORE_PROBES:
             return None
     return from_basis(samples, math.sqrt(goal)).balanced(problem.lengths)
@@ -167,20 +254,21 @@ def _descend(
     problem: Problem, X: Array, goal: float, deadline: float, short_enough: Array | float = 0
 ) -> _Run:
     """Rounds of conjugate gradients, until each column of X is exact to `goal` or short enough."""
-    condition = math.nan
+    effort, ends = np.zeros(X.shape[1]), (math.nan, math.nan)
     for count in range(_MOST_ROUNDS):
         state = measure(problem, X)
         size = lengths(state.Y)
         pending = (backward_errors(problem, state) > 10 * goal) & ~(size < short_enough)
-        step, gain, estimate = _round(problem, state, pending, short_enough, goal, deadline)
-        condition = condition if count else estimate
+        found = _round(problem, state, pending, short_enough, goal, deadline)
+        step, gain, effort = found.step, found.gain, effort + found.effort
+        ends = ends if count else (found.largest, found.smallest)
         late = problem.Z.meter.passes >= deadline
         if not pending.any() or (not late and (gain <= 10 * goal * size).all()):
-            return _Run(state, step, True, condition)
+            return _Run(state, step, True, effort, *ends)
         X = X + step / problem.lengths[:, None]
         if late:
             break
-    return _Run(measure(problem, X), 0 * step, False, condition)
+    return _Run(measure(problem, X), 0 * step, False, effort, *ends)
 
 
 def _round(
@@ -190,12 +278,12 @@ def _round(
     short_enough: Array | float,
     goal: float,
     deadline: float,
-) -> tuple[Array, Array, float]:
-    """A step for each pending column, the length of its image, and the condition that was met."""
+) -> _Round:
+    """A step for each pending column."""
     Z, penalty = problem.Z, problem.penalty
     reach = np.hypot(1, penalty)
     G, step = np.asfortranarray(state.G / reach), np.zeros_like(state.Y, order="F")
-    residual = np.hypot(lengths(state.R), lengths(penalty * state.Y)) ** 2
+    residual, effort, weight = state.residual**2, np.zeros(len(pending)), np.ones(len(pending))
     P, slope, gain = G.copy(order="F"), _dots(G, G), np.zeros(len(pending))
     first_slope, history = slope, []
     while pending.any() and Z.meter.passes < deadline:
@@ -212,6 +300,7 @@ def _round(
         beta = np.divide(slope, before, out=np.zeros(len(slope)), where=pending)
         P *= beta
         P += G
+        effort, weight = effort + alpha * weight, 1 + beta * weight
         history += [(alpha[-1], beta[-1])] * bool(pending[-1])
         left = np.maximum(residual - gain, 1e-12 * residual)  # below that the difference is noise
         size = lengths(state.Y + step)
@@ -219,18 +308,18 @@ def _round(
         pending &= (left > (goal * size) ** 2) & ~(size < short_enough)
         worst = np.max(slope / np.maximum(first_slope, 1e-300))
         Z.meter.report(f"conjugate gradients: gradient at {math.sqrt(worst):.0e}")
-    return step, np.sqrt(gain), _condition(np.array(history))
+    return _Round(step, np.sqrt(gain), effort, *_extremes(np.array(history)))
 
 
 def _dots(X: Array, Y: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", X.conj(), Y).real)
 
 
-def _condition(history: Array) -> float:
-    """From the Lanczos matrix that the step lengths define. It is at most the true one."""
+def _extremes(history: Array) -> tuple[float, float]:
+    """The largest and the least singular value that the steps met, from their Lanczos matrix."""
     if not history.size:
-        return math.nan
+        return math.nan, math.nan
     alpha, beta = history.T
     diagonal = 1 / alpha + np.r_[0, beta[:-1] / alpha[:-1]]
     values = scipy.linalg.eigvalsh_tridiagonal(diagonal, np.sqrt(beta[:-1]) / alpha[:-1])
-    return math.sqrt(values[-1] / max(values[0], 1e-16 * values[-1]))
+    return math.sqrt(values[-1]), math.sqrt(max(values[0], 1e-16 * values[-1]))

@@ -1,6 +1,7 @@
 """Factor once, by the Gram matrix or by QR, then refine with residuals from the data."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
@@ -8,7 +9,7 @@ import scipy.linalg
 from dyads._base.arrays import Array
 from dyads._linalg.factors import descending_eigh, triangle, triangular_factor
 from dyads._linalg.tall import lengths
-from dyads._lstsq.certify import Measured, measure
+from dyads._lstsq.certify import Measured, measure, residual_rounding
 from dyads._lstsq.gram import gram_factor
 from dyads._lstsq.problem import Problem
 from dyads._lstsq.rank import Decision, decide
@@ -21,6 +22,39 @@ _SMALL_CELLS = 1 << 16  # up to here, precise residuals take no time to speak of
 _SPARSE_CELLS = 1 << 25  # they visit the zeros of sparse data too
 _ILL_CONDITIONED = 1e3
 _MOST_STEPS = 12
+_EPS = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class _Root:
+    """``K = E R^-1``, with ``K K^H`` the inverse of half the Hessian on the span of E.
+
+    K is applied by triangular solves. They are backward stable, and a product with a computed
+    inverse is not (Higham, Accuracy and Stability of Numerical Algorithms, chapters 8 and 14): with
+    two small singular values, its error makes refinement diverge.
+    """
+
+    E: Array
+    R: Array | None = None  # None for the identity
+
+    def adjoint_times(self, G: Array) -> Array:
+        return self._solved(self.E.conj().T @ G, "C")
+
+    def times(self, U: Array) -> Array:
+        return np.asarray(self.E @ self._solved(U, "N"))
+
+    def to_array(self) -> Array:
+        """By columns, so that ``R R^-1`` is near the identity, and Z K near orthonormal."""
+        if self.R is None:
+            return self.E
+        inverse = self._solved(np.eye(len(self.R), dtype=self.R.dtype), "N")
+        # With as many columns as rows, E is the identity.
+        return inverse if len(self.E) == len(inverse) else np.asarray(self.E @ inverse)
+
+    def _solved(self, B: Array, trans: str) -> Array:
+        if self.R is None:
+            return B
+        return np.asarray(scipy.linalg.solve_triangular(self.R, B, trans, check_finite=False))
 
 
 def solve(problem: Problem, method: str, *, relations_wanted: bool) -> Solution:
@@ -50,7 +84,7 @@ def solve(problem: Problem, method: str, *, relations_wanted: bool) -> Solution:
     wanted = m * n <= _SMALL_CELLS or decision.condition > _ILL_CONDITIONED
     precise = wanted and affordable and not (Z.traits.opaque or Z.traits.place)
     state, step = _refine(problem, root, precise)
-    return Solution(method, state, step, decision, precise, root, relations)
+    return Solution(method, state, step, decision, root.to_array(), relations)
 
 
 def _factor(Z: Matrix, used: Array, floor: float, method: str) -> tuple[Array, Array, str]:
@@ -61,8 +95,8 @@ def _factor(Z: Matrix, used: Array, floor: float, method: str) -> tuple[Array, A
     return R, scipy.linalg.svdvals(R), "qr"
 
 
-def _root(problem: Problem, F: Array, relations: Relations) -> Array:
-    """``E R^-1``, where E spans the shortest solutions, and R is the triangular factor on those."""
+def _root(problem: Problem, F: Array, relations: Relations) -> _Root:
+    """E spans the shortest solutions, and R is the triangular factor on those."""
     n, active = len(problem.active), problem.active
     independent = active.copy()
     independent[relations.free] = False
@@ -70,7 +104,7 @@ def _root(problem: Problem, F: Array, relations: Relations) -> Array:
     E = np.zeros((n, len(places)), F.dtype)
     E[places, np.arange(len(places))] = 1
     if not places.size:
-        return E
+        return _Root(E)
     if relations.free.size:
         E = relations.shortest(problem.lengths, E)
         F = F @ E[active]
@@ -78,13 +112,10 @@ def _root(problem: Problem, F: Array, relations: Relations) -> Array:
         F = np.vstack([F, (problem.penalty * E)[active]])
     if F.shape[0] != F.shape[1] or np.tril(F, -1).any():
         F = triangle(F)
-    if relations.free.size:
-        return np.asarray(scipy.linalg.solve_triangular(F, E.T, trans="T").T)
-    E[places] = scipy.linalg.get_lapack_funcs("trtri", (F,))(F)[0]
-    return E
+    return _Root(E, np.asfortranarray(F))
 
 
-def _root_by_rows(problem: Problem, F: Array, decision: Decision) -> Array | None:
+def _root_by_rows(problem: Problem, F: Array, decision: Decision) -> _Root | None:
     """For a wide matrix A, from the eigenvectors of ``A A^H``, unless those are inaccurate."""
     sizes = problem.lengths[problem.active]
     A, rank = F * (sizes / sizes.max()), decision.rank or 0
@@ -96,21 +127,41 @@ def _root_by_rows(problem: Problem, F: Array, decision: Decision) -> Array | Non
     A *= sizes / sizes.max()
     root = np.zeros((len(problem.active), rank), F.dtype)
     root[problem.active] = A.conj().T @ U
-    return root
+    return _Root(root)
 
 
-def _refine(problem: Problem, root: Array, precise: bool) -> tuple[Measured, Array]:
-    """The corrected semi-normal equations. The answer is as good as the residuals are."""
-    X = np.zeros((len(root), problem.T.shape[1]), problem.T.dtype)
-    state, goal = measure(problem, X), 1e-25 if precise else 1e-13
-    before = np.full(X.shape[1], np.inf)
+def _refine(problem: Problem, root: _Root, precise: bool) -> tuple[Measured, Array]:
+    """The corrected semi-normal equations (Björck, 1987). The answer is as good as the residuals.
+
+    A step is ``K K^H G``, and would lower the objective by ``|K^H G|^2``.
+    """
+    sizes, goal = problem.lengths[:, None], 1e-25 if precise else 1e-13
+    state = measure(problem, np.zeros((len(sizes), problem.T.shape[1]), problem.T.dtype))
+    last_size = last_gain = np.full(problem.T.shape[1], np.inf)
+    refused = np.zeros(len(last_size), bool)
     for count in range(_MOST_STEPS):
-        step = root @ (root.conj().T @ state.G)
-        size, X = lengths(step), state.X + step / problem.lengths[:, None]
-        moving = (size > goal * lengths(state.Y)) & (size < before / 2) & (X != state.X).any(axis=0)
-        if count and (count == _MOST_STEPS - 1 or not moving.any()):
-            break
+        step = root.times(whitened := root.adjoint_times(state.G))
+        size, gain, scale = lengths(step), lengths(whitened), lengths(state.Y)
+        X = np.where(refused, state.X, state.X + step / sizes)
+        if count:
+            # The fit can still be converging where the coefficients seem not to be.
+            visible = gain > 8 * _EPS * scale + math.sqrt(_EPS) * state.residual
+            converging = (size < last_size / 2) | (visible & (gain < last_gain / 2))
+            moving = converging & (size > goal * scale) & (X != state.X).any(axis=0)
+            if count == _MOST_STEPS - 1 or not moving.any():
+                break
         problem.Z.meter.report("refining")
+        new = measure(problem, X, precise)
         # The first solution can be far off, and its correction as large as itself.
-        state, before = measure(problem, X, precise), size if count else before
+        if count:
+            last_size, last_gain = size, gain
+            # Steps that settle the last digits move the objective only by rounding, either way.
+            allowed = np.hypot(state.residual, 4 * _EPS * scale)
+            worse = ~(new.residual <= allowed + 2 * residual_rounding(problem, state))
+            refused |= worse
+            if refused.all():
+                break
+            if worse.any():
+                new = measure(problem, np.where(worse, state.X, X), precise)
+        state = new
     return state, step

@@ -23,7 +23,7 @@ def estimates(
     data: Design, problem: Problem, answer: Answer, robust: str | None
 ) -> RegressionResult:
     solution, (unit,), coef = answer.solution, problem.units, answer.x[:, 0]
-    K, R, intercept = solution.root, solution.state.R[:, 0], problem.columns is not None
+    K, R, intercept = solution.root, answer.verdict.R[:, 0], problem.columns is not None
     open_ = undetermined(problem, solution, data.labels.column_names)
     rank = solution.decision.rank
     used = (
@@ -41,11 +41,11 @@ def estimates(
         L *= np.r_[unit, unit / problem.lengths][:, None]
         errors = lengths(np.vstack([L[0] - problem.mean @ L[1:], L[1:]]), axis=1)
     errors[~np.r_[intercept and open_.intercept_estimable, open_.estimable]] = np.nan
-    predictor = _predictor(data, problem, open_.probes, L)
+    predictor = _predictor(data, problem, float(answer.level[0]), open_.probes, L)
     with np.errstate(all="ignore"):
         t = np.abs(np.r_[answer.intercept, coef]) / errors
         p = 2 * scipy.special.stdtr(math.nan if problem.ridge else freedom, -t)
-        unexplained = (lengths(R[:, None]) / lengths(problem.T))[0] ** 2
+        unexplained = (answer.verdict.misfit / problem.response_lengths)[0] ** 2
         per_freedom = np.float64(1) / (freedom or math.nan)
     residuals = _residuals(data, problem, R * unit, predictor, coef)
     return RegressionResult(
@@ -62,7 +62,7 @@ def estimates(
         r2=float(1 - unexplained),
         adjusted_r2=float(1 - unexplained * (problem.rows - intercept) * per_freedom),
         rss=float(answer.rss[0]),
-        sigma=float(lengths(R[:, None])[0] * unit * np.sqrt(per_freedom)),
+        sigma=float(answer.verdict.misfit[0] * unit * np.sqrt(per_freedom)),
         rows=problem.rows,
         degrees_of_freedom=freedom,
         fitted=(data.y - residuals).astype(data.dtype),
@@ -79,12 +79,13 @@ def estimates(
     )
 
 
-def _predictor(data: Design, problem: Problem, probes: Array, L: Array | None) -> Predictor:
+def _predictor(
+    data: Design, problem: Problem, level: float, probes: Array, L: Array | None
+) -> Predictor:
     mean, columns = problem.mean, problem.columns
     remainder, spread = (
         (mean, mean) if columns is None else ((columns.shift - mean) + columns.rest, columns.spread)
     )
-    level = float(problem.level[0] * problem.units[0])
     return Predictor(data.coding, mean, remainder, spread, level, probes, L)
 
 
@@ -94,7 +95,7 @@ def _residuals(
     """Unweighted. Rows of little or no weight have lost theirs in R."""
     if problem.weights is None:
         return R
-    return (data.y - predictor.level) - predictor.times(data.storage, coef[:, None])[:, 0]
+    return (data.y - predictor.level) - predictor.times(problem.stored, coef[:, None])[:, 0]
 
 
 def _notes(

@@ -17,7 +17,7 @@ from dyads._matrices.protocol import scaled
 
 Pair = tuple[Array, Array]
 
-_FAR = 1e6  # a mean of this many spreads is subtracted first, which is then exact
+FAR = 1e6  # a mean of this many spreads is subtracted first, which is then exact
 
 
 def _added(total: Pair, *terms: Array) -> Pair:
@@ -55,12 +55,23 @@ def _product(A: list[Array], high: Array, low: Array | float, bits: int) -> list
     return [term * size for term in (first[0], first[1], second[0], rest)]
 
 
-def precise_residuals(problem: Problem, X: Array) -> tuple[Array, Array, Array]:
+def precise_sum(start: Array, row: Array, X: Array) -> Pair:
+    """``start + row @ X``."""
+    used = np.flatnonzero(row)
+    if not used.size:
+        return start, 0 * start
+    size, bits = _powers_above(row[None, used]), (52 - math.ceil(math.log2(len(used)))) // 2
+    terms = _product(_slices(row[None, used] / size, bits), X[used] * size[:, None], 0, bits)
+    high, low = _added((start, 0 * start), *(term[0] for term in terms))
+    return _added((high, 0 * high), low)
+
+
+def precise_residuals(problem: Problem, X: Array) -> tuple[Array, Array, Pair]:
     """``R = T - Z Y``, ``Z^H R``, and the best intercept for X, all from the data as stored."""
     weights, columns, n = problem.weights, problem.columns, len(problem.lengths)
     mean, shift = problem.mean, np.zeros(n)
     if columns is not None:
-        shift = np.where(np.abs(mean) > _FAR * columns.spread, mean, 0)
+        shift = np.where(np.abs(mean) > FAR * columns.spread, mean, 0)
         mean = (columns.shift - shift) + columns.rest
     level = problem.level - mean @ X
     unknowns, R = np.vstack([X, level]), np.empty(problem.T.shape, X.dtype)
@@ -91,4 +102,5 @@ def precise_residuals(problem: Problem, X: Array) -> tuple[Array, Array, Array]:
     drift = G[n] / problem.rows if columns is not None else 0 * G[n]
     G = (G[:n] - np.outer(mean, G[n])) * (problem.active / problem.lengths)[:, None]
     root_weights = None if weights is None else np.sqrt(weights)
-    return scaled(R - drift, root_weights), G, level + drift - shift @ X
+    high, low = precise_sum(level, -shift, X)
+    return scaled(R - drift, root_weights), G, _added((high, 0 * high), low, drift)

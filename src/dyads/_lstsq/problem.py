@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dyads._base.progress import Meter
 from dyads._linalg.orthogonal import gaussian
 from dyads._linalg.tall import lengths
 from dyads._matrices.centring import Columns, centred, measure_columns, require_divisors
+from dyads._matrices.dense import Dense
 from dyads._matrices.intake import can_scan, refuse_non_finite, rescue_exponents
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
@@ -41,13 +43,24 @@ class Problem:
     weights: Array | None
     columns: Columns | None  # with an intercept
     level: Array  # the mean that T lost
+    computed: bool = False  # the entries come from an operator's products, with their rounding
 
     @property
     def penalty(self) -> Array:
         """As a column."""
         return np.asarray(math.sqrt(self.ridge) / self.lengths[:, None])
 
+    @cached_property
+    def response_lengths(self) -> Array:
+        """Of T's columns."""
+        return lengths(self.T)
+
     @property
+    def uncentred_lengths(self) -> Array:
+        """Of T's columns before they lost their means."""
+        return np.asarray(np.hypot(self.response_lengths, self.level * math.sqrt(self.rows)))
+
+    @cached_property
     def rows(self) -> int:
         """Those of positive weight."""
         return len(self.T) if self.weights is None else int(np.count_nonzero(self.weights))
@@ -70,7 +83,7 @@ class Problem:
         short, long = sorted(self.Z.shape)
         arithmetic = _EPS * self.Z.cancellation * (8 * math.sqrt(min(long, 1e4)) + short)
         eps = float(np.finfo(self.Z.dtype).eps)
-        steps = 32 if eps == _EPS else 16 if self.Z.traits.opaque else 2
+        steps = 32 if eps == _EPS else 16 if self.computed else 2
         data = np.minimum(steps * eps * largest * self.offsets, _MOST_ASSUMED)
         if self.columns is not None:
             certain = np.where(self.active, self.columns.resolution, 0) / self.lengths
@@ -86,11 +99,19 @@ def pose(
     intercept: bool,
     labels: Labels,
     meter: Meter,
+    *,
+    as_array: bool = False,
 ) -> Problem:
-    """Read the data once, to refuse NaN and infinity and to measure its columns."""
+    """Read the data once, to refuse NaN and infinity and to measure its columns.
+
+    `as_array` replaces an operator by the array of its entries.
+    """
+    computed = storage.traits.opaque
     if isinstance(storage, Operator):
         meter.passes += 2
         storage.probe()
+        if as_array:
+            storage = _entries(storage, meter)
     columns, level = None, np.zeros(B.shape[1])
     B = B if weights is None else B * (weights > 0)[:, None]
     units = np.ldexp(1.0, np.frexp(np.abs(B).max(axis=0))[1].clip(-1000, 1000))
@@ -112,7 +133,16 @@ def pose(
         Z = Z.with_columns_times(active / sizes)
     if weights is not None:
         Z, T = Z.weighted(weights), scaled(T, np.sqrt(weights))
-    return Problem(Z, T, sizes, active, units, ridge, storage, B, weights, columns, level)
+    return Problem(Z, T, sizes, active, units, ridge, storage, B, weights, columns, level, computed)
+
+
+def _entries(operator: Operator, meter: Meter) -> Dense:
+    meter.report("reading the operator's entries")
+    meter.passes += 1
+    whole = np.empty(operator.shape, operator.dtype)
+    for first, block in operator.row_blocks(0, len(whole), len(whole)):
+        whole[first : first + len(block)] = block
+    return Dense(whole)
 
 
 def _column_lengths(A: Matrix, labels: Labels) -> Array:

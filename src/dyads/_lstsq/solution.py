@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dyads._base.arrays import Array
-from dyads._lstsq.certify import Measured
+from dyads._lstsq.certify import Measured, SingularBound
 from dyads._lstsq.rank import Decision
 from dyads._lstsq.relations import Relations
 
@@ -16,8 +16,8 @@ class Solution:
     state: Measured
     step: Array  # the next correction of Y, which was not worth making
     decision: Decision
-    precise: bool = False  # how `state` was measured
     root: Array | None = None  # K, with K K^H the inverse of the Hessian on the row space
     relations: Relations | None = None  # None where they were not worked out
     null_samples: Array | None = None  # some null vectors instead, if any were looked for
     shortest: bool = True
+    singular: SingularBound | None = None  # where there is no root

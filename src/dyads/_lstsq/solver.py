@@ -13,7 +13,6 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
 from dyads._base.memory import memory_limit, require_memory
 from dyads._kernels.threads import single_threaded_blas
-from dyads._linalg.tall import lengths
 from dyads._lstsq import certify, cg, direct
 from dyads._lstsq.problem import Problem
 from dyads._lstsq.rank import CLEAR
@@ -25,6 +24,10 @@ from dyads._matrices.protocol import Storage
 _DEFAULT_PASSES = 20_000
 _PASSES_TO_ITERATE = 200
 _SMALL_FACTOR = 600
+_SMALL_OPERATOR = 1 << 24  # cells
+_MOST_CORRECTIONS = 3
+_NOTICEABLE = 1e-4  # a loss of R² that shows in its printed digits
+_EPS = float(np.finfo(np.float64).eps)
 _QR_WORK = 2e7  # up to this many multiply-adds, QR takes no time to speak of
 
 # Rough seconds that a factorisation of sparse data may take: when iterating would do as well, when
@@ -67,7 +70,9 @@ class Answer:
     solution: Solution
     x: Array
     intercept: Array
+    level: Array  # their fit at the means of the columns
     rss: Array
+    verdict: certify.Verdict
     certificate: Certificate
     notes: list[str]
 
@@ -88,6 +93,21 @@ def _direct_seconds(storage: Storage) -> float:
     return storage.traits.gram_seconds + 2e-10 * n**3
 
 
+def reads_whole(storage: Storage, options: Options) -> bool:
+    """Whether to replace a single-precision operator by the array of its entries.
+
+    Its products keep seven digits, too few for a residual that cancels, while an array's are
+    summed in float64. Its products with unit vectors, which measure the columns anyway, lose none.
+    """
+    if not storage.traits.opaque or np.finfo(storage.dtype).bits != 32:
+        return False
+    if options.method in ("gram", "qr"):
+        return True
+    seconds = _direct_seconds(storage)
+    small = math.prod(storage.shape) <= _SMALL_OPERATOR and seconds < math.inf
+    return small or (options.method == "auto" and seconds <= _FOR_RANK)
+
+
 def solve(problem: Problem, options: Options, *, for_regression: bool = False) -> Answer:
     # On small factors BLAS threads gain nothing, and they keep spinning into the next kernel.
     small = problem.Z.traits.compiled and problem.Z.shape[1] <= _SMALL_FACTOR
@@ -106,8 +126,7 @@ def _solve(problem: Problem, options: Options, for_regression: bool) -> Answer:
         deadline = float(options.max_passes)
         if method == "auto" and seconds <= _FOR_ERRORS:
             deadline = min(deadline, 30 + seconds / stored.traits.sweep_seconds)
-        random = np.random.default_rng(options.seed)
-        answer = _finish(problem, cg.solve(problem, options.tol, deadline, random), options)
+        answer = _iterated(problem, options, deadline)
         unranked = answer.solution.decision.rank is None and not problem.ridge
         wanting = answer.certificate.status != "optimal" and deadline < options.max_passes
         if method == "cg" or not (wanting or (unranked and seconds <= _FOR_RANK)):
@@ -118,41 +137,96 @@ def _solve(problem: Problem, options: Options, for_regression: bool) -> Answer:
         solution = direct.solve(problem, method, relations_wanted=for_regression)
         answer = _finish(problem, solution, options)
         reachable = options.tol > 2 * certify.rounding_allowance(problem)
-        if answer.certificate.status == "optimal" or solution.method == "qr" or not reachable:
+        settled = answer.certificate.status != "unfinished" and answer.verdict.rounded
+        if settled or solution.method == "qr" or not reachable:
             return _announced(answer, options)
         method = "qr"
 
 
-def _finish(problem: Problem, solution: Solution, options: Options) -> Answer:
-    """Round to the answer's type, and measure what the user will get."""
-    state, step, sizes = solution.state, solution.step, problem.lengths[:, None]
-    split = options.dtype.kind == "c" and problem.Z.dtype.kind != "c"
+def _iterated(problem: Problem, options: Options, deadline: float) -> Answer:
+    """Iterating stops at a small backward error. Closing the gap can take further corrections."""
+    random, meter = np.random.default_rng(options.seed), problem.Z.meter
+    answer = _finish(problem, cg.solve(problem, options.tol, deadline, random), options)
+    if options.tol <= 2 * certify.rounding_allowance(problem):
+        return answer
+    deadline, sizes = min(deadline, 4 * meter.passes + 200), problem.lengths[:, None]
+    best = answer
+    for count in range(_MOST_CORRECTIONS):
+        if _shortfall(best) == (options.tol, options.tol) or meter.passes >= deadline:
+            break
+        solution = answer.solution
+        if count:  # at first, the step is only a hint: it may prove the solution as it stands
+            X = _rounded(problem, solution.state.X + solution.step / sizes, options) / problem.units
+            solution = replace(solution, state=certify.measure(problem, X))
+        step = cg.next_step(problem, solution, deadline)
+        answer = _finish(problem, replace(solution, step=step), options)
+        best = min(best, answer, key=_shortfall)
+    return replace(best, certificate=replace(best.certificate, passes=meter.passes))
+
+
+def _shortfall(answer: Answer) -> tuple[float, float]:
+    """The backward error, then the gap, where they exceed the tolerance."""
+    tol = answer.certificate.tolerance
+    return max(answer.certificate.error, tol), max(answer.verdict.worst_gap, tol)
+
+
+def _is_split(problem: Problem, options: Options) -> bool:
+    return options.dtype.kind == "c" and problem.Z.dtype.kind != "c"
+
+
+def _rounded(problem: Problem, X: Array, options: Options) -> Array:
+    """In the user's units and precision."""
+    dtype = np.finfo(options.dtype).dtype if _is_split(problem, options) else options.dtype
     with np.errstate(over="ignore", under="ignore"):
-        x = (state.X * problem.units).astype(
-            np.finfo(options.dtype).dtype if split else options.dtype
-        )
+        x = (X * problem.units).astype(dtype)
     if not np.isfinite(x).all():
         raise InputError(
             f"The coefficients are too large for {options.dtype}. Change the units of the data."
         )
-    if np.array_equal(stored := x / problem.units, state.X):
-        intercept = state.intercept - problem.mean @ (step / sizes)  # true to x's unrounded value
-    else:
-        step = step + (state.X - stored) * sizes
-        state = certify.measure(problem, stored, solution.precise)
-        intercept = state.intercept
-    # Real and imaginary parts that were solved apart must share one change of the columns.
-    error = float(certify.backward_errors(problem, state, step).max()) * (2 if split else 1)
-    error += certify.rounding_allowance(problem)
+    return np.asarray(x)
+
+
+def _finish(problem: Problem, solution: Solution, options: Options) -> Answer:
+    """Round to the answer's type, and measure what the user will get."""
+    state, step, units = solution.state, solution.step, problem.units
+    x, split = _rounded(problem, state.X, options), _is_split(problem, options)
+    if not np.array_equal(stored := x / units, state.X):
+        step = step + (state.X - stored) * problem.lengths[:, None]
+        state = certify.measure(problem, stored, state.precise)
     with np.errstate(over="ignore", under="ignore"):
-        rss = (lengths(state.R) * problem.units) ** 2
-        objective = rss.sum() + np.sum((lengths(problem.penalty * state.Y) * problem.units) ** 2)
+        intercept = _intercept(problem, state, step) * units
+    if not np.isfinite(intercept).all():
+        raise InputError("The intercept is too large for float64. Change the units of the data.")
+    hints = certify.Hints(
+        step, solution.root, solution.decision.cutoff, solution.singular, solution.relations
+    )
+    verdict = certify.judge(
+        problem, state, intercept / units, hints, options.tol, float(np.finfo(x.dtype).eps)
+    )
     certificate = certify.certificate(
-        problem, error, options.tol, float(objective), solution.method, solution.shortest
+        problem, verdict, options.tol, solution.method, shortest=solution.shortest, split=split
     )
-    return Answer(
-        replace(solution, state=state), x, intercept * problem.units, rss, certificate, []
-    )
+    level = certify.plus_means(problem, intercept / units, state.X)[0] * units
+    with np.errstate(over="ignore", under="ignore"):
+        rss = (verdict.misfit * units) ** 2
+    solution = replace(solution, state=state, step=step)
+    return Answer(solution, x, intercept, level, rss, verdict, certificate, [])
+
+
+def _intercept(problem: Problem, state: certify.Measured, step: Array) -> Array:
+    """The best one for the coefficients, or that of the exact solution if it fits as well.
+
+    Where ``mean @ X`` cancels, the last bits of X decide several digits of the intercept. `step`
+    holds the bits beyond them, and is used only if it changes the objective by less than rounding.
+    """
+    high, low = state.intercept
+    if problem.columns is None:
+        return np.zeros(len(high))
+    change = problem.mean @ (step / problem.lengths[:, None])
+    within_last_bits = np.abs(change) <= _EPS * (np.abs(problem.mean) @ np.abs(state.X))
+    unseen = math.sqrt(_EPS) * state.residual + _EPS * problem.response_lengths
+    harmless = within_last_bits & (np.abs(change) * math.sqrt(problem.rows) <= unseen)
+    return np.asarray(high + (low - np.where(harmless, change, 0)))
 
 
 def _announced(answer: Answer, options: Options) -> Answer:
@@ -174,6 +248,8 @@ def _announced(answer: Answer, options: Options) -> Answer:
             + ("Raise max_passes or tol, or add a ridge." if iterated else "Raise tol."),
             ConvergenceWarning,
         )
+    elif answer.verdict.worst_gap > options.tol:
+        notes.append(_about_the_gap(answer, options))
     elif certificate.status == "converged":
         note = (
             "The fit is the best one, but the search for the shortest such solution ran out of "
@@ -181,3 +257,25 @@ def _announced(answer: Answer, options: Options) -> Answer:
         )
         notes.append(noted(note, ConvergenceWarning))
     return answer
+
+
+def _about_the_gap(answer: Answer, options: Options) -> str:
+    """A note, and a warning too unless the gap is mere rounding that the fit does not show."""
+    verdict, certificate = answer.verdict, answer.certificate
+    remedy = "Drop a nearly dependent column, or add a ridge."
+    if verdict.rounded:
+        single = np.finfo(options.dtype).bits == 32
+        note = (
+            f"At the precision of {options.dtype}, the objective is shown to be the least only to "
+            f"{verdict.worst_gap:.1e} of it, above tol={options.tol:.1e}. "
+            + ("Pass the data in double precision." if single else remedy)
+        )
+        return note if verdict.lost <= _NOTICEABLE else noted(note, ConvergenceWarning)
+    if certificate.method == "cg":
+        spent = certificate.passes >= options.max_passes
+        remedy = f'{"Raise max_passes, use" if spent else "Use"} method="qr", or add a ridge.'
+    note = (
+        f"The backward error is within tol, but other coefficients may lower the objective by "
+        f"{verdict.worst_gap:.1e} of it. {remedy}"
+    )
+    return noted(note, ConvergenceWarning)
