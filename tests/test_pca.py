@@ -242,8 +242,8 @@ def test_a_column_is_either_constant_or_used():
     assert (used.rank, used.notes) == (2, ())
     assert used.variances[0] == pytest.approx(4 * steps.var(ddof=1), rel=1e-3)
     X = np.c_[2e7 + 2 * (steps > 1), others].astype("f4")
-    unused = dyads.pca(X, 3)
-    assert_allclose(unused.variances[:2], dyads.pca(others, 2).variances, rtol=1e-5)
+    unused, without = dyads.pca(X, 3, scale=True), dyads.pca(others, 2, scale=True)
+    assert_allclose(unused.variances[:2], without.variances, rtol=1e-5)
     assert_allclose(unused.transform(X), unused.scores, atol=1e-6)
 
 

@@ -3,6 +3,9 @@
 With ``b = a * line_scale[i] * position_scale[j]`` for the number at position j of line i, the
 kernels add up ``left * b`` and ``b * b``, either for each position or for each line. `left` runs
 along the side that is summed over.
+
+The sums are compensated, to the accuracy that `sums.depth` states. Each is a pair: new terms go
+into its low part, which is carried into the high part after a short run.
 """
 
 from typing import Any
@@ -16,10 +19,35 @@ from dyads._kernels.compressed import row_shares
 from dyads._kernels.dense import read_panel, source_of
 from dyads._kernels.jit import kernel, step
 from dyads._kernels.sparse import at
+from dyads._kernels.sums import RUN, pairwise
 from dyads._kernels.threads import run_each, split, threads_for
 
 _PANEL = (0, 1, 2, 3)
 _LANES = (0,) * (simd.REGISTER_BYTES // 8)
+
+
+@step
+def _carry(high: float, low: float) -> tuple[float, float]:
+    """Kahan's step: the rounded sum, and what rounding left out of it."""
+    total = high + low
+    return total, low - (total - high)
+
+
+@step
+def _carry_vectors(high: Any, low: Any) -> Any:
+    total = simd.add(high, low)
+    return total, simd.subtract(low, simd.subtract(total, high))
+
+
+@step
+def _carry_positions(sums: Array, like: Any) -> None:
+    """The first two rows of `sums` hold the low parts, and the last two the high parts."""
+    half = 2 * sums.shape[1]
+    for cell in range(0, half, len(_LANES)):
+        high, low = simd.load(sums, half + cell, like, None), simd.load(sums, cell, like, None)
+        high, low = _carry_vectors(high, low)
+        simd.store(sums, half + cell, high)
+        simd.store(sums, cell, low)
 
 
 @step
@@ -47,48 +75,73 @@ def _dense(source: Any, count: int, first: int, last: int, factors: Any, sums: A
     for i in range(first, last, len(_PANEL)):
         starts = simd.spaced(_PANEL, i, count - 1, stride, 0)
         shifts = (by_position, 0, by_line, simd.spaced(_PANEL, i, count - 1, 1, 0))
-        totals = (zero, zero)
-        for j in range(0, whole, len(_LANES)):
-            simd.prefetch(
-                data, simd.moved(starts, j + (len(_PANEL) * stride if size < 4096 else 512))
-            )
-            panel = read_panel(data, starts, j, shifts, zero, None)
-            totals = _add_panel(panel, i, j, factors, sums, totals)
+        totals, linear, squares = (zero, zero), zero, zero
+        for start in range(0, whole, RUN * len(_LANES)):
+            for j in range(start, min(start + RUN * len(_LANES), whole), len(_LANES)):
+                simd.prefetch(
+                    data, simd.moved(starts, j + (len(_PANEL) * stride if size < 4096 else 512))
+                )
+                panel = read_panel(data, starts, j, shifts, zero, None)
+                totals = _add_panel(panel, i, j, factors, sums, totals)
+            if not factors[3]:
+                linear, linear_low = _carry_vectors(linear, totals[0])
+                squares, squares_low = _carry_vectors(squares, totals[1])
+                totals = (linear_low, squares_low)
         panel = read_panel(data, starts, whole, shifts, zero, size - whole)
         totals = _add_panel(panel, i, whole, factors, sums, totals)
         if not factors[3]:
-            simd.store_sums(sums, i, totals[0])
-            simd.store_sums(sums, sums.shape[1] + i, totals[1])
+            simd.store_sums(sums, i, simd.add(linear, totals[0]))
+            simd.store_sums(sums, sums.shape[1] + i, simd.add(squares, totals[1]))
+        elif (i - first) // len(_PANEL) % RUN == RUN - 1:
+            _carry_positions(sums, zero)
 
 
 @kernel
 def _sparse(source: Any, first: int, last: int, factors: Any, sums: Array) -> None:
+    """`sums` has a row for each column of the matrix, so that an entry touches one cache line."""
     starts, indices, values = source
     line_scale, position_scale, left, by_position = factors
     for i in range(first, last):
         scale, share = line_scale[i], left[i] if by_position else 0.0
-        linear = squares = 0.0
-        for p in range(np.uintp(at(starts, i)), np.uintp(at(starts, i + 1))):
-            j = np.uintp(indices[p])
-            b = values[p] * scale * position_scale[j]
-            if by_position:
-                sums[0, j] += share * b
-                sums[1, j] += b * b
-            else:
-                linear += left[j] * b
-                squares += b * b
-        if not by_position:
-            sums[0, i], sums[1, i] = linear, squares
+        begin, end = np.uintp(at(starts, i)), np.uintp(at(starts, i + 1))
+        if by_position:
+            for p in range(begin, end):
+                j = np.uintp(indices[p])
+                b = values[p] * scale * position_scale[j]
+                linear, linear_low = _carry(sums[j, 2], sums[j, 0] + share * b)
+                squares, squares_low = _carry(sums[j, 3], sums[j, 1] + b * b)
+                sums[j, 0], sums[j, 1] = linear_low, squares_low
+                sums[j, 2], sums[j, 3] = linear, squares
+            continue
+        linear = squares = linear_low = squares_low = 0.0
+        while begin < end:
+            stop = min(begin + np.uintp(RUN), end)
+            linear_run = squares_run = 0.0  # apart from the low parts, so that runs can overlap
+            for p in range(begin, stop):
+                j = np.uintp(indices[p])
+                b = values[p] * scale * position_scale[j]
+                linear_run += left[j] * b
+                squares_run += b * b
+            linear, linear_low = _carry(linear, linear_low + linear_run)
+            squares, squares_low = _carry(squares, squares_low + squares_run)
+            begin = stop
+        sums[i, 0], sums[i, 1] = linear, squares
 
 
-def _run(task: Any, shares: Any, shape: Any, by_rows: bool, terms: Any) -> tuple[Array, Array]:
+def _run(
+    task: Any, shares: Any, shape: Any, by_rows: bool, terms: Any, interleaved: bool = False
+) -> tuple[Array, Array]:
     (m, n), (row_scale, column_scale, left) = shape, terms
     scales = padded(row_scale, m, 1), padded(column_scale, n, 1)
     factors = (*(scales if by_rows else scales[::-1]), padded(left, m, 0), by_rows)
     # Threads that share out the rows each have their own sums; columns can share theirs.
-    sums = np.zeros((len(shares) if by_rows else 1, 2, len(scales[1])))
+    copies, parts = (len(shares), 4) if by_rows else (1, 2)
+    size = round_up(len(scales[1]), len(_LANES))  # `_carry_positions` takes whole vectors
+    sums = np.zeros((copies, size, parts) if interleaved else (copies, parts, size))
     run_each(lambda t: task(*shares[t], factors, sums[t % len(sums)]), range(len(shares)))
-    first, second = sums.sum(axis=0)[:, :n]
+    with np.errstate(all="ignore"):  # the first scan looks for overflow and NaN in its sums
+        total = (pairwise(sums).T if interleaved else pairwise(sums))[:, :n]
+        first, second = np.ascontiguousarray(total[:2] + total[2:] if by_rows else total)
     return first, second
 
 
@@ -106,4 +159,5 @@ def of_sparse(A: Any, terms: Any) -> tuple[Array, Array]:
     """Likewise for a CSR or CSC array."""
     source = frozen(A.indptr), frozen(A.indices), frozen(A.data)
     shares = row_shares(A.indptr, threads_for(A.nnz))
-    return _run(lambda *rest: _sparse(source, *rest), shares, A.shape, A.format == "csr", terms)
+    by_rows = A.format == "csr"
+    return _run(lambda *rest: _sparse(source, *rest), shares, A.shape, by_rows, terms, True)

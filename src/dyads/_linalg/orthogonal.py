@@ -7,6 +7,7 @@ from dyads._base.arrays import Array
 from dyads._base.tall import Tall, remembered
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.tall import inner, times
+from dyads._matrices.blocks import squared_lengths
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Mode, RowTerms
 
@@ -118,3 +119,21 @@ def completed(Q: Array) -> Array:
     whole = np.linalg.qr(Q, mode="complete")[0]
     whole[:, : Q.shape[1]] = Q
     return whole
+
+
+def completion_skew(whole: Array, k: int) -> float:
+    """The `skew` of the columns that `completed` added to the first k, and of their angles to them.
+
+    For k far below the size m, that would cost m / k times the completion. The products among
+    the added columns are then allowed for instead: k reflections, each of which is orthogonal but
+    for a term along its own vector, change them by about as much as they change the lengths, and
+    by a rounding each.
+    """
+    if len(whole) == k:
+        return 0.0
+    if len(whole) <= max(8 * k, 512):
+        return skew(whole)
+    added = whole[:, k:]
+    angles = np.abs(inner(whole[:, :k], added)).max()
+    stretch = np.abs(squared_lengths(added, axis=0) - 1).max()
+    return float(max(angles, 2 * stretch + k * _EPS))

@@ -7,6 +7,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.tall import Tall
+from dyads._kernels.sums import RUN, compensated, pairwise
 from dyads._kernels.threads import run_each, tapering, threads_for
 from dyads._matrices.protocol import Adjustment, Storage, working_dtype
 
@@ -80,19 +81,31 @@ def gram_depth(shape: tuple[int, int]) -> float:
     return min(m, height + 2 * m / _SQUARE_ROWS)
 
 
+def _column_moments(block: Array, left: Array | None) -> Array:
+    """``left @ block`` and the columns' squared lengths, from short runs added in pairs."""
+    m, n = block.shape
+    if left is None:
+        return np.array([np.zeros(n), squared_lengths(block, axis=0)])
+    count, whole = m // RUN, m - m % RUN
+    runs, sums = block[:whole].reshape(count, RUN, n), np.empty((count + 1, 2, n))
+    np.matmul(left[:whole].reshape(count, 1, RUN), runs, out=sums[:count, :1])
+    np.einsum("rij,rij->rj", runs, runs, out=sums[:count, 1])
+    sums[count] = left[whole:] @ block[whole:], squared_lengths(block[whole:], axis=0)
+    return pairwise(sums)
+
+
 def moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Array, Array]:
     left = adjustment.moment_terms()[2]
 
+    def of_block(first: int, block: Array) -> Array:
+        return _column_moments(block, None if left is None else left[first : first + len(block)])
+
     def task(blocks: Blocks) -> Array:
-        sums = np.zeros((2, storage.shape[1]))
-        for first, block in blocks:
-            if left is not None:
-                sums[0] += left[first : first + len(block)] @ block
-            sums[1] += squared_lengths(block, axis=0)
-        return sums
+        return compensated((of_block(*block) for block in blocks), (2, storage.shape[1]))
 
     scales = Adjustment(adjustment.row_scale, adjustment.column_scale)
-    first, second = np.sum(over_blocks(storage, scales, task), axis=0)
+    with np.errstate(all="ignore"):
+        first, second = pairwise(np.array(over_blocks(storage, scales, task)))
     return first, second
 
 
@@ -104,9 +117,14 @@ def row_moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Arr
     def task(blocks: Blocks) -> None:
         for first, block in blocks:
             rows = slice(first, first + len(block))
-            if left is not None:
-                sums[0, rows] = block @ left
-            sums[1, rows] = squared_lengths(block, axis=1)
+            if left is None:
+                sums[1, rows] = squared_lengths(block, axis=1)
+            elif len(left) <= RUN:
+                sums[:, rows] = block @ left, squared_lengths(block, axis=1)
+            else:  # NumPy adds in pairs along the axis that is contiguous
+                terms = np.multiply(block, left, order="C")
+                sums[0, rows] = terms.sum(axis=1)
+                sums[1, rows] = np.square(block, out=terms).sum(axis=1)
 
     over_blocks(storage, Adjustment(adjustment.column_scale, adjustment.row_scale), task)
     return sums[0], sums[1]

@@ -1,5 +1,6 @@
 """Column means and spreads, and the centred matrix as a lazy view."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
+from dyads._kernels import sums
 from dyads._matrices.intake import moderated, refuse_non_finite, rescue_exponents
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage, constant_column
@@ -28,6 +30,7 @@ class Columns:
     rest: Array  # the mean of what is left
     spread: Array  # the root mean square about the mean
     weights: Array | None
+    varying: Array | None = None  # columns that are not constant, however small their spread
 
     @property
     def mean(self) -> Array:
@@ -53,7 +56,25 @@ class Columns:
 
     @property
     def constant(self) -> Array:
-        return self.spread <= self.resolution
+        flat = self.spread <= self.resolution
+        return flat if self.varying is None else flat & ~self.varying
+
+    @property
+    def errors(self) -> tuple[Array, Array]:
+        """Bounds on the rounding of `rest` and of `spread`, as shares of the spread.
+
+        Each sum, that of the weights too, is off by at most g times the sum of its terms' sizes.
+        With ``r = |rest| / spread`` and ``q = sqrt(1 + r^2)``, the mean is then off by g (q + r)
+        spreads, and the variance, a difference of two moments, by g q^2 + 2 r g (q + r) of itself.
+        """
+        m, place = self.storage.shape[0], self.storage.traits.place
+        depth = sums.depth(m) + 4  # forming a term takes a few roundings more
+        if place is not None:  # where a library chooses the order, errors grow like a random walk
+            depth += getattr(place, "depth", math.sqrt(m))
+        g = depth * float(np.finfo(np.float64).eps) / 2
+        r = np.abs(self.rest) / np.where(self.constant, np.inf, self.spread)
+        q = np.hypot(1, r)
+        return g * (q + r), g * (q**2 / 2 + r * (q + r))
 
 
 def far_from_zero(mean: Array, spread: Array) -> Array:
@@ -61,13 +82,20 @@ def far_from_zero(mean: Array, spread: Array) -> Array:
 
 
 def measure_columns(
-    storage: Storage, weights: Array | None, labels: Labels, meter: Meter
+    storage: Storage,
+    weights: Array | None,
+    labels: Labels,
+    meter: Meter,
+    centre: Array | None = None,
 ) -> Columns:
-    """Usually one pass; another when a mean dwarfs its spread, or squares leave the range."""
+    """Usually one pass; another when a mean dwarfs its spread, or squares leave the range.
+
+    `centre` is a row to subtract first, in place of the one that the storage suggests.
+    """
     (m, n), raw, ones = storage.shape, storage, constant_column(storage)
     by = Adjustment(None if weights is None else np.sqrt(weights), None, ones, np.zeros(n))
     total = m if weights is None else weights.sum()
-    shift, move = np.zeros(n), storage.near_centre(weights)
+    shift, move = np.zeros(n), storage.near_centre(weights) if centre is None else centre
     meter.report("measuring the columns")
     for _ in range(3):
         if move is not None:
@@ -84,7 +112,8 @@ def measure_columns(
         rest = first / total
         spread = np.sqrt(np.maximum(second / total - rest**2, 0))
         far = far_from_zero(rest, spread)
-        rest, spread = np.ldexp(rest, exponents), np.ldexp(spread, exponents)
+        least = (spread > 0) * np.finfo(np.float64).smallest_subnormal  # zero means no variation
+        rest, spread = np.ldexp(rest, exponents), np.maximum(np.ldexp(spread, exponents), least)
         if not far.any():
             break
         move = np.where(far, rest, 0)

@@ -11,6 +11,7 @@ from dyads._base.arrays import Array, library_of, on_host
 from dyads._base.errors import InputError, imported
 from dyads._base.program import Function, Job, Node, added
 from dyads._base.tall import Tall, cast, first_flagged, gathered, inner_product
+from dyads._kernels.sums import RUN, pairwise
 from dyads._matrices.protocol import (
     Adjustment,
     Mode,
@@ -91,7 +92,7 @@ class Device:
         total = self.merged(node, rows, merge)
         if isinstance(total, list):
             return [on_host(x) if library_of(x) else x for x in total]
-        return on_host(total)
+        return tuple(map(on_host, total)) if isinstance(total, tuple) else on_host(total)
 
     def deliver(self, nodes: Sequence[Node], rows: int) -> list[Any]:
         return [self.value(node, rows) for node in nodes]
@@ -209,7 +210,10 @@ class DenseOnDevice(OnDevice):
     def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
         row_scale, column_scale, left = adjustment.moment_terms()
         B = self.rows(Adjustment(row_scale, column_scale))
-        return np.zeros(self.shape[1]) if left is None else left @ B, B.squared_lengths(0)
+        if left is None:
+            return np.zeros(self.shape[1]), B.squared_lengths(0)
+        first, second = B.reduced(_moments, B.own(left))
+        return first, second
 
     def transposed(self) -> "DenseOnDevice":
         shift = None if self._shift is None else self._shift.T
@@ -226,3 +230,20 @@ class DenseOnDevice(OnDevice):
 
 def _product(xp: Any, B: Any, X: Any) -> Any:
     return B @ X
+
+
+def _moments(xp: Any, B: Any, left: Any) -> Any:
+    """``left @ B`` and the columns' squared lengths, from short runs added in pairs.
+
+    A library's own product or norm may add all the rows one after another.
+    """
+
+    def of_runs(rows: slice, count: int, length: int) -> Any:
+        runs = xp.reshape(B[rows], (count, length, B.shape[1]))
+        linear = xp.sum(runs * xp.reshape(left[rows], (count, length, 1)), axis=1)
+        return xp.stack([linear, xp.sum(runs * runs, axis=1)], axis=1)
+
+    count, extra = divmod(B.shape[0], RUN)
+    shapes = (slice(extra, None), count, RUN), (slice(extra), 1, extra)
+    sums = xp.concat([of_runs(*shape) for shape in shapes if shape[1] * shape[2]])
+    return tuple(pairwise(sums))

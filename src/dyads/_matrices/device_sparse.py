@@ -16,6 +16,7 @@ from dyads._base.arrays import Array, library_of, on_host
 from dyads._base.errors import InputError
 from dyads._base.program import SPAN, Node
 from dyads._base.tall import Tall, cast, first_flagged
+from dyads._kernels.sums import by_extraction
 from dyads._matrices.device import WIDTH, Device, OnDevice, numpy_dtype
 from dyads._matrices.protocol import Adjustment, Traits, answer_dtype, working_dtype
 
@@ -145,8 +146,14 @@ class SparseOnDevice(OnDevice):
         for scale, places in ((column_scale, other.row_of), (row_scale, other.column_of)):
             values = values if scale is None else values * scale[places]
         ones = self.place.hold(np.broadcast_to(1.0, m))
-        squares = on_host(other._with_values(xp.abs(values) ** 2) @ ones)
-        return np.zeros(n) if left is None else on_host(other._with_values(values) @ left), squares
+
+        def add_up(terms: Any) -> Any:
+            return other._with_values(terms) @ ones
+
+        if left is None:
+            return np.zeros(n), on_host(add_up(xp.abs(values) ** 2))
+        first = by_extraction(values * left[other.column_of], add_up, other.row_of)
+        return on_host(first), on_host(by_extraction(values**2, add_up, other.row_of))
 
     def _vector(self, values: Any) -> Any:
         if isinstance(values, Tall):

@@ -124,7 +124,10 @@ class Storage(Protocol):
 
     def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
         """For B = diag(row_scale) S diag(column_scale): ``B' diag(row_scale) left``, which is zero
-        without `left`, and the squared length of each column of B."""
+        without `left`, and the squared length of each column of B.
+
+        With `left`, the sums of a storage in memory are as accurate as `sums.depth` states.
+        """
 
     def gram(self, adjustment: Adjustment) -> Array:
         """B^H B for the adjusted matrix B."""

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.memory import require_memory
+from dyads._kernels.sums import by_extraction, compensated
 from dyads._kernels.threads import run_each, split, threads_for
 from dyads._matrices.blocks import gram_by_blocks
 from dyads._matrices.protocol import (
@@ -36,10 +37,11 @@ def is_compiled(A: Any) -> bool:
 
 
 class Sparse:
-    def __init__(self, data: Any, is_sorted: bool) -> None:
+    def __init__(self, data: Any, is_sorted: bool, dtype: np.dtype[Any] | None = None) -> None:
+        """`dtype` is the type of answers, where `data` is a wider copy of the user's matrix."""
         self.data, self._sorted = data, is_sorted
         self.shape: tuple[int, int] = data.shape
-        self.dtype = answer_dtype(data.dtype)
+        self.dtype = answer_dtype(data.dtype) if dtype is None else dtype
         self._by_rows = data.format == "csr"
         self._fused = is_compiled(data) and (self._by_rows or is_sorted)
         self._kernels: dict[tuple[int, str], Any] = {}
@@ -72,7 +74,7 @@ class Sparse:
         return converting + each * pairs + 1e-8 * n**2, converting + (1.3e-11 * n + 1e-9) * m * n
 
     def transposed(self) -> "Sparse":
-        return Sparse(self.data.T, self._sorted)
+        return Sparse(self.data.T, self._sorted, self.dtype)
 
     def passes(self, width: int, mode: Mode) -> int:
         groups = -(-width // _WIDE) if is_compiled(self.data) else 1
@@ -152,13 +154,20 @@ class Sparse:
             from dyads._kernels import moments
 
             return moments.of_sparse(self.data, terms)
-        sums = np.zeros((2, self.shape[1]))
+        (m, n), left = self.shape, terms[2]
+
+        def of_piece(top: int, piece: Any) -> Array:
+            columns, squares = piece.indices.astype(np.intp), np.abs(piece.data) ** 2
+            add_up = partial(np.bincount, columns, minlength=n)
+            if left is None:
+                return np.array([np.zeros(n), add_up(squares)])
+            linear = piece.data * np.repeat(left[top : top + piece.shape[0]], np.diff(piece.indptr))
+            return np.array([by_extraction(x, add_up, columns) for x in (linear, squares)])
+
         with np.errstate(all="ignore"):
-            for top, piece in self.scaled_pieces((0, self.shape[0]), adjustment):
-                if terms[2] is not None:
-                    sums[0] += terms[2][top : top + piece.shape[0]] @ piece
-                sums[1] += np.bincount(piece.indices, np.abs(piece.data) ** 2, self.shape[1])
-        return sums[0], sums[1]
+            pieces = self.scaled_pieces((0, m), adjustment)
+            first, second = compensated((of_piece(*piece) for piece in pieces), (2, n))
+        return first, second
 
     def gram(self, adjustment: Adjustment) -> Array:
         by_outer_products, by_blocks = self._gram_seconds()
@@ -202,9 +211,7 @@ class Sparse:
         ones = sp.csr_array(np.ones((self.shape[0], 1)))
         data = self.data.astype(np.float64, copy=False) - ones @ sp.csr_array(shift[None, :])
         data.sum_duplicates()
-        result = Sparse(data, is_sorted=True)
-        result.dtype = self.dtype
-        return result
+        return Sparse(data, is_sorted=True, dtype=self.dtype)
 
     def find_non_finite(self) -> tuple[int, int, complex] | None:
         if (finite := np.isfinite(self.data.data)).all():

@@ -14,21 +14,27 @@ from dyads._base.result import common_fields
 from dyads._completion.intake import with_gaps
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.anywhere import anywhere
-from dyads._matrices.centring import Columns, centred
+from dyads._matrices.centring import Columns, centred, measure_columns
 from dyads._matrices.intake import require_scan
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import Storage
+from dyads._pca.certify import perturbation, qualified, rotation_error, standardising_error
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
 from dyads._pca.gaps import Gaps, measured, unscored
 from dyads._pca.new_rows import real_storage
 from dyads._pca.rank import at_least_one, drawn, rank_of
 from dyads._pca.result import PCAResult
 from dyads._pca.rotation import ROTATIONS
+from dyads._svd.certify import UNPERTURBED
 from dyads._svd.growth import rank_leaving
 from dyads._svd.low_rank import within
 from dyads._svd.remainder import CANCELLING
 from dyads._svd.solver import Options, Solver, require_room
 
 _FIRST_TRY = 10
+_WIDEST_SINGLE = 35  # as a power of ten: float32 loses digits below 1e-38
+_NEGLIGIBLE = 0.01  # the share of the tolerance that leaving out columns may use
+_NEARLY_FULL = 2  # a column whose mean is so many spreads is zero in at most a fifth of its rows
 
 
 @anywhere
@@ -105,19 +111,26 @@ def pca(
     with listening(progress) as listener:
         meter, choosing = Meter(listener), Meter(listener)  # max_passes limits only the first
         columns, gaps = measured(storage, weights, labels, options, meter)
+        if not gaps:
+            columns = _to_tolerance(columns, storage, scale, options.tol, labels, meter)
         weights, rows = columns.weights, columns.count
         notes += gaps.notes + unscored(gaps.empty_rows, labels) if gaps else []
-        notes += _constant_columns(columns, labels, gaps) + _long_integers(columns, labels)
+        coarse = _long_integers(columns, labels)
+        notes += _constant_columns(columns, labels, gaps) + coarse
         if count is None and variance is None:
             whole = drawn(storage, gaps, labels, meter, seed) if gaps else columns
+            whole = replace(whole, varying=None)  # the same choice as choose_rank's
             advice = rank_of(whole, labels, choosing, seed, True, scale)
             count = at_least_one(advice, "component", notes)
         deviations = columns.spread * np.sqrt(rows / (rows - 1))
         divisors = np.where(columns.constant | (not scale), 1, deviations)
+        _require_operator_range(storage, divisors, labels)
         plain = centred(columns, divisors if scale else None, labels, meter)
         A = plain if weights is None else plain.weighted(weights)
         A = gaps.stacked(A, divisors) if gaps else A
-        solver, lengths = Solver(A, options, remedy), plain.row_squares_in_passing()
+        scales = _stored_scales(divisors, storage.dtype)
+        doubt = UNPERTURBED if gaps else perturbation(A, columns, scales if scale else None)
+        solver, lengths = Solver(A, options, remedy, doubt), plain.row_squares_in_passing()
         if gaps and count is None:
             solution = solver.solve(_count_with_gaps(solver, variance, min(rows - 1, n), notes))
         else:
@@ -129,20 +142,29 @@ def pca(
         t_squared, residual = outlier_scores(plain, axes, lengths)
         if rotation is not None:
             meter.report("rotating")
-            axes = rotated(axes, rotation, notes)
+            before, axes = axes.deviations, rotated(axes, rotation, notes)
+            turning = rotation_error(before, axes.deviations, storage.dtype)
+            solution = replace(solution, error=solution.error + turning)
 
+    limits = ["the data counts as rounded to float64"] if coarse else []
+    # Standardised, such a column would be as large as any other, and could change every axis.
+    if scale and (flat := np.flatnonzero(columns.constant & (columns.spread > 0))).size:
+        solution, named = replace(solution, proof=None), labels.columns(flat.tolist())
+        limits.append(f"this leaves out the columns that vary only in their last digit ({named})")
+    if whiten and not axes.signal.all():
+        limits.append("the scores that whitening set to zero are not covered")
+    if rotation is not None:
+        limits.append("this concerns their span, not its rotation")
     certificate = solver.certificate(solution, f"the {counted(len(axes.signal), 'component')}")
     certificate = replace(certificate, passes=certificate.passes + choosing.passes)
     if gaps:
         certificate = gaps.certificate(certificate, storage.dtype)
-    if rotation is not None:
-        claim = f"{certificate.claim[:-1]}; this concerns their span, not its rotation."
-        certificate = replace(certificate, claim=claim)
     dtype = storage.dtype
     with np.errstate(over="ignore", under="ignore"):
         scores, projection = _scores(A, axes, whiten, notes)
         standard_deviations = A.in_user_units(axes.deviations).astype(dtype)
         variances = (A.in_user_units(axes.deviations) ** 2).astype(dtype)
+        spread = deviations.astype(dtype)
         residual = A.in_user_units(A.in_user_units(residual)).astype(dtype)
     if standard_deviations[0] and not np.finfo(dtype).tiny <= variances[0] < np.inf:
         notes.append(noted(f"The variances do not fit in {dtype}. Use standard_deviations."))
@@ -162,8 +184,8 @@ def pca(
         rank=int(axes.signal.sum()),
         mean=mean,
         mean_remainder=remainder,
-        scale=divisors.astype(dtype),
-        spread=deviations.astype(dtype),
+        scale=scales,
+        spread=spread,
         projection=projection,
         t_squared=t_squared.astype(dtype),
         residual=residual,
@@ -172,9 +194,54 @@ def pca(
         correlations=axes.correlations.astype(dtype),
         gap_model=gaps.model if gaps else None,
         label_columns=labels.label_columns,
-        certificate=certificate,
+        certificate=qualified(certificate, limits),
         **common_fields(labels, notes + solver.notes),
     )
+
+
+def _to_tolerance(
+    columns: Columns, storage: Storage, scale: bool, tol: float, labels: Labels, meter: Meter
+) -> Columns:
+    """The columns, such that standardising them uses only a small part of the tolerance.
+
+    The largest singular value is at least the length of the longest column, so shares of the
+    largest spread bound shares of that value.
+    """
+    tol = max(tol, float(np.finfo(storage.dtype).eps))
+    columns = _with_varying(columns, scale, tol)
+    _, shift, stretch = standardising_error(columns, scale)
+    far = (np.abs(columns.rest) / _NEARLY_FULL > columns.spread) & ~columns.constant
+    if shift + stretch <= tol / 4 or not far.any():
+        return columns
+    centre = np.where(far, columns.mean, columns.shift)
+    columns = measure_columns(storage, columns.weights, labels, meter, centre)
+    return _with_varying(columns, scale, tol)
+
+
+def _with_varying(columns: Columns, scale: bool, tol: float) -> Columns:
+    """Unscaled, a column that varies in its last digit is constant only if the rest dwarfs that."""
+    if scale or not (flat := columns.constant & (columns.spread > 0)).any():
+        return columns
+    share = _NEGLIGIBLE * tol / np.sqrt(np.count_nonzero(flat))
+    return replace(columns, varying=columns.spread / columns.spread.max() > share)
+
+
+def _require_operator_range(storage: Storage, divisors: Array, labels: Labels) -> None:
+    """An operator is handed vectors over the scales, and returns their multiples, in its type."""
+    if not (storage.traits.opaque and storage.dtype == np.float32):
+        return
+    for j in np.flatnonzero(np.abs(np.log10(divisors)) > _WIDEST_SINGLE)[:1].tolist():
+        raise InputError(
+            f"The spread of {labels.column(j)} is {divisors[j]:.1e}, too close to the limits of "
+            "float32 for an operator's products to be divided by it. Change its units."
+        )
+
+
+def _stored_scales(divisors: Array, dtype: np.dtype[Any]) -> Array:
+    """In the type of answers, unless it cannot hold all their digits."""
+    limits = np.finfo(dtype)
+    fits = (divisors >= limits.tiny) & (divisors <= limits.max)
+    return divisors.astype(dtype) if fits.all() else divisors
 
 
 def _component_count(k: object, variance: object, shape: tuple[int, int]) -> int | None:

@@ -115,7 +115,8 @@ def rotated(axes: Axes, rotation: str, notes: list[str]) -> Axes:
     block, k = np.ix_(chosen, chosen), len(axes.signal)
     to_components, to_scores, correlations = np.eye(k), np.eye(k), np.eye(k)
     to_components[block] = T * deviations[:, None] / lengths
-    to_scores[block] = np.linalg.inv(to_components[block]).T
+    # The inverse transpose, by its formula: unequal deviations make the matrix ill conditioned.
+    to_scores[block] = np.linalg.inv(T).T / deviations[:, None] * lengths
     if rotation == "promax":
         correlations[block] = np.linalg.inv(T.T @ T)
     new_deviations = axes.deviations.copy()

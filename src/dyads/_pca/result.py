@@ -44,7 +44,8 @@ class PCAResult(Result):
     rank : int
         How many components are above the noise floor.
     mean, scale : (n,) array
-        What was subtracted from the columns, and what they were divided by.
+        What was subtracted from the columns, and what they were divided by. `scale` is float64
+        if a value of it lies outside the normal range of float32.
     spread : (n,) array
         The columns' standard deviations.
     mean_remainder : (n,) array

@@ -15,12 +15,13 @@ from dyads._base.memory import require_memory
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
 from dyads._base.tall import gathered
-from dyads._linalg.orthogonal import completed
+from dyads._linalg.orthogonal import completed, completion_skew
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
 from dyads._matrices.anywhere import anywhere
 from dyads._matrices.intake import require_scan, scanned, storage_of, with_norm
 from dyads._matrices.matrix import Matrix
+from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.iterate import batches
 from dyads._svd.low_rank import at_rank, certify_approximation, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
@@ -102,7 +103,9 @@ def svd(
         solution = solver.solve(k)
         U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
         if full:
-            U, V = matrix.beside(_square(gathered(U))), _square(V)
+            U, V = _square(gathered(U)), _square(V)
+            added = max(completion_skew(U, k), completion_skew(V, k)) + rounding_allowance(matrix)
+            U, solution = matrix.beside(U), replace(solution, error=max(solution.error, added))
     return SVDResult(
         U=U.astype(storage.dtype, copy=False),
         s=user_values(matrix, s),
@@ -227,7 +230,7 @@ def low_rank(
         require_room(storage, rank, options, remedy)
     with listening(progress) as listener:
         matrix = with_norm(scanned(storage, labels, Meter(listener)))
-        solver = Solver(matrix, options, remedy)
+        solver = Solver(matrix, options, remedy, Perturbation(underflow(matrix)))
         best = within(solver, goal) if rank is None else at_rank(solver, rank)
     found, s = best.left.shape[1], best.solution.triplets.s
     share = math.nan if matrix.norm is None else best.frobenius_error / (matrix.norm or 1)

@@ -1,5 +1,6 @@
 """Measuring triplets against the data, and saying what that shows. No solver is imported."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,30 @@ class Proof:
     failure_probability: float = 0.0
 
 
+@dataclass(frozen=True)
+class Perturbation:
+    """What separates the measured equations from those of the returned arrays on the user's data.
+
+    It adds at most ``absolute + relative * largest`` to a residual, and by Weyl's inequality to a
+    singular value. `absolute` is in the units of the measured matrix.
+    """
+
+    absolute: float = 0.0
+    relative: float = 0.0
+
+    def share_of(self, largest: float) -> float:
+        return float(self.relative + self.absolute / largest) if largest else 0.0
+
+
+UNPERTURBED = Perturbation()
+
+
+def underflow(A: Matrix) -> float:
+    """The length that a column of A V can lose to underflow, in the user's units and type."""
+    spacing = float(np.finfo(A.dtype).smallest_subnormal)
+    return math.sqrt(A.shape[0]) * math.ldexp(spacing, -A.exponent)
+
+
 def measure(A: Matrix, U: Array, s: Array, V: Array) -> Triplets:
     """Measure any claimed triplets, with one product on each side."""
     forward = column_distances(A.product(V), U, s)
@@ -66,14 +91,18 @@ def from_right_vectors(A: Matrix, V: Array) -> Triplets:
 
 
 def rounding_allowance(A: Matrix) -> float:
-    """What the measurement itself, and storing the answer in its type, can hide."""
+    """What the measurement itself, and storing the answer in its type, can hide.
+
+    The cast changes each entry of u, s and v by at most eps / 2 of itself. That moves a residual
+    by at most 3 eps / 2 of the largest value, and an entry of U^H U or V^H V by at most eps.
+    """
     return 2 * A.eps + 2 * float(np.finfo(A.dtype).eps)
 
 
 def relative_error(A: Matrix, triplets: Triplets, largest: float) -> float:
     """The certificate's figure. `largest` is the largest singular value found."""
     if largest == 0:
-        return triplets.skew if triplets.residual == 0 else np.inf
+        return np.inf if triplets.residual or A.norm else triplets.skew + rounding_allowance(A)
     # Values near the bottom of the floating-point range lose digits on their way to the user.
     with np.errstate(all="ignore"):
         stored = A.in_user_units(triplets.s).astype(np.finfo(A.dtype).dtype)

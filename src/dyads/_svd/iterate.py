@@ -34,7 +34,11 @@ def batches(solver: Solver) -> Iterator[Solution]:
         require_representable(A, largest)
         both = _joined(earlier, batch)
         error = certify.relative_error(side, both, largest)
-        proof = solver.free_proof(side, both, batch.s[-1] + tol * largest)
+        # A value above one that was given out earlier shows that it had been missed.
+        weakest = earlier.s.min(initial=np.inf)
+        in_order = batch.s[0] <= weakest + tol * largest
+        limit = solver.ceiling(min(weakest, batch.s[-1]), largest)
+        proof = solver.free_proof(side, both, limit) if in_order else None
         so_far = both if side.flipped == A.flipped else both.transposed()
         batch = solver.oriented(side, batch)
         kept = int(np.count_nonzero(batch.s > noise_floor(A, largest)))

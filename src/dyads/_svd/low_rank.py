@@ -70,7 +70,7 @@ def certify_approximation(solver: Solver, best: Approximation) -> Certificate:
     solution, rank = best.solution, best.left.shape[1]
     s, caveat = solution.triplets.s, ""
     if solution.proof is None and rank:
-        limit = s[rank - 1] + solver.options.tol * s[0]
+        limit = solver.ceiling(s[rank - 1], s[0])
         solution = replace(solution, proof=by_counting(solver.A, solution.triplets, limit))
         caveat = "; the spectral error is proven only as a lower bound"
     certificate = solver.certificate(solution, f"the {counted(rank or 1, 'dyad')}")

@@ -53,7 +53,8 @@ def frobenius_remainder(A: Matrix, left: Array, right: Array, s: Array) -> float
     if A.norm is None:
         return math.nan
     squared = A.norm**2 - float(np.sum(s**2))
-    if squared >= CANCELLING * A.norm**2:
+    # An operator in single precision rounds s coarsely, and five digits must be left even then.
+    if squared >= max(CANCELLING, 1e5 * A.eps) * A.norm**2:
         return math.sqrt(squared)
     left, right = (X.astype(A.working_dtype, copy=False) for X in (left, right))
     if isinstance(A.storage, Sparse) and not is_affordable(A):

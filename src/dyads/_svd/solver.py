@@ -16,7 +16,7 @@ from dyads._linalg.tall import scale_columns
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Mode, Storage
 from dyads._svd import certify, plan, prove
-from dyads._svd.certify import Proof, Triplets
+from dyads._svd.certify import UNPERTURBED, Perturbation, Proof, Triplets
 from dyads._svd.direct import direct
 from dyads._svd.finish import finish
 from dyads._svd.gram import gram, resolved
@@ -72,9 +72,12 @@ class Solution:
 class Solver:
     """Keeps its work between requests, so that asking for more triplets costs only the rest."""
 
-    def __init__(self, A: Matrix, options: Options, remedy: str) -> None:
+    def __init__(
+        self, A: Matrix, options: Options, remedy: str, perturbation: Perturbation = UNPERTURBED
+    ) -> None:
         """`remedy` says what to ask for when a request cannot fit in memory."""
         self.A, self.options, self._remedy = A, options, remedy
+        self._perturbation = perturbation
         self.notes: list[str] = []
         self.method = options.method
         self._tall = _tall(A)
@@ -144,6 +147,7 @@ class Solver:
             A, triplets = leading.A, self.finish(leading, k)
             require_representable(A, triplets.s[0])
             error = certify.relative_error(A, triplets, triplets.s[0])
+            error += self._perturbation.share_of(triplets.s[0])
             verdict = self._prove(A, triplets) if error <= tol else None
             # More work cannot remove the part of the error that comes from rounding the answer.
             measured = max(triplets.residual / (triplets.s[0] or 1), triplets.skew)
@@ -172,9 +176,17 @@ class Solver:
             return False
         return True
 
+    def ceiling(self, last: float, largest: float) -> float:
+        """What a proof must put the rest below, for ``last + tol * largest`` to hold as returned.
+
+        Part of the tolerance is kept back for the perturbation, and for the cast of the values.
+        """
+        spent = self._perturbation.share_of(largest) + float(np.finfo(self.A.dtype).eps)
+        return float(last + max(self.options.tol - spent, 0) * largest)
+
     def _prove(self, A: Matrix, triplets: Triplets) -> Proof | str | None:
         """The cheapest proof that works. Only `prove=True` pays for one that costs many passes."""
-        limit = triplets.s[-1] + self.options.tol * triplets.s[0]
+        limit = self.ceiling(triplets.s[-1], triplets.s[0])
         if (proof := self.free_proof(A, triplets, limit)) is not None:
             return proof
         seconds = plan.remainder_seconds(self._tall, len(triplets.s))

@@ -1,0 +1,59 @@
+"""What PCA adds to the certificate of the SVD. No solver is imported.
+
+The solver measures its triplets on the table as it was centred and scaled. The claim is about the
+table less its exact means, over its exact standard deviations, and about the returned arrays.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
+from dyads._linalg.tall import lengths
+from dyads._matrices.centring import Columns
+from dyads._matrices.matrix import Matrix
+from dyads._svd.certify import Perturbation, underflow
+
+
+def standardising_error(columns: Columns, scale: bool) -> tuple[float, float, float]:
+    """How far the standardised table is from the exact one: ``(unit, shift, stretch)``.
+
+    Each row is off by at most ``shift * unit`` in the root mean square, where `unit` is the largest
+    spread after scaling. That is the error of the means, and the columns that were left out as
+    constant. `stretch` is the relative error of the scales, or else of the total variance.
+    """
+    used, (of_means, of_spreads) = ~columns.constant, columns.errors
+    spread = used * 1.0 if scale else columns.spread
+    if not (unit := float(spread.max())):
+        return 0.0, 0.0, 0.0
+    spread = spread / unit
+    shift = float(lengths((spread * np.where(used, of_means, 1))[:, None])[0])
+    if scale:
+        return unit, shift, float(of_spreads[used].max())
+    return unit, shift, float(2 * (of_spreads @ spread**2) / (spread @ spread))
+
+
+def perturbation(A: Matrix, columns: Columns, divisors: Array | None) -> Perturbation:
+    """`A` is the standardised table, and `divisors` the scales as they are returned."""
+    unit, shift, stretch = standardising_error(columns, divisors is not None)
+    absolute = float(np.ldexp(unit, -A.exponent)) * shift * np.sqrt(columns.count)
+    if divisors is None:  # a subnormal mean loses a spacing in each of the n columns
+        absolute += underflow(A) * np.sqrt(A.shape[1]) * (A.dtype == np.float64)
+    else:
+        stretch += float(np.finfo(divisors.dtype).eps) / 2
+    return Perturbation(absolute + underflow(A), stretch)
+
+
+def rotation_error(before: Array, after: Array, dtype: np.dtype) -> float:
+    """What rounding the rotated scores and components adds, given the standard deviations.
+
+    Each unrotated pair is a mixture of all the rotated ones, whose roundings add in squares.
+    """
+    eps = float(np.finfo(dtype).eps + len(after) * np.finfo(np.float64).eps)
+    return eps * float(np.linalg.norm(after / before[0])) if before[0] else 0.0
+
+
+def qualified(certificate: Certificate, limits: list[str]) -> Certificate:
+    """The certificate, with clauses that say what its claim does not cover."""
+    return replace(certificate, claim="; ".join([certificate.claim[:-1], *limits]) + ".")
