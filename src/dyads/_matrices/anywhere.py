@@ -60,7 +60,9 @@ def _wrapped(
         if "self" in given:
             given["self"] = given["self"]._on_host()
         with within_budget(given.get("memory")), ExitStack() as files:
-            given[name] = opened(given[name], files, dummies="y" in given)
+            given[name], meter = _without_annotations(given[name]), Meter()
+            _steady(given, name, meter)
+            given[name] = opened(given[name], files, "y" in given, meter)
             storage = given[name].values if isinstance(given[name], Labelled) else None
             for other in _BY_ROW:
                 if given.get(other) is not None:
@@ -71,18 +73,39 @@ def _wrapped(
     return call
 
 
-def opened(data: Any, files: ExitStack, dummies: bool) -> Any:
+def _without_annotations(data: Any) -> Any:
+    if hasattr(type(data), "var_names") and hasattr(type(data), "X"):  # an AnnData object
+        return Labelled(data.X, Labels(column_names=tuple(data.var_names)))
+    return data
+
+
+def _steady(given: dict[str, Any], name: str, meter: Meter) -> None:
+    """Put Dask collections that give the same rows every time in place of those given."""
+    data = given[name]
+    rows = {name: data.values if isinstance(data, Labelled) else data}
+    rows |= {x: given[x] for x in _BY_ROW if not isinstance(given.get(x), str | None)}
+    if "dask" not in map(library_of, rows.values()):
+        return
+    from dyads._matrices.snapshot import steadied
+
+    steady, copied = steadied(rows)
+    meter.passes += name in copied
+    given |= steady
+    if isinstance(data, Labelled) and name in steady:
+        given[name] = replace(data, values=steady[name])
+
+
+def opened(data: Any, files: ExitStack, dummies: bool, meter: Meter) -> Any:
     """A labelled storage, or else something that is in memory.
 
     `files` closes what is opened. `dummies` says that a table's text is to become predictors.
+    `meter` counts the passes over a Dask collection.
     """
-    if hasattr(type(data), "var_names") and hasattr(type(data), "X"):  # an AnnData object
-        data = Labelled(data.X, Labels(column_names=tuple(data.var_names)))
     values, labels = (data.values, data.labels) if isinstance(data, Labelled) else (data, Labels())
     if (library := library_of(values)) == "dask":
         from dyads._matrices.cluster import on_cluster
 
-        array, own = _from_dask(values, meter := Meter(), dummies)
+        array, own = _from_dask(values, meter, dummies)
         require_matrix(array.shape, array.dtype)
         return Labelled(on_cluster(array, meter), own or labels)
     if library == "cupy":  # it works on the current device, wherever its operands are

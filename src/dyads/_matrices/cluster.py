@@ -12,7 +12,6 @@ import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
-from dask.base import get_scheduler
 
 from dyads._base.arrays import Array, library_of
 from dyads._base.errors import InputError
@@ -21,6 +20,7 @@ from dyads._base.program import Function, Job, Node, Program
 from dyads._base.progress import Meter
 from dyads._kernels.threads import on_threads
 from dyads._matrices.chunked import Chunked
+from dyads._matrices.snapshot import active_client
 from dyads._matrices.sparse_intake import sparse_storage
 
 _CELLS = 1 << 24  # the most that a task makes at once, and that joining chunks may give
@@ -37,17 +37,18 @@ def with_known_shape(array: Any) -> Any:
 
 
 def on_cluster(array: Any, meter: Meter) -> Chunked:
-    """`array` has two dimensions, of known lengths."""
+    """`array` has two dimensions, of known lengths, and the same values in every evaluation."""
     if (library := library_of(array._meta)) is not None:
         raise InputError(
             f"The Dask array's chunks are {library} arrays. Convert them to NumPy or SciPy arrays "
             "with map_blocks."
         )
     (m, n), sparse = array.shape, hasattr(array._meta, "nnz")
-    array = _without_empty_chunks(array)
+    given, array = array.chunks[0], _without_empty_chunks(array)
     if not sparse and array.numblocks[1] > 1 and array.chunksize[0] * n > _CELLS:
         array = array.rechunk({0: max(_CELLS // n, 1)})
-    place, data = Cluster(array.chunks[0], meter), Node(None, held=array, is_data=True)
+        given = array.chunks[0]
+    place, data = Cluster(given, meter), Node(None, held=array, is_data=True)
     storage = Chunked(
         place, meter, data, (m, n), array.dtype, None, lambda: on_cluster(_turned(array), meter)
     )
@@ -74,8 +75,9 @@ class Cluster:
     library, stores_images = "dask", False
 
     def __init__(self, heights: tuple[int, ...], meter: Meter) -> None:
-        self._heights, self._meter = heights, meter
-        self._cuts = [0, *np.cumsum(heights).tolist()]
+        self._given, self._meter = heights, meter
+        self._heights = tuple(filter(None, heights))  # no task runs on an empty chunk
+        self._cuts = [0, *np.cumsum(self._heights).tolist()]
 
     def hold(self, values: Any) -> Any:
         chunks = (self._heights, *values.shape[1:])
@@ -106,7 +108,9 @@ class Cluster:
         return self._boxes(Job([], node)).blocks[0].compute()[0][1]
 
     def deliver(self, nodes: Sequence[Node], rows: int) -> list[Any]:
-        return [self._kept(self._boxes(Job([node])), 0, node.like) for node in nodes]
+        """With the input's empty chunks, so that the chunks match a frame's partitions."""
+        arrays = [self._kept(self._boxes(Job([node])), 0, node.like) for node in nodes]
+        return [x.rechunk({0: self._given}) for x in arrays]
 
     def native(self, values: Any) -> Any:
         return values
@@ -138,8 +142,7 @@ class Cluster:
 
 def _worth_keeping(rows: int, node: Node) -> bool:
     """A cluster's workers can spill to disk, but a local scheduler keeps all in this process."""
-    on_workers = hasattr(getattr(get_scheduler(), "__self__", None), "scatter")
-    return on_workers or rows * node.like.nbytes <= memory_limit() / 16
+    return active_client() is not None or rows * node.like.nbytes <= memory_limit() / 16
 
 
 class _Task:

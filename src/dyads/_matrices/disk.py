@@ -31,6 +31,13 @@ def block_bytes() -> int:
     return int(min(memory_limit() / _BLOCK_SHARE, _LARGEST_BLOCK))
 
 
+def no_room(error: OSError) -> InputError:
+    return InputError(
+        f"Cannot write rows that do not fit in memory to {tempfile.gettempdir()!r} ({error}). "
+        "Free some space there, or set TMPDIR to another folder."
+    )
+
+
 def on_disk(source: Source, meter: Meter | None = None) -> Chunked:
     (m, n), meter = source.shape, meter or Meter()
     least = max(_LEAST_BUDGET, _BLOCK_SHARE * source.least_bytes)
@@ -54,6 +61,7 @@ class Disk:
 
     def __init__(self, cuts: Sequence[int], columns: int, meter: Meter) -> None:
         self._spans, self._meter = [range(*ends) for ends in pairwise(cuts)], meter
+        self.depth = len(self._spans)  # the blocks' totals are added one after another
         self.riders: list[Node] = []  # the next pass over the data works these out too
         self._cells = block_bytes() // 64
         # Two blocks are worked on at once only if there is ample room for a Gram matrix for each.
@@ -151,10 +159,7 @@ class _InFile:
         try:
             np.ascontiguousarray(values, self._dtype).tofile(self._file)
         except OSError as error:
-            raise InputError(
-                f"Cannot write rows that do not fit in memory to {tempfile.gettempdir()!r} "
-                f"({error}). Free some space there, or set TMPDIR to another folder."
-            ) from None
+            raise no_room(error) from None
 
     def finished(self) -> Array:
         return np.memmap(self._file, self._dtype, "r+", shape=self._shape)
