@@ -94,10 +94,9 @@ def complete(
         scores = held_out.scores(problem, fit, holdout)
 
     if fit.certificate.status == "unfinished":
-        remedy = "Raise max_passes or tol" if fit.shrink else "Noisy data needs shrink=True"
         warn(
             f"Stopped after {fit.certificate.passes:,} passes with an error of "
-            f"{fit.certificate.error:.1e}, above tol={problem.tol:.1e}. {remedy}.",
+            f"{fit.certificate.error:.1e}, above tol={problem.tol:.1e}. {fit.remedy}.",
             ConvergenceWarning,
         )
     unit = problem.unit

@@ -1,14 +1,16 @@
 """Measuring a completion against the cells, and saying what that shows. No solver is imported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate, status_from
-from dyads._completion.blocks import chunks, unpack, widened
+from dyads._completion.blocks import chunks, outer, pack, unpack, widened
 from dyads._completion.observed import Observed
 from dyads._completion.posterior import NOISE_CELLS, Evidence, Side, Sides
+from dyads._completion.units import Units
 
 _EPS = float(np.finfo(float).eps)
 
@@ -38,6 +40,11 @@ class Goal:
         return self.tol * self.norm
 
 
+def rounded(values: Array, dtype: np.dtype[Any], unit: float = 1.0) -> Array:
+    """As they will be once multiplied by `unit`, a power of two, and cast to the answer's type."""
+    return (values * unit).astype(dtype).astype(float) / unit
+
+
 def tangent_size(data: Observed, residual: Array, U: Array, V: Array) -> float:
     """The gradient's norm, with respect to each factor when the other is made orthonormal."""
     P, Q = (widened(np.linalg.qr(X)[0]) for X in (U, V))
@@ -50,10 +57,13 @@ def least_squares(
     """For U V' as the fit of rank at most `rank`. The data is the user's divided by `unit`."""
     residual = data.values - data.dots(U, V)
     size = float(np.linalg.norm(residual))
-    exact = size <= goal.exact
+    # Each cell is a sum of r products, whose rounding the rows' and columns' lengths bound.
+    terms = np.vecdot(U, U) @ data.totals(0, np.vecdot(V, V)[data.lines(1)])
+    rounding = (U.shape[1] + 1) * _EPS / 2 * float(np.sqrt(terms))
+    exact = size + rounding <= goal.exact
     # Below the allowed rank any dyad may still be added, so the whole residual is the gradient.
     figure = size if exact or U.shape[1] < rank else tangent_size(data, residual, U, V)
-    error = figure / (goal.norm or 1)
+    error = (figure + rounding) / (goal.norm or 1)
     status = status_from(error, goal.tol, exact)
     slope = f"The gradient of the squared error at rank {rank} is {error:.1e} of the data's size"
     claims = {
@@ -73,6 +83,45 @@ def least_squares(
     )
 
 
+def returned_gain(
+    evidence: Evidence, sides: Sides, *, units: Units, dtype: np.dtype[Any], unit: float = 1.0
+) -> float:
+    """`remaining_gain` of the model that is returned.
+
+    Its means are read back from the factors and offsets, as rounded in the user's units. It does
+    not keep the rows' covariances, so those are the ones that the columns imply.
+    """
+    (rows, columns), r = sides, sides[0].rank
+    x, z, varying = rows.means.copy(), columns.means.copy(), units.scale > 0
+    left, *scaled = units.factors(x, z)
+    right, row_offsets, column_offsets = (rounded(part, dtype, unit) for part in scaled)
+    x[:, :r] = rounded(left, dtype)
+    if units.shared:
+        x[:, r] = row_offsets / units.scale[0]
+    z[varying, :r] = right.T[varying] / units.scale[varying, None]
+    z[varying, r + 1] = (column_offsets - units.centre)[varying] / units.scale[varying]
+    columns = replace(columns, means=z, moments=columns.moments - outer(columns.means) + outer(z))
+    with np.errstate(all="ignore"):
+        sums = evidence.sums(columns)
+        try:
+            rows = _with_best_covariances(rows, x, sums[0])
+        except np.linalg.LinAlgError:
+            return np.nan
+        gain = _side_gain(rows, sums) + _side_gain(columns, evidence.sums(rows))
+    return gain / max(len(evidence.data), 1)
+
+
+def _with_best_covariances(side: Side, means: Array, G: Array) -> Side:
+    """A line's best covariance is ``(P + alpha G)^-1``, whatever its mean."""
+    d, moments, block = side.rank + 2, outer(means), (..., side.free[:, None], side.free)
+    for part in chunks(len(means), d * d):
+        precisions = side.prior[0] + side.precisions[part, None, None] * unpack(G[part], d)
+        covariances = np.zeros_like(precisions)
+        covariances[block] = np.linalg.inv(precisions[block])
+        moments[part, : d * (d + 1) // 2] += pack(covariances + covariances.mT) / 2
+    return replace(side, means=means, moments=moments)
+
+
 def remaining_gain(evidence: Evidence, sides: Sides) -> float:
     """What the bound would gain, for each cell, from the best change to each block on its own.
 
@@ -80,12 +129,12 @@ def remaining_gain(evidence: Evidence, sides: Sides) -> float:
     added up, and the sum is zero exactly at a stationary point.
     """
     with np.errstate(all="ignore"):
-        gains = [_side_gain(evidence, side, other) for side, other in (sides, sides[::-1])]
+        gains = [_side_gain(side, evidence.sums(other)) for side, other in (sides, sides[::-1])]
     return sum(gains) / max(len(evidence.data), 1)
 
 
-def _side_gain(evidence: Evidence, side: Side, other: Side) -> float:
-    (G, h, errors), (P, p), d = evidence.sums(other), side.prior, side.rank + 2
+def _side_gain(side: Side, sums: tuple[Array, Array, Array]) -> float:
+    (G, h, errors), (P, p), d = sums, side.prior, side.rank + 2
     block, gains = (..., side.free[:, None], side.free), np.empty(len(errors))
     for part in chunks(len(gains), d * d):
         gram, x, covariances = unpack(G[part], d), side.means[part], side.covariances(part)
@@ -106,16 +155,25 @@ def _side_gain(evidence: Evidence, side: Side, other: Side) -> float:
 def _divergence(covariance: Array, precision: Array, slope: Array) -> Array:
     """KL of a Gaussian with this covariance from one with this precision.
 
-    `slope` is the precision times the difference of the means.
+    `slope` is the precision times the difference of the means. The trace and the determinant are
+    those of one matrix, L'SL for the precision LL', so that its rounding cancels to first order.
     """
     try:
-        roots = np.linalg.cholesky(precision), np.linalg.cholesky(covariance)
+        root = np.linalg.cholesky(precision)
+        ratio = root.mT @ covariance @ root
+        log_det = 2 * np.log(np.einsum("...aa->...a", np.linalg.cholesky(ratio))).sum(axis=-1)
         step = np.linalg.solve(precision, slope[..., None])[..., 0]
     except np.linalg.LinAlgError:
         return np.full(slope.shape[:-1], np.nan)
-    log_det = 2 * np.log(np.einsum("...aa,...aa->...a", *roots)).sum(axis=-1)
-    trace = np.einsum("...ab,...ab->...", precision, covariance)
-    return (trace - slope.shape[-1] - log_det + np.vecdot(slope, step)) / 2
+    return (np.einsum("...aa->...", ratio) - slope.shape[-1] - log_det + np.vecdot(slope, step)) / 2
+
+
+def remedy(out_of_passes: bool, dtype: np.dtype[Any]) -> str:
+    """For a fit that misses its tolerance: more passes help only if those ran out."""
+    if out_of_passes:
+        return "Raise max_passes or tol"
+    wider = ", or pass float64 data" if dtype == np.float32 else ""
+    return f"This precision gives no more. Raise tol{wider}"
 
 
 def variational(gain: float, tol: float, passes: int) -> Certificate:

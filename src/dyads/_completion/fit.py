@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,7 @@ class Fit:
     identifiable: bool | None
     notes: list[str]
     doubts: list[str]  # notes that are also warnings
+    remedy: str  # if the certificate says that it is unfinished
 
 
 def require_room(shape: tuple[int, int], rank: int) -> None:
@@ -86,7 +87,7 @@ def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
     if shrink is False:
         descent = problem.descent()
         point = descent.solve(rank) if rank else descent.search(_testable_rank(data))
-        return _least_squares(problem, descent.polish(point), rank)
+        return _least_squares(problem, descent, point, rank)
     # Noisy data must not wait long for the search for an exact fit to fail.
     brief = np.clip(3e8 / len(data), 400, 15_000) if data.compiled else 3000
     brief = min(brief, (problem.max_passes or math.inf) / 2)
@@ -125,7 +126,7 @@ def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit 
         groups = found.groups[data.long_axis]
         if np.mean(groups[data.counts[data.long_axis] > 0] >= 0) < 0.5:
             return None
-    fit = _least_squares(problem, problem.descent(passes / 2).polish(point), rank)
+    fit = _least_squares(problem, problem.descent(passes / 2), point, rank)
     return None if fit.certificate.status == "unfinished" else fit
 
 
@@ -135,7 +136,7 @@ def _just_determined(problem: Problem, rank: int, passes: float) -> Fit | None:
     if rank >= min(data.shape) or len(data) != freedom(data.shape, rank):
         return None
     descent = problem.descent(passes)
-    fit = _least_squares(problem, descent.polish(descent.solve(rank)), rank)
+    fit = _least_squares(problem, descent, descent.solve(rank), rank)
     fit.notes.append(f"The cells just determine a matrix of rank {rank}, and none can check it.")
     return fit if fit.certificate.status == "optimal" and fit.identifiable else None
 
@@ -151,21 +152,30 @@ def _is_nearly_exact(problem: Problem, point: Point) -> bool:
     return spare > 0 and bool(all(data.totals(1, point.residual**2) <= allowed**2 * data.counts[1]))
 
 
-def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
+def _least_squares(problem: Problem, descent: Descent, point: Point, asked: int | None) -> Fit:
+    """Polish the point, and assess it."""
+    cut_short, point = descent.spent, descent.polish(point)
     data, goal, r, notes, doubts = problem.data, problem.goal, point.rank, [], []
-    spare, exact = spare_cells(data, r), point.size <= goal.exact
-    if asked is not None and r < asked and exact:
-        notes.append(f"Rank {r} already fits exactly, so it was used instead of {asked}.")
-    if asked is None and not exact:
-        notes.append(f"No exact fit was found. Past rank {r}, dyads did no more than on noise.")
+    spare, out_of_passes = spare_cells(data, r), descent.spent
     # A fit with no cell to spare is no evidence for a rank below the one asked for.
     blind = blind_lines(data, point.factors)
     found = coverage(data, max(r if spare else asked or r, 1), blind=blind)
     U, s, V = singular_form(*_typical_where_free(data, point.factors, blind, found))
     signs = sign_factors(V) * np.sqrt(len(U))
     # What is certified is what is returned, so round to the answer's type first.
-    U, V = (X.astype(problem.dtype).astype(float) for X in (U * signs, V * s / signs))
+    U = certify.rounded(U * signs, problem.dtype)
+    V = certify.rounded(V * s / signs, problem.dtype, problem.unit)
     certificate = certify.least_squares(data, U, V, asked or r, goal, problem.unit)
+    exact, remedy = certificate.status == "optimal", certify.remedy(out_of_passes, problem.dtype)
+    # Rounding moves the gradient by about the type's eps times the cells' norm, and no further.
+    rounding = 100 * np.finfo(problem.dtype).eps * np.linalg.norm(data.values)
+    if not out_of_passes and certificate.error * goal.norm > rounding:
+        remedy = "The steps stalled. Lower the rank, or use shrink=True if the data is noisy"
+    if asked is not None and r < asked and exact:
+        notes.append(f"Rank {r} already fits exactly, so it was used instead of {asked}.")
+    if asked is None and not (exact or point.size <= goal.exact):
+        cause = f"Past rank {r}, dyads did no more than on noise"
+        notes.append(f"No exact fit was found. {'The passes ran out' if cut_short else cause}.")
 
     unique = Uniqueness.UNKNOWN
     if len(data) == math.prod(data.shape):
@@ -176,7 +186,9 @@ def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
         unique = uniqueness(data.only(0, rows).only(1, columns), U[rows], V[columns], random)
     loose = unique in (Uniqueness.LOOSE_HERE, Uniqueness.LOOSE_EVERYWHERE)
     if not found.enough or unique is Uniqueness.LOOSE_EVERYWHERE:
-        identifiable: bool | None = False
+        # Cells that are too few for the rank asked for may still determine the lower one found.
+        lower = 0 < r < found.rank and coverage(data, r, blind=blind).enough
+        identifiable: bool | None = None if lower else False
     else:
         shown = unique is Uniqueness.SHOWN and certificate.status != "unfinished"
         identifiable = True if shown else None
@@ -193,7 +205,7 @@ def _least_squares(problem: Problem, point: Point, asked: int | None) -> Fit:
     if loose or found.cells <= found.freedom:  # no residual can show the noise
         width = max(width, data.values.std())
     model = from_factors(data, U, V, width, found, measured=width == noise)
-    return Fit(model, False, noise, certificate, found, identifiable, notes, doubts)
+    return Fit(model, False, noise, certificate, found, identifiable, notes, doubts, remedy)
 
 
 def _typical_where_free(data: Observed, factors: Pair, blind: Pair, found: Coverage) -> Pair:
@@ -212,14 +224,18 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
     most = asked or affordable(data.shape, _MOST_NOISY_RANK)
     ascent = Ascent.start(data, units, problem.max_passes)
     ascent.search(most, asked is not None, np.random.default_rng(problem.seed))
-    gain = ascent.finish(problem.tol, asked is not None)
+    cut_short = ascent.out_of_passes
+    measure = partial(certify.returned_gain, units=units, dtype=problem.dtype, unit=problem.unit)
+    gain = ascent.finish(problem.tol, asked is not None, measure)
+    remedy = certify.remedy(ascent.out_of_passes, problem.dtype)
     certificate = certify.variational(gain, problem.tol, data.meter.passes)
     if asked is None and ascent.rank == most:
         doubts.append(
             f"The search for the rank stopped at its limit of {most}. Give a higher rank."
         )
     if asked is not None and ascent.rank < asked:
-        notes.append(f"The rank is {ascent.rank}, not {asked}: the other dyads shrank to nothing.")
+        cause = "the passes ran out" if cut_short else "the other dyads shrank to nothing"
+        notes.append(f"The rank is {ascent.rank}, not {asked}: {cause}.")
     if not units.shared:
         notes.append(
             "The columns' spreads differ widely, so each has its own scale and rows have no "
@@ -227,6 +243,5 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
         )
     found = coverage(data, ascent.rank, (units.shared, True))
     model, noise = from_posterior(ascent.data, ascent.sides, units, found)
-    return Fit(
-        model, True, noise, certificate, found, None if found.enough else False, notes, doubts
-    )
+    identifiable = None if found.enough else False
+    return Fit(model, True, noise, certificate, found, identifiable, notes, doubts, remedy)

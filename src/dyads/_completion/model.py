@@ -19,7 +19,7 @@ from dyads._completion.posterior import (
 )
 from dyads._completion.regressions import nearest_fit, population
 from dyads._completion.uncertainty import Errors, Known, propagated, sample
-from dyads._completion.units import Units
+from dyads._completion.units import Factors, Units
 
 _MOST_ROUNDS = 30
 
@@ -48,12 +48,9 @@ class Model:
     def rank(self) -> int:
         return self.rows.means.shape[1] - 2
 
-    def factors(self) -> tuple[Array, Array, Array, Array]:
-        """left, right, and the offsets of the rows and of the columns."""
-        r, x, z = self.rank, self.rows.means[:-1], self.columns.means[:-1]
-        centre, scale = self.centre[:-1], self.scale[:-1]
-        row_offsets = x[:, r] * (z[0, r] * scale[0])
-        return x[:, :r], z[:, :r].T * scale, row_offsets, centre + scale * z[:, r + 1]
+    def factors(self) -> Factors:
+        units = Units(self.centre[:-1], self.scale[:-1], False, False)
+        return units.factors(self.rows.means[:-1], self.columns.means[:-1])
 
     def predict(self, i: Array, j: Array) -> Array:
         return self.centre[j] + self.scale[j] * cell_products(

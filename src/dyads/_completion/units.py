@@ -12,6 +12,8 @@ _FEW_COLUMNS = 100
 _OTHER_UNITS = 10  # spreads this many times apart are taken to be in different units
 _OTHER_LEVELS = 3  # means that vary by this many spreads have nothing to learn from each other
 
+Factors = tuple[Array, Array, Array, Array]  # left, right, and the rows' and columns' offsets
+
 
 @dataclass(frozen=True)
 class Units:
@@ -37,6 +39,13 @@ class Units:
         if centred := bool(spread > _OTHER_LEVELS * within > 0):
             return Units(np.where(counts > 0, means, mean), np.full(n, within), True, centred)
         return Units(np.full(n, mean), np.full(n, spread or abs(mean) or 1.0), True, centred)
+
+    def factors(self, x: Array, z: Array) -> Factors:
+        """For the rows' and columns' means, which are laid out as `posterior` says."""
+        r = x.shape[1] - 2
+        row_offsets = x[:, r] * (z[0, r] * self.scale[0])
+        column_offsets = self.centre + self.scale * z[:, r + 1]
+        return x[:, :r], z[:, :r].T * self.scale, row_offsets, column_offsets
 
     def standardised(self, data: Observed) -> Observed:
         """Without the cells of constant columns, which say nothing about the rows."""

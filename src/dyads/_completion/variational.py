@@ -1,6 +1,7 @@
 """Variational Bayes for noisy data: coordinate ascent on the bound, and the search for the rank."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,8 @@ _STAGE_SWEEPS = 4  # before more lines are let in
 _BATCH = 6
 _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
+_PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
+_LEAP = 2.0  # by which a leap divides the noise
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Ascent:
     limit: float  # on the meter's passes
     sweeps_left: float
     bound: float = -np.inf
+    broken: bool = False  # by rounding, so that no sweep can follow
 
     @staticmethod
     def start(
@@ -82,8 +86,12 @@ class Ascent:
         return math.prod(side.typical_precision for side in self.sides) ** -0.5
 
     @property
-    def spent(self) -> bool:
+    def out_of_passes(self) -> bool:
         return self.data.meter.passes >= self.limit or self.sweeps_left <= 0
+
+    @property
+    def spent(self) -> bool:
+        return self.out_of_passes or self.broken
 
     def climb(self, sweeps: int, tol: float, start: Sides, rival: float | None = None) -> bool:
         """Sweep until one gains less than `tol` for each cell, and say whether that happened.
@@ -97,8 +105,8 @@ class Ascent:
             sides, bound = swept(
                 self.evidence, start if proposal is None else self._unflattened(proposal)
             )
-            if proposal is None and not np.isfinite(bound):  # rounding has broken the model
-                self.limit = 0
+            if proposal is None and not np.isfinite(bound):
+                self.broken = True
                 break
             if proposal is not None and not self.bound <= bound < np.inf:
                 mixer.forget()
@@ -161,8 +169,10 @@ class Ascent:
             more = self.rank - before.rank in (batch, 2 * batch)
             batch = max(_BATCH, self.rank // 2) if more else _BATCH // 2
 
-    def finish(self, tol: float, forced: bool) -> float:
-        """Go on to a stationary point, and return the gain that is measured to remain."""
+    def finish(
+        self, tol: float, forced: bool, measure: Callable[[Evidence, Sides], float] = remaining_gain
+    ) -> float:
+        """Go on to a stationary point, and return the gain that `measure` finds there."""
         if not len(self.data):  # every column is constant, so there is nothing to fit
             return 0.0
         aim = tol / 4
@@ -170,18 +180,48 @@ class Ascent:
             self._settle(_ROUND_SWEEPS, aim, forced)
             to_rows, to_columns = principal_maps(self.sides)
             self.sides = self.sides[0].mapped(to_rows), self.sides[1].mapped(to_columns)
-            if (gain := remaining_gain(self.evidence, self.sides)) <= tol or self.spent:
+            self._set_slack()
+            if (gain := measure(self.evidence, self.sides)) <= tol or self.spent:
                 break
             aim /= 4
         return gain
 
     def _settle(self, sweeps: int, tol: float, forced: bool) -> None:
+        falls, patience = 0, _PATIENCE
         while not self.spent:
             self._set_slack()
-            maps = principal_maps(self.sides)
+            maps, noise = principal_maps(self.sides), self.typical_noise
             kept = np.append(self._worth_keeping(maps, forced), [True, True])
             if self.climb(sweeps, tol, self._start(maps[0][kept], maps[1][kept])) and kept.all():
                 return
+            falls = falls + 1 if kept.all() and self.typical_noise < noise else 0
+            if falls >= patience and not self._leap(tol):
+                falls, patience = 0, 2 * patience
+
+    def _leap(self, tol: float) -> bool:
+        """Lower the noise and every variance that goes with it, and keep that if the bound rises.
+
+        On data without noise the bound is nearly linear in the log of the noise, down to its floor.
+        With few cells to spare a sweep moves along that ridge by a tiny step, since the noise, the
+        lines' variances and those of the offsets each hold up the others.
+        """
+        if self.spent or self.typical_noise < _LEAP * LEAST_NOISE:
+            return False
+        before, share, sides = replace(self), _LEAP**-2, []
+        for side in self.sides:
+            squares, covariance = outer(side.means), side.prior_covariance.copy()
+            if side.slack < 1 and (side.axis or not self.sides[1].zero_mean):
+                # 1 / P[o, o] is the part of the offsets' variance that the factors do not explain.
+                place = side.offset, side.offset
+                covariance[place] -= (1 - share) / side.prior[0][place]
+            moments = squares + share * (side.moments - squares)
+            sides.append(replace(side, moments=moments, prior_covariance=covariance))
+        self.sides = sides[0], replace(sides[1], precisions=sides[1].precisions / share)
+        self._set_slack()
+        self.climb(_TRIAL_SWEEPS, tol, self.sides)
+        if not (risen := self.bound > before.bound):
+            self.sides, self.bound, self.broken = before.sides, before.bound, False
+        return risen
 
     def _start(self, *maps: Array) -> Sides:
         """The sides in another basis, for a sweep to start from."""

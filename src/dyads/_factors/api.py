@@ -59,8 +59,8 @@ def factor_model(
     starts : int
         The most starting points to try, since the likelihood can have several peaks.
     tol : float, optional
-        With lags, the most that one more step may add to the log likelihood, for each cell (1e-8).
-        Without, as for `svd`.
+        With lags, the most that one more step may add to the log likelihood, for each cell.
+        Without, as for `svd`. By default 1e-8, or 1e-5 for float32 data.
     max_passes, seed, progress
         As for `svd`. One run of the filter and smoother is a pass.
 
@@ -89,7 +89,7 @@ def factor_model(
         scale=flag("scale", scale),
         transform=_transform(transform, series, notes),
         starts=whole_number("starts", starts),
-        tol=tolerance(tol, np.dtype(float) if lags else dtype),
+        tol=tolerance(tol, dtype),
         max_passes=None if max_passes is None else whole_number("max_passes", max_passes),
         seed=whole_number("seed", seed, least=0),
         eps=float(np.finfo(dtype).eps),

@@ -6,13 +6,16 @@ import numpy as np
 
 from dyads._base.certificate import Certificate, status_from
 from dyads._base.errors import ConvergenceWarning, warn
-from dyads._factors.likelihood import Likelihood
-from dyads._factors.parameters import FLOOR, Parameters
+from dyads._factors.likelihood import Evaluation, Likelihood
+from dyads._factors.parameters import FLOOR
 
 
-def dynamic(likelihood: Likelihood, model: Parameters, tol: float) -> Certificate:
-    """The error is half the squared gradient, over the information, for each cell."""
-    error = likelihood.score(likelihood.at(model)).gain / likelihood.cells
+def dynamic(likelihood: Likelihood, point: Evaluation, tol: float, rounded: bool) -> Certificate:
+    """The error is half the squared gradient, over the information, for each cell.
+
+    `rounded` says that the tolerance was met before the parameters became float32.
+    """
+    error = likelihood.score(point).gain / likelihood.cells
     status = status_from(error, tol, proven=False)
     claim = (
         f"By its gradient, one more step would raise the log likelihood (with variances floored "
@@ -20,7 +23,8 @@ def dynamic(likelihood: Likelihood, model: Parameters, tol: float) -> Certificat
     )
     return Certificate(
         status=status,
-        claim=claim + _rest(status, error, tol, "that no higher peak exists is not proven"),
+        claim=claim
+        + _rest(status, error, tol, "that no higher peak exists is not proven", rounded),
         error=error,
         tolerance=tol,
         method="em",
@@ -41,12 +45,12 @@ def filled_first(components: Certificate, gain: float, tol: float) -> Certificat
     return replace(components, status=status, claim=claim, error=error, method=method)
 
 
-def _rest(status: str, error: float, tol: float, caveat: str) -> str:
+def _rest(status: str, error: float, tol: float, caveat: str, rounded: bool = False) -> str:
     if status != "unfinished":
         return f"; {caveat}."
+    remedy = "Pass float64 data" if rounded else "Raise max_passes, or use fewer factors or lags"
     warn(
-        f"The fit stopped with an error of {error:.1e}, above tol={tol:.1e}. Raise max_passes or "
-        "tol, or use fewer factors or lags.",
+        f"The fit stopped with an error of {error:.1e}, above tol={tol:.1e}. {remedy}.",
         ConvergenceWarning,
     )
     return f"; that misses the tolerance of {tol:.1e}, and nothing is proven."

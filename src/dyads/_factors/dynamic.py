@@ -1,11 +1,13 @@
 """Fitting the dynamic model, and what a fitted one says about a panel."""
 
+import contextlib
 from itertools import islice
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
+from dyads._base.errors import InputError
 from dyads._base.progress import Meter
 from dyads._factors import certify
 from dyads._factors.collapse import previous_dates
@@ -19,25 +21,40 @@ from dyads._linalg.factors import descending_eigh
 from dyads._linalg.signs import sign_factors
 
 _MOST_PASSES = 5000
+_DOUBLE_TOL = 1e-8
 
 
 def fit_dynamic(
-    Z: Array, sizes: Array, k: int, settings: Settings, meter: Meter, notes: list[str]
+    Z: Array, units: Array, k: int, settings: Settings, meter: Meter, notes: list[str]
 ) -> tuple[Parameters, Certificate]:
-    """Z has unit spread. Only the factors' basis depends on the series' `sizes`."""
+    """Z has unit spread, and the result describes ``Z * units``. That sets the factors' basis."""
     ar1, limit = settings.noise == "ar1", meter.passes + (settings.max_passes or _MOST_PASSES)
+    tol = aim = settings.tol
+    if settings.single:  # leave room for the rounding
+        aim = float(np.clip(_DOUBLE_TOL, tol / 1000, tol / 2))
     with single_threaded_blas():  # the products are too small to share
         likelihood = Likelihood(Z, k, settings.lags, ar1, meter)
         starts = islice(starting_points(Z, k, settings.lags, ar1, settings.seed), settings.starts)
-        model, behind = highest(likelihood, starts, settings.tol, limit - 2)
-        model = _principal(likelihood.at(model), sizes)
-        certificate = certify.dynamic(likelihood, model, settings.tol)
+        model, behind = highest(likelihood, starts, aim, limit - 2)
+        model = _principal(point := likelihood.at(model), units / units.max())
+        reached = settings.single and likelihood.score(point).gain <= tol * likelihood.cells
+        point = _in_float32(likelihood, model, units) if settings.single else likelihood.at(model)
+        certificate = certify.dynamic(likelihood, point, tol, rounded=reached)
     if any(behind):
         notes.append(
             f"The likelihood seems to have several peaks: {behind.count(0)} of {len(behind)} "
             "starts reached this one, and the others stopped lower. More may find a higher one."
         )
-    return model, certificate
+    return point.model, certificate
+
+
+def _in_float32(likelihood: Likelihood, model: Parameters, units: Array) -> Evaluation:
+    for nudge in (0, *2.0 ** np.arange(-23, -10)):
+        with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            return likelihood.at(model.rounded(units, nudge))
+    raise InputError(
+        "The series' variances do not fit in float32. Use scale=True, or pass float64 data."
+    )
 
 
 def _principal(point: Evaluation, sizes: Array) -> Parameters:

@@ -73,7 +73,11 @@ def fitted(
             raise InputError(f"No series that varies has enough values for {counted(k, 'factor')}.")
         mean[few], spread[few], _ = _units(Y[:, few], counts[few], np.zeros(few.sum()), None)
         k = _lowered(k, int(used.sum()), "usable series", notes)
-        core, certificate = fit_dynamic(*standardised(slice(None)), k, settings, meter, notes)
+        if settings.single:  # the likelihood is that of the panel as the result standardises it
+            mean, spread = (x.astype(np.float32).astype(float) for x in (mean, spread))
+        Z, sizes = standardised(slice(None))
+        units = sizes if settings.scale or not settings.single else spread[used]
+        core, certificate = fit_dynamic(Z, units, k, settings, meter, notes)
     else:
         Z, sizes = standardised(dated)
         k = _lowered(k, min(Z.shape), "usable series and dates", notes)

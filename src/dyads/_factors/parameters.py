@@ -9,6 +9,7 @@ from dyads._base.arrays import Array
 # The likelihood has no maximum where a variance can fall to zero. The fit therefore maximises it
 # less a penalty that acts as if each shock had this share of its series' or factor's variance more.
 FLOOR = 1e-7
+_BELOW_ONE = 1 - 2.0**-24  # in float32
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,25 @@ class Parameters:
             parts.append(vector[first : first + part.size].reshape(part.shape))
             first += part.size
         return Parameters(*parts)
+
+    def rounded(self, units: Array, nudge: float) -> "Parameters":
+        """The model that the result's float32 fields describe, for series in these `units`.
+
+        Rounding can break stationarity or a covariance. `nudge` moves both that much inwards.
+        """
+
+        def single(values: Array) -> Array:
+            return values.astype(np.float32).astype(float)
+
+        covariance = self.shocks @ self.shocks.T * (1 + nudge * np.eye(self.k))
+        persistence = single(np.clip(np.tanh(self.stretched), -_BELOW_ONE, _BELOW_ONE))
+        return Parameters(
+            single(self.loadings * units[:, None]) / units[:, None],
+            np.sqrt(single((self.noise * units) ** 2)) / units,
+            np.arctanh(persistence),
+            single(self.transition * (1 - nudge)),
+            np.linalg.cholesky(single(covariance)),
+        )
 
     def turned(self, M: Array) -> "Parameters":
         """The same model of the series, for the factors ``M f``."""

@@ -18,3 +18,8 @@ class Settings:
     max_passes: int | None
     seed: int
     eps: float  # of the cells as they were stored
+
+    @property
+    def single(self) -> bool:
+        """Whether the panel, and so the answer, is in float32."""
+        return self.eps > 1e-10

@@ -44,7 +44,7 @@ def fit_static(
     X = _filled(Z, gaps.model) if gaps else Z
     offset = X.mean(axis=0) * settings.center
     X = X - offset
-    dtype = np.float32 if settings.eps > 1e-10 else np.float64  # its rounding is certified too
+    dtype = np.float32 if settings.single else np.float64  # its rounding is certified too
     A = scanned(Dense((X * sizes).astype(dtype, copy=False)), Labels(), meter)
     options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
     solver = Solver(A, options, "Ask for fewer factors.")

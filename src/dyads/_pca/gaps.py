@@ -7,6 +7,7 @@ is ordinary PCA, whatever the model.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from dyads._base.labels import Labelled, Labels, counted, listing
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._completion.blocks import chunks, outer, solve_lines, unpack
+from dyads._completion.certify import remedy, returned_gain
 from dyads._completion.fit import affordable
 from dyads._completion.identify import coverage
 from dyads._completion.intake import from_table
@@ -63,8 +65,8 @@ def gappy_table(storage: Storage, labels: Labels, meter: Meter) -> tuple[Array, 
     if (cell := storage.find_non_finite()) is None or not np.isnan(cell[2]):
         return None
     m, n = storage.shape
-    remedy = "Use fewer rows. For a sparse matrix whose unstored cells are gaps, call complete."
-    require_memory(72 * m * n, f"PCA of a {m:,} x {n:,} table with gaps", remedy)
+    advice = "Use fewer rows. For a sparse matrix whose unstored cells are gaps, call complete."
+    require_memory(72 * m * n, f"PCA of a {m:,} x {n:,} table with gaps", advice)
     X = Matrix(storage, meter).to_array()
     return X, from_table(Labelled(X, labels), meter).data
 
@@ -90,6 +92,7 @@ class Gaps:
     covariances: Array  # of those rows' t, packed, times their weights
     counts: Array  # the weight of each column's gaps
     gain: float  # what the model's fit left undone
+    out_of_passes: bool  # whether a limit ended that fit
     notes: list[str]
 
     def stacked(self, A: Matrix, divisors: Array) -> Matrix:
@@ -147,10 +150,12 @@ class Gaps:
         error = float(np.max([axes.error + 2 * np.finfo(dtype).eps, self.gain]))
         status = status_from(error, tol, proven=False)
         if status == "unfinished" and axes.status != status:
-            message = (
-                f"The model of the gaps stopped with an error of {error:.1e}, above tol={tol:.1e}."
+            advice = remedy(self.out_of_passes and not self.gain <= tol, dtype)
+            warn(
+                f"The model of the gaps stopped with an error of {error:.1e}, above "
+                f"tol={tol:.1e}. {advice}.",
+                ConvergenceWarning,
             )
-            warn(f"{message} Raise max_passes or tol.", ConvergenceWarning)
         rest = (
             "that the model is the best one is not proven"
             if status == "converged"
@@ -198,7 +203,7 @@ def model_gaps(
         names = labels.columns(np.flatnonzero(blank).tolist())
         notes.append(noted(f"Columns with no values, which no component uses: {names}."))
     with single_threaded_blas():
-        model, gain = _fitted(used, weights[weights > 0], options, most)
+        model, gain, out_of_passes = _fitted(used, weights[weights > 0], options, most)
         covariances = model.fill(X, data)
     q, cells = model.loadings.shape[1], counted(X.size - len(data), "missing cell")
     notes.insert(
@@ -224,21 +229,25 @@ def model_gaps(
     columns = measure_columns(Dense(X), weights, labels, data.meter)
     spread = np.hypot(columns.spread, model.noise * np.sqrt(np.maximum(counts + shared, 0) / rows))
     columns = replace(columns, spread=spread)
-    return Gaps(model, columns, empty, blank, mask, covariances, counts, gain, notes)
+    return Gaps(model, columns, empty, blank, mask, covariances, counts, gain, out_of_passes, notes)
 
 
-def _fitted(data: Observed, weights: Array, options: Options, most: int) -> tuple[GapModel, float]:
+def _fitted(
+    data: Observed, weights: Array, options: Options, most: int
+) -> tuple[GapModel, float, bool]:
     """Each column is standardised and has its own noise, so that units do not matter."""
     units = Units(*column_statistics(data, weights), shared=False, centred=True)
     ascent = Ascent.start(data, units, options.max_passes, weights)
     ascent.search(affordable(data.shape, most), True, np.random.default_rng(options.seed))
-    gain = ascent.finish(options.tol, True)
+    measure = partial(returned_gain, units=units, dtype=np.dtype(float))  # as GapModel holds it
+    gain = ascent.finish(options.tol, True, measure)
     (rows, columns), r = ascent.sides, ascent.rank  # the rows' factors are now standard normal
     second = rows.prior_covariance + np.outer(rows.prior_mean, rows.prior_mean)
     doubt = np.einsum("jab,ab->j", columns.covariances(), second)
     noise = np.sqrt(1 / columns.precisions + doubt)
     mean = units.centre + units.scale * columns.means[:, r + 1]
-    return GapModel(mean, units.scale * noise, columns.means[:, :r] / noise[:, None]), gain
+    model = GapModel(mean, units.scale * noise, columns.means[:, :r] / noise[:, None])
+    return model, gain, ascent.out_of_passes
 
 
 def implied_model(mean: Array, scale: Array, spread: Array, loadings: Array) -> GapModel:

@@ -12,7 +12,6 @@ from dyads._kernels import clock
 from dyads._kernels.threads import single_threaded_blas
 from dyads._subset.certify import Ending
 from dyads._subset.local import LocalSearch
-from dyads._subset.neighbours import Neighbours
 from dyads._subset.problem import Problem, View, compressed
 from dyads._subset.prover import WIDEST_TREE, Prover
 from dyads._subset.ranking import Ranking
@@ -27,10 +26,10 @@ _ALWAYS_COMPRESSED = 512  # columns
 class Outcome:
     problem: Problem
     rankings: dict[int, Ranking]
-    neighbours: Neighbours
     methods: dict[int, str]  # the proof that each size was given
     endings: dict[int, Ending]  # why a size may have none
     interrupted: bool
+    late: bool  # the swaps' own time ran out
 
 
 def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Outcome:
@@ -51,7 +50,8 @@ def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Ou
         interrupted = True
     prover.publish()
     endings = dict.fromkeys(local.rankings, Ending.INTERRUPTED) if interrupted else prover.endings
-    return Outcome(problem, local.rankings, local.neighbours, prover.methods, endings, interrupted)
+    late = clock.now() > start + local_limit
+    return Outcome(problem, local.rankings, prover.methods, endings, interrupted, late)
 
 
 def _held(problem: Problem, time_limit: float, meter: Meter) -> Problem:

@@ -8,31 +8,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError, noted
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._base.result import common_fields
 from dyads._base.tall import Tall
+from dyads._kernels.threads import single_threaded_blas
 from dyads._lstsq.design import Design
-from dyads._subset.certify import Ending, Evidence, certificate, swap_gain
+from dyads._subset.certify import Candidate, Ending, Evidence, Measurement, certificate, measured
 from dyads._subset.fit import Score, refit
 from dyads._subset.problem import Problem
 from dyads._subset.request import Request
 from dyads._subset.result import SubsetResult
 from dyads._subset.search import Outcome, search
-from dyads._subset.standard import Standard, standardised
+from dyads._subset.standard import standardised
 
 LARGEST_SUBSET = 1000  # not counting forced columns
 
 
 class Answer(NamedTuple):
-    """A ranked subset on the standard problem."""
+    """What the criteria need of a subset's least-squares fit, on the standard problem."""
 
-    score: Score
-    columns: Array  # those with a coefficient
-    x: Array
     rss: float
     freedom: float  # the trace of the hat matrix
 
@@ -59,16 +57,25 @@ class Solver:
         outcome = search(self.standard.problem, sizes, self._request.options, self._meter)
         notes += self._search_notes(outcome, sizes[-1], name, k)
         rankings = dict(sorted(outcome.rankings.items()))
-        scores = [score for ranking in rankings.values() for score in ranking.scores]
-        answers = iter(_answers(self.standard, outcome.problem, scores))
-        ranked = [list(islice(answers, len(ranking.scores))) for ranking in rankings.values()]
-        evidence = [list(_evidence(outcome, size)) for size in rankings]
-        fits = []
-        for pairs in map(zip, ranked, evidence):
-            best, *others = (self._result(answer, known, notes) for answer, known in pairs)
+        with single_threaded_blas():  # as in the search, whose threads share out the passes
+            ranked = [
+                [self._candidate(outcome.problem, score) for score in ranking.scores]
+                for ranking in rankings.values()
+            ]
+            candidates = ([one for one, _ in ranking] for ranking in ranked)
+            figures = iter(measured(self.standard, outcome.problem, candidates))
+        fits, answers, advice, tol = [], [], list[str](), self._request.options.tol
+        for size, ranking in zip(rankings, ranked, strict=True):
+            found = list(islice(figures, len(ranking)))
+            evidence = _evidence(outcome, size, [one.gain for one in found], tol)
+            best, *others = (
+                self._result(one, own, known, notes)
+                for (one, _), own, known in zip(ranking, found, evidence, strict=True)
+            )
             fits.append(replace(best, runners_up=tuple(others)))
-        firsts = [answers[0] for answers in ranked]
-        return Solution(tuple(fits), firsts, outcome.problem, notes, outcome.interrupted)
+            answers.append(Answer(found[0].rss, ranking[0][1]))
+            advice = advice or self._advice(best.certificate, outcome.endings.get(size))
+        return Solution(tuple(fits), answers, outcome.problem, notes + advice, outcome.interrupted)
 
     def _sizes(self, name: str | None, k: int, path: bool) -> range:
         problem = self.standard.problem
@@ -118,63 +125,57 @@ class Solver:
         n_best = self._request.options.n_best
         if any(len(one.scores) < n_best and not one.proven for one in rankings.values()):
             notes.append(f"The search ended before it had ranked n_best={n_best:,} subsets.")
-        endings = {ending for size, ending in outcome.endings.items() if not rankings[size].proven}
-        if endings & {Ending.NO_BOUND, Ending.TOO_WIDE}:
-            ridge = "A larger ridge" if self._request.ridge else "A ridge"
-            notes.append(
-                f"A proof is out of reach, so none was tried. {ridge} gives a bound at any width; "
-                "a smaller k, fewer columns or a longer time_limit can also help."
-            )
         return notes
 
-    def _result(self, answer: Answer, evidence: Evidence, notes: list[str]) -> SubsetResult:
+    def _advice(self, proof: Certificate, ending: Ending | None) -> list[str]:
+        """Only for a subset that lacks a proof. Other sizes and ranks may well have one."""
+        if proof.status == "optimal" or ending not in (Ending.NO_BOUND, Ending.TOO_WIDE):
+            return []
+        ridge = "A larger ridge" if self._request.ridge else "A ridge"
+        return [
+            f"A proof is out of reach, so none was tried. {ridge} gives a bound at any width; "
+            "a smaller k, fewer columns or a longer time_limit can also help."
+        ]
+
+    def _candidate(self, problem: Problem, score: Score) -> tuple[Candidate, float]:
+        """A subset with the coefficients to return, and the trace of its hat matrix."""
+        fit = refit(problem, score.units)
+        coef, intercept = self.standard.model(fit.columns, fit.x, self._data.dtype)
+        shrunk = float(problem.penalty[fit.columns] @ np.sum(fit.W**2, axis=1))
+        return Candidate(score, fit.columns, fit.x, coef, intercept), len(fit.columns) - shrunk
+
+    def _result(
+        self, answer: Candidate, found: Measurement, evidence: Evidence, notes: list[str]
+    ) -> SubsetResult:
         data, standard, length = self._data, self.standard, self.standard.y_length
         support, names = standard.support(answer.score.units), data.labels.column_names
-        coef, intercept = standard.model(answer.columns, answer.x)
         if len(support) > len(answer.columns):
             idle = np.setdiff1d(support, standard.view.columns[answer.columns])
             named = data.labels.columns(idle.tolist())
             notes = [*notes, f"In the subset with coefficient 0, as they add nothing: {named}."]
-        with np.errstate(over="ignore", under="ignore"):
-            coef = coef.astype(data.dtype, copy=False)
-        tol, passes = self._request.options.tol, self._meter.passes
+        tol, passes, returned = self._request.options.tol, self._meter.passes, found.returned
+        proof = certificate(
+            found.score, evidence, unit=length, tol=tol, passes=passes, returned=returned
+        )
+        notes = [*notes, *self._advice(proof, evidence.ending)]
         common: dict[str, Any] = common_fields(data.labels, notes)
         return SubsetResult(
             k=len(answer.score.units),
             support=support,
             support_names=None if names is None else tuple(names[j] for j in support),
-            coef=coef,
-            intercept=intercept,
-            rss=answer.rss * length * length,
-            r2=1 - answer.rss if length else math.nan,
+            coef=answer.coef,
+            intercept=answer.intercept,
+            rss=returned.rss * length * length,
+            r2=1 - returned.rss if length else math.nan,
             rows=self.rows,
             target=data.target,
             coding=data.coding,
-            certificate=certificate(answer.score, evidence, unit=length, tol=tol, passes=passes),
+            certificate=proof,
             **common,
         )
 
 
-def _answers(standard: Standard, problem: Problem, scores: list[Score]) -> list[Answer]:
-    """The coefficients of each subset, and the objective that they reach on the data itself."""
-    answers = []
-    for score in scores:
-        fit = refit(problem, score.units)
-        rss = float(np.sum(fit.residual[: len(problem.y)] ** 2))
-        shrunk = float(problem.penalty[fit.columns] @ np.sum(fit.W**2, axis=1))
-        answers.append(Answer(score, fit.columns, fit.x, rss, len(fit.columns) - shrunk))
-    squares = [answer.rss for answer in answers]
-    if len(problem.y) < len(standard.problem.y):  # the search saw the rows only compressed
-        squares = standard.residual_squares([(answer.columns, answer.x) for answer in answers])
-    measured = []
-    for answer, rss in zip(answers, squares, strict=True):
-        objective = rss + float(problem.penalty[answer.columns] @ answer.x**2)
-        rss, objective = (rss, objective) if answer.score.objective else (0.0, 0.0)
-        measured.append(answer._replace(score=answer.score._replace(objective=objective), rss=rss))
-    return measured
-
-
-def _evidence(outcome: Outcome, size: int) -> Iterator[Evidence]:
+def _evidence(outcome: Outcome, size: int, gains: list[float], tol: float) -> Iterator[Evidence]:
     """For each of the ranked subsets of a size."""
     problem, ranking = outcome.problem, outcome.rankings[size]
     ending = Ending.ROUNDING if ranking.proven else outcome.endings.get(size, Ending.ROUNDING)
@@ -183,9 +184,9 @@ def _evidence(outcome: Outcome, size: int) -> Iterator[Evidence]:
     for score in ranking.scores[:0:-1]:
         known = challengers[-1]
         challengers.append(score if known is None or score.least < known.least else known)
-    above = set()
-    for rank, score in enumerate(ranking.scores):
-        above.add(score.units)
-        gain = swap_gain(problem, outcome.neighbours, score, above)
-        method = outcome.methods.get(size, "local search")
-        yield Evidence(rank, gain, challengers.pop(), bound, ending, method)
+    method = outcome.methods.get(size, "local search")
+    for rank, gain in enumerate(gains):
+        # A better neighbour is left over where the clock stopped the swaps.
+        stopped = outcome.late and gain > tol and not ending.cut_short
+        cause = Ending.OUT_OF_TIME if stopped else ending
+        yield Evidence(rank, gain, challengers.pop(), bound, cause, method)

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -29,21 +31,43 @@ class Standard:
     problem: Problem  # on the data itself
     view: View
     lengths: Array  # what each predictor was divided by
-    centres: Array
+    centres: Array  # in two rows, whose sum has more digits than one number holds
     y_length: float
-    y_centre: float
+    y_centre: Fraction
+    rows: int
     constant: Array  # the predictors that are left out as constant
     copies: Array  # those left out as multiples of an earlier one
 
     def support(self, units: Units) -> Array:
         return np.sort(self.view.columns[self.problem.columns_of(units)])
 
-    def model(self, columns: Array, x: Array) -> tuple[Array, float]:
-        """A coefficient for each predictor, and the intercept, in the user's units."""
-        used, coef = self.view.columns[columns], np.zeros(len(self.lengths))
+    @property
+    def y_rounding(self) -> float:
+        """The length of the residual that one unit in the last place of y's centre leaves."""
+        return EPS * abs(float(self.y_centre)) / (self.y_length or 1) * math.sqrt(self.rows)
+
+    def model(self, columns: Array, x: Array, dtype: Any = float) -> tuple[Array, float]:
+        """A coefficient for each predictor, and the intercept that suits them once rounded."""
+        used, coef = self.view.columns[columns], np.zeros(len(self.lengths), dtype)
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             coef[used] = x * self.y_length / self.lengths[used]
-            return coef, float(self.y_centre - self.centres[used] @ coef[used])
+        try:
+            return coef, float(self._intercept(used, coef))
+        except (OverflowError, ValueError):  # it is out of range, or a coefficient is
+            return coef, math.nan
+
+    def inverse_model(self, columns: Array, coef: Array, intercept: float) -> tuple[Array, float]:
+        """The x of a model, and the length that its intercept's error adds to the residual."""
+        used, length = self.view.columns[columns], self.y_length or 1
+        if not math.isfinite(intercept):
+            return np.full(len(used), np.nan), math.nan
+        error = float(Fraction(intercept) - self._intercept(used, coef))
+        return coef[used] * self.lengths[used] / length, error / length * math.sqrt(self.rows)
+
+    def _intercept(self, used: Array, coef: Array) -> Fraction:
+        """Exactly, since the terms can cancel to far less than their own rounding."""
+        terms = zip(*self.centres[:, used].tolist(), coef[used].tolist(), strict=True)
+        return self.y_centre - sum((Fraction(a) + Fraction(b)) * Fraction(c) for a, b, c in terms)
 
     def residual_squares(self, fits: list[tuple[Array, Array]]) -> list[float]:
         """For each pair of columns and coefficients, on the data itself, where y has length 1."""
@@ -122,24 +146,24 @@ def standardised(request: Request, storage: Storage, labels: Labels, meter: Mete
         correlations=correlations[order],
         eps=eps,
     )
-    centres = columns.mean * intercept
+    centres = np.array([columns.shift, columns.rest]) * intercept
     left_out = (np.flatnonzero(flags) for flags in (~kept & ~request.excluded, copies))
-    return Standard(problem, view, lengths, centres, y_length, y_centre, *left_out)
+    return Standard(problem, view, lengths, centres, y_length, y_centre, rows, *left_out)
 
 
-def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, float, float]:
+def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, Fraction, float]:
     """y centred, weighted and at length 1; its centre; and its length before that."""
     y = y if weights is None else np.where(weights > 0, y, 0)
     unit = math.ldexp(1, math.frexp(float(np.abs(y).max()))[1] - 1)
-    y, centre = y / unit, 0.0
+    y, centre = y / unit, Fraction(0)
     for _ in range(2 * intercept):
         mean = float(np.average(y, weights=weights))
-        y, centre = y - mean, centre + mean
+        y, centre = y - mean, centre + Fraction(mean)
     y = y if weights is None else y * np.sqrt(weights)
     if np.abs(y).max() <= EPS * abs(centre):
-        return 0 * y, centre * unit, 0.0
+        return 0 * y, centre * Fraction(unit), 0.0
     length = float(column_lengths(y[:, None])[0])
-    return y / length, centre * unit, length * unit
+    return y / length, centre * Fraction(unit), length * unit
 
 
 def _later_copies(Z: View, correlations: Array, floor: Array) -> Array:
