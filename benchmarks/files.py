@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.timing import heading, row, timed
-from dyads._files.options import ReadOptions
-from dyads._files.read import read
+from dyads._read.api import read
+from dyads._read.options import ReadOptions
 
 _BLOCK_CELLS = 1_000_000
 

@@ -119,7 +119,7 @@ def pca_chooses_its_rank(home):
     X = table(1500, 3) @ rng(13).normal(size=(3, 16)) + rng(14).normal(size=(1500, 16)) / 3
     assert assert_same_pca(home, X)[0].k == 3
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dyads._pca.rank_validation._SORTED_ROWS", 100)
+        patch.setattr("dyads._rank.validation._SORTED_ROWS", 100)
         assert home(dyads.pca, X).k == 3
 
 

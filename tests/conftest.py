@@ -6,8 +6,8 @@ import textwrap
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dyads._files.options import ReadOptions
-from dyads._files.read import read
+from dyads._read.api import read
+from dyads._read.options import ReadOptions
 
 # The same examples on every run. `--hypothesis-profile=search` tries many new ones instead.
 settings.register_profile(

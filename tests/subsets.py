@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matrices import rng
 
-from dyads._subset.local import LocalSearch
-from dyads._subset.prover import Prover
-from dyads._subset.tree import Tree
+from dyads._subset.heuristics.local import LocalSearch
+from dyads._subset.proofs.prover import Prover
+from dyads._subset.proofs.tree import Tree
 
 
 def independent(g, n, p):
@@ -167,7 +167,7 @@ def weaken(patch, seed):
     def any_usable(gain):
         return int(g.choice(np.flatnonzero(gain >= min(gain.max(), 0))))
 
-    patch.setattr("dyads._subset.local._first_best", any_usable)
+    patch.setattr("dyads._subset.heuristics.local._first_best", any_usable)
     for step in ("improve", "restart", "fill", "settle"):
         patch.setattr(LocalSearch, step, lambda *_, **__: None)
 
@@ -182,11 +182,11 @@ def use_trees(patch, seed, *, dual=False, rounds=None):
         advance(tree, deadline)
 
     patch.setattr(Tree, "advance", interrupted)
-    patch.setattr("dyads._subset.exhaustive.is_small", lambda *_: False)
-    patch.setattr("dyads._subset.tree._FIRST_BUDGET", budget)
-    patch.setattr("dyads._subset.tree._LAST_BUDGET", 10 * budget)
-    patch.setattr("dyads._subset.tree._SLICES", 1)
-    patch.setattr("dyads._subset.deletion._WORTH_SPLITTING", rng(seed).choice([1e-5, 5e-3]))
+    patch.setattr("dyads._subset.proofs.exhaustive.is_small", lambda *_: False)
+    patch.setattr("dyads._subset.proofs.tree._FIRST_BUDGET", budget)
+    patch.setattr("dyads._subset.proofs.tree._LAST_BUDGET", 10 * budget)
+    patch.setattr("dyads._subset.proofs.tree._SLICES", 1)
+    patch.setattr("dyads._subset.proofs.deletion._WORTH_SPLITTING", rng(seed).choice([1e-5, 5e-3]))
     patch.setattr(Prover, "_has_dual", lambda *_: dual)
     if dual:
         patch.setattr(Prover, "_blind_seconds", lambda *_: np.inf)

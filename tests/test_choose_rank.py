@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from panels import simulate
 
 import dyads
-from dyads._pca import rank_rules, rank_validation
+from dyads._rank import rules as rank_rules
+from dyads._rank import validation as rank_validation
 
 pytestmark = pytest.mark.filterwarnings("ignore:These series trend")
 

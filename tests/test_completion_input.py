@@ -182,7 +182,7 @@ def test_the_command_widens_a_long_table_unless_it_is_too_large(tmp_path, no_rep
     filled = pl.read_csv(tmp_path / "small/filled.csv")
     assert filled.columns == ["user", "5", "10", "200", "1000"]
     assert_allclose(filled.drop("user"), M, atol=1e-12)
-    monkeypatch.setattr("dyads._cli.complete._MOST_WRITTEN", 10)
+    monkeypatch.setattr("dyads._cli.commands.complete._MOST_WRITTEN", 10)
     done = run(tmp_path / "long.csv", "--cells", *CELLS, "--out", tmp_path / "large")
     assert "--predict" in done.stdout
     assert (tmp_path / "large/model.npz").exists()

@@ -12,12 +12,12 @@ from sklearn.datasets import load_wine
 
 import dyads
 from dyads._base.progress import Meter
+from dyads._completion.bayes.variational import Ascent
 from dyads._completion.blocks import pack, solve_lines, unpack
 from dyads._completion.certify import remaining_gain
 from dyads._completion.intake import present_cells
 from dyads._completion.observed import Observed
 from dyads._completion.units import Units
-from dyads._completion.variational import Ascent
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too few cells")
 

@@ -33,7 +33,7 @@ def cupy_array(X):
 
 @pytest.fixture(params=[tensor, cupy_array])
 def home(request, monkeypatch):
-    monkeypatch.setattr("dyads._matrices.device._CELLS", 8000)  # so that pieces are joined
+    monkeypatch.setattr("dyads._outofcore.device.place._CELLS", 8000)  # so that pieces are joined
     return Home(request.param)
 
 
@@ -69,7 +69,7 @@ def test_tables_are_fetched(home):
 def test_long_blocks_stay_on_the_device(home, monkeypatch):
     fetched = []
     monkeypatch.setattr(
-        "dyads._matrices.device.on_host", lambda x: fetched.append(x.shape) or on_host(x)
+        "dyads._outofcore.device.place.on_host", lambda x: fetched.append(x.shape) or on_host(x)
     )
     A = table(3000, 500)
     home(dyads.svd, A, 3, method="lanczos")

@@ -17,12 +17,12 @@ from matrices import rng
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dyads
-from dyads._matrices.sources import Mapped
+from dyads._outofcore.disk.sources import Mapped
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("dyads._matrices.disk._LARGEST_BLOCK", 80_000)
+    monkeypatch.setattr("dyads._outofcore.disk.place._LARGEST_BLOCK", 80_000)
 
 
 def write_h5ad(path, A):
@@ -80,7 +80,7 @@ def test_every_format_and_layout(tmp_path):
 
 
 def test_large_blocks_use_the_kernels(home, kernels, monkeypatch):
-    monkeypatch.setattr("dyads._matrices.chunked.COMPILED_CELLS", 1)
+    monkeypatch.setattr("dyads._outofcore.chunked.COMPILED_CELLS", 1)
     anywhere.assert_same_pca(home, table() + 1e3, 3)
 
 

@@ -11,8 +11,8 @@ from scipy.stats import norm
 import dyads
 from dyads._base.progress import Meter
 from dyads._factors import certify
-from dyads._factors.likelihood import Likelihood
-from dyads._factors.starts import starting_points
+from dyads._factors.dynamic.starts import starting_points
+from dyads._factors.state_space.likelihood import Likelihood
 
 noises = pytest.mark.parametrize("noise", ["white", "ar1"])
 pytestmark = pytest.mark.filterwarnings("ignore:These series trend")
@@ -80,10 +80,12 @@ def test_the_certificate_rejects_a_spoiled_model(noise, name):
     X = ragged()
     model = dyads.factor_model(X, 1, lags=1, noise=noise, starts=1).model
     likelihood = Likelihood(model.standardised(X), 1, 1, noise == "ar1", Meter())
-    assert certify.dynamic(likelihood, model.core, 1e-8).status == "converged"
+    assert certify.dynamic(likelihood, likelihood.at(model.core), 1e-8, False).status == "converged"
     spoiled = replace(model.core, **{name: 0.99 * getattr(model.core, name)})
     with pytest.warns(dyads.ConvergenceWarning):
-        assert certify.dynamic(likelihood, spoiled, 1e-8).status == "unfinished"
+        assert (
+            certify.dynamic(likelihood, likelihood.at(spoiled), 1e-8, False).status == "unfinished"
+        )
 
 
 @pytest.mark.parametrize("passes", [1, 6])

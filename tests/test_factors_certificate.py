@@ -36,7 +36,8 @@ def test_a_dynamic_fit_is_what_its_fields_say(panel):
     X, k, options = panel
     fit, cells = quietly(dyads.factor_model, X, k, **options), np.sum(~np.isnan(X))
     assert fit.loadings.dtype == X.dtype
-    assert (here := loglik(X, fit)) == pytest.approx(fit.loglik, abs=1e-6 * cells)
+    here = loglik(X, fit)
+    assert here == pytest.approx(fit.loglik, abs=1e-6 * cells)
     if (fit.noise_variance / np.nanvar(standardised(X, fit), axis=0)).min() > 1e-2:  # off the floor
         step = 1e-4 * fit.loadings * np.random.default_rng(0).normal(size=fit.loadings.shape)
         up, down = loglik(X, fit, step), loglik(X, fit, -step)

@@ -19,8 +19,8 @@ from typer.testing import CliRunner
 
 from dyads import InputError
 from dyads._cli.app import app
-from dyads._files.options import ReadOptions
-from dyads._files.read import read
+from dyads._read.api import read
+from dyads._read.options import ReadOptions
 
 VALUES = np.array([[1 / 3, 1.234, -4], [1.25e-12, 1020, 6], [0.5, 1e22, 7.5]])
 FRAME = pl.DataFrame({"town": ["Ayr", "Bath", "Cork"]} | dict(zip("abc", VALUES.T, strict=True)))

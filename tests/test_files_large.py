@@ -6,7 +6,8 @@ from matrices import rng
 from numpy.testing import assert_array_equal
 
 from dyads import InputError
-from dyads._files import delimited, large
+from dyads._read.formats import delimited
+from dyads._read.text import large
 
 X = rng(0).normal(size=(400, 3)).round(4)
 LINES = [f"r{i},{a},{b},{c}" for i, (a, b, c) in enumerate(X)]

@@ -70,8 +70,8 @@ def test_bounds_hold_wherever_the_search_is_interrupted(dual):
 @pytest.mark.parametrize("seed", range(400, 421))
 def test_local_search_alone_on_a_working_set(seed, monkeypatch):
     monkeypatch.setattr("dyads._subset.search._held", lambda problem, *_: problem)
-    monkeypatch.setattr("dyads._subset.local._STAGE", 2)
-    monkeypatch.setattr("dyads._subset.local._WORKING_UNITS", 4)
+    monkeypatch.setattr("dyads._subset.heuristics.local._STAGE", 2)
+    monkeypatch.setattr("dyads._subset.heuristics.local._WORKING_UNITS", 4)
     assert "unfinished" not in solved(random_case(seed, widest=14), seed, time_limit=0)
 
 
@@ -82,7 +82,7 @@ def test_pairs_in_blocks(in_place, n_best, monkeypatch):
     g = rng(1)
     X, y = g.normal(size=(20, 90)), g.normal(size=20)
     X[:, 70] = X[:, 5] + 0.01 * y + 0.001 * g.normal(size=20)
-    monkeypatch.setattr("dyads._subset.pairs._BLOCK_CELLS", 1)
+    monkeypatch.setattr("dyads._subset.proofs.pairs._BLOCK_CELLS", 1)
     if in_place:
         monkeypatch.setattr("dyads._subset.search._held", lambda problem, *_: problem)
     weaken(monkeypatch, 0)

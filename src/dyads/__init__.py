@@ -10,13 +10,13 @@ from dyads._factors.forecast import Forecast
 from dyads._factors.result import FactorResult
 from dyads._files.saved import load, save
 from dyads._lstsq.api import lstsq, regress
-from dyads._lstsq.equations import Dependency
-from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
 from dyads._pca.api import pca
-from dyads._pca.rank import choose_rank
-from dyads._pca.rank_result import RankChoice
 from dyads._pca.result import PCAResult
+from dyads._rank.api import choose_rank
+from dyads._rank.result import RankChoice
+from dyads._regression.equations import Dependency
+from dyads._regression.result import RegressionResult
 from dyads._report.api import plot, write_report
 from dyads._subset.api import best_subset, subset_path
 from dyads._subset.result import SubsetPath, SubsetResult

@@ -9,7 +9,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
-from dyads._base.tall import Tall, first_flagged
+from dyads._outofcore.tall import Tall, first_flagged
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:

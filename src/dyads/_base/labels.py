@@ -27,6 +27,11 @@ class Labels:
     categories: frozenset[str] = frozenset()
     not_categories: frozenset[str] = frozenset()
     gap_markers: frozenset[str] = frozenset()  # the texts that are gaps in a column of categories
+    # What the reader keeps for a time series, since it does not know whether one is wanted.
+    from_file: bool = False
+    dates: str | None = None  # the option: "day-first", "month-first" or "none"
+    time_columns: frozenset[str] = frozenset()  # numbers that would be its years, months or days
+    transform_codes: Mapping[Any, float] = field(default_factory=dict)  # FRED-MD's, by column
 
     def row(self, i: int) -> str:
         """How a message names row i."""

@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 import dyads
-from dyads._cli.apply import apply
-from dyads._cli.complete import complete
-from dyads._cli.factors import factors
+from dyads._cli.commands.apply import apply
+from dyads._cli.commands.complete import complete
+from dyads._cli.commands.factors import factors
+from dyads._cli.commands.pca import pca
+from dyads._cli.commands.regress import regress
+from dyads._cli.commands.subset import subset
+from dyads._cli.commands.svd import low_rank, svd
 from dyads._cli.flags import option
 from dyads._cli.groups import expanded
-from dyads._cli.pca import pca
-from dyads._cli.regress import regress
-from dyads._cli.subset import subset
-from dyads._cli.svd import low_rank, svd
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (svd, low_rank, pca, regress, subset, complete, factors, apply):

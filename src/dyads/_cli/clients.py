@@ -20,12 +20,12 @@ from dyads._base.errors import InputError
 from dyads._base.progress import Meter
 from dyads._cli.flags import Placed
 from dyads._kernels.threads import thread_count
-from dyads._matrices.chunked import Chunked
-from dyads._matrices.cluster import on_cluster
-from dyads._matrices.disk import block_bytes
-from dyads._matrices.sources import Source
-from dyads._matrices.stores import open_path
-from dyads._matrices.tabular import Parquet
+from dyads._outofcore.chunked import Chunked
+from dyads._outofcore.dask.place import on_cluster
+from dyads._outofcore.disk.place import block_bytes
+from dyads._outofcore.disk.sources import Source
+from dyads._outofcore.disk.stores import open_path
+from dyads._outofcore.tabular import Parquet
 
 PATIENCE = 5.0  # seconds to wait for a scheduler, and then for its first worker
 _LOOPBACK = "127.0.0.1"

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dyads._files.options import ReadOptions
+from dyads._read.options import ReadOptions
 
 
 def option(*names: str, help: str, panel: str | None = None, **more: Any) -> Any:

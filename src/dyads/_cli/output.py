@@ -25,7 +25,7 @@ from dyads._base.staging import require_free
 from dyads._cli.flags import Shared
 from dyads._cli.folder import write_folder
 from dyads._cli.placing import is_printable, table_of, worked_out
-from dyads._files.options import ReadOptions
+from dyads._read.options import ReadOptions
 
 BAD_INPUT, UNFINISHED = 2, 3
 _SHOWN = "shown_"  # fields that hold another result, such as a forecast

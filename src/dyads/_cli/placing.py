@@ -15,14 +15,14 @@ from dyads._base.labels import Labelled, Labels
 from dyads._base.memory import budget, memory_limit, size_text, within_budget
 from dyads._base.result import Result
 from dyads._cli.flags import Placed, Shared
-from dyads._files.options import ReadOptions, flag
-from dyads._files.read import read
-from dyads._matrices.disk import block_bytes, on_disk
 from dyads._matrices.intake import require_matrix, storage_of
-from dyads._matrices.sources import Source, reading
-from dyads._matrices.stores import PARQUET, open_path, store_file
-from dyads._matrices.tabular import Parquet, open_parquet, parquet_names
-from dyads._matrices.upload import uploaded
+from dyads._outofcore.device.upload import uploaded
+from dyads._outofcore.disk.place import block_bytes, on_disk
+from dyads._outofcore.disk.sources import Source, reading
+from dyads._outofcore.disk.stores import PARQUET, open_path, store_file
+from dyads._outofcore.tabular import Parquet, open_parquet, parquet_names
+from dyads._read.api import read
+from dyads._read.options import ReadOptions, flag
 
 _WHOLE_SHARE = 8  # with no budget, a file within this part of the memory is read whole
 _PRINTED_BYTES = 256  # for each row, as Python floats and as text, over all the vectors
@@ -100,8 +100,8 @@ def _source(
 
 
 def _parquet(path: Path, options: ReadOptions) -> tuple[Source, Labels]:
-    from dyads._files.names import ROW_NAMES  # loads polars
-    from dyads._files.table import choice, named
+    from dyads._read.columns import choice, named
+    from dyads._read.names import ROW_NAMES  # loads polars
 
     names = parquet_names(path)
     wanted = list(compress(names, choice(names, options)[0]))
@@ -117,7 +117,7 @@ def _chosen(table: Labelled, options: ReadOptions) -> Labelled:
     """Columns with no names go by their numbers, from 0."""
     if not (options.columns or options.only or options.exclude):
         return table
-    from dyads._files.table import choice  # loads polars
+    from dyads._read.columns import choice  # loads polars
 
     names = table.labels.column_names or tuple(map(str, range(table.values.shape[1])))
     places = np.flatnonzero(choice(names, options)[0])

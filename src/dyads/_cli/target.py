@@ -11,7 +11,7 @@ from dyads._base.progress import Progress
 from dyads._base.result import Result
 from dyads._cli.flags import Shared, Weights, option
 from dyads._cli.output import run
-from dyads._files.options import ReadOptions
+from dyads._read.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def _without_names(labels: Labels, options: ReadOptions) -> Labels:
     if not (names := list(labels.label_columns)):
         return labels
     from dyads._files.dates import mostly_dates  # loads polars
-    from dyads._files.table import named
+    from dyads._read.columns import named
 
     aside, coded = (named(x, names, lenient=True) for x in (options.labels, options.keep_text))
     if options.dates != "none":

@@ -10,7 +10,8 @@ import numpy as np
 from dyads._base.certificate import Certificate
 from dyads._base.memory import memory_limit, require_memory
 from dyads._completion import certify
-from dyads._completion.gauss_newton import Descent, Point, singular_form
+from dyads._completion.bayes.variational import Ascent
+from dyads._completion.exact.gauss_newton import Descent, Point, singular_form
 from dyads._completion.identify import (
     Coverage,
     Uniqueness,
@@ -25,7 +26,6 @@ from dyads._completion.model import Model, from_factors, from_posterior
 from dyads._completion.observed import Observed, Pair
 from dyads._completion.regressions import nearest_fit, population
 from dyads._completion.units import Units, column_statistics
-from dyads._completion.variational import Ascent
 from dyads._linalg.signs import sign_factors
 
 _MOST_PASSES = 30_000  # of least squares, unless the caller says otherwise

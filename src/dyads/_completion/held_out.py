@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._completion.bayes.variational import Ascent
 from dyads._completion.fit import Fit, Problem
 from dyads._completion.identify import spare_cells
 from dyads._completion.units import Units
-from dyads._completion.variational import Ascent
 
 _MOST_CELLS = 100_000  # more would not change the figures
 

@@ -12,7 +12,6 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted, listing
 from dyads._base.notes import caution, note
-from dyads._base.tall import numbered_rows
 from dyads._data.categories import GAP, Levels, level_codes, levels_in
 from dyads._data.convert import real_numbers_of
 from dyads._data.incomplete import gaps_in
@@ -20,6 +19,7 @@ from dyads._data.pairing import common_dtype, paired_vector, relative_weights, r
 from dyads._data.schema import Schema
 from dyads._data.table import Table, relabelled, with_rows
 from dyads._matrices.protocol import Storage, is_placed
+from dyads._outofcore.tall import numbered_rows
 
 Unused = Callable[[Schema, Labels], Array]  # flags the predictors that no model will hold
 

@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
-from dyads._base.tall import Tall, first_flagged
 from dyads._data.convert import as_table
 from dyads._data.names import Lookup
 from dyads._data.table import Table, without_column
 from dyads._matrices.protocol import answer_dtype
+from dyads._outofcore.tall import Tall, first_flagged
 
 
 class Paired(NamedTuple):

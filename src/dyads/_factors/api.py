@@ -15,9 +15,9 @@ from dyads._completion.intake import with_gaps
 from dyads._factors.fit import TooFewDates, fitted
 from dyads._factors.model import PanelModel
 from dyads._factors.panel import Panel, read_panel, spacing_notes
-from dyads._factors.parameters import Parameters
 from dyads._factors.result import FactorResult, is_timed, on_grid, seen_through
 from dyads._factors.settings import NOISES, Settings
+from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.transforms import transform_names, transformed, trending
 
 

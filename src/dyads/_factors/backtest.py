@@ -11,12 +11,12 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.result import Result
 from dyads._base.tables import Table
-from dyads._factors.collapse import previous_dates
 from dyads._factors.fit import Listener, fitted
 from dyads._factors.model import PanelModel
 from dyads._factors.outlook import outlook
-from dyads._factors.parameters import Parameters
 from dyads._factors.settings import Settings
+from dyads._factors.state_space.collapse import previous_dates
+from dyads._factors.state_space.parameters import Parameters
 
 _HIDDEN = 0.1
 

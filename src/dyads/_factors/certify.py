@@ -6,8 +6,8 @@ import numpy as np
 
 from dyads._base.certificate import Certificate, status_from
 from dyads._base.errors import ConvergenceWarning, warn
-from dyads._factors.likelihood import Evaluation, Likelihood
-from dyads._factors.parameters import FLOOR
+from dyads._factors.state_space.likelihood import Evaluation, Likelihood
+from dyads._factors.state_space.parameters import FLOOR
 
 
 def dynamic(likelihood: Likelihood, point: Evaluation, tol: float, rounded: bool) -> Certificate:

@@ -11,15 +11,15 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError, noted
 from dyads._base.labels import Labelled, Labels, counted
 from dyads._base.progress import Meter
-from dyads._factors.dynamic import fit_dynamic
+from dyads._factors.dynamic.fit import fit_dynamic
 from dyads._factors.model import PanelModel
-from dyads._factors.parameters import Parameters
 from dyads._factors.settings import Settings
+from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.static import Components, fit_static
 from dyads._factors.transforms import rounding, transformed
 from dyads._matrices.dense import Dense
 from dyads._pca.gaps import Gaps, measured
-from dyads._pca.rank import at_least_one, choose_rank
+from dyads._rank.api import at_least_one, choose_rank
 from dyads._svd.solver import Options
 
 _SPARE_FACTORS = 2  # in the model that fills the gaps

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._factors import dynamic
-from dyads._factors.parameters import Parameters
+from dyads._factors.dynamic import fit as dynamic
 from dyads._factors.settings import Settings
+from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.static import Components
 from dyads._factors.transforms import restored, transformed
 

@@ -12,10 +12,10 @@ import scipy
 from scipy.sparse.linalg import spsolve_triangular
 
 from dyads._base.arrays import Array
-from dyads._factors.dynamic import evaluated
-from dyads._factors.kalman import Smoothed
+from dyads._factors.dynamic.fit import evaluated
 from dyads._factors.model import PanelModel
-from dyads._factors.parameters import Parameters
+from dyads._factors.state_space.kalman import Smoothed
+from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.transforms import ORDERS, RELATIVE, transformed
 
 _CELLS_AT_ONCE = 1 << 21

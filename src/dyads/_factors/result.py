@@ -20,8 +20,8 @@ from dyads._factors.model import PanelModel
 from dyads._factors.new_dates import extended
 from dyads._factors.outlook import outlook
 from dyads._factors.panel import Panel, spacing_notes
-from dyads._factors.parameters import Parameters
 from dyads._factors.settings import Settings
+from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.transforms import ORDERS, transformed
 
 _MOST_STEPS = 100_000

@@ -23,17 +23,17 @@ from dyads._completion.uncertainty import Errors
 from dyads._factors.backtest import Backtest
 from dyads._factors.forecast import Forecast
 from dyads._factors.model import PanelModel
-from dyads._factors.parameters import Parameters
 from dyads._factors.result import FactorResult
 from dyads._factors.settings import Settings
+from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.static import Components
 from dyads._lstsq.coding import Coding
-from dyads._lstsq.equations import Dependency
-from dyads._lstsq.regression import Predictor, RegressionResult
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._pca.gaps import GapModel
-from dyads._pca.rank_result import RankChoice
 from dyads._pca.result import PCAResult
+from dyads._rank.result import RankChoice
+from dyads._regression.equations import Dependency
+from dyads._regression.result import Predictor, RegressionResult
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
 

@@ -4,9 +4,9 @@ import numpy as np
 import scipy.linalg
 
 from dyads._base.arrays import Array
-from dyads._base.tall import Tall
 from dyads._matrices.blocks import Blocks
 from dyads._matrices.matrix import Matrix
+from dyads._outofcore.tall import Tall
 
 
 def dense_svd(A: Array) -> tuple[Array, Array, Array]:

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from dyads._base.arrays import Array
-from dyads._base.tall import Tall, remembered
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.tall import inner, times
 from dyads._matrices.blocks import squared_lengths
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Mode, RowTerms
+from dyads._outofcore.tall import Tall, remembered
 
 _EPS = float(np.finfo(np.float64).eps)
 _CHOLESKY_LIMIT = 1e6  # the condition up to which repeated Cholesky QR is safe, with a margin

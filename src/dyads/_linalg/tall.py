@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.tall import Tall
 from dyads._kernels.threads import run_each, split, threads_for
 from dyads._matrices.blocks import squared_lengths
+from dyads._outofcore.tall import Tall
 
 Answer = TypeVar("Answer")
 

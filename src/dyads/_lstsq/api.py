@@ -11,19 +11,19 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
-from dyads._base.tall import Tall, first_flagged
 from dyads._lstsq.design import common_dtype, design
-from dyads._lstsq.estimates import estimates
-from dyads._lstsq.inference import ROBUST
 from dyads._lstsq.inputs import responses
 from dyads._lstsq.problem import Problem, pose
-from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import Solution
 from dyads._lstsq.solver import Options, reads_whole, solve
-from dyads._matrices.anywhere import anywhere, anywhere_to_numpy
 from dyads._matrices.intake import require_scan, storage_of
 from dyads._matrices.protocol import working_dtype
+from dyads._outofcore.anywhere import anywhere, anywhere_to_numpy
+from dyads._outofcore.tall import Tall, first_flagged
+from dyads._regression.estimates import estimates
+from dyads._regression.inference import ROBUST
+from dyads._regression.result import RegressionResult
 
 
 @anywhere

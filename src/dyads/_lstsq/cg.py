@@ -161,7 +161,7 @@ def _singular_bound(
     and p(0) = 1. Its `effort` is -p'(0), the sum of their reciprocals, so ``p(s^2) >= 1/2`` for any
     ``s^2 <= 1 / (2 effort)``. A singular vector v with such a value keeps half of its share of g:
     ``|y| >= |v^H g| / 2``, and ``|Z y|`` is at least s times that. For some start, ``|v^H g|``
-    exceeds `_SEEN`. So there is no such v if the probes are gone, and else ``s <= 2 |Z y| / _SEEN``.
+    exceeds `_SEEN`. So no such v exists if the probes are gone, and else ``s <= 2 |Z y| / _SEEN``.
     """
     meter, given, cutoff = problem.Z.meter, Y, 0.0
     floors = problem.noise_floors(float(np.fmax(largest, 1)))[:, None]

@@ -13,7 +13,6 @@ from dyads._base.arguments import row_weights
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError, noted
 from dyads._base.labels import Labelled, Labels, counted, listing
-from dyads._base.tall import Tall, first_flagged, numbered_rows
 from dyads._lstsq.coding import GAP, Coding, is_gap, level_codes
 from dyads._lstsq.inputs import (
     numeric_gaps,
@@ -24,6 +23,7 @@ from dyads._lstsq.inputs import (
     take_column,
 )
 from dyads._matrices.protocol import Storage, answer_dtype, is_placed
+from dyads._outofcore.tall import Tall, first_flagged, numbered_rows
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 

@@ -11,9 +11,9 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.frames import labelled
 from dyads._base.labels import Labelled, Labels, position_of
-from dyads._base.tall import Tall
 from dyads._matrices.intake import as_array, storage_of
 from dyads._matrices.protocol import Adjustment, Storage
+from dyads._outofcore.tall import Tall
 
 
 def table_of(data: Any, *, one_row: bool = False) -> Labelled:

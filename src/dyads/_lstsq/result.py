@@ -12,7 +12,7 @@ from dyads._base.memory import require_memory
 from dyads._base.result import Result
 from dyads._base.tables import Table, numbered
 from dyads._linalg.signs import sign_factors
-from dyads._matrices.device import Device
+from dyads._outofcore.device.place import Device
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import TypeVar
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.tall import Tall
 from dyads._kernels.sums import RUN, compensated, pairwise
 from dyads._kernels.threads import run_each, tapering, threads_for
 from dyads._matrices.protocol import Adjustment, Storage, working_dtype
+from dyads._outofcore.tall import Tall
 
 Blocks = Iterator[tuple[int, Array]]
 Answer = TypeVar("Answer")

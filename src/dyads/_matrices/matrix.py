@@ -10,10 +10,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._base.tall import Tall, gathered, remembered
 from dyads._matrices.blocks import Blocks, gram_by_blocks, over_blocks
-from dyads._matrices.chunked import Chunked
-from dyads._matrices.disk import Disk
 from dyads._matrices.protocol import (
     Adjustment,
     Mode,
@@ -24,6 +21,9 @@ from dyads._matrices.protocol import (
     scaled,
     working_dtype,
 )
+from dyads._outofcore.chunked import Chunked
+from dyads._outofcore.disk.place import Disk
+from dyads._outofcore.tall import Tall, gathered, remembered
 
 Answer = TypeVar("Answer")
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.program import Place
-from dyads._base.tall import filled
+from dyads._outofcore.program import Place
+from dyads._outofcore.tall import filled
 
 
 @dataclass(frozen=True)

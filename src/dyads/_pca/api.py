@@ -13,18 +13,18 @@ from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
 from dyads._completion.intake import with_gaps
 from dyads._linalg.tall import scale_columns
-from dyads._matrices.anywhere import anywhere
 from dyads._matrices.centring import Columns, centred, measure_columns
 from dyads._matrices.intake import require_scan
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
+from dyads._outofcore.anywhere import anywhere
 from dyads._pca.certify import perturbation, qualified, rotation_error, standardising_error
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
 from dyads._pca.gaps import Gaps, measured, unscored
 from dyads._pca.new_rows import real_storage
-from dyads._pca.rank import at_least_one, drawn, rank_of
 from dyads._pca.result import PCAResult
 from dyads._pca.rotation import ROTATIONS
+from dyads._rank.api import at_least_one, drawn, rank_of
 from dyads._svd.certify import UNPERTURBED
 from dyads._svd.growth import rank_leaving
 from dyads._svd.low_rank import within

@@ -17,6 +17,7 @@ from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
 from dyads._base.labels import Labelled, Labels, counted, listing
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
+from dyads._completion.bayes.variational import Ascent
 from dyads._completion.blocks import chunks, outer, solve_lines, unpack
 from dyads._completion.certify import remedy, returned_gain
 from dyads._completion.fit import affordable
@@ -24,7 +25,6 @@ from dyads._completion.identify import coverage
 from dyads._completion.intake import from_table
 from dyads._completion.observed import Observed
 from dyads._completion.units import Units, column_statistics
-from dyads._completion.variational import Ascent
 from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.factors import descending_eigh
 from dyads._matrices.centring import Columns, measure_columns

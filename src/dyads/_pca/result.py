@@ -14,10 +14,10 @@ from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._base.result import Result
 from dyads._base.tables import SideBySide, Table, numbered
-from dyads._matrices.anywhere import anywhere
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.projection import project
+from dyads._outofcore.anywhere import anywhere
 from dyads._pca.gaps import GapModel, gappy_table, implied_model, unscored
 from dyads._pca.new_rows import matching_rows
 

@@ -16,7 +16,7 @@ from dyads._factors import dates
 from dyads._factors.backtest import Backtest
 from dyads._factors.forecast import Forecast
 from dyads._factors.result import FactorResult
-from dyads._pca.rank_result import RankChoice
+from dyads._rank.result import RankChoice
 from dyads._report import marks
 from dyads._report.components import Sides, loading_grid
 from dyads._report.gaps import draw_pattern

@@ -14,10 +14,10 @@ from dyads._completion.result import CompletionResult
 from dyads._factors.backtest import Backtest
 from dyads._factors.forecast import Forecast
 from dyads._factors.result import FactorResult
-from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
-from dyads._pca.rank_result import RankChoice
 from dyads._pca.result import PCAResult
+from dyads._rank.result import RankChoice
+from dyads._regression.result import RegressionResult
 from dyads._report import components, factors, gaps, regression
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.result import LowRankResult, SVDResult

@@ -7,8 +7,8 @@ from scipy.special import ndtri
 
 from dyads._base.applied import Applied
 from dyads._base.arrays import Array, on_host
-from dyads._lstsq.regression import RegressionResult
 from dyads._lstsq.result import LstsqResult
+from dyads._regression.result import RegressionResult
 from dyads._report import marks
 from dyads._report.components import row_groups
 from dyads._subset.result import TITLES, SubsetPath, SubsetResult

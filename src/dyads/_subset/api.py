@@ -5,8 +5,8 @@ from typing import Any
 from dyads._base.arguments import choice, whole_number
 from dyads._base.errors import ConvergenceWarning, warn
 from dyads._base.progress import Meter, Progress, listening
-from dyads._matrices.anywhere import anywhere_to_numpy
 from dyads._matrices.intake import refuse_placed
+from dyads._outofcore.anywhere import anywhere_to_numpy
 from dyads._subset.arguments import checked
 from dyads._subset.criteria import CRITERIA
 from dyads._subset.path import path

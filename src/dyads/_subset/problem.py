@@ -13,12 +13,12 @@ from functools import cached_property
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.tall import Tall, gathered
 from dyads._kernels.threads import run_each, split, threads_for
 from dyads._matrices.blocks import Blocks
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import scaled
 from dyads._matrices.sparse import Sparse
+from dyads._outofcore.tall import Tall, gathered
 
 EPS = float(np.finfo(np.float64).eps)
 Units = tuple[int, ...]

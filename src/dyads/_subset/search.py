@@ -7,13 +7,13 @@ import numpy as np
 
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
-from dyads._base.tall import Tall
 from dyads._kernels import clock
 from dyads._kernels.threads import single_threaded_blas
+from dyads._outofcore.tall import Tall
 from dyads._subset.certify import Ending
-from dyads._subset.local import LocalSearch
+from dyads._subset.heuristics.local import LocalSearch
 from dyads._subset.problem import Problem, View, compressed
-from dyads._subset.prover import WIDEST_TREE, Prover
+from dyads._subset.proofs.prover import WIDEST_TREE, Prover
 from dyads._subset.ranking import Ranking
 from dyads._subset.request import Options
 

@@ -14,9 +14,9 @@ from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._base.result import common_fields
-from dyads._base.tall import Tall
 from dyads._kernels.threads import single_threaded_blas
 from dyads._lstsq.design import Design
+from dyads._outofcore.tall import Tall
 from dyads._subset.certify import Candidate, Ending, Evidence, Measurement, certificate, measured
 from dyads._subset.fit import Score, refit
 from dyads._subset.problem import Problem

@@ -11,11 +11,11 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
-from dyads._base.tall import Tall, gathered
 from dyads._linalg.tall import lengths as column_lengths
 from dyads._matrices.centring import measure_columns
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage, constant_column
+from dyads._outofcore.tall import Tall, gathered
 from dyads._subset.problem import EPS, Problem, Units, View
 from dyads._subset.request import Request
 

@@ -14,13 +14,13 @@ from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
-from dyads._base.tall import gathered
 from dyads._linalg.orthogonal import completed, completion_skew
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
-from dyads._matrices.anywhere import anywhere
 from dyads._matrices.intake import require_scan, scanned, storage_of, with_norm
 from dyads._matrices.matrix import Matrix
+from dyads._outofcore.anywhere import anywhere
+from dyads._outofcore.tall import gathered
 from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.iterate import batches
 from dyads._svd.low_rank import at_rank, certify_approximation, within

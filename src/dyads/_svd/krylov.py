@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.tall import gathered
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import extend, gaussian, remove_span
 from dyads._linalg.tall import copy_rows, times
 from dyads._matrices.matrix import Matrix
+from dyads._outofcore.tall import gathered
 
 
 class Ritz(NamedTuple):

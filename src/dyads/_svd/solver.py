@@ -10,11 +10,11 @@ from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
 from dyads._base.progress import Meter
-from dyads._base.tall import gathered
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Mode, Storage
+from dyads._outofcore.tall import gathered
 from dyads._svd import certify, plan, prove
 from dyads._svd.certify import UNPERTURBED, Perturbation, Proof, Triplets
 from dyads._svd.direct import direct

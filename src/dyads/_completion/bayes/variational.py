@@ -1,0 +1,327 @@
+"""Variational Bayes for noisy data: coordinate ascent on the bound, and the search for the rank."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._completion.bayes.anderson import Anderson
+from dyads._completion.bayes.sweep import swept
+from dyads._completion.blocks import forms, outer, pack, unpack
+from dyads._completion.certify import remaining_gain
+from dyads._completion.observed import Observed, Pair
+from dyads._completion.posterior import LEAST_NOISE, Evidence, Side, Sides
+from dyads._completion.residual import leading_dyads
+from dyads._completion.stitch import stages
+from dyads._completion.units import Units
+from dyads._linalg.factors import descending_eigh
+from dyads._linalg.signs import sign_factors
+
+_TRIAL_SWEEPS = 12  # before new dyads are judged
+_ROUND_SWEEPS = 30  # between two looks for dyads that have faded
+_MOST_CHECKS = 12
+_STAGE_SWEEPS = 4  # before more lines are let in
+_BATCH = 6
+_DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
+_MOST_SWEEPS = 5000  # unless the caller limits the passes
+_PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
+_LEAP = 2.0  # by which a leap divides the noise
+
+
+@dataclass
+class Ascent:
+    """A posterior that is being improved."""
+
+    evidence: Evidence
+    sides: Sides
+    limit: float  # on the meter's passes
+    sweeps_left: float
+    bound: float = -np.inf
+    broken: bool = False  # by rounding, so that no sweep can follow
+
+    @staticmethod
+    def start(
+        data: Observed, units: Units, limit: float | None, weights: Array | None = None
+    ) -> "Ascent":
+        """At rank 0. Row `weights` also give all rows the same noise."""
+        data = units.standardised(data)
+        # Lines with no cells would only slow the learning of the priors.
+        shares = [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
+        shares[0] *= 1 if weights is None else weights
+
+        def side(axis: int, known: float, **more: Any) -> Side:
+            mean, variances = np.roll([0.0, known], axis), np.roll([1.0, 0.0], axis)
+            means, ones = np.tile(mean, (data.shape[axis], 1)), np.ones(data.shape[axis])
+            prior = mean, np.diag(variances)
+            return Side(axis, means, outer(means), ones, *prior, shares[axis], ones, **more)
+
+        rows = side(0, 1, own_noise=weights is None)
+        columns = side(1, units.shared, zero_mean=not units.shared, slack=float(units.centred))
+        limits = (limit, np.inf) if limit else (np.inf, _MOST_SWEEPS)
+        ascent = Ascent(Evidence(data), (rows, columns), *limits)
+        ascent._weigh(*shares)
+        return ascent
+
+    @property
+    def data(self) -> Observed:
+        return self.evidence.data
+
+    @property
+    def rank(self) -> int:
+        return self.sides[0].rank
+
+    @property
+    def noise(self) -> float:
+        """The root mean square over the lines."""
+        return math.prod(
+            math.sqrt(np.average(1 / side.precisions, weights=side.weights)) for side in self.sides
+        )
+
+    @property
+    def typical_noise(self) -> float:
+        """Which a few very noisy lines do not sway."""
+        return math.prod(side.typical_precision for side in self.sides) ** -0.5
+
+    @property
+    def out_of_passes(self) -> bool:
+        return self.data.meter.passes >= self.limit or self.sweeps_left <= 0
+
+    @property
+    def spent(self) -> bool:
+        return self.out_of_passes or self.broken
+
+    def climb(self, sweeps: int, tol: float, start: Sides, rival: float | None = None) -> bool:
+        """Sweep until one gains less than `tol` for each cell, and say whether that happened.
+
+        With a `rival` bound, a gain that is small beside the distance from it is settled too.
+        """
+        point, self.bound = self._flattened(start), -np.inf
+        mixer, proposal = Anderson(len(point)), None
+        for _ in range(sweeps):
+            self.sweeps_left -= 1
+            sides, bound = swept(
+                self.evidence, start if proposal is None else self._unflattened(proposal)
+            )
+            if proposal is None and not np.isfinite(bound):
+                self.broken = True
+                break
+            if proposal is not None and not self.bound <= bound < np.inf:
+                mixer.forget()
+                point, proposal = self._flattened(start), None
+                continue
+            decided = 0 if rival is None else _DECIDED * abs(bound - rival)
+            settled = bound - self.bound <= max(tol * max(len(self.data), 1), decided)
+            self.sides = start = sides
+            self.bound = bound
+            self.data.meter.report(f"rank {self.rank}, noise {self.noise:.3g} of the spread")
+            if settled or self.spent:
+                return settled
+            image = self._flattened(sides)
+            proposal = mixer.proposal(point, image)
+            point = image if proposal is None else proposal
+        return False
+
+    def search(self, most: int, forced: bool, random: np.random.Generator) -> None:
+        """Add dyads in batches while the bound keeps them. If `forced`, all that live are kept."""
+        weights = [side.weights for side in self.sides]
+        for done, masks in enumerate(stages(self.data) if most > self.rank else ()):
+            if self.spent:
+                break
+            # Lines of no weight are fitted to the others, but do not shape them.
+            self._weigh(weights[0] * masks[0], weights[1] * masks[1])
+            if done:
+                self.climb(_STAGE_SWEEPS, 1e-4, self.sides)
+            else:
+                self._add_dyads(most, forced, random)
+        self._weigh(*weights)
+        self._add_dyads(most, forced, random)
+
+    def _weigh(self, *weights: Array) -> None:
+        data = self.data
+        counts = [data.totals(a, weights[1 - a][data.lines(1 - a)]) for a in (0, 1)]
+        rows, columns = (
+            replace(side, weights=weights[side.axis], counts=counts[side.axis])
+            for side in self.sides
+        )
+        self.sides = rows, columns
+
+    def _add_dyads(self, most: int, forced: bool, random: np.random.Generator) -> None:
+        batch, most = _BATCH, min(most, *(int(np.sum(side.weights > 0)) - 1 for side in self.sides))
+        self._set_slack()
+        self.climb(_TRIAL_SWEEPS, 1e-4, self.sides)
+        while (
+            self.rank < most and len(self.data) and not self.spent and self.noise > 3 * LEAST_NOISE
+        ):
+            before = replace(self)
+            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(batch, most, random), before.bound)
+            self._settle(_TRIAL_SWEEPS, 1e-4, forced)
+            if self.rank <= before.rank:
+                if not self.bound > before.bound:
+                    self.sides, self.bound = before.sides, before.bound
+                if self.noise > 0.8 * before.noise:
+                    break
+            elif not (forced or self.bound > before.bound):
+                break  # dyads at the margin predict no worse, but no more of them are sought
+            # Once a batch has had more dyads than were needed, a small one looks for the last.
+            more = self.rank - before.rank in (batch, 2 * batch)
+            batch = max(_BATCH, self.rank // 2) if more else _BATCH // 2
+
+    def finish(
+        self, tol: float, forced: bool, measure: Callable[[Evidence, Sides], float] = remaining_gain
+    ) -> float:
+        """Go on to a stationary point, and return the gain that `measure` finds there."""
+        if not len(self.data):  # every column is constant, so there is nothing to fit
+            return 0.0
+        aim = tol / 4
+        for _ in range(_MOST_CHECKS):
+            self._settle(_ROUND_SWEEPS, aim, forced)
+            to_rows, to_columns = principal_maps(self.sides)
+            self.sides = self.sides[0].mapped(to_rows), self.sides[1].mapped(to_columns)
+            self._set_slack()
+            if (gain := measure(self.evidence, self.sides)) <= tol or self.spent:
+                break
+            aim /= 4
+        return gain
+
+    def _settle(self, sweeps: int, tol: float, forced: bool) -> None:
+        falls, patience = 0, _PATIENCE
+        while not self.spent:
+            self._set_slack()
+            maps, noise = principal_maps(self.sides), self.typical_noise
+            kept = np.append(self._worth_keeping(maps, forced), [True, True])
+            if self.climb(sweeps, tol, self._start(maps[0][kept], maps[1][kept])) and kept.all():
+                return
+            falls = falls + 1 if kept.all() and self.typical_noise < noise else 0
+            if falls >= patience and not self._leap(tol):
+                falls, patience = 0, 2 * patience
+
+    def _leap(self, tol: float) -> bool:
+        """Lower the noise and every variance that goes with it, and keep that if the bound rises.
+
+        On data without noise the bound is nearly linear in the log of the noise, down to its floor.
+        With few cells to spare a sweep moves along that ridge by a tiny step, since the noise, the
+        lines' variances and those of the offsets each hold up the others.
+        """
+        if self.spent or self.typical_noise < _LEAP * LEAST_NOISE:
+            return False
+        before, share, sides = replace(self), _LEAP**-2, []
+        for side in self.sides:
+            squares, covariance = outer(side.means), side.prior_covariance.copy()
+            if side.slack < 1 and (side.axis or not self.sides[1].zero_mean):
+                # 1 / P[o, o] is the part of the offsets' variance that the factors do not explain.
+                place = side.offset, side.offset
+                covariance[place] -= (1 - share) / side.prior[0][place]
+            moments = squares + share * (side.moments - squares)
+            sides.append(replace(side, moments=moments, prior_covariance=covariance))
+        self.sides = sides[0], replace(sides[1], precisions=sides[1].precisions / share)
+        self._set_slack()
+        self.climb(_TRIAL_SWEEPS, tol, self.sides)
+        if not (risen := self.bound > before.bound):
+            self.sides, self.bound, self.broken = before.sides, before.bound, False
+        return risen
+
+    def _start(self, *maps: Array) -> Sides:
+        """The sides in another basis, for a sweep to start from."""
+        rows, columns = (
+            (side.without_lines() if side.axis == self.data.long_axis else side).mapped(T)
+            for side, T in zip(self.sides, maps, strict=True)
+        )
+        return rows, columns
+
+    def _worth_keeping(self, maps: Pair, forced: bool) -> Array:
+        """Which of the principal dyads have not faded and, unless `forced`, raise the bound.
+
+        A dyad's worth is the evidence for it on the long axis (the Savage-Dickey ratio), less
+        what its posterior costs on the short one.
+        """
+        r = self.rank
+        worth, alive = np.zeros(r), np.ones(r, bool)
+        for side, T in zip(self.sides, (maps[0][:r], maps[1][:r]), strict=True):
+            prior, squares = np.sum(T @ side.prior_covariance * T, axis=1), (side.means @ T.T) ** 2
+            own = np.maximum(side.moments @ forms(T).T - squares, 1e-15 * squares + 1e-300)
+            terms = np.log(own / prior) + (side.axis == self.data.long_axis) * squares / own
+            worth += side.weights @ terms / 2
+            alive &= side.weights @ squares > 1e-3 * prior * side.weights.sum()
+        kept = alive & (forced | (worth > 0))
+        if (alive & ~kept).any():  # once the weakest have gone, the others may be worth more
+            kept |= alive & (worth > 0.5 * worth[alive].min())
+        return kept
+
+    def _grown(self, batch: int, most: int, random: np.random.Generator) -> Sides:
+        """A start with a batch of the residual's leading dyads, or more if they stand out."""
+        data, r = self.data, self.rank
+        residual = data.values - data.dots(self.sides[0].means, self.sides[1].means)
+        trust = [side.precisions * side.weights for side in self.sides]
+        U, s, V, clear = leading_dyads(data, residual, min(2 * batch, most - r), random, trust)
+        U, s, V = (X[..., : max(batch, clear)] for X in (U, s, V))
+        T, new = np.insert(np.eye(r + 2), [r] * len(s), 0, axis=0), np.arange(r, r + len(s))
+        sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (U, V)]
+        largest = max(np.abs(residual).max(), LEAST_NOISE)  # a dyad on no cells could be any size
+        spreads = np.ones(len(s)), np.clip(s * sizes[0] * sizes[1], LEAST_NOISE, largest)
+        sides = self._start(T, T)
+        for side, X, size, spread in zip(sides, (U, V), sizes, spreads, strict=True):
+            side.prior_covariance[new, new] = spread**2
+            if len(side.means):
+                side.moments[:] -= outer(side.means)
+                side.means[:, new] = X / size * spread
+                side.moments[:] += outer(side.means)
+        return sides
+
+    def _set_slack(self) -> None:
+        """Keep the offsets' variance above a four-hundredth of the noise in a line's mean."""
+        cells, (rows, columns) = max(len(self.data), 1), self.sides
+        slack = [self.typical_noise**2 * lines / cells / 400 for lines in self.data.extent]
+        self.sides = (
+            rows if columns.zero_mean else replace(rows, slack=slack[0]),
+            columns if columns.slack == 1 else replace(columns, slack=slack[1]),
+        )
+
+    def _flattened(self, sides: Sides) -> Array:
+        """All that the next sweep depends on, as one vector."""
+        short = sides[1 - self.data.long_axis]
+        parts = [short.means, short.moments - outer(short.means)]
+        for side in sides:
+            parts += [np.log(side.precisions), side.prior_mean, pack(side.prior_covariance)]
+        return np.concatenate([part.ravel() for part in parts])
+
+    def _unflattened(self, vector: Array) -> Sides:
+        def take(*shape: int) -> Array:
+            nonlocal vector
+            part, vector = vector[: math.prod(shape)], vector[math.prod(shape) :]
+            return part.reshape(shape)
+
+        short, d = self.sides[1 - self.data.long_axis], self.rank + 2
+        means = take(*short.means.shape)
+        moments = take(*short.moments.shape) + outer(means)
+        sides = []
+        for side in self.sides:
+            precisions = np.exp(np.clip(take(len(side.weights)), -200, 200))
+            mean, covariance = take(d), unpack(take(d * (d + 1) // 2), d)
+            mean[side.known[0]] = side.known[1]
+            more: dict[str, Any] = {"means": means, "moments": moments} if side is short else {}
+            prior: dict[str, Any] = {"prior_mean": mean, "prior_covariance": covariance}
+            sides.append(replace(side, precisions=precisions, **prior, **more))
+        return sides[0], sides[1]
+
+
+def principal_maps(sides: Sides) -> Pair:
+    """The basis in which the factors are centred, uncorrelated and strongest first.
+
+    The rows' factors have unit variance, and their offsets average zero. x becomes ``T x``,
+    and z becomes ``T^-T z``.
+    """
+    (rows, columns), r = sides, sides[0].rank
+    shift_rows, shift_columns, turn = np.eye(r + 2), np.eye(r + 2), np.eye(r + 2)
+    shift_rows[: r + 1, r + 1] = -rows.prior_mean[: r + 1]
+    shift_columns[r, :r] = columns.prior_mean[:r]
+    if r:
+        values, Q = descending_eigh(rows.prior_covariance[:r, :r])
+        root = Q * np.sqrt(np.maximum(values, 1e-15 * values[0]))
+        Q = descending_eigh(root.T @ columns.prior_covariance[:r, :r] @ root)[1]
+        signs = sign_factors((columns.means - columns.prior_mean)[:, :r] @ root @ Q)
+        turn[:r, :r] = np.linalg.inv(root @ Q) * signs[:, None]
+    T = turn @ shift_columns @ shift_rows
+    return T, np.linalg.inv(T).T

@@ -1,0 +1,1 @@
+"""Least squares on the observed cells, for data without noise."""

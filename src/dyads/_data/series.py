@@ -1,0 +1,186 @@
+"""From any table to time series: finding its dates, sorting by them, and adding new rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels
+from dyads._base.notes import caution
+from dyads._data.dates import is_time_heading, shown
+from dyads._data.file_dates import with_file_dates
+from dyads._data.gaps import is_gap
+from dyads._data.moments import Moment, Moments, labels_like, moments_of
+from dyads._data.schema import Schema
+from dyads._data.spacing import instant
+from dyads._data.table import Table, relabelled, with_rows
+from dyads._data.timeline import Timeline, are_times
+
+
+@dataclass(frozen=True)
+class Series:
+    """Rows in the order of their dates, which are the row names if the table has any."""
+
+    values: Array
+    labels: Labels
+    date_name: str = "row"
+    codes: Array | None = None  # FRED-MD's row of transforms
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.labels, len(self.values))
+
+    def on_grid(self) -> Array:
+        """In float64, with an empty row for each date that was skipped."""
+        places = self.timeline.spacing.places
+        grid = np.full((places[-1] + 1, self.values.shape[1]), np.nan)
+        grid[places] = self.values
+        return grid
+
+
+def as_series(table: Table) -> Series:
+    """The table's values are a dense array of floats."""
+    table, name, _ = _by_date(table, None)
+    codes = table.labels.transform_codes
+    row = np.array([codes[column] for column in table.column_names or ()]) if codes else None
+    return _finite(Series(table.values, table.labels, name, row))
+
+
+def extended(old: Series, table: Table, revise: bool) -> Series:
+    """The old rows and these, in the order of their dates. Rows without dates follow the last."""
+    known, names, columns = old.timeline.moments, old.labels.row_names, old.labels.column_names
+    table = relabelled(table, time_columns=table.labels.time_columns - set(columns or ()))
+    table, date_name, moments = _by_date(table, known)
+    table = Schema(old.values.shape[1], columns).matched(table)[0]
+    new = _finite(Series(table.values, table.labels, date_name))
+    values = np.vstack([old.values, new.values]).astype(old.values.dtype)
+    if known is None or names is None:
+        names = None if names is None or table.row_names is None else names + table.row_names
+        return replace(old, values=values, labels=replace(old.labels, row_names=names))
+    later = _new_moments(old.timeline, known.kind, new, moments)
+    places = {instant(when): i for i, when in enumerate(known.values)}
+    for i, when in enumerate(map(instant, later)):
+        if when in places and not revise:
+            raise InputError(
+                f"The model already has the date {_new_date(new, i)}. Pass only new dates, or "
+                "revise=True to replace the old rows."
+            )
+        places[when] = len(old.values) + i
+    names += labels_like(names, known.spelling, later)
+    both = Table(values, replace(old.labels, row_names=names))
+    both = with_rows(both, [places[when] for when in sorted(places)])
+    series = replace(old, values=both.values, labels=both.labels)
+    before, after = old.timeline.spacing, series.timeline.spacing
+    kept = after.regular and (before.unit, before.step) == (after.unit, after.step)
+    if series.timeline.moments is None or (before.regular and not kept):
+        raise InputError(
+            f"The new dates, from {_new_date(new, 0)}, do not keep the spacing of the model's, "
+            f"whose next is {shown(old.timeline.following(1)[0])}."
+        )
+    return series
+
+
+def _new_date(new: Series, i: int) -> str:
+    names, lines = new.labels.row_names, new.labels.lines
+    date = f"row {i}" if names is None else shown(names[i])
+    return date if lines is None else f"{date} (line {lines[i]})"
+
+
+def _new_moments(old: Timeline, kind: str, new: Series, found: Moments | None) -> list[Moment]:
+    if names := new.labels.row_names:
+        found = found or moments_of(names)  # one number alone shows no even rise
+        if found and found.kind == kind:
+            return found.values
+        if not (found and found.kind == "numbers" and new.date_name == "row"):
+            raise InputError(
+                f"The model's rows are labelled by {kind}, and {names[0]!r} is not one. Convert "
+                "the new rows' labels, or leave them out to follow the last date."
+            )
+    return old.spacing.following(len(new.values))
+
+
+def _finite(series: Series) -> Series:
+    for i, j in np.argwhere(np.isinf(series.values))[:1].tolist():
+        raise InputError(
+            f"The value of {series.labels.column(j)} at {series.timeline.date(i)} is "
+            f"{series.values[i, j]}. Replace it, or make it a gap (NaN)."
+        )
+    return series
+
+
+def _by_date(table: Table, earlier: Moments | None) -> tuple[Table, str, Moments | None]:
+    """The table with its dates as row names and in their order, their heading, and the dates."""
+    table = _without_codes(table)
+    if table.labels.from_file and table.labels.dates != "none":
+        table = with_file_dates(table, earlier)
+    if (found := _date_column(table.labels, earlier)) is None:
+        return table, "row", None
+    (name, cells, moments), labels = found, table.labels
+    table = relabelled(
+        table,
+        row_names=cells,
+        index_names=labels.index_names if cells is labels.row_names else (),
+        label_columns={key: x for key, x in labels.label_columns.items() if key != name},
+    )
+    blank = np.array(list(map(is_gap, cells)))
+    for i in np.flatnonzero(blank & ~np.isnan(table.values).all(axis=1))[:1].tolist():
+        place = f"row {i}" if labels.lines is None else labels.row(i)
+        raise InputError(f"There are values but no date at {place}. Give it a date, or drop it.")
+    table = with_rows(table, np.flatnonzero(~blank))
+    order = _order(table, moments)
+    return (
+        with_rows(table, order),
+        name,
+        replace(moments, values=[moments.values[i] for i in order]),
+    )
+
+
+def _without_codes(table: Table) -> Table:
+    """FRED-MD has a row of transforms under its header. FRED-QD has a row of flags above that."""
+    for cells in (table.row_names or (), *table.labels.label_columns.values()):
+        heads = [str(cell).strip(": ").lower() for cell in cells[:2]]
+        if heads[:1] == ["transform"] or heads == ["factors", "transform"]:
+            row = heads.index("transform")
+            if row + 1 == len(cells):
+                raise InputError("The table has no dates under its row of transforms.")
+            codes = dict(zip(table.column_names or (), table.values[row].tolist(), strict=False))
+            return relabelled(with_rows(table, range(row + 1, len(cells))), transform_codes=codes)
+    return table
+
+
+def _date_column(labels: Labels, earlier: Moments | None) -> tuple[str, Any, Moments] | None:
+    """Its name, its cells, and the moments of those that are filled. Dates come before numbers."""
+    index = {str(labels.index_names[0] or "row"): labels.row_names} if labels.index_names else {}
+    numbers = None
+    for name, cells in (*index.items(), *labels.label_columns.items(), ("row", labels.row_names)):
+        filled = [cell for cell in cells or () if not is_gap(cell)]
+        if 2 * len(filled) <= len(cells or ()):
+            continue
+        moments = moments_of(filled, cells is labels.row_names or is_time_heading(name), earlier)
+        if moments and moments.kind != "numbers":
+            return name, cells, moments
+        if moments and are_times(moments, name in index and any(labels.index_names)):
+            numbers = numbers or (name, cells, moments)
+    return numbers
+
+
+def _order(table: Table, moments: Moments) -> list[int]:
+    instants, labels = list(map(instant, moments.values)), table.labels
+    order = sorted(range(len(instants)), key=instants.__getitem__)
+    for a, b in pairwise(order):
+        if instants[a] == instants[b]:
+            first, second = table.values[[a, b]]
+            j, lines = int(np.argmax(np.abs(first - second) > 0)), labels.lines
+            places = f"rows {a} and {b}" if lines is None else f"lines {lines[a]} and {lines[b]}"
+            raise InputError(
+                f"The date {shown((labels.row_names or ())[a])} is repeated, at {places}: "
+                f"{labels.column(j)} has {first[j]:g} and {second[j]:g}. Keep one row for each "
+                "date, and one column for each series."
+            )
+    if order != sorted(order):
+        caution("The dates were not in order. The rows were sorted, earliest first.")
+    return order

@@ -1,0 +1,1 @@
+"""Fitting the dynamic model by maximum likelihood."""

@@ -1,0 +1,89 @@
+"""Fitting the dynamic model, and what a fitted one says about a panel."""
+
+import contextlib
+from itertools import islice
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
+from dyads._base.errors import InputError
+from dyads._base.progress import Meter
+from dyads._factors import certify
+from dyads._factors.dynamic.em import highest
+from dyads._factors.dynamic.starts import starting_points
+from dyads._factors.settings import Settings
+from dyads._factors.state_space.collapse import previous_dates
+from dyads._factors.state_space.likelihood import Evaluation, Likelihood
+from dyads._factors.state_space.parameters import Parameters
+from dyads._kernels.threads import single_threaded_blas
+from dyads._linalg.factors import descending_eigh
+from dyads._linalg.signs import sign_factors
+
+_MOST_PASSES = 5000
+_DOUBLE_TOL = 1e-8
+
+
+def fit_dynamic(
+    Z: Array, units: Array, k: int, settings: Settings, meter: Meter, notes: list[str]
+) -> tuple[Parameters, Certificate]:
+    """Z has unit spread, and the result describes ``Z * units``. That sets the factors' basis."""
+    ar1, limit = settings.noise == "ar1", meter.passes + (settings.max_passes or _MOST_PASSES)
+    tol = aim = settings.tol
+    if settings.single:  # leave room for the rounding
+        aim = float(np.clip(_DOUBLE_TOL, tol / 1000, tol / 2))
+    with single_threaded_blas():  # the products are too small to share
+        likelihood = Likelihood(Z, k, settings.lags, ar1, meter)
+        starts = islice(starting_points(Z, k, settings.lags, ar1, settings.seed), settings.starts)
+        model, behind = highest(likelihood, starts, aim, limit - 2)
+        model = _principal(point := likelihood.at(model), units / units.max())
+        reached = settings.single and likelihood.score(point).gain <= tol * likelihood.cells
+        point = _in_float32(likelihood, model, units) if settings.single else likelihood.at(model)
+        certificate = certify.dynamic(likelihood, point, tol, rounded=reached)
+    if any(behind):
+        notes.append(
+            f"The likelihood seems to have several peaks: {behind.count(0)} of {len(behind)} "
+            "starts reached this one, and the others stopped lower. More may find a higher one."
+        )
+    return point.model, certificate
+
+
+def _in_float32(likelihood: Likelihood, model: Parameters, units: Array) -> Evaluation:
+    for nudge in (0, *2.0 ** np.arange(-23, -10)):
+        with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            return likelihood.at(model.rounded(units, nudge))
+    raise InputError(
+        "The series' variances do not fit in float32. Use scale=True, or pass float64 data."
+    )
+
+
+def _principal(point: Evaluation, sizes: Array) -> Parameters:
+    """Turn the factors so that their expected mean square is I, and the loadings orthogonal."""
+    f, smoothed = point.smoothed.means, point.smoothed
+    root = np.linalg.cholesky(
+        f.T @ f / len(f) + smoothed.ties.band(smoothed.covariances)[:, 0].mean(axis=0)
+    )
+    loadings = point.model.loadings * sizes[:, None] @ root
+    turn = descending_eigh(loadings.T @ loadings)[1]
+    return point.model.turned(np.linalg.inv(root @ turn * sign_factors(loadings @ turn)))
+
+
+def evaluated(model: Parameters, Z: Array) -> Evaluation:
+    with single_threaded_blas():
+        return Likelihood(Z, model.k, model.lags, model.stretched.size > 0, Meter()).at(model)
+
+
+def expected(model: Parameters, Z: Array, factors: Array) -> Array:
+    """The mean of each gap. AR(1) noise carries over from the cells on both sides of it."""
+    common = factors @ model.loadings.T
+    if not model.stretched.size:
+        return common
+    seen, noise, last = ~np.isnan(Z), Z - common, len(Z) - 1
+    dates, series = np.nonzero(~seen)
+    before = previous_dates(seen)[dates, series]
+    after = last - previous_dates(seen[::-1])[last - dates, series]
+    r = model.persistence[series]
+    a, b = r ** (dates - before) * (before >= 0), r ** (after - dates) * (after <= last)
+    left, right = (np.nan_to_num(noise[np.clip(t, 0, last), series]) for t in (before, after))
+    common[dates, series] += (a * (1 - b * b) * left + b * (1 - a * a) * right) / (1 - (a * b) ** 2)
+    return common

@@ -1,0 +1,129 @@
+"""The likelihood of a standardised panel under a dynamic model, and its gradient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.memory import require_memory
+from dyads._base.progress import Meter
+from dyads._factors.state_space.autoregression import Autoregression, FactorScore
+from dyads._factors.state_space.collapse import SeriesScore, reach_of, runs_of
+from dyads._factors.state_space.kalman import Smoothed, Ties, smooth
+from dyads._factors.state_space.parameters import FLOOR, Parameters
+
+_MOST_WORK = 2e10  # multiply-adds in one pass of the filter
+_LEAST_SHARE = 1e-5
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: Parameters
+    prior: Autoregression
+    smoothed: Smoothed
+    loglik: float
+    objective: float  # less the penalty that floors the variances
+    rounding: float  # of those two
+
+
+class Likelihood:
+    """Holds what depends only on the data."""
+
+    def __init__(self, Z: Array, k: int, lags: int, ar1: bool, meter: Meter) -> None:
+        reach = reach_of(Z, ar1)
+        _require_room(Ties.counts(reach, lags), reach, Z.shape[1], k, lags)
+        self.ties, self.meter = Ties.of(reach, lags), meter
+        self.runs = runs_of(Z, self.ties, ar1)
+        self.counts = np.count_nonzero(~np.isnan(Z), axis=0)
+        self.cells = int(np.sum(self.counts))
+
+    def at(self, model: Parameters) -> Evaluation:
+        """One pass of the filter and smoother. Raises LinAlgError if the model is not one.
+
+        With the factors' prior covariance P, and their precision H and information vector b given
+        the data, -2 loglik is ``log det P + log det H - b' H^-1 b`` plus the series' own terms.
+        """
+        ties, k = self.ties, model.k
+        self.meter.passes += 1
+        prior = Autoregression(model, ties.periods)
+        H, b = np.zeros((ties.size, k, k)), np.zeros((ties.periods, k))
+        prior.precision(ties.band(H))
+        own = sum(runs.collapse(model, H, b) for runs in self.runs)
+        smoothed = smooth(ties, H, b)
+        loglik = -(own + prior.log_det + smoothed.log_det - smoothed.explained) / 2
+        if not np.isfinite(loglik):
+            raise np.linalg.LinAlgError("The filter met a variance that is not positive.")
+        weight = sum(runs.counts @ runs.errors(model)[1] for runs in self.runs)
+        penalty = prior.penalty + FLOOR * weight / 2
+        rounding = 16 * np.finfo(float).eps * (penalty / FLOOR + self.cells)
+        return Evaluation(model, prior, smoothed, float(loglik), loglik - penalty, rounding)
+
+    def score(self, point: Evaluation) -> "Score":
+        """By Fisher's identity, the gradient is that of the expected complete log likelihood."""
+        series = SeriesScore(*point.model.loadings.shape)
+        for runs in self.runs:
+            runs.score(point.model, point.smoothed, series)
+        return Score(point, series, point.prior.score(point.smoothed), self.counts)
+
+
+class Score:
+    """The gradient of the objective, and the step that EM makes of a gradient.
+
+    EM divides by the information that known factors would give. Where the factors merely follow
+    one series, or the data says little about one shock, that is far too much, and EM crawls.
+    Each block is therefore reduced to the share that is really learnt: one less its leverage.
+    """
+
+    def __init__(self, point: Evaluation, series: SeriesScore, factors: FactorScore, counts: Array):
+        self.model = model = point.model
+        self.ar1, self.windows, self.counts = model.stretched.size > 0, point.prior.windows, counts
+        self.gradient = Parameters(
+            series.by_loadings,
+            2 * series.by_variance / model.noise,
+            series.by_stretched if self.ar1 else model.stretched,
+            factors.by_transition,
+            factors.by_shocks,
+        ).flat()
+        self.share = np.maximum(1 - series.leverage / counts, _LEAST_SHARE)
+        self.loadings = np.linalg.inv(series.of_loadings) / self.share[:, None, None]
+        self.coupling = series.of_both / (counts / 2)  # of log variance with artanh persistence
+        self.stretched = np.maximum(series.of_stretched - self.coupling * series.of_both, 0) + 1
+        values, vectors = np.linalg.eigh(factors.leverage)
+        root = model.shocks @ vectors / np.sqrt(np.maximum(1 - values, _LEAST_SHARE))
+        self.shocks, self.lagged = root @ root.T, np.linalg.inv(factors.lagged)
+
+    def step(self, vector: Array) -> Array:
+        """The inverse information times a flat gradient."""
+        g, half = self.model.like(vector), self.model.noise / 2
+        log_variance, stretched = g.noise * half / (self.counts / 2), g.stretched
+        if self.ar1:
+            stretched = (g.stretched - self.coupling * g.noise * half) / self.stretched
+            log_variance = log_variance - self.coupling * stretched
+            stretched = stretched / self.share
+        return Parameters(
+            np.einsum("nab,nb->na", self.loadings, g.loadings),
+            log_variance * half / self.share,
+            stretched,
+            self.shocks @ g.transition @ self.lagged,
+            self.shocks @ g.shocks / (2 * self.windows),
+        ).flat()
+
+    @property
+    def gain(self) -> float:
+        """What that step would add to the objective, if the information were its curvature."""
+        return abs(float(self.gradient @ self.step(self.gradient))) / 2
+
+
+def _require_room(counts: Array, reach: Array, series: int, k: int, lags: int) -> None:
+    remedy = 'Use fewer factors or lags, or noise="white" if long gaps overlap.'
+    job = f"A dynamic model of {k:,} factors over {len(reach):,} dates"
+    dates, w = np.arange(len(reach)), k + -k % 4
+    opened = np.bincount(dates + 1 - counts, minlength=len(reach))
+    states = (np.cumsum(opened) - dates).astype(float)  # in blocks, at each date
+    if (states @ states + 30.0 * lags**3) * w * w * k > _MOST_WORK:
+        raise InputError(
+            f"{job} needs up to {int(states.max() - 1) * k:,} states at once, which is more than "
+            f"the filter's limit of {_MOST_WORK:.0e} operations a pass allows. {remedy}"
+        )
+    require_memory(96.0 * (states.sum() * w * w + series * k * k), job, remedy)

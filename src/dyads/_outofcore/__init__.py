@@ -1,0 +1,1 @@
+"""All that knows where rows live: on a disk, in Dask or on a device."""

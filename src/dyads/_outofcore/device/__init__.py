@@ -1,0 +1,1 @@
+"""Rows in a torch tensor or a CuPy array."""

@@ -1,0 +1,1 @@
+"""Rows that are read from a file, a block at a time."""

@@ -1,0 +1,94 @@
+"""What the results of `pca` and `choose_rank` draw, beside scores, loadings and the biplot."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dyads._base.arrays import Array, on_host
+from dyads._results.charts import Curve, Points
+from dyads._results.row_groups import point_names, row_groups
+
+if TYPE_CHECKING:
+    from dyads._pca.result import PCAResult
+    from dyads._rank.result import RankChoice
+
+_MOST_LATER = 20
+
+
+def spectrum(fit: "PCAResult") -> Curve:
+    shares, k, level = 100 * _ratios(fit), fit.k, None
+    others, kept = min(fit.scores.shape[0] - 1, len(fit.mean)) - k, shares[:k].sum()
+    caption = f"Each component's share of the variance. Those that were kept hold {kept:.1f}%."
+    if others > 0 and len(shares) == k:
+        level = k + 0.5, k + min(others, max(k // 2, 3)) + 0.5, max(100 - kept, 0) / others
+        caption += f" The other {others:,} were not computed. The grey line is their mean."
+    return Curve(
+        title="Spectrum",
+        x_label="component",
+        y_label="% of the variance",
+        caption=caption,
+        x=np.arange(1, len(shares) + 1),
+        y=shares,
+        scale="from zero",
+        chosen=k if others > 0 else None,
+        level=level,
+    )
+
+
+def error_by_rank(fit: "PCAResult") -> Curve:
+    errors = 100 * np.maximum(1 - np.cumsum(np.append(0, _ratios(fit))), 0)
+    return Curve(
+        title="Error against rank",
+        x_label="rank",
+        y_label="% of the variance left",
+        caption="What the first components leave unexplained.",
+        x=np.arange(len(errors)),
+        y=errors,
+        scale="log if wide",
+        chosen=fit.k,
+    )
+
+
+def _ratios(fit: "PCAResult") -> Array:
+    """Those of the kept components, and of enough others to show where the curve levels off."""
+    return np.append(fit.variance_ratio, fit.later_ratios[: max(fit.k, _MOST_LATER)])
+
+
+def outliers(fit: "PCAResult", *, color: Any = None) -> Points:
+    groups = row_groups(fit, color, fit.scores.shape[0])
+    return Points(
+        title="Residuals",
+        x_label="distance from the centre (T)",
+        y_label="distance from the components",
+        caption="The components describe high rows badly. Rows on the right are extreme.",
+        x=np.sqrt(on_host(fit.t_squared)),
+        y=np.sqrt(on_host(fit.residual)),
+        names=point_names(fit, groups),
+        groups=groups,
+    )
+
+
+def rank_spectrum(choice: "RankChoice") -> Curve:
+    return Curve(
+        title="Spectrum",
+        x_label="component",
+        y_label="% of the variance",
+        caption="Each component's share of the variance. A triangle marks each rule's answer.",
+        x=np.arange(1, len(choice.variance_ratio) + 1),
+        y=100 * choice.variance_ratio,
+        scale="log if wide",
+        chosen=choice.k,
+        marks=choice.by_rule,
+    )
+
+
+def held_out_error(choice: "RankChoice") -> Curve:
+    return Curve(
+        title="Error against rank",
+        x_label="rank",
+        y_label="relative error on held-out cells",
+        caption="The error rises again once the factors begin to fit noise.",
+        x=np.arange(len(choice.held_out_error)),
+        y=choice.held_out_error,
+        chosen=choice.k,
+    )

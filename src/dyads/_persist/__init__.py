@@ -1,0 +1,1 @@
+"""Saved models: the file, its description, and the upgrades of earlier formats."""

@@ -1,0 +1,1 @@
+"""From a file, or any other input, to a Table."""

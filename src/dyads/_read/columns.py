@@ -1,0 +1,186 @@
+"""A file's columns of numbers and of text, and the user's choice among them."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import counted, listing, position_of
+from dyads._read.names import distinct
+from dyads._read.numbers import marker_values
+from dyads._read.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Table:
+    order: list[str]  # every column's name; one that is in neither list below was not read
+    numeric: list[str]
+    values: Array
+    text: dict[str, pl.Series]
+    lines: Sequence[int] | None
+    notes: list[str]
+    row_names: str | None = None  # the column that the file marks as such
+
+    def with_numeric(self, kept: Array) -> "Table":
+        if kept.all():
+            return self
+        names = [name for name, keep in zip(self.numeric, kept, strict=True) if keep]
+        return replace(self, numeric=names, values=self.values[:, kept])
+
+    def with_text(self, names: Sequence[str]) -> "Table":
+        """Turn these columns of numbers into labels."""
+        moved = np.isin(self.numeric, names)
+        text = {self.numeric[j]: as_text(self.values[:, j]) for j in np.flatnonzero(moved)}
+        text |= self.text
+        ordered = {name: text[name] for name in self.order if name in text}
+        return replace(self.with_numeric(~moved), text=ordered)
+
+
+def as_text(numbers: Array) -> pl.Series:
+    text = pl.Series(numbers, nan_to_null=True).cast(pl.String)
+    return text.str.strip_suffix(".0").fill_null("")
+
+
+def named(lists: Sequence[str], names: Sequence[str], lenient: bool = False) -> Array:
+    """Which columns the texts name. A text is a name, a range FIRST:LAST, or a list of those."""
+    places, chosen = {name: j for j, name in enumerate(names)}, np.zeros(len(names), bool)
+    for given in lists:
+        text = unicodedata.normalize("NFC", given)
+        for part in [text] if text in places else map(str.strip, text.split(",")):
+            first, _, last = part.partition(":")
+            if part not in places and first in places and last in places:
+                low, high = sorted((places[first], places[last]))
+                chosen[low : high + 1] = True
+            elif part in places or not lenient:
+                chosen[position_of(part, names)] = True
+    return chosen
+
+
+def choice(
+    names: Sequence[str], options: ReadOptions, before_transposing: bool = False
+) -> tuple[Array, Array, Array]:
+    """The columns that are wanted, those that must stay text, and those asked for by name.
+
+    With --transpose a name may be of either side, so it is tried on both.
+    """
+    asked, excluded, forced = (
+        named(lists, names, lenient=before_transposing)
+        for lists in (
+            options.columns + options.only,
+            options.exclude,
+            options.labels + options.keep_text,
+        )
+    )
+    if not options.dated:  # else the dates may be in columns of numbers
+        asked |= named(options.needed, names, lenient=True)
+    forced |= named(options.needed_text, names, lenient=True)
+    return (forced | asked | ~asked.any()) & ~excluded, forced & ~excluded, asked
+
+
+def selected(table: Table, options: ReadOptions) -> Table:
+    """After --missing, --exclude-rows, --transpose and the flags that choose columns."""
+    table = _with_gaps(table, options)
+    if options.exclude_rows:
+        table = _without_rows(table, options.exclude_rows)
+    if options.transpose:
+        names = table.order
+        table = _transposed(_chosen(table, options, before_transposing=True))
+        options = _left_over(options, names, table.order)
+    table = _chosen(table, options)
+    empty = _empty_columns(table.values) & ~named(
+        options.only + options.needed + options.roles, table.numeric, lenient=True
+    )
+    if empty.any():
+        gone = [table.numeric[j] for j in np.flatnonzero(empty)]
+        table.notes.append(f"Left out for having no values: {listing(gone)}.")
+    return table.with_numeric(~empty)
+
+
+def _chosen(table: Table, options: ReadOptions, before_transposing: bool = False) -> Table:
+    wanted, forced, _ = choice(table.order, options, before_transposing)
+    if table.text and (before_transposing or not options.only):  # something should name the rows
+        excluded = named(options.exclude, table.order, lenient=True)
+        wanted |= np.isin(table.order, list(table.text)) & ~excluded
+    kept = {name for name, keep in zip(table.order, wanted, strict=True) if keep}
+    table = table.with_text([table.order[j] for j in np.flatnonzero(forced)])
+    table = table.with_numeric(np.array([name in kept for name in table.numeric], bool))
+    return replace(table, text={name: text for name, text in table.text.items() if name in kept})
+
+
+def _left_over(options: ReadOptions, before: list[str], after: list[str]) -> ReadOptions:
+    """Without the names that were used up on the file's own columns."""
+
+    def unused(lists: tuple[str, ...]) -> tuple[str, ...]:
+        parts = (
+            part
+            for text in lists
+            for part in ([text] if text in after + before else text.split(","))
+        )
+        return tuple(x for x in parts if x in after or not named([x], before, lenient=True).any())
+
+    lists = ("columns", "only", "exclude", "labels", "keep_text")
+    return replace(options, **{name: unused(getattr(options, name)) for name in lists})  # type: ignore[arg-type]
+
+
+def _empty_columns(values: Array) -> Array:
+    empty = np.asarray(np.isnan(values[:64]).all(axis=0))
+    for j in np.flatnonzero(empty):
+        empty[j] = np.isnan(values[:, j]).all()
+    return empty
+
+
+def _with_gaps(table: Table, options: ReadOptions) -> Table:
+    if not options.missing:
+        return table
+    text = {
+        name: cells.replace(list(set(options.missing)), "") if cells.dtype == pl.String else cells
+        for name, cells in table.text.items()
+    }
+    return replace(table, values=with_gaps(table.values, options), text=text)
+
+
+def with_gaps(values: Array, options: ReadOptions) -> Array:
+    for marker in marker_values(options):
+        values = np.where(values == marker, np.nan, values)
+    return values
+
+
+def _without_rows(table: Table, names: tuple[str, ...]) -> Table:
+    columns = [cells.cast(pl.String) for cells in table.text.values()]
+    for name in names:
+        if not any((cells == name).any() for cells in columns):
+            raise InputError(f"--exclude-rows names {name!r}, but no row has that label.")
+    kept = ~np.any([cells.is_in(names).fill_null(False).to_numpy() for cells in columns], axis=0)
+    if not kept.any():
+        raise InputError("--exclude-rows leaves no row.")
+    table.notes.append(f"Left out {counted(int(np.sum(~kept)), 'row')} by name.")
+    return replace(
+        table,
+        values=table.values[kept],
+        text={name: cells.filter(kept) for name, cells in table.text.items()},
+        lines=table.lines and np.asarray(table.lines)[kept].tolist(),
+    )
+
+
+def _transposed(table: Table) -> Table:
+    """The headings become the rows' names. Labels that tell the rows apart name the columns."""
+    if not table.numeric:
+        raise InputError("No column holds numbers, so there is nothing to transpose.")
+    filled = np.flatnonzero(~_empty_columns(table.values))
+    if len(filled):  # an empty date in the middle keeps its place
+        inside = (filled[0] <= (j := np.arange(len(table.numeric)))) & (j <= filled[-1])
+        if gone := [table.numeric[k] for k in np.flatnonzero(~inside)]:
+            table.notes.append(f"Left out for having no values: {listing(gone)}.")
+        table = table.with_numeric(inside)
+    count = len(table.values)
+    columns = [cells.cast(pl.String).fill_null("") for cells in table.text.values()]
+    varied = [cells for cells in columns if cells.n_unique() > 1] or columns[:1]
+    telling = [cells for cells in varied if cells.n_unique() == count][:1] or varied
+    names = [" ".join(parts).strip() for parts in zip(*telling, strict=True)]
+    *names, heading = distinct([*(names or map(str, range(1, count + 1))), "row"])
+    text = {heading: pl.Series(table.numeric, dtype=pl.String)}
+    return Table([heading, *names], names, table.values.T, text, None, table.notes, heading)

@@ -1,0 +1,1 @@
+"""Linear regression: a least-squares fit with its statistics."""

@@ -1,0 +1,132 @@
+"""From a solved regression to its statistics and notes."""
+
+import math
+from dataclasses import asdict
+
+import numpy as np
+import scipy
+
+from dyads._base.arrays import Array
+from dyads._base.errors import noted
+from dyads._base.labels import Labels, counted
+from dyads._base.result import common_fields
+from dyads._linalg.tall import lengths
+from dyads._lstsq.design import Design
+from dyads._lstsq.problem import Problem
+from dyads._lstsq.solver import Answer
+from dyads._regression import inference
+from dyads._regression.equations import Undetermined, undetermined
+from dyads._regression.result import Predictor, RegressionResult
+
+
+def estimates(
+    data: Design, problem: Problem, answer: Answer, robust: str | None
+) -> RegressionResult:
+    solution, (unit,), coef = answer.solution, problem.units, answer.x[:, 0]
+    K, R, intercept = solution.root, answer.verdict.R[:, 0], problem.columns is not None
+    open_ = undetermined(problem, solution, data.labels.column_names)
+    rank = solution.decision.rank
+    used = (
+        (math.nan if rank is None else rank + intercept)
+        if K is None
+        else inference.used_freedom(problem, K)
+    )
+    freedom = max(problem.rows - used, 0)
+    notes = [*answer.notes, *_notes(problem, answer, open_, freedom, data.labels)]
+
+    L, errors = None, np.full(len(coef) + 1, np.nan)
+    if K is not None and freedom > 0:
+        ill = inference.is_ill(solution.decision.condition)
+        L = inference.covariance_root(problem, K, R, freedom, robust, ill)
+        L *= np.r_[unit, unit / problem.lengths][:, None]
+        errors = lengths(np.vstack([L[0] - problem.mean @ L[1:], L[1:]]), axis=1)
+    errors[~np.r_[intercept and open_.intercept_estimable, open_.estimable]] = np.nan
+    predictor = _predictor(data, problem, float(answer.level[0]), open_.probes, L)
+    with np.errstate(all="ignore"):
+        t = np.abs(np.r_[answer.intercept, coef]) / errors
+        p = 2 * scipy.special.stdtr(math.nan if problem.ridge else freedom, -t)
+        unexplained = (answer.verdict.misfit / problem.response_lengths)[0] ** 2
+        per_freedom = np.float64(1) / (freedom or math.nan)
+    residuals = _residuals(data, problem, R * unit, predictor, coef)
+    return RegressionResult(
+        coef=coef,
+        std_errors=errors[1:].astype(data.dtype),
+        p_values=p[1:].astype(data.dtype),
+        estimable=open_.estimable,
+        has_intercept=intercept,
+        intercept=float(answer.intercept[0]) if intercept else 0.0,
+        intercept_std_error=float(errors[0]),
+        intercept_p_value=float(p[0]),
+        intercept_estimable=open_.intercept_estimable or not intercept,
+        dependencies=open_.dependencies,
+        r2=float(1 - unexplained),
+        adjusted_r2=float(1 - unexplained * (problem.rows - intercept) * per_freedom),
+        rss=float(answer.rss[0]),
+        sigma=float(answer.verdict.misfit[0] * unit * np.sqrt(per_freedom)),
+        rows=problem.rows,
+        degrees_of_freedom=freedom,
+        fitted=(data.y - residuals).astype(data.dtype),
+        residuals=residuals.astype(data.dtype),
+        row_numbers=data.rows,
+        robust=robust,
+        ridge=problem.ridge,
+        target=data.target,
+        predictor=predictor,
+        label_columns=data.labels.label_columns,
+        certificate=answer.certificate,
+        **asdict(solution.decision),
+        **common_fields(data.labels, notes),
+    )
+
+
+def _predictor(
+    data: Design, problem: Problem, level: float, probes: Array, L: Array | None
+) -> Predictor:
+    mean, columns = problem.mean, problem.columns
+    remainder, spread = (
+        (mean, mean) if columns is None else ((columns.shift - mean) + columns.rest, columns.spread)
+    )
+    return Predictor(data.coding, mean, remainder, spread, level, probes, L)
+
+
+def _residuals(
+    data: Design, problem: Problem, R: Array, predictor: Predictor, coef: Array
+) -> Array:
+    """Unweighted. Rows of little or no weight have lost theirs in R."""
+    if problem.weights is None:
+        return R
+    return (data.y - predictor.level) - predictor.times(problem.stored, coef[:, None])[:, 0]
+
+
+def _notes(
+    problem: Problem, answer: Answer, open_: Undetermined, freedom: float, labels: Labels
+) -> list[str]:
+    K, notes = answer.solution.root, []
+    loose = np.flatnonzero(~open_.estimable).tolist()
+    if loose and K is None and answer.solution.null_samples is None:
+        notes.append("Which coefficients the data determines was not established.")
+    elif loose:
+        choice = "the ridge decides them" if problem.ridge else "the shortest solution is given"
+        note = (
+            f"Dependent or constant columns leave {counted(len(loose), 'coefficient')} not "
+            f"estimable, and {choice}. The columns: {labels.columns(loose)}."
+        )
+        notes.append(note if problem.ridge else noted(note))
+    if open_.unlisted:
+        notes.append(
+            f"{open_.unlisted:,} dependencies that only the lack of rows causes are not listed."
+        )
+    if K is None:
+        notes.append(noted("There are too many columns to factor, so no standard errors."))
+    elif not freedom:
+        notes.append(noted("The fit has as many parameters as rows, so no standard errors."))
+    elif problem.ridge:
+        notes.append(
+            "A ridge biases the coefficients, so they get no p-values or confidence intervals, "
+            "and the standard errors leave that bias out."
+        )
+    if K is not None and freedom and not problem.ridge:
+        notes += inference.near_dependencies(K, labels)
+    if not problem.T.any():
+        notes.append(noted("The response is constant, so there is nothing to explain."))
+    return notes

@@ -1,0 +1,1 @@
+"""Drawing each kind of chart with matplotlib. No drawing grows with the data."""

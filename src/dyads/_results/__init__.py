@@ -1,0 +1,1 @@
+"""What every result offers: summary, tables, JSON, plots to draw, use on new rows, stored form."""

@@ -1,0 +1,1 @@
+"""Searches that find a good subset quickly, and prove nothing."""

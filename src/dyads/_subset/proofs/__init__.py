@@ -1,0 +1,1 @@
+"""Enumeration, and branch and bound: the searches that give a lower bound."""
