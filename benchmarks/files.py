@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import dyads
 from benchmarks.timing import heading, row, timed
-from dyads._read.api import read
-from dyads._read.options import ReadOptions
 
 _BLOCK_CELLS = 1_000_000
 
@@ -49,7 +48,7 @@ def reading(size=10**9, tables=TABLES):
         path = Path(folder, "table.csv")
         for name in tables:
             write_repeated(TABLES[name](), path, size)
-            calls = lambda: len(pl.read_csv(path)), lambda: len(read(path, ReadOptions()).values)
+            calls = lambda: len(pl.read_csv(path)), lambda: len(dyads.read(path).values)
             runs = np.array([[timed(call) for call in calls] for _ in range(2)])
             assert len(set(runs[:, :, 1].flat)) == 1, "the numbers of rows differ"
             theirs, ours = runs[:, :, 0].min(axis=0)

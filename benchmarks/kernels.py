@@ -31,7 +31,7 @@ def bandwidth_shares():
             if "wide" in name:  # solvers transpose it, which gives one of the other rows
                 continue
             data = convert(A)
-            matrix = Matrix(storage_of(data)[0], Meter())
+            matrix = Matrix(storage_of(data), Meter())
             width = matrix.traits.width
             U, V = (np.ones((size, width), order="F") for size in data.shape)
             calls = (

@@ -6,8 +6,7 @@ import textwrap
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dyads._read.api import read
-from dyads._read.options import ReadOptions
+import dyads
 
 # The same examples on every run. `--hypothesis-profile=search` tries many new ones instead.
 settings.register_profile(
@@ -57,6 +56,6 @@ def load(tmp_path):
 
     def load(text, name="t.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read(tmp_path / name, ReadOptions(**options))
+        return dyads.read(tmp_path / name, **options)
 
     return load

@@ -1,6 +1,6 @@
-"""One small result of each kind. Run as a program, it saves those that tests/saved lacks.
+"""One small result of each kind. Run as a program, it saves those that the last format lacks.
 
-The files there stand for what users have saved. They must open in every later release, so none is
+The files in tests/saved stand for what users have saved. They must open in every later release, so none is
 ever written again, and the data below never changes.
 """
 
@@ -15,6 +15,7 @@ import polars as pl
 import dyads
 
 SAVED = Path(__file__).parent / "saved"
+FORMATS = ("format-1", "format-2")
 COLUMNS = ["a", "b", "c", "d"]
 
 _t = np.arange(24.0)
@@ -60,5 +61,5 @@ def example(kind):
 
 if __name__ == "__main__":
     for kind in KINDS:
-        if not (path := SAVED / f"{kind}.npz").exists():
+        if not (path := SAVED / FORMATS[-1] / f"{kind}.npz").exists():
             dyads.save(example(kind), path)

@@ -20,7 +20,7 @@ SHUFFLED = frame(NEW, name=["p", "q", "r"]).select("d", "name", "b", "c", "a", s
 
 @pytest.fixture
 def apply(tmp_path, monkeypatch):
-    monkeypatch.setattr("dyads._report.page.pictures", lambda result: {})  # the slow part
+    monkeypatch.setattr("dyads._report.page.plots_of", lambda result: {})  # the slow part
 
     def run(model, table, *flags, status=0):
         dyads.save(model, tmp_path / "model.npz")

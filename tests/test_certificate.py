@@ -10,6 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 import dyads
 from dyads._base.certificate import status_from
+from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._matrices.intake import scanned, storage_of
 from dyads._svd import certify, prove
@@ -22,7 +23,7 @@ TOL = 1e-8
 def problem(s, dtype=float):
     g = rng(0)
     U, V = orthonormal(g, 150, len(s), dtype), orthonormal(g, 100, len(s), dtype)
-    return scanned(*storage_of((U * s) @ V.conj().T), Meter()), U, np.array(s), V
+    return scanned(storage_of((U * s) @ V.conj().T), Labels(), Meter()), U, np.array(s), V
 
 
 def randomized(A, triplets, limit, seed=0):

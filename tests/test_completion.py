@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dyads
 from dyads._base.progress import Meter
 from dyads._completion import certify
-from dyads._completion.intake import present_cells
 from dyads._completion.observed import Observed
+from dyads._data.cells import present_cells
 
 M = of_rank(0, 40, 30, 2)
 X = with_gaps(M, 0.5)

@@ -15,9 +15,9 @@ from dyads._base.progress import Meter
 from dyads._completion.bayes.variational import Ascent
 from dyads._completion.blocks import pack, solve_lines, unpack
 from dyads._completion.certify import remaining_gain
-from dyads._completion.intake import present_cells
 from dyads._completion.observed import Observed
 from dyads._completion.units import Units
+from dyads._data.cells import present_cells
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too few cells")
 

@@ -394,7 +394,7 @@ def test_workers_start_on_loopback_and_end(tmp_path, monkeypatch):
 
 def test_a_cluster_that_cannot_be_had(tmp_path, monkeypatch):
     np.save(path := tmp_path / "x.npy", table())
-    monkeypatch.setattr("dyads._cli.clients.PATIENCE", 0.2)
+    monkeypatch.setattr("dyads._outofcore.dask.client.PATIENCE", 0.2)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{held.getsockname()[1]}"

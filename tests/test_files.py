@@ -294,7 +294,6 @@ def test_choosing_columns(load):
         assert table.labels.row_names == ("Ayr", "Bath", "Cork")
     assert load(CLEAN, columns=("height:frost",)).labels.column_names == ("height", "frost")
     assert load(",a\n1.5,2\n", columns=("row,a",)).values.shape == (1, 2)
-    assert load("u,v\nx,y\n", keep_text=("u", "v"), only=("u", "v")).labels.row_names == ("x",)
 
 
 def test_transposing(load):

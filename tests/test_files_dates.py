@@ -1,13 +1,14 @@
 """Dates in their many spellings, and what is done when they can be read in two ways."""
 
 import json
+import warnings
 from datetime import date, datetime
 
 import pytest
 from numpy.testing import assert_array_equal
 from typer.testing import CliRunner
 
-from dyads import InputError
+from dyads import DataWarning, InputError, factor_model
 from dyads._cli.app import app
 
 DAYS = date(1999, 12, 30), date(1999, 12, 31), date(2000, 1, 1)
@@ -18,6 +19,11 @@ YEARS = date(1998, 1, 1), date(1999, 1, 1), date(2000, 1, 1)
 
 def spelled(form, dates):
     return [day.strftime(form.replace("%q", str(day.month // 3 + 1))) for day in dates]
+
+
+def as_series(table):
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return factor_model(table, 1)
 
 
 def column(cells, heading="date"):
@@ -51,9 +57,9 @@ FORMS = [
 @pytest.mark.parametrize(("form", "dates"), FORMS, ids=[form for form, _ in FORMS])
 def test_spellings_down_a_column_and_across_a_header(form, dates, load):
     cells = spelled(form, dates)
-    assert load(column(cells), dated=True).labels.row_names == dates
-    wide = load(f"name;{';'.join(cells)}\nx;5;1;7\ny;2;9;4\n", dated=True, transpose=True)
-    assert (wide.labels.row_names, wide.labels.column_names) == (dates, ("x", "y"))
+    assert as_series(load(column(cells))).row_names == dates
+    wide = as_series(load(f"name;{';'.join(cells)}\nx;5;1;7\ny;2;9;4\n", transpose=True))
+    assert (wide.row_names, wide.column_names) == (dates, ("x", "y"))
 
 
 @pytest.mark.parametrize(
@@ -73,15 +79,15 @@ def test_spellings_down_a_column_and_across_a_header(form, dates, load):
     ],
 )
 def test_other_ways_to_date_a_series(text, first, load):
-    table = load(text, dated=True)
-    assert (table.labels.row_names[0], table.labels.column_names) == (first, ("a",))
+    table = as_series(load(text))
+    assert (table.row_names[0], table.column_names) == (first, ("a",))
 
 
 def test_only_a_series_has_its_periods_turned_into_dates(load):
     assert load(column(spelled("%d %b %Y", DAYS))).labels.row_names == DAYS
     assert load(column(["2020Q1", "2020Q2"])).labels.row_names == ("2020Q1", "2020Q2")
     assert load(column([2001, 2002], "year")).labels.column_names == ("year", "a")
-    assert load(column([1990, 2050, 1850], "x"), dated=True).labels.row_names is None
+    assert as_series(load(column([1990, 2050, 1850], "x"))).row_names is None
     assert load(column(DAYS), dates="none").labels.row_names[0] == "1999-12-30"
 
 
@@ -89,16 +95,16 @@ def test_only_a_series_has_its_periods_turned_into_dates(load):
 def test_the_evenly_spaced_reading_wins(form, load):
     months = [date(2020 + i // 12, 1 + i % 12, 1) for i in range(30)]
     for dates in months, months[:7] + months[8:], months[::-1]:
-        labels = load(column(spelled(form, dates)), dated=True).labels
-        assert labels.row_names == tuple(dates)
-        assert "evenly" in labels.notes[-1]
+        labels = as_series(load(column(spelled(form, dates))))
+        assert labels.row_names == tuple(sorted(dates))
+        assert "evenly" in labels.notes[1]
 
 
 def test_a_doubtful_order_is_refused_only_where_it_matters(load):
     text = column(["1/2/2020", "1/3/2020", "1/4/2020"])
     with pytest.raises(InputError, match=r"'1/2/2020'.*--dates day-first"):
-        load(text, dated=True)
-    assert load(text, dated=True, dates="day-first").labels.row_names[0] == date(2020, 2, 1)
+        as_series(load(text))
+    assert as_series(load(text, dates="day-first")).row_names[0] == date(2020, 2, 1)
     assert load(text, dates="month-first").labels.row_names[0] == date(2020, 1, 2)
     assert load(text).labels.row_names[0] == "1/2/2020"
 
@@ -106,15 +112,14 @@ def test_a_doubtful_order_is_refused_only_where_it_matters(load):
 @pytest.mark.parametrize("bad", ["2021-02-30", "2O21-02-03", "2021Q1", ""])
 def test_a_bad_date_is_named(bad, load):
     with pytest.raises(InputError, match=f"'{bad}' at line 3"):
-        load(column(["2021-02-01", bad, "2021-02-05", "2021-02-06"]), dated=True)
+        as_series(load(column(["2021-02-01", bad, "2021-02-05", "2021-02-06"])))
 
 
 def test_the_transform_row_reaches_a_series_and_nothing_else(load):
     text = "sasdate,a,b\nTransform:,5,2\n12/1/1959,1,2\n1/1/1960,3,4\n2/1/1960,6,5\n,,\n"
-    table = load(text, dated=True)
-    assert table.labels.row_names[:2] == ("Transform:", date(1959, 12, 1))
-    assert_array_equal(table.values[:2], [[5, 2], [1, 2]])
-    assert_array_equal(load(text).values, table.values[1:])
+    table = as_series(load(text))
+    assert (table.row_names[0], table.transform) == (date(1959, 12, 1), ("log_diff", "diff"))
+    assert_array_equal(load(text).values, [[1, 2], [3, 4], [6, 5]])
 
 
 @pytest.mark.parametrize("cells", [("1/2/2020", "1/3/2020"), ("2020-01", "2020-02"), DAYS[:2]])

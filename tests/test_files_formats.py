@@ -17,10 +17,9 @@ import xlsxwriter
 from numpy.testing import assert_allclose, assert_array_equal
 from typer.testing import CliRunner
 
+import dyads
 from dyads import InputError
 from dyads._cli.app import app
-from dyads._read.api import read
-from dyads._read.options import ReadOptions
 
 VALUES = np.array([[1 / 3, 1.234, -4], [1.25e-12, 1020, 6], [0.5, 1e22, 7.5]])
 FRAME = pl.DataFrame({"town": ["Ayr", "Bath", "Cork"]} | dict(zip("abc", VALUES.T, strict=True)))
@@ -93,7 +92,7 @@ def test_files_that_are_not_read(load, tmp_path):
     with pytest.raises(InputError, match=r"not \.pkl files"):
         load(b"\x80\x04N.", "t.pkl")
     with pytest.raises(InputError, match="directory"):
-        read(tmp_path, ReadOptions())
+        dyads.read(tmp_path)
 
 
 def test_choosing_a_sheet(load):
@@ -171,20 +170,20 @@ SAVERS = {
 def test_binary_files_whole_truncated_and_missing(name, tmp_path):
     path = tmp_path / name
     SAVERS[name](path, VALUES)
-    assert_array_equal(sp.coo_array(read(path, ReadOptions()).values).toarray(), VALUES)
+    assert_array_equal(sp.coo_array(dyads.read(path).values).toarray(), VALUES)
     path.write_bytes(path.read_bytes()[:-25])
     with pytest.raises(InputError, match="not a whole"):
-        read(path, ReadOptions())
+        dyads.read(path)
     path.unlink()
     with pytest.raises(InputError, match="No such file"):
-        read(path, ReadOptions())
+        dyads.read(path)
 
 
 @pytest.mark.parametrize("name", ["t.npy", "dense.npz"])
 def test_nothing_is_unpickled(name, tmp_path):
     SAVERS[name](tmp_path / name, VALUES.astype(object))
     with pytest.raises(InputError, match="not a whole"):
-        read(tmp_path / name, ReadOptions())
+        dyads.read(tmp_path / name)
 
 
 BANNER = "%%MatrixMarket matrix coordinate real general\n% a comment\n2 2 2\n"
@@ -195,9 +194,7 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n% a comment\n2 2 2\n"
 )
 def test_matrix_market_spellings(body, tmp_path):
     (tmp_path / "t.mtx").write_bytes((BANNER + body).encode())
-    assert_array_equal(
-        read(tmp_path / "t.mtx", ReadOptions()).values.toarray(), [[15, 0], [0, 2.5]]
-    )
+    assert_array_equal(dyads.read(tmp_path / "t.mtx").values.toarray(), [[15, 0], [0, 2.5]])
 
 
 @pytest.mark.parametrize(
@@ -216,4 +213,4 @@ def test_matrix_market_spellings(body, tmp_path):
 def test_a_bad_matrix_market_file(text, message, tmp_path):
     (tmp_path / "t.mtx").write_text(text)
     with pytest.raises(InputError, match=message):
-        read(tmp_path / "t.mtx", ReadOptions())
+        dyads.read(tmp_path / "t.mtx")

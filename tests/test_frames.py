@@ -11,7 +11,7 @@ from matrices import rng
 from numpy.testing import assert_allclose
 
 import dyads
-from dyads._base.frames import labelled
+from dyads._data.convert import as_table
 
 X = rng(0).integers(0, 50, (6, 3)).astype(float)
 COLUMNS = {
@@ -122,4 +122,4 @@ def test_weights_in_another_order_are_refused():
 
 def test_a_sparse_frame_stays_sparse():
     frame = pd.DataFrame(X).astype(pd.SparseDtype(float, 0)).assign(site=COLUMNS["site"])
-    assert_allclose(labelled(frame).values.toarray(), X)
+    assert_allclose(as_table(frame).values.toarray(), X)

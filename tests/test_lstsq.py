@@ -169,7 +169,7 @@ def test_the_certificate_rejects_a_spoiled_answer(spoil, witness):
     A, b = deficient(17, 30, 5, 5), g.uniform(-0.9, 0.9, 30)
     best = np.linalg.lstsq(A, b)[0]
     x, sizes = best * (1 + spoil * g.normal(size=5)), np.linalg.norm(A, axis=0)
-    problem = pose(storage_of(A)[0], b[:, None], None, 0.0, False, Labels(), Meter())
+    problem = pose(storage_of(A), b[:, None], None, 0.0, False, Labels(), Meter())
     steps = {"good": ((best - x) * sizes)[:, None], "random": g.normal(size=(5, 1))}
     state, hints = certify.measure(problem, x[:, None]), certify.Hints(steps.get(witness))
     verdict = certify.judge(problem, state, np.zeros(1), hints, 1e-8, 2.0**-52)

@@ -277,7 +277,7 @@ def test_a_blown_up_answer_is_rejected_whatever_the_solver_offers(root):
     x = np.linalg.lstsq(A, b)[0] + 1e14 * Vt[-1] / sizes
     K = Vt.T / s
     K = {"good": K, "small": 1e-9 * K, "blind": K * [1, 1, 1, 0], "short": K[:, :3]}.get(root)
-    problem = pose(storage_of(A)[0], b[:, None], None, 0.0, False, Labels(), Meter())
+    problem = pose(storage_of(A), b[:, None], None, 0.0, False, Labels(), Meter())
     state = certify.measure(problem, x[:, None])
     verdict = certify.judge(problem, state, np.zeros(1), certify.Hints(root=K), 1e-8, EPS)
     proof = certify.certificate(problem, verdict, 1e-8, "qr", shortest=True, split=False)

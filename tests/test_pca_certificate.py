@@ -130,7 +130,7 @@ def test_long_sums_do_not_drift(wrap, compiled, request):
     if compiled:
         request.getfixturevalue("kernels")
     X = two_values(70_001, 3)
-    found = storage_of(wrap(X))[0].moments(Adjustment(left=np.ones(len(X))))
+    found = storage_of(wrap(X)).moments(Adjustment(left=np.ones(len(X))))
     exact = [[math.fsum(column) for column in (X**power).T] for power in (1, 2)]
     np.testing.assert_allclose(found, exact, rtol=sums.depth(len(X)) * 2.0**-53)
 

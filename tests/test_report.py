@@ -21,7 +21,7 @@ from typer.testing import CliRunner
 
 import dyads
 from dyads._cli.app import app
-from dyads._report.kinds import pictures
+from dyads._results.result import plots_of
 
 HOSTILE = ["<blink>$x^</blink>", "</td><script>a()</script>", "$\\frac$ & 数据", "y" * 5000]
 GROUPS = ["_hidden", "<img src=x>", "$5 to $9"] * 8
@@ -128,7 +128,7 @@ def test_a_long_series_keeps_its_peaks():
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "dyad"])
 def test_every_picture_draws_something(kind):
-    for name in (known := pictures(example(kind))):
+    for name in (known := plots_of(example(kind))):
         assert drawn(example(kind), name).has_data()
     assert known
 
@@ -146,7 +146,7 @@ def test_every_picture_draws_something(kind):
     ],
 )
 def test_degenerate_results_draw_without_a_warning(make):
-    for name in pictures(result := make()):
+    for name in plots_of(result := make()):
         assert drawn(result, name).get_title("left")
 
 
@@ -216,7 +216,7 @@ def test_a_result_in_dask_is_reported_and_saved(tmp_path):
 
 
 def test_the_page_never_claims_more_than_the_certificate(tmp_path, monkeypatch):
-    monkeypatch.setattr("dyads._report.page.pictures", lambda result: {})
+    monkeypatch.setattr("dyads._report.page.plots_of", lambda result: {})
     fit = example("pca")
     for status, words in ("converged", "not proven optimal"), ("unfinished", "provisional"):
         certificate = dataclasses.replace(fit.certificate, status=status, claim="Only so much.")

@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from results import COLUMNS, KINDS, X, Y, example
 
 import dyads
-from dyads._files.description import RESULTS
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def assert_identical(found, expected):
     if dataclasses.is_dataclass(expected):
         assert type(found) is type(expected)
         for field in dataclasses.fields(expected):
-            if field.metadata.get("saved", True):
+            if field.name != "replay":  # a path leaves its data behind
                 assert_identical(getattr(found, field.name), getattr(expected, field.name))
     elif isinstance(expected, Mapping):
         assert_identical(tuple(found.items()), tuple(expected.items()))
@@ -142,8 +141,8 @@ def test_numpy_alone_can_read_it_and_equal_results_give_equal_bytes(path):
     dyads.save(example("pca"), path)
     first = path.read_bytes()
     with np.load(path, allow_pickle=False) as archive:
-        assert_array_equal(archive["result.components"], example("pca").components)
-        assert json.loads(archive["description"].item())["fields"]["k"] == 2
+        assert_array_equal(archive["model.components"], example("pca").components)
+        assert json.loads(archive["description"].item())["model"]["k"] == 2
     dyads.save(dyads.load(path), path)
     assert path.read_bytes() == first
 
@@ -168,14 +167,14 @@ def test_damage_anywhere_is_reported_or_harmless(path):
 @pytest.mark.parametrize(
     ("change", "sealed", "message"),
     [
-        (lambda m: m.update(dyads_format=2), False, "format 2.*newer"),
+        (lambda m: m.update(dyads_format=3), False, "format 3.*newer"),
         (lambda m: m.pop("dyads_format"), False, "not a model"),
-        (lambda m: m.pop("result.mean"), False, "damaged"),
-        (lambda m: m.update({"result.mean": np.zeros(4)}), False, "changed since"),
-        (lambda m: m.update({"result.mean": np.array([print], object)}), True, "damaged"),
-        (described(lambda d: d.update(record="os.system")), True, "'os.system'.*newer"),
-        (described(lambda d: d["fields"].update(later=1)), True, "'later'.*newer"),
-        (described(lambda d: d["fields"].pop("k")), True, "damaged"),
+        (lambda m: m.pop("model.mean"), False, "damaged"),
+        (lambda m: m.update({"model.mean": np.zeros(4)}), False, "changed since"),
+        (lambda m: m.update({"model.mean": np.array([print], object)}), True, "damaged"),
+        (described(lambda d: d.update(kind="os.system")), True, "'os.system'.*newer"),
+        (described(lambda d: d["model"].update(later=1)), True, "'later'.*newer"),
+        (described(lambda d: d["model"].pop("k")), True, "damaged"),
     ],
 )
 def test_a_changed_file_is_refused(change, sealed, message, path):
@@ -198,4 +197,6 @@ def test_wrong_arguments(path):
 
 
 def test_every_kind_of_result_has_an_example():
-    assert {type(example(kind)) for kind in KINDS} == set(RESULTS.values())
+    exported = (getattr(dyads, name) for name in dyads.__all__)
+    results = {x for x in exported if "certificate" in getattr(x, "__dataclass_fields__", ())}
+    assert {type(example(kind)) for kind in KINDS} == results

@@ -8,7 +8,7 @@ import datetime
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from results import DATES, GAPPY, KINDS, SAVED, X, Y, example, frame
+from results import DATES, FORMATS, GAPPY, KINDS, SAVED, X, Y, example, frame
 
 import dyads
 
@@ -17,8 +17,9 @@ GAPS = np.isnan(GAPPY)
 NOISE = 0.3  # the largest in a cell of X
 
 
-def saved(kind):
-    return dyads.load(SAVED / f"{kind}.npz")
+@pytest.fixture(params=FORMATS)
+def saved(request):
+    return lambda kind: dyads.load(SAVED / request.param / f"{kind}.npz")
 
 
 def fitted_by(*columns):
@@ -27,7 +28,7 @@ def fitted_by(*columns):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_it_opens_prints_and_saves_again(kind, tmp_path):
+def test_it_opens_prints_and_saves_again(saved, kind, tmp_path):
     result = saved(kind)
     assert type(result) is type(example(kind))
     assert result.certificate.status in repr(result).lower()
@@ -36,16 +37,19 @@ def test_it_opens_prints_and_saves_again(kind, tmp_path):
     assert repr(dyads.load(tmp_path / "again.npz")) == repr(result)
 
 
-def test_decompositions():
+def test_decompositions(saved):
     left, s, right = saved("svd")
     assert_allclose((left * s) @ right, X)
     strength, left, right = saved("dyad")
     assert_allclose(strength * np.outer(left, right), S[0] * np.outer(U[:, 0], VT[0]))
     assert_allclose(saved("low_rank").to_array(), (U[:, :2] * S[:2]) @ VT[:2])
-    assert saved("rank_choice").k == saved("rank_choice").tables()["rules"]["k"][-1]
+    variances = np.linalg.svdvals(X - X.mean(axis=0)) ** 2
+    choice = saved("rank_choice")
+    assert_allclose(choice.variance_ratio, (variances / variances.sum())[: choice.max_k])
+    assert choice.by_rule == example("rank_choice").by_rule
 
 
-def test_principal_components():
+def test_principal_components(saved):
     fit, centred = saved("pca"), X - X.mean(axis=0)
     V = np.linalg.svd(centred)[2][:2]
     assert_allclose(fit.inverse_transform(fit.transform(frame())), X.mean(0) + centred @ V.T @ V)
@@ -54,7 +58,7 @@ def test_principal_components():
     assert_allclose(fit.transform(frame(GAPPY)), fit.scores, atol=1e-9)
 
 
-def test_regressions():
+def test_regressions(saved):
     dependent = np.c_[X, X[:, 0] + X[:, 1]]
     assert_allclose(saved("lstsq").x, np.linalg.pinv(dependent) @ Y)
     assert_allclose(dependent @ saved("lstsq").null_space(), 0, atol=1e-12)
@@ -66,7 +70,7 @@ def test_regressions():
         assert_allclose(saved(kind).predict(frame()), fitted_by(X[:, [0, 2]]))
 
 
-def test_gaps_are_filled():
+def test_gaps_are_filled(saved):
     fit = saved("completion")
     lower, upper = fit.interval(*np.nonzero(GAPS), 0.999)
     assert np.all((lower < X[GAPS]) & (X[GAPS] < upper))
@@ -74,7 +78,7 @@ def test_gaps_are_filled():
         assert_allclose(filled, X, atol=4 * NOISE)
 
 
-def test_forecasts():
+def test_forecasts(saved):
     fit, forecast = saved("dynamic_factors"), saved("forecast")
     assert_allclose(fit.forecast(3).upper, forecast.upper)
     later = fit.update(frame(X[:1], date=[datetime.date(2022, 1, 1)]))

@@ -78,7 +78,7 @@ def test_operations(layout, compiled, request):
         request.getfixturevalue("kernels")
     for shape in SHAPES:
         A = small_integers(shape)
-        check_plain_and_adjusted(storage_of(LAYOUTS[layout](A))[0], A)
+        check_plain_and_adjusted(storage_of(LAYOUTS[layout](A)), A)
 
 
 @pytest.mark.parametrize("wrap", [np.array, np.asfortranarray, sp.csr_array])
@@ -87,7 +87,7 @@ def test_a_shift_is_subtracted_before_anything_can_cancel(wrap, compiled, reques
     if compiled:
         request.getfixturevalue("kernels")
     A, shift = small_integers((131, 37)), 1e15 + np.arange(37)
-    check_plain_and_adjusted(storage_of(wrap(A + shift))[0].shifted(shift), A)
+    check_plain_and_adjusted(storage_of(wrap(A + shift)).shifted(shift), A)
 
 
 def test_many_tiles_batches_and_shares(kernels, monkeypatch):
@@ -98,19 +98,19 @@ def test_many_tiles_batches_and_shares(kernels, monkeypatch):
     monkeypatch.setattr("dyads._kernels.threads.thread_count", lambda: 5)
     A = small_integers((1500, 23))
     for data in (sp.csr_array(A), sp.csc_array(A), A, np.asfortranarray(A)):
-        check_plain_and_adjusted(storage_of(data)[0], A)
+        check_plain_and_adjusted(storage_of(data), A)
 
 
 def test_the_gram_matrix_of_very_sparse_rows(kernels):
     A = sp.random_array((3000, 150), density=0.004, format="csr", rng=3)
     for data in (A, A.tocsc(), unsorted(A)):
-        check_plain_and_adjusted(storage_of(data)[0], A.toarray())
+        check_plain_and_adjusted(storage_of(data), A.toarray())
 
 
 @pytest.mark.parametrize("wrap", [np.array, sp.csr_array])
 def test_long_float32_sums_keep_their_digits(wrap):
     A = np.full((400_000, 4), 0.1, "f4")
-    Z = Matrix(storage_of(wrap(A))[0], Meter()).gram_product(np.ones((4, 8)), single=True)
+    Z = Matrix(storage_of(wrap(A)), Meter()).gram_product(np.ones((4, 8)), single=True)
     assert_allclose(Z, 1.6e6 * float(A[0, 0]) ** 2, rtol=1e-4)
 
 

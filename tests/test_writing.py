@@ -11,15 +11,15 @@ from results import X, example, frame
 from typer.testing import CliRunner
 
 import dyads
-from dyads._base.tables import Table
 from dyads._cli.app import app
-from dyads._files.write import write_csv
+from dyads._results.csv import write_csv
+from dyads._results.tables import ResultTable
 
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
     """These tests are not about the plots, which are the slow part."""
-    monkeypatch.setattr("dyads._report.page.pictures", lambda result: {})
+    monkeypatch.setattr("dyads._report.page.plots_of", lambda result: {})
     frame(site=[f"site {i}" for i in range(len(X))]).write_csv(tmp_path / "t.csv")
     return tmp_path / "t.csv"
 
@@ -43,13 +43,13 @@ def contents(folder):
 
 @pytest.mark.parametrize("label", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "\uff1d1"])
 def test_a_formula_is_written_as_text(label):
-    rows = cells(written(Table(label, [label], [label], np.array([[-1.5]]))))
+    rows = cells(written(ResultTable(label, [label], [label], np.array([[-1.5]]))))
     assert rows == [[f"'{label}"] * 2, [f"'{label}", "-1.5"]]
 
 
 def test_other_labels_are_written_as_they_are():
     labels = ["-3", "a=b", 'say "x", then\ny', "Zoë", "007"]
-    content = written(Table("row", labels, ["x"], np.ones((5, 1))))
+    content = written(ResultTable("row", labels, ["x"], np.ones((5, 1))))
     assert [row[0] for row in cells(content)[1:]] == labels
     assert content.startswith(b"\xef\xbb\xbf")
     assert written([("x", np.array([1.0, np.nan])), ("x", ["a", None])]) == b"x,x\n1,a\n,\n"
@@ -58,7 +58,7 @@ def test_other_labels_are_written_as_they_are():
 def test_numbers_read_back_exactly_across_blocks(monkeypatch):
     monkeypatch.setattr("dyads._base.arrays._CELLS_AT_ONCE", 20)
     values = X * np.logspace(-300, 300, len(X))[:, None]
-    head, *rows = cells(written(Table("row", None, list("ab"), values.view(complex))))
+    head, *rows = cells(written(ResultTable("row", None, list("ab"), values.view(complex))))
     assert head == ["row", "a real", "a imag", "b real", "b imag"]
     assert_array_equal(np.array(rows, float), np.c_[range(len(X)), values])
 
@@ -91,7 +91,7 @@ def test_a_failed_run_leaves_earlier_output(data, tmp_path, monkeypatch):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("dyads._files.write.write_csv", fill_the_disk)
+    monkeypatch.setattr("dyads._results.csv.write_csv", fill_the_disk)
     done = run("pca", data, "-k", 2, "--out", out)
     assert (done.exit_code, contents(out)) == (2, before)
     assert "No space left" in done.stderr

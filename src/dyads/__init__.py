@@ -4,17 +4,20 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, DataWarning, InputError
 from dyads._completion.api import complete
 from dyads._completion.result import CompletionResult
+from dyads._data.table import Table
 from dyads._factors.api import factor_model
 from dyads._factors.backtest import Backtest
 from dyads._factors.forecast import Forecast
 from dyads._factors.result import FactorResult
-from dyads._files.saved import load, save
-from dyads._lstsq.api import lstsq, regress
+from dyads._lstsq.api import lstsq
 from dyads._lstsq.result import LstsqResult
 from dyads._pca.api import pca
 from dyads._pca.result import PCAResult
+from dyads._persist.api import load, save
 from dyads._rank.api import choose_rank
 from dyads._rank.result import RankChoice
+from dyads._read.api import read
+from dyads._regression.api import regress
 from dyads._regression.equations import Dependency
 from dyads._regression.result import RegressionResult
 from dyads._report.api import plot, write_report
@@ -44,6 +47,7 @@ __all__ = [
     "SVDResult",
     "SubsetPath",
     "SubsetResult",
+    "Table",
     "best_subset",
     "choose_rank",
     "complete",
@@ -54,6 +58,7 @@ __all__ = [
     "lstsq",
     "pca",
     "plot",
+    "read",
     "regress",
     "save",
     "subset_path",

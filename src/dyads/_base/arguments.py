@@ -1,4 +1,4 @@
-"""Checks of scalar arguments and row weights."""
+"""Checks of scalar arguments."""
 
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels
-from dyads._outofcore.tall import Tall, first_flagged
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
@@ -59,42 +56,3 @@ def penalty(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
     return float(value)
-
-
-def require_same_order(name: str, values: Any, rows: int, labels: Labels) -> None:
-    """Rows are paired by position, which is wrong if pandas indexes list them in two orders."""
-    if labels.library == "pandas" and hasattr(values, "reindex"):
-        own = labels.row_names if labels.index_names else tuple(range(rows))
-        if tuple(values.index) != own and set(values.index) == set(own or ()):
-            raise InputError(
-                f"The index of {name} is in another order than the frame's. Pass "
-                f"{name}.loc[frame.index], or {name}.to_numpy() to pair them by position."
-            )
-
-
-def row_weights(weights: Any, rows: int, labels: Labels) -> Array:
-    """Weights rescaled to average 1 over the rows where they are positive."""
-    try:
-        if np.iscomplexobj(weights):
-            raise TypeError
-        values: Any = (weights if isinstance(weights, Tall) else np.asanyarray(weights)).astype(
-            float
-        )
-        values = values.filled(np.nan) if np.ma.isMaskedArray(values) else values
-    except (TypeError, ValueError):
-        raise InputError(
-            "weights must be real numbers, one for each row. To use a column of the frame, pass "
-            "that column and drop it from the data."
-        ) from None
-    if values.shape != (rows,):
-        raise InputError(f"weights has shape {values.shape}, but the data has {rows:,} rows.")
-    require_same_order("weights", weights, rows, labels)
-    if bad := first_flagged(~np.isfinite(values) | (values < 0), values):
-        raise InputError(
-            f"The weight of {labels.row(bad[0])} is {bad[2]}. "
-            "Weights must be finite and not negative."
-        )
-    if not values.any():
-        raise InputError("Every weight is zero. Give some rows a positive weight.")
-    values /= values.max()
-    return values * (np.count_nonzero(values) / values.sum())

@@ -1,12 +1,8 @@
 """The names of a table's rows and columns."""
 
-import difflib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-from dyads._base.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -49,14 +45,6 @@ class Labels:
         return listing([int(j) if names is None else names[j] for j in chosen])
 
 
-@dataclass(frozen=True)
-class Labelled:
-    """Numbers with their labels. Every public function accepts one in place of a frame."""
-
-    values: Any
-    labels: Labels
-
-
 def listing(items: Sequence[object], most: int = 8) -> str:
     shown = ", ".join(map(repr, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
@@ -75,22 +63,3 @@ def shortened(label: object, most: int = 28) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def as_spelled(wanted: Sequence[str], names: Sequence[Any]) -> list[str]:
-    """Each wanted name, in the letter case of the one column that differs from it in no more."""
-    exact, alike = set(names), defaultdict(list)
-    for name in map(str, names):
-        alike[name.casefold()].append(name)
-    found = ((name, alike[name.casefold()]) for name in wanted)
-    return [own[0] if name not in exact and len(own) == 1 else name for name, own in found]
-
-
-def position_of(name: object, names: Sequence[Any]) -> int:
-    """Which of the columns has this name."""
-    if name in names:
-        return names.index(name)
-    folded = {str(other).casefold(): other for other in names}
-    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"The columns are {listing(names)}."
-    raise InputError(f"There is no column {name!r}. {hint}")

@@ -10,10 +10,11 @@ import dyads
 from dyads._cli.commands.apply import apply
 from dyads._cli.commands.complete import complete
 from dyads._cli.commands.factors import factors
+from dyads._cli.commands.low_rank import low_rank
 from dyads._cli.commands.pca import pca
 from dyads._cli.commands.regress import regress
 from dyads._cli.commands.subset import subset
-from dyads._cli.commands.svd import low_rank, svd
+from dyads._cli.commands.svd import svd
 from dyads._cli.flags import option
 from dyads._cli.groups import expanded
 

@@ -1,13 +1,13 @@
 """The flags that several commands share."""
 
 import contextlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from dyads._read.options import ReadOptions
+from dyads._read.options import OPTIONS, ReadOptions
 
 
 def option(*names: str, help: str, panel: str | None = None, **more: Any) -> Any:
@@ -69,13 +69,7 @@ class Shared:
 
     @property
     def reading(self) -> ReadOptions:
-        given = {field.name: getattr(self, field.name, None) for field in fields(ReadOptions)}
-        said: dict[str, Any] = {
-            name: tuple(x) if isinstance(x, list) else x
-            for name, x in given.items()
-            if x is not None
-        }
-        return ReadOptions(**said)
+        return ReadOptions.checked({name: getattr(self, name, None) for name in OPTIONS})
 
 
 def _placing(help: str, metavar: str) -> Any:
@@ -83,7 +77,7 @@ def _placing(help: str, metavar: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Placed(Shared):
+class LargeData(Shared):
     """For the commands whose table need not be in memory."""
 
     memory: Annotated[str | None, _placing("The most to hold, such as 256MB.", "SIZE")] = None

@@ -9,16 +9,21 @@ import numpy as np
 import scipy.sparse as sp
 
 from dyads._base.arguments import fraction, term_count, tolerance, whole_number
-from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
+from dyads._base.errors import ConvergenceWarning, InputError
 from dyads._base.labels import Labels, counted, listing
+from dyads._base.notes import alert, caution, note, taking_notes
 from dyads._base.progress import Meter, Progress, listening
-from dyads._base.result import common_fields
 from dyads._completion import held_out
 from dyads._completion.fit import Fit, Problem, fitted, require_room
-from dyads._completion.intake import from_long, from_table, with_gaps
+from dyads._completion.held_out import Scores
 from dyads._completion.observed import Observed
 from dyads._completion.result import CompletionResult
+from dyads._data.cells import ObservedCells, cells_of_long_table, cells_of_table, checked_cell_names
 from dyads._kernels.threads import single_threaded_blas
+from dyads._outofcore.places import refuse_placed
+from dyads._read.inputs import in_memory, is_path
+from dyads._read.options import ReadOptions
+from dyads._results.result import common_fields
 
 
 def complete(
@@ -78,30 +83,49 @@ def complete(
         raise InputError(f'shrink must be True, False or "auto", not {shrink!r}.')
     holdout, seed = fraction("holdout", holdout, zero=True), whole_number("seed", seed, least=0)
     passes = None if max_passes is None else whole_number("max_passes", max_passes)
-    with listening(progress) as listener, single_threaded_blas():
-        meter = Meter(listener)
-        if sp.issparse(M) and M.ndim == 2:  # before anything is stored for each line
-            require_room(M.shape, 1)
-        given = from_table(with_gaps(M), meter) if cells is None else from_long(M, cells, meter)
-        data, labels, dtype = given.data, given.labels, given.dtype
-        if not len(data):
-            raise InputError("No cell is observed: all are missing. Give at least one value.")
+    names = None if cells is None else checked_cell_names(cells)
+    with taking_notes(), listening(progress) as listener, single_threaded_blas():
+        given = _observed_cells(M, names)
+        data = Observed.of(given.stored, Meter(listener))
         automatic = isinstance(rank, str) and rank == "auto"
         asked = None if automatic else term_count("rank", rank, data.shape)
         require_room(data.shape, asked or 1)
-        problem = Problem(*_moderated(data), dtype, tolerance(tol, dtype), passes, seed)
+
+        problem = Problem(*_moderated(data), given.dtype, tolerance(tol, given.dtype), passes, seed)
         fit = fitted(problem, asked, None if isinstance(shrink, str) else bool(shrink))
         scores = held_out.scores(problem, fit, holdout)
+        if fit.certificate.status == "unfinished":
+            alert(
+                f"Stopped after {fit.certificate.passes:,} passes with an error of "
+                f"{fit.certificate.error:.1e}, above tol={problem.tol:.1e}. {fit.remedy}.",
+                ConvergenceWarning,
+            )
+        note(*fit.notes)
+        for doubt in _doubts(fit, given.labels):
+            caution(doubt)
+        return _result(given, data, fit, scores, problem.unit, names)
 
-    if fit.certificate.status == "unfinished":
-        warn(
-            f"Stopped after {fit.certificate.passes:,} passes with an error of "
-            f"{fit.certificate.error:.1e}, above tol={problem.tol:.1e}. {fit.remedy}.",
-            ConvergenceWarning,
-        )
-    unit = problem.unit
+
+def _observed_cells(M: Any, names: tuple[Any, ...] | None) -> ObservedCells:
+    if names is not None:
+        reading = ReadOptions().for_long_table(names[:2], names[2])
+        refuse_placed(M, "Completion")
+        given = cells_of_long_table(in_memory(M, "Completion", reading) if is_path(M) else M, names)
+    else:
+        table = in_memory(M, "Completion")
+        if sp.issparse(table.values):  # before anything is stored for each row
+            require_room(table.shape, 1)
+        given = cells_of_table(table)
+    if not given.stored.nnz:
+        raise InputError("No cell is observed: all are missing. Give at least one value.")
+    return given
+
+
+def _result(
+    given: ObservedCells, data: Observed, fit: Fit, scores: Scores, unit: float, names: Any
+) -> CompletionResult:
     model = replace(fit.model, centre=fit.model.centre * unit, scale=fit.model.scale * unit)
-    left, right, row_offsets, column_offsets = (x.astype(dtype) for x in model.factors())
+    left, right, row_offsets, column_offsets = (x.astype(given.dtype) for x in model.factors())
     observed = np.empty((len(data), 3))
     observed[:, 0], observed[:, 1], observed[:, 2] = data.lines(0), data.lines(1), data.values
     return CompletionResult(
@@ -120,12 +144,12 @@ def complete(
         offsets_error=scores.offsets * unit,
         column_means_error=scores.column_means * unit,
         observed=observed,
-        cells=None if cells is None else tuple(cells),
+        cells=names,
         dense=given.dense,
         model=model,
-        label_columns=labels.label_columns,
+        label_columns=given.labels.label_columns,
         certificate=fit.certificate,
-        **common_fields(labels, [*fit.notes, *map(noted, _doubts(fit, labels))]),
+        **common_fields(given.labels),
     )
 
 

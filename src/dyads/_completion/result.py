@@ -1,8 +1,7 @@
 """The result of `complete`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,27 @@ import scipy.sparse as sp
 
 from dyads._base.arguments import fraction
 from dyads._base.arrays import Array
-from dyads._base.errors import DataWarning, InputError, warn
+from dyads._base.errors import DataWarning, InputError
 from dyads._base.labels import counted, listing
 from dyads._base.memory import require_memory
+from dyads._base.notes import alert
 from dyads._base.progress import Meter
-from dyads._base.result import Result
-from dyads._base.tables import Table, numbered
-from dyads._completion import intake
-from dyads._completion.ids import id_array, looked_up
+from dyads._completion import plots
 from dyads._completion.model import Model
 from dyads._completion.observed import Observed
+from dyads._completion.stored import flattened, rebuilt
+from dyads._data.cells import cells_of_long_table, cells_of_table, has_columns, id_columns
+from dyads._data.ids import Ids, id_array
+from dyads._data.schema import Schema
+from dyads._data.table import Table
+from dyads._read.inputs import in_memory, is_path
+from dyads._read.options import ReadOptions
+from dyads._results.applied import LEVEL, applied, predicted
+from dyads._results.charts import Plot
+from dyads._results.decomposition import Decomposition
+from dyads._results.result import Asked, Needs, Result, Summary
+from dyads._results.stored import Stored, Values
+from dyads._results.tables import ResultTable, numbered
 
 _NOUNS = ("row", "column")
 
@@ -57,9 +67,13 @@ class CompletionResult(Result):
         Whether the input was a whole table. Only then does `tables` include the filled one.
     model : Model
         The arrays behind `interval` and `transform`. Its layout is not public.
-    label_columns : mapping
-        The frame's text and date columns.
     """
+
+    _KIND, _BY_ROW = "completion", "left row_offsets undetermined_rows observed"
+    _MODEL = (
+        "right rank column_offsets shrink noise identifiable undetermined_columns held_out_cells "
+        "held_out_error offsets_error column_means_error cells dense"
+    )
 
     left: Array
     right: Array
@@ -79,7 +93,6 @@ class CompletionResult(Result):
     cells: tuple[Any, ...] | None
     dense: bool
     model: Model
-    label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -123,17 +136,23 @@ class CompletionResult(Result):
         A frame's columns are matched by name. After a fit with `cells`, a long table with the same
         three columns gives one row for each of its row ids, in sorted order.
         """
-        if self.cells is not None and set(self.cells) <= set(intake.long_names(new_rows)):
-            given = intake.from_long(new_rows, self.cells, Meter())
-            data = self._in_own_columns(given.data, given.labels.column_names or ())
+        if is_path(new_rows):
+            reading = ReadOptions(needed_text=tuple(map(str, (self.cells or ())[:2])))
+            new_rows = in_memory(
+                new_rows, "Filling", reading if self.cells else self._needs().reading()
+            )
+        if self.cells is not None and has_columns(new_rows, self.cells):
+            given = cells_of_long_table(new_rows, self.cells)
+            data = Observed.of(given.stored, Meter())
+            data = self._in_own_columns(data, given.labels.column_names or ())
         else:
-            table = intake.by_name(intake.with_gaps(new_rows), self.column_names)
-            data = (given := intake.from_table(table, Meter())).data
-            intake.require_columns(data.shape[1], self.shape[1])
+            schema = Schema(self.shape[1], self.column_names)
+            given = cells_of_table(schema.matched(in_memory(new_rows, "Filling")))
+            data = Observed.of(given.stored, Meter())
         _require_dense(data.shape, 16)
         needed = min(self.rank + self.row_offsets.any(), self.shape[1])
         if (few := np.flatnonzero(data.counts[0] < needed)).size:
-            warn(
+            alert(
                 f"Too few cells at rank {self.rank} leave {counted(len(few), 'new row')} "
                 f"undetermined, first {given.labels.row(few[0])}. The gaps there lean on what is "
                 "typical of the fitted rows.",
@@ -152,13 +171,8 @@ class CompletionResult(Result):
         return values.astype(self.left.dtype, copy=False).reshape(like.shape)[()]
 
     @cached_property
-    def _by_id(self) -> list[dict[Any, int]]:
-        """A label that several rows share names none of them."""
-        places: list[dict[Any, int]] = [{}, {}]
-        for axis, names in enumerate((self.row_names, self.column_names)):
-            for i, name in enumerate(names or ()):
-                places[axis][name] = -1 if name in places[axis] else i
-        return places
+    def _ids(self) -> tuple[Ids, Ids]:
+        return Ids(self.row_names or ()), Ids(self.column_names or ())
 
     def _places(self, rows: Any, columns: Any) -> tuple[Array, ...]:
         ids = id_array(rows), id_array(columns)
@@ -177,15 +191,15 @@ class CompletionResult(Result):
         if self.cells is None and ids.dtype.kind in "iu":
             found = np.where((ids >= 0) & (ids < size), ids.astype(np.intp), -1)
         else:
-            found = looked_up(ids, self._by_id[axis])
+            found = self._ids[axis].positions(ids)
         if not (unknown := list(dict.fromkeys(ids[found < 0].tolist()))):
             return found
         if self.cells is None:
             raise InputError(
                 f"There is no single {noun} {unknown[0]!r}. Give whole positions from 0 to "
-                f"{size - 1}" + (", or labels." if self._by_id[axis] else ".")
+                f"{size - 1}" + (", or labels." if self._ids[axis].known else ".")
             )
-        warn(
+        alert(
             f"The fit has never seen {counted(len(unknown), noun + ' id')} "
             f"({listing(unknown, 5)}). Such a {noun} is taken as a typical one, with a wide "
             "interval.",
@@ -193,25 +207,27 @@ class CompletionResult(Result):
         )
         return found
 
-    def _held_out(self) -> Table:
+    def _held_out(self) -> ResultTable:
         errors = np.array([[self.held_out_error], [self.offsets_error], [self.column_means_error]])
-        return Table("prediction", ["this model", "offsets only", "column means"], ["RMSE"], errors)
+        return ResultTable(
+            "prediction", ["this model", "offsets only", "column means"], ["RMSE"], errors
+        )
 
-    def _tables(self) -> dict[str, Table]:
-        names, extra = [*numbered("factor", self.rank), "offset"], self.label_columns
+    def _tables(self) -> dict[str, ResultTable]:
+        names = [*numbered("factor", self.rank), "offset"]
         tables = {
             "held_out": self._held_out(),
-            "rows": self._by_row(names, np.c_[self.left, self.row_offsets], extra=extra),
-            "columns": Table(
+            "rows": self._by_row(names, np.c_[self.left, self.row_offsets]),
+            "columns": ResultTable(
                 "column", self.column_names, names, np.c_[self.right.T, self.column_offsets]
             ),
         }
         if self.dense:
             headings = self.column_names or [str(j) for j in range(self.shape[1])]
-            tables["filled"] = self._by_row(headings, self.filled(), extra=extra)
+            tables["filled"] = self._by_row(headings, self.filled())
         return tables
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         (m, n), cells = self.shape, len(self.observed)
         kind = "with offsets and shrinkage" if self.shrink else "by least squares"
         exact = self.certificate.status == "optimal"
@@ -229,6 +245,36 @@ class CompletionResult(Result):
             f"Error on {counted(self.held_out_cells, 'held-out cell')}:",
             self._held_out(),
         ]
+
+    def _plots(self) -> dict[str, Plot]:
+        return {
+            "gaps": partial(plots.gaps, self),
+            **({"held_out": partial(plots.held_out, self)} if self.held_out_cells else {}),
+            "residuals": partial(plots.residuals, self),
+            **({"spectrum": partial(plots.spectrum, self)} if self.rank else {}),
+            **Decomposition(self, numbered("factor", self.rank), self.left, self.right).plots(),
+        }
+
+    def _needs(self) -> Needs:
+        if self.cells is None:
+            return Needs(Schema(self.shape[1], self.column_names))
+        return Needs(Schema.of(self.cells[:2], {}), text=self.cells[:2])
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        if self.cells is None:
+            finding = f"Filled the gaps of {counted(table.shape[0], 'row')}."
+            headings = self.column_names or range(self.shape[1])
+            return applied(self, table, "filled", finding, headings, self.transform(table))
+        (rows, columns), level = id_columns(table, self.cells[:2]), asked.level or LEVEL
+        values = np.c_[self.predict(rows, columns), *self.interval(rows, columns, level)]
+        return predicted(self, table, values, level=level)
+
+    def _stored(self) -> Stored:
+        return super()._stored().adding(*flattened(self.model))
+
+    @classmethod
+    def _fields_from(cls, values: Values) -> Values:
+        return super()._fields_from(values) | {"model": rebuilt(values)}
 
 
 def _require_dense(shape: tuple[int, int], size: int) -> None:

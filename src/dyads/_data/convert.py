@@ -1,5 +1,6 @@
 """From anything that is in memory to a `Table`, and from a `Table` to the matrix of its numbers."""
 
+import sys
 from typing import Any, Literal
 
 import numpy as np
@@ -7,19 +8,20 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array, library_of, on_host
 from dyads._base.errors import InputError
-from dyads._base.labels import Labelled, Labels, listing
+from dyads._base.labels import Labels, listing
 from dyads._data.frames import frame_table
 from dyads._data.table import Table
-from dyads._matrices.intake import refuse_placed, storage_of
+from dyads._matrices.intake import require_matrix, storage_of
 from dyads._matrices.protocol import Storage, answer_dtype
+from dyads._outofcore.places import refuse_placed
 
 Vector = Literal["column", "row"] | None  # what a single vector stands for; None refuses it
 
 
 def as_table(data: Any, vector: Vector = None) -> Table:
     """Arrays, sparse matrices and operators are not copied. A masked cell becomes a gap."""
-    if isinstance(data, Labelled):
-        return data if isinstance(data, Table) else Table(data.values, data.labels)
+    if isinstance(data, Table):
+        return data
     data, labels = unwrapped(data)
     refuse_placed(data)
     if vector is not None and hasattr(data, "to_frame"):  # a series
@@ -27,11 +29,11 @@ def as_table(data: Any, vector: Vector = None) -> Table:
         data = data.to_frame().T.infer_objects() if is_row else data.to_frame()
     if (table := frame_table(data)) is not None:
         return table
-    values = data if sp.issparse(data) or hasattr(data, "matvec") else _as_array(data)
+    values = data if sp.issparse(data) or _is_operator(data) else as_array(data)
     if len(values.shape) == 1 and vector is not None:
         values = values.reshape((1, -1) if vector == "row" else (-1, 1))
     if len(values.shape) != 2:
-        storage_of(values)  # names the fault
+        require_matrix(values.shape)
     return Table(values, labels)
 
 
@@ -42,7 +44,12 @@ def unwrapped(data: Any) -> tuple[Any, Labels]:
     return data, Labels()
 
 
-def _as_array(values: Any) -> Array:
+def _is_operator(data: Any) -> bool:
+    operators = sys.modules.get("scipy.sparse.linalg")
+    return operators is not None and isinstance(data, operators.LinearOperator)
+
+
+def as_array(values: Any) -> Array:
     if np.ma.is_masked(values):
         return np.asarray(values.astype(answer_dtype(values.dtype)).filled(np.nan))
     try:
@@ -70,7 +77,7 @@ def numbers_of(table: Table) -> Storage:
             f"The table has no numeric column: {listing(text)} hold text or dates. Convert the "
             "measurements to numbers."
         )
-    return storage_of(table.values)[0]
+    return storage_of(table.values)
 
 
 def real_numbers_of(table: Table, job: str, remedy: str) -> Storage:

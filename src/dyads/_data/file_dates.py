@@ -45,7 +45,9 @@ def with_file_dates(table: Table, earlier: Moments | None = None) -> Table:
         else:
             continue
         dates = _with_clock(dates, {key: x for key, x in columns.items() if key != name})
-        return relabelled(table, row_names=dates, label_columns={name: (), **columns, name: dates})
+        return relabelled(
+            table, row_names=dates, label_columns={name: dates} | {**columns, name: dates}
+        )
     return table
 
 

@@ -94,6 +94,8 @@ def numbered_ids(ids: Array) -> tuple[tuple[Any, ...], Array]:
     """The distinct ids in order, and each id's position among them."""
     if ids.dtype != object:
         distinct, positions = np.unique(ids, return_inverse=True)
+        if distinct.dtype.kind == "f" and np.all((distinct % 1 == 0) & (np.abs(distinct) < 2**53)):
+            distinct = distinct.astype(np.int64)  # as a table's numbers hold whole ids
         return tuple(distinct.tolist()), positions.astype(np.int32)
     names = _distinct(ids.tolist())
     try:

@@ -1,13 +1,15 @@
 """The rows of a table that have a gap among their numbers."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._data.convert import numbers_of
-from dyads._data.table import Table
-from dyads._matrices.protocol import Adjustment, is_placed
+from dyads._data.convert import numbers_of, real_numbers_of
+from dyads._data.table import Table, with_rows
+from dyads._matrices.protocol import Adjustment, Storage, is_placed
 
 
 def gaps_in(table: Table) -> tuple[Array, Array]:
@@ -36,3 +38,16 @@ def gaps_in(table: Table) -> tuple[Array, Array]:
         )
     rows[i] = True
     return rows, np.bincount(j, minlength=n)
+
+
+def on_complete_rows(table: Table, function: Callable[[Storage], Array], width: int) -> Array:
+    """The `width` columns that a regression gives for the rows without gaps, and NaN for others."""
+    broken = gaps_in(table)[0]
+    if len(broken) and not broken.any():
+        return function(real_numbers_of(table, "Regression", "call lstsq"))
+    values = np.full((len(broken), width), np.nan)
+    if not broken.all():
+        values[~broken] = on_complete_rows(
+            with_rows(table, np.flatnonzero(~broken)), function, width
+        )
+    return values

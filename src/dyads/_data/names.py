@@ -49,16 +49,16 @@ class Lookup:
             hint = f"The columns are {listing(self.names)}."
         raise InputError(f"There is no column {name!r}. {hint}")
 
-    def position_or_index(self, item: object) -> int:
-        """A whole number that is not itself a name counts the columns, as a Python index does."""
+    def position_or_index(self, item: object, count: int | None = None) -> int:
+        """A whole number that is not itself a name is a Python index among the first `count`."""
+        count = len(self.names) if count is None else count
         if not isinstance(item, Integral) or isinstance(item, bool) or item in self._exact:
             return self.position(item)
-        if not -len(self.names) <= int(item) < len(self.names):
+        if not -count <= int(item) < count:
             raise InputError(
-                f"There is no column {item!r}. Give a name, or an index from 0 to "
-                f"{len(self.names) - 1:,}."
+                f"There is no column {item!r}. Give a name, or an index from 0 to {count - 1:,}."
             )
-        return int(item) % len(self.names)
+        return int(item) % count
 
     def listed(self, text: str) -> list[str]:
         """The names in what was typed: one name, a range FIRST:LAST, or those between commas.

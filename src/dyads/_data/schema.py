@@ -10,12 +10,12 @@ import scipy.sparse as sp
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted, listing
-from dyads._base.notes import note
 from dyads._data.categories import GAP, Levels, level_codes
+from dyads._data.convert import Vector
 from dyads._data.names import Lookup
 from dyads._data.table import Table, relabelled, with_columns
-from dyads._matrices.intake import refuse_placed
 from dyads._matrices.protocol import answer_dtype
+from dyads._outofcore.places import refuse_placed
 
 _DENSE_CELLS = 1 << 22  # a larger table that is mostly dummies is kept sparse
 
@@ -46,6 +46,11 @@ class Schema:
         )
 
     @property
+    def vector(self) -> Vector:
+        """What a single vector of new values stands for."""
+        return "row" if len(self.columns or range(self.count)) > 1 else "column"
+
+    @property
     def sources(self) -> Array:
         """For each column of the matrix, the place in `columns` of the one that it comes from."""
         if self.columns is None:
@@ -65,21 +70,19 @@ class Schema:
         Where both sides have names, columns are found by name and others are ignored. Otherwise
         the table must be the matrix itself.
         """
-        if not self._goes_by_name(table):
+        if not self.goes_by_name(table):
             if table.shape[1] != self.count:
                 raise InputError(
                     f"The model needs {counted(self.count, 'numeric column')}, not "
                     f"{table.shape[1]:,}."
                 )
-            if self.columns is not None or table.column_names is not None:
-                note("The model or the data has no column names, so they were matched by position.")
             return table if used is None else with_columns(table, used)
         if used is None:
             return self._by_name(table)
         made = np.flatnonzero(np.isin(self.sources, self.sources[used]))
         return with_columns(self.behind(used)._by_name(table), np.searchsorted(made, used))
 
-    def _goes_by_name(self, table: Table) -> bool:
+    def goes_by_name(self, table: Table) -> bool:
         if self.columns is None or table.column_names is None:
             return False
         # The reader numbers the columns of a file with no header.

@@ -55,7 +55,7 @@ def extended(old: Series, table: Table, revise: bool) -> Series:
     known, names, columns = old.timeline.moments, old.labels.row_names, old.labels.column_names
     table = relabelled(table, time_columns=table.labels.time_columns - set(columns or ()))
     table, date_name, moments = _by_date(table, known)
-    table = Schema(old.values.shape[1], columns).matched(table)[0]
+    table = Schema(old.values.shape[1], columns).matched(table)
     new = _finite(Series(table.values, table.labels, date_name))
     values = np.vstack([old.values, new.values]).astype(old.values.dtype)
     if known is None or names is None:

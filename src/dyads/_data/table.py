@@ -1,7 +1,7 @@
 """The user's table, as every function sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,13 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError, imported
-from dyads._base.labels import Labelled, counted
+from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
 from dyads._data.names import position_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Table(Labelled):
+class Table:
     """Columns of numbers, with the text and the dates that label their rows.
 
     `dyads.read` returns one, and every function takes one in place of a frame.
@@ -29,6 +29,9 @@ class Table(Labelled):
     notes : tuple of str
         What the reader had to guess, each with the option that overrides it.
     """
+
+    values: Any
+    labels: Labels = field(default_factory=Labels)
 
     @property
     def shape(self) -> tuple[int, int]:

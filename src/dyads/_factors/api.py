@@ -7,18 +7,21 @@ import numpy as np
 
 from dyads._base.arguments import choice, flag, term_count, tolerance, whole_number
 from dyads._base.arrays import Array
-from dyads._base.errors import InputError, noted
+from dyads._base.certificate import Certificate
+from dyads._base.errors import InputError
 from dyads._base.labels import counted
+from dyads._base.notes import caution, note, taking_notes
 from dyads._base.progress import Progress, listening
-from dyads._base.result import common_fields
-from dyads._completion.intake import with_gaps
+from dyads._data.series import Series, as_series
 from dyads._factors.fit import TooFewDates, fitted
 from dyads._factors.model import PanelModel
-from dyads._factors.panel import Panel, read_panel, spacing_notes
+from dyads._factors.panel import dense_table, require_domain
 from dyads._factors.result import FactorResult, is_timed, on_grid, seen_through
 from dyads._factors.settings import NOISES, Settings
 from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.transforms import transform_names, transformed, trending
+from dyads._read.options import ReadOptions
+from dyads._results.result import common_fields
 
 
 def factor_model(
@@ -76,60 +79,69 @@ def factor_model(
     >>> (model.loadings[:, 0] / model.loadings[0, 0]).round(6)
     array([ 1. , -2. ,  0.5])
     """
-    notes: list[str] = []
-    series = read_panel(with_gaps(panel), notes)
-    lags, dtype = whole_number("lags", lags, least=0), series.values.dtype
-    if choice("noise", noise, NOISES) != "white" and not lags:
-        raise InputError(f"noise={noise!r} belongs to the dynamic model. Add lags=1.")
-    settings = Settings(
-        k=None if isinstance(k, str) and k == "auto" else term_count("k", k, series.values.shape),
-        lags=lags,
-        noise=noise,
-        center=flag("center", center),
-        scale=flag("scale", scale),
-        transform=_transform(transform, series, notes),
-        starts=whole_number("starts", starts),
-        tol=tolerance(tol, dtype),
-        max_passes=None if max_passes is None else whole_number("max_passes", max_passes),
-        seed=whole_number("seed", seed, least=0),
-        eps=float(np.finfo(dtype).eps),
-    )
-    series.require_domain(settings.transform)
-    notes += spacing_notes(series) if is_timed(settings) else []
-    X = on_grid(series, settings)[0]
-    with listening(progress) as listener:
+    with taking_notes(), listening(progress) as listener:
+        series = as_series(dense_table(panel, ReadOptions()))
+        lags, dtype = whole_number("lags", lags, least=0), series.values.dtype
+        if choice("noise", noise, NOISES) != "white" and not lags:
+            raise InputError(f"noise={noise!r} belongs to the dynamic model. Add lags=1.")
+        automatic = isinstance(k, str) and k == "auto"
+        settings = Settings(
+            k=None if automatic else term_count("k", k, series.values.shape),
+            lags=lags,
+            noise=noise,
+            center=flag("center", center),
+            scale=flag("scale", scale),
+            transform=_transform(transform, series),
+            starts=whole_number("starts", starts),
+            tol=tolerance(tol, dtype),
+            max_passes=None if max_passes is None else whole_number("max_passes", max_passes),
+            seed=whole_number("seed", seed, least=0),
+            eps=float(np.finfo(dtype).eps),
+        )
+        require_domain(series, settings.transform)
+        if is_timed(settings):
+            series.timeline.note_spacing()
         try:
-            model, certificate = fitted(X, series.labels, settings, listener, notes)
+            model, certificate = fitted(
+                on_grid(series, settings)[0], series.labels, settings, listener
+            )
         except TooFewDates as error:
-            names = series.labels.columns(range(X.shape[1]))
-            span = f"from {series.date(0)} to {series.date(len(series.values) - 1)}"
+            names, date = (
+                series.labels.columns(range(len(settings.transform))),
+                series.timeline.date,
+            )
+            span = f"from {date(0)} to {date(len(series.values) - 1)}"
             raise InputError(f"Too few dates in the series {names}, {span}: {error}") from None
-    by_date, residuals = seen_through(model, series)
-    notes += _series_notes(model, series, transformed(X, settings.transform))
+        return _result(series, model, certificate)
+
+
+def _result(series: Series, model: PanelModel, certificate: Certificate) -> FactorResult:
+    settings, (by_date, residuals) = model.settings, seen_through(model, series)
+    _note_series(model, series, transformed(on_grid(series, settings)[0], settings.transform))
     if not (alive := by_date["factors"].any(axis=0)).all():
-        notes.append(noted(f"The panel's rank is {alive.sum()}, so the other factors are zero."))
+        caution(f"The panel's rank is {alive.sum()}, so the other factors are zero.")
     return FactorResult(
         k=model.core.loadings.shape[1],
-        lags=lags,
-        noise=noise,
+        lags=settings.lags,
+        noise=settings.noise,
         transform=settings.transform,
         date_name=series.date_name,
         model=model,
         certificate=certificate,
         **by_date,
-        **_parameters(model, residuals, dtype),
-        **common_fields(series.labels, notes),
+        **_parameters(model, residuals, series.values.dtype),
+        **common_fields(series.labels),
     )
 
 
-def _transform(transform: Any, panel: Panel, notes: list[str]) -> tuple[str, ...]:
+def _transform(transform: Any, panel: Series) -> tuple[str, ...]:
     count = panel.values.shape[1]
     if panel.codes is None:
         return transform_names(transform, panel.labels, ["level"] * count)
     names = transform_names(transform, panel.labels, list(panel.codes))
     tally = ", ".join(f"{name} {count:,}" for name, count in Counter(names).most_common())
     how = "applied" if transform is None else "overridden where a transform was given"
-    notes.append(f"The Transform: row was {how} ({tally}). Fills and forecasts undo it.")
+    note(f"The Transform: row was {how} ({tally}). Fills and forecasts undo it.")
     return names
 
 
@@ -157,7 +169,7 @@ def _parameters(model: PanelModel, residuals: Array, dtype: np.dtype[Any]) -> di
         return {name: None if x is None else x.astype(dtype) for name, x in fields.items()}
 
 
-def _series_notes(model: PanelModel, panel: Panel, Y: Array) -> list[str]:
+def _note_series(model: PanelModel, panel: Series, Y: Array) -> None:
     empty, constant = np.isnan(model.mean), ~model.used & (model.spread == 0)
     groups = {
         "Left out, and not filled, for having no values after any transform: {}.": empty,
@@ -167,19 +179,15 @@ def _series_notes(model: PanelModel, panel: Panel, Y: Array) -> list[str]:
         "These series trend or wander, which can make unrelated ones look alike: {}. Consider "
         'transform="diff" or "log_diff".': model.used & trending(Y),
     }
-    notes = [
-        noted(text.format(panel.labels.columns(np.flatnonzero(chosen).tolist())))
-        for text, chosen in groups.items()
-        if chosen.any()
-    ]
+    for text, chosen in groups.items():
+        if chosen.any():
+            caution(text.format(panel.labels.columns(np.flatnonzero(chosen).tolist())))
     if gaps := int(np.isnan(panel.values[:, model.used]).sum()):
-        notes.append(f"The panel has {counted(gaps, 'gap')} ({gaps / panel.values.size:.1%}).")
+        note(f"The panel has {counted(gaps, 'gap')} ({gaps / panel.values.size:.1%}).")
     blank = np.flatnonzero(np.isnan(panel.values).all(axis=1))
     if len(blank) and not model.settings.lags:
-        notes.append(
-            noted(
-                f"Average factors were given to {counted(len(blank), 'date')} with no values, the "
-                f"first at {panel.date(blank[0])}. With lags=1, the dates around them would count."
-            )
+        caution(
+            f"Average factors were given to {counted(len(blank), 'date')} with no values, the "
+            f"first at {panel.timeline.date(blank[0])}. With lags=1, the dates around them would "
+            "count."
         )
-    return notes

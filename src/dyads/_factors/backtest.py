@@ -1,6 +1,7 @@
 """Scoring a model's forecasts against the last value, and its fills against interpolation."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,20 @@ from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate, status_from
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
-from dyads._base.result import Result
-from dyads._base.tables import Table
+from dyads._base.notes import taking_notes
+from dyads._factors import plots
 from dyads._factors.fit import Listener, fitted
 from dyads._factors.model import PanelModel
 from dyads._factors.outlook import outlook
 from dyads._factors.settings import Settings
 from dyads._factors.state_space.collapse import previous_dates
 from dyads._factors.state_space.parameters import Parameters
+from dyads._results.charts import Plot
+from dyads._results.result import (
+    Result,
+    Summary,
+)
+from dyads._results.tables import ResultTable
 
 _HIDDEN = 0.1
 
@@ -45,6 +52,12 @@ class Backtest(Result):
         The last origin is the date before the panel's last.
     """
 
+    _KIND = "backtest"
+    _MODEL = (
+        "forecast_error last_value_error fill_error interpolation_error forecast_ratio fill_ratio "
+        "step_ratios coverage level forecasts actual"
+    )
+
     forecast_error: Array
     last_value_error: Array
     fill_error: Array
@@ -57,16 +70,16 @@ class Backtest(Result):
     forecasts: Array
     actual: Array
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         names = ["forecast", "last_value", "fill", "interpolation"]
         errors = np.column_stack([getattr(self, f"{name}_error") for name in names])
         steps, by_step = range(1, len(self.coverage) + 1), np.c_[self.step_ratios, self.coverage]
         return {
-            "backtest": Table("series", self.column_names, names, errors),
-            "backtest_steps": Table("step", steps, ["ratio", "coverage"], by_step),
+            "backtest": ResultTable("series", self.column_names, names, errors),
+            "backtest_steps": ResultTable("step", steps, ["ratio", "coverage"], by_step),
         }
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         tables, origins = self._tables(), counted(len(self.forecasts), "origin")
         fills = _verdict("Fills", "interpolation", self.fill_error, self.interpolation_error)
         if not len(self.forecasts):
@@ -74,6 +87,9 @@ class Backtest(Result):
         errors = self.forecast_error, self.last_value_error
         forecasts = _verdict(f"Forecasts from {origins}", "the last value", *errors)
         return [f"{forecasts} {fills}", tables["backtest"], tables["backtest_steps"]]
+
+    def _plots(self) -> dict[str, Plot]:
+        return {"backtest": partial(plots.backtest, self)}
 
 
 def _verdict(what: str, simple: str, own: Array, other: Array) -> str:
@@ -144,7 +160,8 @@ class Trial:
 
     def _fitted(self, X: Array, what: str) -> PanelModel:
         try:
-            model, certificate = fitted(X, self.labels, self.settings, self.listener, [])
+            with taking_notes():  # those of a trial are dropped
+                model, certificate = fitted(X, self.labels, self.settings, self.listener)
         except InputError as error:
             raise InputError(f"No model can be fitted to {what}. The cause: {error}") from None
         self.certificates.append(certificate)

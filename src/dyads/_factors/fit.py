@@ -8,9 +8,12 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
-from dyads._base.errors import InputError, noted
-from dyads._base.labels import Labelled, Labels, counted
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels, counted
+from dyads._base.notes import caution
 from dyads._base.progress import Meter
+from dyads._completion.filling import Filling, measured
+from dyads._data.table import Table
 from dyads._factors.dynamic.fit import fit_dynamic
 from dyads._factors.model import PanelModel
 from dyads._factors.settings import Settings
@@ -18,8 +21,8 @@ from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.static import Components, fit_static
 from dyads._factors.transforms import rounding, transformed
 from dyads._matrices.dense import Dense
-from dyads._pca.gaps import Gaps, measured
-from dyads._rank.api import at_least_one, choose_rank
+from dyads._rank.api import choose_rank
+from dyads._rank.choice import at_least_one
 from dyads._svd.solver import Options
 
 _SPARE_FACTORS = 2  # in the model that fills the gaps
@@ -34,7 +37,7 @@ class TooFewDates(InputError):
 
 
 def fitted(
-    X: Array, labels: Labels, settings: Settings, listener: Listener, notes: list[str]
+    X: Array, labels: Labels, settings: Settings, listener: Listener
 ) -> tuple[PanelModel, Certificate]:
     """X has one row for each step in time."""
     with np.errstate(over="ignore"):
@@ -60,11 +63,11 @@ def fitted(
     )
     labels = Labels(None, tuple(compress(labels.column_names or range(len(used)), used)))
     if k is None:
-        table = Labelled(np.multiply(*standardised(dated)), labels)
+        table = Table(np.multiply(*standardised(dated)), labels)
         choice = choose_rank(table, center=settings.center, seed=settings.seed, progress=listener)
-        k, choosing = at_least_one(choice, "factor", notes), choice.certificate.passes
+        k, choosing = at_least_one(choice, "factor"), choice.certificate.passes
         if lags:  # each factor's equation has k * lags coefficients
-            k = _lowered(k, max(dates // (_DATES_PER_COEFFICIENT * lags), 1), "dates", notes)
+            k = _lowered(k, max(dates // (_DATES_PER_COEFFICIENT * lags), 1), "dates")
     core: Components | Parameters
     if lags:
         # So few cells would be fitted exactly, and would then dictate the factors on their dates.
@@ -72,17 +75,17 @@ def fitted(
         if not (used := used & ~few).any():
             raise InputError(f"No series that varies has enough values for {counted(k, 'factor')}.")
         mean[few], spread[few], _ = _units(Y[:, few], counts[few], np.zeros(few.sum()), None)
-        k = _lowered(k, int(used.sum()), "usable series", notes)
+        k = _lowered(k, int(used.sum()), "usable series")
         if settings.single:  # the likelihood is that of the panel as the result standardises it
             mean, spread = (x.astype(np.float32).astype(float) for x in (mean, spread))
         Z, sizes = standardised(slice(None))
         units = sizes if settings.scale or not settings.single else spread[used]
-        core, certificate = fit_dynamic(Z, units, k, settings, meter, notes)
+        core, certificate = fit_dynamic(Z, units, k, settings, meter)
     else:
         Z, sizes = standardised(dated)
-        k = _lowered(k, min(Z.shape), "usable series and dates", notes)
+        k = _lowered(k, min(Z.shape), "usable series and dates")
         gaps = _gaps(Z, labels, k, settings, meter)
-        core, certificate = fit_static(Z, sizes, gaps, k, settings, meter, notes)
+        core, certificate = fit_static(Z, sizes, gaps, k, settings, meter)
     certificate = replace(certificate, passes=meter.passes + choosing)
     return PanelModel(settings, mean, spread, used, core), certificate
 
@@ -114,14 +117,14 @@ def _units(
     return mean * unit, np.where(used, spread * unit, 0), used
 
 
-def _gaps(Z: Array, labels: Labels, k: int, settings: Settings, meter: Meter) -> Gaps | None:
+def _gaps(Z: Array, labels: Labels, k: int, settings: Settings, meter: Meter) -> Filling | None:
     if not np.isnan(Z).any():
         return None
     options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
     return measured(Dense(Z), None, labels, options, meter, k + _SPARE_FACTORS)[1]
 
 
-def _lowered(k: int, most: int, what: str, notes: list[str]) -> int:
+def _lowered(k: int, most: int, what: str) -> int:
     if k > most:
-        notes.append(noted(f"The {what} allow only {counted(most, 'factor')}, not {k}."))
+        caution(f"The {what} allow only {counted(most, 'factor')}, not {k}.")
     return min(k, most)

@@ -2,14 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.labels import counted
-from dyads._base.result import Result
-from dyads._base.tables import Table, numbered
+from dyads._factors import plots
+from dyads._results.charts import Plot
+from dyads._results.result import (
+    Result,
+    Summary,
+    public_values,
+)
+from dyads._results.stored import Values
+from dyads._results.tables import ResultTable, numbered
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -29,6 +37,9 @@ class Forecast(Result):
         The heading of the dates.
     """
 
+    _KIND = "forecast"
+    _MODEL = "mean lower upper factor_mean factor_lower factor_upper level date_name"
+
     mean: Array
     lower: Array
     upper: Array
@@ -47,9 +58,11 @@ class Forecast(Result):
         """It unpacks to the mean and the two ends."""
         return iter((self.mean, self.lower, self.upper))
 
-    def _tables(self) -> dict[str, Table]:
-        def table(headings: list[str], values: Array) -> Table:
-            return Table(self.date_name, self.dates, headings, values, levels=self.index_names)
+    def _tables(self) -> dict[str, ResultTable]:
+        def table(headings: list[str], values: Array) -> ResultTable:
+            return ResultTable(
+                self.date_name, self.dates, headings, values, levels=self.index_names
+            )
 
         series = series_headings(self.column_names, self.mean.shape[1])
         factors = numbered("F", self.factor_mean.shape[1])
@@ -62,7 +75,7 @@ class Forecast(Result):
             "factor_forecast": table(ends, bands.reshape(len(bands), -1)),
         }
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         tables = self._tables()
         return [
             f"Forecast for {counted(len(self.mean), 'date')}:",
@@ -71,6 +84,12 @@ class Forecast(Result):
             tables["forecast_lower"],
             tables["forecast_upper"],
         ]
+
+    def _json(self) -> Values:
+        return public_values(self)
+
+    def _plots(self) -> dict[str, Plot]:
+        return {"forecast": partial(plots.forecast_alone, self)}
 
 
 def series_headings(names: tuple[Any, ...] | None, count: int) -> list[str]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
+from dyads._data import dates
+from dyads._data.moments import moments_of
 from dyads._data.names import Lookup
-from dyads._factors import dates
 from dyads._results.charts import (
     MOST_BARS,
     Bars,
@@ -130,7 +131,7 @@ def backtest(scored: "Backtest") -> Ratios:
         title="Backtest",
         x_label="% of the series",
         y_label="the model's error over the simple method's",
-        caption="The model wins for the series below the grey line, and the simple method above it.",
+        caption="The model wins for series below the grey line, and the simple method above it.",
         ratios={
             label: own[own * simple > 0] / simple[own * simple > 0]
             for label, (own, simple) in pairs.items()
@@ -154,8 +155,8 @@ def _about_bands(ahead: "Forecast | None") -> str:
 def _times(names: Names | None, count: int, ahead: "Forecast | None") -> Array:
     """The places along the axis of `count` rows, and then of the forecast's."""
     later = ahead.dates if ahead else ()
-    moments = dates.moments([*names, *later]) if names is not None else None
-    if moments is None or moments != sorted(moments):
+    found = moments_of([*names, *later]) if names is not None else None
+    if found is None or (moments := found.values) != sorted(moments):
         return np.arange(count + len(later))
     if isinstance(moments[0], datetime.datetime):
         return np.array([when.replace(tzinfo=None) for when in moments], "M8[us]")

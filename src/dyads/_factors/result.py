@@ -1,6 +1,7 @@
 """The result of `factor_model`."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,28 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
+from dyads._base.notes import notes_taken, taking_notes
 from dyads._base.progress import Progress, listening
-from dyads._base.result import Result
-from dyads._base.tables import Table, numbered
-from dyads._factors import dates
+from dyads._data.dates import shown
+from dyads._data.schema import Schema
+from dyads._data.series import Series, extended
+from dyads._data.table import Table
+from dyads._factors import plots
 from dyads._factors.backtest import Backtest, Trial
 from dyads._factors.forecast import Forecast, series_headings
 from dyads._factors.model import PanelModel
-from dyads._factors.new_dates import extended
 from dyads._factors.outlook import outlook
-from dyads._factors.panel import Panel, spacing_notes
+from dyads._factors.panel import dense_table, require_domain
 from dyads._factors.settings import Settings
 from dyads._factors.state_space.parameters import Parameters
+from dyads._factors.stored import flattened, rebuilt
 from dyads._factors.transforms import ORDERS, transformed
+from dyads._results.applied import LEVEL
+from dyads._results.charts import Plot
+from dyads._results.decomposition import Decomposition
+from dyads._results.result import Asked, Needs, Result, Summary, with_notes
+from dyads._results.stored import Stored, Values
+from dyads._results.tables import ResultTable, numbered
 
 _MOST_STEPS = 100_000
 _ORIGINS, _FITS = 40, 4
@@ -65,9 +75,13 @@ class FactorResult(Result):
         The heading of the dates.
     model : PanelModel
         What the methods work from. Its layout is not public.
-    shown_forecast, shown_backtest : Forecast, Backtest or None
-        What the command line adds to the summary and the tables.
     """
+
+    _KIND, _BY_ROW = "factors", "factors observed"
+    _MODEL = (
+        "k lags noise loadings variance_ratio r2 loglik transition shock_covariance noise_variance "
+        "noise_persistence mean scale transform date_name"
+    )
 
     k: int
     lags: int
@@ -87,8 +101,6 @@ class FactorResult(Result):
     observed: Array
     date_name: str
     model: PanelModel
-    shown_forecast: Forecast | None = None
-    shown_backtest: Backtest | None = None
 
     def filled(self) -> Array:
         """The panel in its own units, with its observed cells kept and its gaps filled."""
@@ -101,7 +113,7 @@ class FactorResult(Result):
         if not isinstance(core := self.model.core, Parameters):
             raise InputError("A model with lags=0 has no dynamics. To forecast, fit with lags=1.")
         panel = self._panel()
-        following = panel.following(steps)
+        following = panel.timeline.following(steps)
         series, factors = outlook(self.model, core, panel.on_grid(), steps, level)
         names = "mean", "lower", "upper", "factor_mean", "factor_lower", "factor_upper"
         with np.errstate(over="ignore"):
@@ -116,21 +128,20 @@ class FactorResult(Result):
         A frame's columns are matched by name. Rows without dates follow the last date. A date that
         the model already has is refused, unless `revise` lets the new row replace the old.
         """
-        notes: list[str] = []
-        panel = extended(self._panel(), new_rows, flag("revise", revise), notes)
-        panel.require_domain(self.transform)
-        if is_timed(self.model.settings) and panel.spacing.regular:
-            notes += spacing_notes(panel)
-        claim = self.certificate.claim.removesuffix(_UPDATED) + _UPDATED
-        return replace(
-            self,
-            **seen_through(self.model, panel)[0],
-            row_names=panel.labels.row_names,
-            certificate=replace(self.certificate, claim=claim),
-            notes=tuple(dict.fromkeys([*self.notes, *notes])),
-            shown_forecast=None,
-            shown_backtest=None,
-        )
+        with taking_notes():
+            table = dense_table(new_rows, self._needs().reading(), "row")
+            panel = extended(self._panel(), table, flag("revise", revise))
+            require_domain(panel, self.transform)
+            if is_timed(self.model.settings) and panel.timeline.spacing.regular:
+                panel.timeline.note_spacing()
+            claim = self.certificate.claim.removesuffix(_UPDATED) + _UPDATED
+            return replace(
+                with_notes(self, *notes_taken(), *table.notes),
+                **seen_through(self.model, panel)[0],
+                row_names=panel.labels.row_names,
+                certificate=replace(self.certificate, claim=claim),
+                companions={},
+            )
 
     def backtest(
         self,
@@ -189,43 +200,42 @@ class FactorResult(Result):
         require_memory(size, f"Forecasting {counted(steps, 'step')}", "Ask for fewer.")
         return steps
 
-    def _panel(self) -> Panel:
+    def _panel(self) -> Series:
         labels = Labels(self.row_names, self.column_names, self.index_names)
-        return Panel(self.observed, labels, self.date_name)
+        return Series(self.observed, labels, self.date_name)
 
     def _naming(self) -> dict[str, Any]:
         names = "column_names", "index_names", "frame_library"
         return {name: getattr(self, name) for name in names}
 
-    def _overview(self) -> dict[str, Table]:
+    def _overview(self) -> dict[str, ResultTable]:
         names, ratio = numbered("F", self.k), self.variance_ratio
         return {
-            "variance": Table(
+            "variance": ResultTable(
                 "factor", names, ["share", "cumulative"], np.c_[ratio, np.cumsum(ratio)]
             ),
-            "loadings": Table("series", self.column_names, names, self.loadings),
+            "loadings": ResultTable("series", self.column_names, names, self.loadings),
         }
 
-    def _tables(self) -> dict[str, Table]:
-        def by_date(headings: list[str], values: Array) -> Table:
-            return Table(self.date_name, self.row_names, headings, values, levels=self.index_names)
+    def _tables(self) -> dict[str, ResultTable]:
+        def by_date(headings: list[str], values: Array) -> ResultTable:
+            return ResultTable(
+                self.date_name, self.row_names, headings, values, levels=self.index_names
+            )
 
         names = ["r2", "mean", "scale", "noise_variance", "noise_persistence"]
         series = np.column_stack([getattr(self, name) for name in names])
-        tables = self._overview() | {
+        return self._overview() | {
             "factors": by_date(numbered("F", self.k), self.factors),
-            "series": Table(
+            "series": ResultTable(
                 "series", self.column_names, names, series, {"transform": self.transform}
             ),
             "filled": by_date(series_headings(self.column_names, len(self.mean)), self.filled()),
         }
-        for shown in filter(None, (self.shown_forecast, self.shown_backtest)):
-            tables |= shown._tables()
-        return tables
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         (periods, n), tables, names = self.observed.shape, self._overview(), self.row_names
-        span = f" ({dates.shown(names[0])} to {dates.shown(names[-1])})" if names else ""
+        span = f" ({shown(names[0])} to {shown(names[-1])})" if names else ""
         kind = "Dynamic" if self.lags else "Static"
         finding = (
             f"{kind} factor model of {n:,} series over {counted(periods, 'date')}{span}: "
@@ -236,11 +246,41 @@ class FactorResult(Result):
             finding += f" With {counted(self.lags, 'lag')} and {noise} noise, the log likelihood"
             finding += f" is {self.loglik:,.2f}."
         headings, values = ["r2", *tables["loadings"].headings], np.c_[self.r2, self.loadings]
-        parts: list[str | Table] = [finding, tables["variance"], "Share explained, and loadings:"]
-        parts.append(Table("series", self.column_names, headings, values))
-        for shown in filter(None, (self.shown_forecast, self.shown_backtest)):
-            parts += shown._summary()
+        parts: Summary = [finding, tables["variance"], "Share explained, and loadings:"]
+        parts.append(ResultTable("series", self.column_names, headings, values))
         return parts
+
+    def _plots(self) -> dict[str, Plot]:
+        factors = Decomposition(self, numbered("F", self.k), self.factors, self.loadings.T)
+        return {
+            "factors": partial(plots.factors, self),
+            **({"forecast": partial(plots.forecast, self)} if self.lags else {}),
+            "loadings": factors.loadings,
+            "explained": partial(plots.explained, self),
+            **({"spectrum": partial(plots.spectrum, self)} if self.k > 1 else {}),
+            **({"gaps": partial(plots.gaps, self)} if np.isnan(self.observed).any() else {}),
+        }
+
+    def _needs(self) -> Needs:
+        return Needs(Schema(len(self.mean), self.column_names), [self.date_name], dated=True)
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        """A model that came with a forecast gets a new one like it."""
+        steps, level = asked.steps, asked.level
+        if isinstance(earlier := self.companions.get("forecast"), Forecast):
+            steps, level = len(earlier.mean) if steps is None else steps, level or earlier.level
+        fit = self.update(table, revise=asked.revise)
+        if steps is None:
+            return fit
+        return replace(fit, companions={"forecast": fit.forecast(steps, level or LEVEL)})
+
+    def _stored(self) -> Stored:
+        return super()._stored().adding(flattened(self.model))
+
+    @classmethod
+    def _fields_from(cls, values: Values) -> Values:
+        fields = super()._fields_from(values)
+        return fields | {"model": rebuilt(values, fields)}
 
 
 def is_timed(settings: Settings) -> bool:
@@ -248,14 +288,14 @@ def is_timed(settings: Settings) -> bool:
     return settings.lags > 0 or any(ORDERS[name] for name in settings.transform)
 
 
-def on_grid(panel: Panel, settings: Settings) -> tuple[Array, Array]:
+def on_grid(panel: Series, settings: Settings) -> tuple[Array, Array]:
     """The values as the model takes them, and the places of the panel's rows among them."""
     if is_timed(settings):
-        return panel.on_grid(), panel.spacing.places
+        return panel.on_grid(), panel.timeline.spacing.places
     return panel.values.astype(float), np.arange(len(panel.values))
 
 
-def seen_through(model: PanelModel, panel: Panel) -> tuple[dict[str, Any], Array]:
+def seen_through(model: PanelModel, panel: Series) -> tuple[dict[str, Any], Array]:
     """The fields that depend on the dates, and each used series' mean squared residual."""
     X, places = on_grid(panel, model.settings)
     Z = model.standardised(transformed(X, model.settings.transform))

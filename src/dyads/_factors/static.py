@@ -6,15 +6,15 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
-from dyads._base.labels import Labelled, Labels, counted
+from dyads._base.labels import Labels, counted
+from dyads._base.notes import note
 from dyads._base.progress import Meter
-from dyads._completion.intake import from_table
+from dyads._completion.filling import Filling, GapModel
 from dyads._factors import certify
 from dyads._factors.settings import Settings
 from dyads._linalg.rank import noise_floor
 from dyads._matrices.dense import Dense
 from dyads._matrices.intake import scanned
-from dyads._pca.gaps import GapModel, Gaps, implied_model
 from dyads._svd.solver import Options, Solver
 
 
@@ -34,11 +34,10 @@ class Components:
 def fit_static(
     Z: Array,
     sizes: Array,
-    gaps: Gaps | None,
+    gaps: Filling | None,
     k: int,
     settings: Settings,
     meter: Meter,
-    notes: list[str],
 ) -> tuple[Components, Certificate]:
     """The components are those of ``Z * sizes``. No row of Z is empty."""
     X = _filled(Z, gaps.model) if gaps else Z
@@ -50,7 +49,7 @@ def fit_static(
     solver = Solver(A, options, "Ask for fewer factors.")
     solution = solver.solve(k)
     certificate = solver.certificate(solution, f"the {counted(k, 'factor')}")
-    notes += solver.notes + [note for note in (gaps.notes[1:] if gaps else ()) if note not in notes]
+    note(*solver.notes)
     s, V = solution.triplets.s, solution.triplets.V
     signal = s > max(noise_floor(A, s[0]), settings.eps * s[0])
     lengths = A.in_user_units(np.where(signal, s, np.inf)) / np.sqrt(len(X))
@@ -59,7 +58,7 @@ def fit_static(
     if gaps:
         certificate = certify.filled_first(certificate, gaps.gain, settings.tol)
         return Components(loadings, projection, offset, gaps.model), certificate
-    implied = implied_model(offset, 1 / sizes, np.ones(len(sizes)), loadings * sizes[:, None])
+    implied = GapModel.implied(offset, 1 / sizes, np.ones(len(sizes)), loadings * sizes[:, None])
     return Components(loadings, projection, offset, implied), certificate
 
 
@@ -69,6 +68,6 @@ def _filled(Z: Array, model: GapModel) -> Array:
     X, rows = np.where(gaps, model.mean, Z), gaps.any(axis=1) & ~gaps.all(axis=1)
     if rows.any():
         part = Z[rows]
-        model.fill(part, from_table(Labelled(part, Labels()), Meter()).data)
+        model.fill(part)
         X[rows] = part
     return X

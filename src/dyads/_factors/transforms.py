@@ -10,7 +10,8 @@ import scipy.linalg
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels, position_of
+from dyads._base.labels import Labels
+from dyads._data.names import Lookup
 
 # In the order of FRED-MD's codes 1 to 7.
 NAMES = ("level", "diff", "diff2", "log", "log_diff", "log_diff2", "growth_diff")
@@ -31,11 +32,11 @@ _SPELLINGS = (
 
 def transform_names(transform: Any, labels: Labels, defaults: list[Any]) -> tuple[str, ...]:
     """One name for each series, from one for all, a sequence, or a mapping from some series."""
-    values, count, known = list(defaults), len(defaults), labels.column_names or ()
+    values, count = list(defaults), len(defaults)
+    lookup = Lookup(labels.column_names or range(count))
     if isinstance(transform, Mapping) or hasattr(transform, "reindex"):
         for series, value in transform.items():
-            by_place = isinstance(series, int) and series not in known and 0 <= series < count
-            values[series if by_place else position_of(series, known or range(count))] = value
+            values[lookup.position_or_index(series)] = value
     elif isinstance(transform, Iterable) and not isinstance(transform, str):
         if len(values := list(transform)) != count:
             raise InputError(f"transform has {len(values):,} entries, for {count:,} series.")

@@ -1,32 +1,25 @@
-"""`lstsq` and `regress`."""
+"""`lstsq`."""
 
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import choice, flag, row_weights
-from dyads._base.arrays import Array
-from dyads._base.errors import InputError
-from dyads._base.labels import Labels
 from dyads._base.progress import Meter, Progress, listening
-from dyads._base.result import common_fields
-from dyads._lstsq.design import common_dtype, design
-from dyads._lstsq.inputs import responses
+from dyads._data.convert import numbers_of
+from dyads._data.pairing import common_dtype, paired, require_finite, weighted
 from dyads._lstsq.problem import Problem, pose
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import Solution
 from dyads._lstsq.solver import Options, reads_whole, solve
-from dyads._matrices.intake import require_scan, storage_of
 from dyads._matrices.protocol import working_dtype
-from dyads._outofcore.anywhere import anywhere, anywhere_to_numpy
-from dyads._outofcore.tall import Tall, first_flagged
-from dyads._regression.estimates import estimates
-from dyads._regression.inference import ROBUST
-from dyads._regression.result import RegressionResult
+from dyads._outofcore.tall import Tall
+from dyads._read.inputs import opened_with
+from dyads._read.options import ReadOptions
+from dyads._results.delivery import delivered
+from dyads._results.result import common_fields
 
 
-@anywhere
 def lstsq(
     A: Any,
     b: Any,
@@ -46,9 +39,9 @@ def lstsq(
     ----------
     A : (m, n) array, sparse matrix, data frame or LinearOperator
         Real or complex, tall or wide. It is never changed.
-    b : (m,) or (m, q) array
+    b : (m,) or (m, q) array, or the name of a column of A
         One right-hand side, or one in each column.
-    weights : (m,) array, optional
+    weights : (m,) array, or the name of a column of A, optional
         Relative weights of the rows' squared errors.
     ridge : float
         Adds ``ridge * |x|^2``.
@@ -79,34 +72,41 @@ def lstsq(
     >>> solution.null_space().round(3).T
     array([[ 0.707, -0.707]])
     """
-    storage, labels = storage_of(A)
-    B = _right_hand_sides(b, storage.shape[0], labels)
-    dtype = common_dtype(storage.dtype, B.dtype)
-    options = Options.checked(
-        storage, dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
-    )
-    if weights is not None:
-        weights = row_weights(weights, len(B), labels)
-    # For a real matrix, the real and the imaginary part of b are two problems.
-    split = dtype.kind == "c" and storage.dtype.kind != "c"
-    B = _as_columns(B, working_dtype(dtype), split)
-    with listening(progress) as listener:
+    reading = ReadOptions().with_roles(b, weights)
+    with (
+        opened_with(A, memory, reading, b=b, weights=weights) as (table, b, weights),
+        listening(progress) as listener,
+    ):
+        table, B, _ = paired(table, "b", b)
+        require_finite("b", B, table.labels)
+        table, weights = weighted(table, weights)
+        storage, labels = numbers_of(table), table.labels
+        dtype = common_dtype(storage.dtype, B.dtype)
+        options = Options.checked(
+            storage, dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
+        )
+        # For a real matrix, the real and the imaginary part of b are two problems.
+        split = dtype.kind == "c" and storage.dtype.kind != "c"
+        B = _as_columns(B, working_dtype(dtype), split)
+
         meter, whole = Meter(listener), reads_whole(storage, options)
         problem = pose(storage, B, weights, options.ridge, False, labels, meter, as_array=whole)
         answer = solve(problem, options)
-    x, rss = answer.x, answer.rss
-    if split:
-        x, rss = np.ascontiguousarray(x).view(dtype), rss[::2] + rss[1::2]
-    single = len(b.shape if hasattr(b, "shape") else np.shape(b)) == 1
-    return LstsqResult(
-        x=x[:, 0] if single else x,
-        rss=float(rss[0]) if single else rss,
-        rows=problem.rows,
-        null=_null_space(problem, answer.solution),
-        certificate=answer.certificate,
-        **asdict(answer.solution.decision),
-        **common_fields(labels, answer.notes),
-    )
+
+        x, rss = answer.x, answer.rss
+        if split:
+            x, rss = np.ascontiguousarray(x).view(dtype), rss[::2] + rss[1::2]
+        single = len(b.shape if hasattr(b, "shape") else np.shape(b)) <= 1
+        result = LstsqResult(
+            x=x[:, 0] if single else x,
+            rss=float(rss[0]) if single else rss,
+            rows=problem.rows,
+            null=_null_space(problem, answer.solution),
+            certificate=answer.certificate,
+            **asdict(answer.solution.decision),
+            **common_fields(labels, answer.notes),
+        )
+        return delivered(result, table)
 
 
 def _as_columns(B: Any, dtype: np.dtype[Any], split: bool) -> Any:
@@ -121,15 +121,6 @@ def _parts(xp: Any, B: Any) -> Any:
     return xp.reshape(xp.stack([xp.real(B), xp.imag(B)], axis=2), (B.shape[0], -1))
 
 
-def _right_hand_sides(b: Any, rows: int, labels: Labels) -> Array:
-    B = responses("b", b, rows, labels).values
-    if found := first_flagged(~np.isfinite(B), B):
-        i, j, value = found
-        place = labels.row(i) + (f", column {j}" if B.shape[1] > 1 else "")
-        raise InputError(f"b is {value} at {place}. Replace it, or drop that row.")
-    return B
-
-
 def _null_space(problem: Problem, solution: Solution) -> NullSpace | None:
     table, active, sizes = solution.relations, problem.active, problem.lengths
     empty = np.flatnonzero(~active)
@@ -142,70 +133,3 @@ def _null_space(problem: Problem, solution: Solution) -> NullSpace | None:
     if len(table.basic) < len(table.free):
         return NullSpace(empty, places, np.vstack([np.eye(len(C)), C.conj().T]), of_rows=True)
     return NullSpace(empty, places, np.vstack([-C, np.eye(C.shape[1])]), of_rows=False)
-
-
-@anywhere_to_numpy
-def regress(
-    X: Any,
-    y: Any,
-    *,
-    intercept: bool = True,
-    weights: Any = None,
-    ridge: float = 0.0,
-    robust: bool | str = False,
-    method: str = "auto",
-    tol: float | None = None,
-    max_passes: int | None = None,
-    seed: int = 0,
-    memory: int | str | None = None,
-    progress: Progress = False,
-) -> RegressionResult:
-    """Linear regression that names its dependent columns.
-
-    Parameters
-    ----------
-    X : array, sparse matrix or data frame
-        Rows are observations; those with gaps are left out. A text column becomes a dummy for each
-        level but the first in sorted order, unless all its values differ.
-    y : (m,) array, or the name of a column of X
-    intercept : bool
-        Whether to fit a constant. It is never penalised.
-    weights : (m,) array, or the name of a column of X, optional
-        Relative weights of the rows' squared errors.
-    ridge : float
-        Adds ``ridge * |coef|^2``, in the columns' own units.
-    robust : bool or {"HC0", "HC1", "HC2", "HC3"}
-        Use standard errors that allow each row its own variance. True means "HC1".
-    method, tol, max_passes, seed, memory, progress
-        As for `lstsq`.
-
-    Returns
-    -------
-    RegressionResult
-
-    Examples
-    --------
-    >>> import dyads
-    >>> fit = dyads.regress([[0], [1], [2], [3]], [1, 2, 5, 8])
-    >>> round(fit.intercept, 6), fit.coef, fit.std_errors.round(3)
-    (0.4, array([2.4]), array([0.346]))
-    >>> fit.predict([[10]])
-    array([24.4])
-    """
-    intercept = flag("intercept", intercept)
-    if isinstance(robust, str):
-        kind: str | None = choice("robust", robust.upper(), ROBUST)
-    else:
-        kind = "HC1" if flag("robust", robust) else None
-    data = design(X, y, weights, intercept=intercept)
-    storage = data.storage
-    require_scan(storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
-    options = Options.checked(
-        storage, data.dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
-    )
-    with listening(progress) as listener:
-        B, meter, whole = data.y[:, None], Meter(listener), reads_whole(storage, options)
-        problem = pose(
-            storage, B, data.weights, options.ridge, intercept, data.labels, meter, as_array=whole
-        )
-        return estimates(data, problem, solve(problem, options, for_regression=True), kind)

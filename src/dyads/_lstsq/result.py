@@ -2,21 +2,30 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dyads._base.arrays import Array, library_of, on_host
+from dyads._base.arrays import Array, on_host
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
-from dyads._base.result import Result
-from dyads._base.tables import Table, numbered
+from dyads._data.schema import Schema
+from dyads._data.table import Table
 from dyads._linalg.signs import sign_factors
-from dyads._outofcore.device.place import Device
+from dyads._lstsq import plots
+from dyads._outofcore.places import like
+from dyads._results.applied import predicted, product
+from dyads._results.charts import Plot
+from dyads._results.result import Asked, Needs, Result, Summary
+from dyads._results.stored import Stored, Values, taken
+from dyads._results.tables import ResultTable, numbered
+
+_NULL_SPACE = "zero_columns basis_columns basis basis_of_row_space"  # as it is stored
 
 
-@dataclass(frozen=True)
-class NullSpace:
+class NullSpace(NamedTuple):
     """Enough to build an orthonormal basis on request, in no more room than the data took."""
 
     empty: Array  # the columns of zeros
@@ -54,6 +63,8 @@ class RankedResult(Result):
         The values on each side of `cutoff`, or NaN. The further from it, the clearer the rank.
     """
 
+    _MODEL = "rank condition cutoff smallest_kept largest_dropped"
+
     rank: int | None
     condition: float
     cutoff: float
@@ -87,6 +98,8 @@ class LstsqResult(RankedResult):
         Those of positive weight.
     """
 
+    _KIND, _MODEL = "lstsq", f"{RankedResult._MODEL} x rss rows"
+
     x: Array
     rss: float | Array
     rows: int
@@ -102,17 +115,38 @@ class LstsqResult(RankedResult):
         N = self.null.orthonormal(len(self.x))
         x = on_host(self.x)
         N = N.astype(x.dtype if np.iscomplexobj(N) else x.real.dtype, copy=False)
-        return Device(self.x).hold(N) if library_of(self.x) else N
+        return like(self.x, N)
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         x = self.x.reshape(len(self.x), -1)
         headings = ["x"] if self.x.ndim == 1 else numbered("x", x.shape[1])
-        return {"solution": Table("column", self.column_names, headings, x)}
+        return {"solution": ResultTable("column", self.column_names, headings, x)}
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         n = len(self.x)
         return [
             f"Least squares on {counted(self.rows, 'row')} and {counted(n, 'column')}: residual "
             f"sum of squares {np.sum(self.rss):.6g}. {self._rank_sentence(n)}",
             self._tables()["solution"],
         ]
+
+    def _plots(self) -> dict[str, Plot]:
+        return {"solution": partial(plots.solution, self)}
+
+    def _needs(self) -> Needs:
+        return Needs(Schema(len(self.x), self.column_names))
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        values = product(self._needs().schema.matched(table), self.x.reshape(len(self.x), -1))
+        headings = None if self.x.ndim == 1 else numbered("b", values.shape[1])
+        return predicted(self, table, values, headings=headings)
+
+    def _stored(self) -> Stored:
+        return (
+            super()._stored().adding(dict(zip(_NULL_SPACE.split(), self.null or (), strict=False)))
+        )
+
+    @classmethod
+    def _fields_from(cls, values: Values) -> Values:
+        parts = taken(values, _NULL_SPACE).values()
+        return super()._fields_from(values) | {"null": NullSpace(*parts) if parts else None}

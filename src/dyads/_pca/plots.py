@@ -1,4 +1,4 @@
-"""What the results of `pca` and `choose_rank` draw, beside scores, loadings and the biplot."""
+"""What the result of `pca` draws, beside scores, loadings and the biplot."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,6 @@ from dyads._results.row_groups import point_names, row_groups
 
 if TYPE_CHECKING:
     from dyads._pca.result import PCAResult
-    from dyads._rank.result import RankChoice
 
 _MOST_LATER = 20
 
@@ -65,30 +64,4 @@ def outliers(fit: "PCAResult", *, color: Any = None) -> Points:
         y=np.sqrt(on_host(fit.residual)),
         names=point_names(fit, groups),
         groups=groups,
-    )
-
-
-def rank_spectrum(choice: "RankChoice") -> Curve:
-    return Curve(
-        title="Spectrum",
-        x_label="component",
-        y_label="% of the variance",
-        caption="Each component's share of the variance. A triangle marks each rule's answer.",
-        x=np.arange(1, len(choice.variance_ratio) + 1),
-        y=100 * choice.variance_ratio,
-        scale="log if wide",
-        chosen=choice.k,
-        marks=choice.by_rule,
-    )
-
-
-def held_out_error(choice: "RankChoice") -> Curve:
-    return Curve(
-        title="Error against rank",
-        x_label="rank",
-        y_label="relative error on held-out cells",
-        caption="The error rises again once the factors begin to fit noise.",
-        x=np.arange(len(choice.held_out_error)),
-        y=choice.held_out_error,
-        chosen=choice.k,
     )

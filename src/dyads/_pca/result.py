@@ -1,25 +1,33 @@
 """The result of `pca`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.frames import labelled
-from dyads._base.labels import counted
+from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
-from dyads._base.result import Result
-from dyads._base.tables import SideBySide, Table, numbered
+from dyads._completion.filling import GapModel, dense_with_gaps
+from dyads._data.convert import real_numbers_of
+from dyads._data.schema import Schema
+from dyads._data.table import Table
 from dyads._matrices.dense import Dense
-from dyads._matrices.matrix import Matrix
 from dyads._matrices.projection import project
-from dyads._outofcore.anywhere import anywhere
-from dyads._pca.gaps import GapModel, gappy_table, implied_model, unscored
-from dyads._pca.new_rows import matching_rows
+from dyads._matrices.protocol import Storage, is_placed
+from dyads._outofcore.places import rows_handed_over
+from dyads._pca import plots
+from dyads._pca.gaps import caution_unscored
+from dyads._read.inputs import opened
+from dyads._results.applied import applied
+from dyads._results.charts import Plot
+from dyads._results.decomposition import Decomposition
+from dyads._results.result import Asked, Needs, Result, Summary
+from dyads._results.stored import Stored, Values
+from dyads._results.tables import ResultTable, SideBySide, numbered
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -63,9 +71,13 @@ class PCAResult(Result):
         Between the scores: the identity, except after promax.
     gap_model : GapModel or None
         What `transform` fills gaps with, if the fitted table had any. Its layout is not public.
-    label_columns : mapping
-        The frame's text and date columns.
     """
+
+    _KIND, _BY_ROW = "pca", "scores t_squared residual"
+    _MODEL = (
+        "k components variances standard_deviations variance_ratio later_ratios rank mean "
+        "mean_remainder scale spread projection whiten rotation correlations"
+    )
 
     k: int
     components: Array
@@ -86,7 +98,6 @@ class PCAResult(Result):
     rotation: str | None
     correlations: Array
     gap_model: GapModel | None = None
-    label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @property
     def loadings(self) -> Array:
@@ -101,78 +112,85 @@ class PCAResult(Result):
         """(n, k): each column's share of each component. The shares of a component sum to 1."""
         return self.components.T**2
 
-    @anywhere
     def transform(self, X: Any) -> Array:
         """The scores of new rows. A frame's columns are matched by name, if the fit had names.
 
         A row with gaps gets its expected scores, given the cells that it has.
         """
-        storage, labels = matching_rows(X, self.column_names, len(self.mean))
+        with opened(X, None, self._needs().reading()) as table:
+            fit = self._on_host()
+            storage = _real(rows := fit._needs().schema.matched(table))
+            scores = fit._scores_of(storage, rows.labels).astype(storage.dtype, copy=False)
+            return rows_handed_over(scores, table.values)
+
+    def _scores_of(self, storage: Storage, labels: Labels) -> Array:
         factors = self.projection / self.scale.astype(np.float64)[:, None]
         terms = np.nan_to_num(self.mean), self.mean_remainder, self.spread, factors
         try:
-            return project(storage, labels, *terms).astype(storage.dtype, copy=False)
+            return project(storage, labels, *terms)
         except InputError:
-            if (table := gappy_table(storage, labels, Meter())) is None:
+            if (X := dense_with_gaps(storage, labels, Meter())) is None:
                 raise
-        (self.gap_model or self._implied_model()).fill(*table)
-        scores = project(Dense(table[0]), labels, *terms)
-        unscored(empty := table[1].counts[0] == 0, labels)
+        caution_unscored(empty := np.asarray(np.isnan(X).all(axis=1)), labels)
+        (self.gap_model or self._implied_model()).fill(X)
+        scores = project(Dense(X), labels, *terms)
         scores[empty] = np.nan
-        return scores.astype(storage.dtype, copy=False)
+        return scores
 
     def _implied_model(self) -> GapModel:
         loadings = self.loadings @ np.linalg.cholesky(self.correlations.astype(float))
         scale, spread = self.scale.astype(float), self.spread.astype(float)
-        return implied_model(self.mean + self.mean_remainder, scale, spread, loadings)
+        return GapModel.implied(self.mean + self.mean_remainder, scale, spread, loadings)
 
-    @anywhere
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the columns' own units."""
-        table, names = labelled(scores), self._component_names()
-        by_name = set(names) <= set(table.labels.column_names or ())
-        storage, labels = matching_rows(table, names if by_name else None, self.k, "scores")
-        m, n = storage.shape[0], len(self.mean)
+        with opened(scores) as table:
+            names = self._component_names()
+            by_name = set(names) <= set(table.column_names or ())
+            storage = _real(rows := Schema(self.k, names if by_name else None).matched(table))
+            values = self._on_host()._rows_of(storage, rows.labels)
+            return rows_handed_over(values.astype(storage.dtype, copy=False), table.values)
+
+    def _rows_of(self, storage: Storage, labels: Labels) -> Array:
+        m, n, origin = storage.shape[0], len(self.mean), np.zeros(self.k)
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
-        origin = np.zeros(self.k)
-        if storage.traits.place:
-            rows = project(storage, labels, origin, origin, origin, axes) + self.mean_remainder
-            return (rows + self.mean).astype(storage.dtype)
-        require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
-        blank: Any = np.zeros(m, bool)
-        if isinstance(storage, Dense) and storage.find_non_finite() is not None:
-            given = Matrix(storage, Meter()).to_array()
-            blank = np.isnan(given).all(axis=1)  # the scores of a row with no values
-            storage = Dense(np.where(blank[:, None], 0, given).astype(storage.dtype))
+        if not is_placed(storage):
+            require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
+        if (given := dense_with_gaps(storage, labels, Meter())) is not None:
+            blank: Any = np.isnan(given).all(axis=1)  # the scores of a row with no values
+            storage = Dense(np.where(blank[:, None], 0, given))
         rows = project(storage, labels, origin, origin, origin, axes)
-        rows[blank] = np.nan
+        if given is not None:
+            rows[blank] = np.nan
         rows += self.mean_remainder
         rows += self.mean
-        return rows.astype(storage.dtype, copy=False)
+        return rows
 
     def _component_names(self) -> tuple[str, ...]:
         return tuple(numbered("PC" if self.rotation is None else "RC", self.k))
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         names, outliers = self._component_names(), SideBySide(self.t_squared, self.residual)
         return {
             **self._small_tables(),
-            "scores": self._by_row(names, self.scores, extra=self.label_columns),
-            "outliers": self._by_row(["t_squared", "residual"], outliers, extra=self.label_columns),
+            "scores": self._by_row(names, self.scores),
+            "outliers": self._by_row(["t_squared", "residual"], outliers),
         }
 
-    def _small_tables(self) -> dict[str, Table]:
+    def _small_tables(self) -> dict[str, ResultTable]:
         names = self._component_names()
         ratio, columns = self.variance_ratio, self.column_names
         variance = np.c_[self.variances, ratio, np.cumsum(ratio)]
         return {
-            "variance": Table("component", names, ["variance", "share", "cumulative"], variance),
-            "components": Table("column", columns, names, self.components.T),
-            "loadings": Table("column", columns, names, self.loadings),
-            "contributions": Table("column", columns, names, self.contributions),
+            "variance": ResultTable(
+                "component", names, ["variance", "share", "cumulative"], variance
+            ),
+            "components": ResultTable("column", columns, names, self.components.T),
+            "loadings": ResultTable("column", columns, names, self.loadings),
+            "contributions": ResultTable("column", columns, names, self.contributions),
         }
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         tables = self._small_tables()
         rotated = "" if self.rotation is None else f", rotated by {self.rotation},"
         return [
@@ -183,3 +201,33 @@ class PCAResult(Result):
             "Loadings:",
             tables["loadings"],
         ]
+
+    def _plots(self) -> dict[str, Plot]:
+        names = self._component_names()
+        parts = Decomposition(self, names, self.scores, self.loadings.T, self.variance_ratio)
+        return {
+            "spectrum": partial(plots.spectrum, self),
+            **parts.plots(),
+            **({"biplot": parts.biplot} if self.k > 1 else {}),
+            "error": partial(plots.error_by_rank, self),
+            "residuals": partial(plots.outliers, self),
+        }
+
+    def _needs(self) -> Needs:
+        return Needs(Schema(len(self.mean), self.column_names))
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        finding = f"Scores of {counted(table.shape[0], 'row')} on {counted(self.k, 'component')}."
+        names, scores = self._component_names(), self.transform(table)
+        return applied(self, table, "scores", finding, names, scores)
+
+    def _stored(self) -> Stored:
+        return super()._stored().adding(self.gap_model.stored() if self.gap_model else {})
+
+    @classmethod
+    def _fields_from(cls, values: Values) -> Values:
+        return super()._fields_from(values) | {"gap_model": GapModel.restored(values)}
+
+
+def _real(table: Table) -> Storage:
+    return real_numbers_of(table, "PCA", "centre it and call svd")

@@ -74,7 +74,8 @@ def _read_stored(archive: zipfile.ZipFile, source: str) -> Stored:
     read = partial(_read_array, archive)
     if (version := int(read(_FORMAT))) > FORMAT:
         raise InputError(
-            f"{source} has format {version}, and this release reads formats up to {FORMAT}. {_NEWER}"
+            f"{source} has format {version}, and this release reads formats up to {FORMAT}. "
+            + _NEWER
         )
     if int(read(_CHECKSUM)) != _checksum(archive):
         raise ValueError("its contents have changed since it was saved")

@@ -1,22 +1,22 @@
 """A file's columns of numbers and of text, and the user's choice among them."""
 
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import counted, listing, position_of
+from dyads._base.labels import counted, listing
+from dyads._data.names import Lookup
 from dyads._read.names import distinct
 from dyads._read.numbers import marker_values
 from dyads._read.options import ReadOptions
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     order: list[str]  # every column's name; one that is in neither list below was not read
     numeric: list[str]
     values: Array
@@ -24,14 +24,16 @@ class Table:
     lines: Sequence[int] | None
     notes: list[str]
     row_names: str | None = None  # the column that the file marks as such
+    declared: frozenset[str] = frozenset()  # the columns that the file marks as categories
+    transform_codes: Mapping[str, float] = field(default_factory=dict)
 
-    def with_numeric(self, kept: Array) -> "Table":
+    def with_numeric(self, kept: Array) -> "RawTable":
         if kept.all():
             return self
         names = [name for name, keep in zip(self.numeric, kept, strict=True) if keep]
         return replace(self, numeric=names, values=self.values[:, kept])
 
-    def with_text(self, names: Sequence[str]) -> "Table":
+    def with_text(self, names: Sequence[str]) -> "RawTable":
         """Turn these columns of numbers into labels."""
         moved = np.isin(self.numeric, names)
         text = {self.numeric[j]: as_text(self.values[:, j]) for j in np.flatnonzero(moved)}
@@ -47,16 +49,10 @@ def as_text(numbers: Array) -> pl.Series:
 
 def named(lists: Sequence[str], names: Sequence[str], lenient: bool = False) -> Array:
     """Which columns the texts name. A text is a name, a range FIRST:LAST, or a list of those."""
-    places, chosen = {name: j for j, name in enumerate(names)}, np.zeros(len(names), bool)
-    for given in lists:
-        text = unicodedata.normalize("NFC", given)
-        for part in [text] if text in places else map(str.strip, text.split(",")):
-            first, _, last = part.partition(":")
-            if part not in places and first in places and last in places:
-                low, high = sorted((places[first], places[last]))
-                chosen[low : high + 1] = True
-            elif part in places or not lenient:
-                chosen[position_of(part, names)] = True
+    lookup, chosen = Lookup(names), np.zeros(len(names), bool)
+    for part in (part for text in lists for part in lookup.listed(text)):
+        if not lenient or lookup.find(part) is not None:
+            chosen[lookup.position(part)] = True
     return chosen
 
 
@@ -72,16 +68,15 @@ def choice(
         for lists in (
             options.columns + options.only,
             options.exclude,
-            options.labels + options.keep_text,
+            options.labels + options.categories,
         )
     )
-    if not options.dated:  # else the dates may be in columns of numbers
-        asked |= named(options.needed, names, lenient=True)
+    asked |= named(options.needed, names, lenient=True)
     forced |= named(options.needed_text, names, lenient=True)
     return (forced | asked | ~asked.any()) & ~excluded, forced & ~excluded, asked
 
 
-def selected(table: Table, options: ReadOptions) -> Table:
+def selected(table: RawTable, options: ReadOptions) -> RawTable:
     """After --missing, --exclude-rows, --transpose and the flags that choose columns."""
     table = _with_gaps(table, options)
     if options.exclude_rows:
@@ -100,7 +95,7 @@ def selected(table: Table, options: ReadOptions) -> Table:
     return table.with_numeric(~empty)
 
 
-def _chosen(table: Table, options: ReadOptions, before_transposing: bool = False) -> Table:
+def _chosen(table: RawTable, options: ReadOptions, before_transposing: bool = False) -> RawTable:
     wanted, forced, _ = choice(table.order, options, before_transposing)
     if table.text and (before_transposing or not options.only):  # something should name the rows
         excluded = named(options.exclude, table.order, lenient=True)
@@ -122,7 +117,7 @@ def _left_over(options: ReadOptions, before: list[str], after: list[str]) -> Rea
         )
         return tuple(x for x in parts if x in after or not named([x], before, lenient=True).any())
 
-    lists = ("columns", "only", "exclude", "labels", "keep_text")
+    lists = ("columns", "only", "exclude", "labels", "categories")
     return replace(options, **{name: unused(getattr(options, name)) for name in lists})  # type: ignore[arg-type]
 
 
@@ -133,7 +128,7 @@ def _empty_columns(values: Array) -> Array:
     return empty
 
 
-def _with_gaps(table: Table, options: ReadOptions) -> Table:
+def _with_gaps(table: RawTable, options: ReadOptions) -> RawTable:
     if not options.missing:
         return table
     text = {
@@ -149,7 +144,7 @@ def with_gaps(values: Array, options: ReadOptions) -> Array:
     return values
 
 
-def _without_rows(table: Table, names: tuple[str, ...]) -> Table:
+def _without_rows(table: RawTable, names: tuple[str, ...]) -> RawTable:
     columns = [cells.cast(pl.String) for cells in table.text.values()]
     for name in names:
         if not any((cells == name).any() for cells in columns):
@@ -166,7 +161,7 @@ def _without_rows(table: Table, names: tuple[str, ...]) -> Table:
     )
 
 
-def _transposed(table: Table) -> Table:
+def _transposed(table: RawTable) -> RawTable:
     """The headings become the rows' names. Labels that tell the rows apart name the columns."""
     if not table.numeric:
         raise InputError("No column holds numbers, so there is nothing to transpose.")
@@ -183,4 +178,4 @@ def _transposed(table: Table) -> Table:
     names = [" ".join(parts).strip() for parts in zip(*telling, strict=True)]
     *names, heading = distinct([*(names or map(str, range(1, count + 1))), "row"])
     text = {heading: pl.Series(table.numeric, dtype=pl.String)}
-    return Table([heading, *names], names, table.values.T, text, None, table.notes, heading)
+    return RawTable([heading, *names], names, table.values.T, text, None, table.notes, heading)

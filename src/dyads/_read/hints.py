@@ -7,7 +7,7 @@ import polars as pl
 
 from dyads._base.arrays import Array
 from dyads._base.labels import listing
-from dyads._read.columns import Table, named
+from dyads._read.columns import RawTable, named
 from dyads._read.names import ID_HEADING, TOTAL
 from dyads._read.numbers import matches
 from dyads._read.options import ReadOptions
@@ -16,11 +16,11 @@ _ROWS, _COLUMNS = 1000, 12  # enough to go by, however large the table
 _GAP_CODES = (-99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -99999.0)
 
 
-def hints(table: Table, options: ReadOptions) -> list[str]:
-    return [*_totals(table), *_ids(table, options), *_gap_codes(table)]
+def hints(table: RawTable, options: ReadOptions, time_columns: list[str]) -> list[str]:
+    return [*_totals(table), *_ids(table, options, time_columns), *_gap_codes(table)]
 
 
-def _totals(table: Table) -> list[str]:
+def _totals(table: RawTable) -> list[str]:
     names = next((cells for cells in table.text.values() if cells.dtype == pl.String), None)
     values, last = table.values[:, :_COLUMNS], len(table.values) - 1
     rows = {i for i, part in ((0, values), (last, values[::-1])) if _sums_the_next(part)}
@@ -51,7 +51,7 @@ def _sums_the_next(values: Array) -> bool:
     return bool(np.any(agree.sum(axis=1) >= max(2, 0.75 * len(columns))))
 
 
-def _ids(table: Table, options: ReadOptions) -> list[str]:
+def _ids(table: RawTable, options: ReadOptions, time_columns: list[str]) -> list[str]:
     values = table.values[:_ROWS]
     with np.errstate(all="ignore"):
         whole = np.all(values == np.round(values), axis=0)
@@ -62,12 +62,18 @@ def _ids(table: Table, options: ReadOptions) -> list[str]:
         for j in np.flatnonzero(whole)
         if counting[j] or re.fullmatch(f"(?i){ID_HEADING}", table.numeric[j])
     ]
-    if not names:
-        return []
-    return [f"Kept as data, but likely an id: column {listing(names)}. --labels sets it aside."]
+    kinds = {
+        "an id": [name for name in names if name not in time_columns],
+        "a date, as a factor model takes it": [name for name in names if name in time_columns],
+    }
+    return [
+        f"Kept as data, but likely {kind}: column {listing(own)}. --labels sets it aside."
+        for kind, own in kinds.items()
+        if own
+    ]
 
 
-def _gap_codes(table: Table) -> list[str]:
+def _gap_codes(table: RawTable) -> list[str]:
     """Such a code is far below every true value of its column."""
     values = table.values[:: 1 + len(table.values) // _ROWS]
     lowest = np.fmin.reduce(values, axis=0)

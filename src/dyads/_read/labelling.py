@@ -1,47 +1,43 @@
-"""The last step for any table: dates become dates, and the labels are put together."""
+"""The last step for any table: days become dates, and the labels are put together."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from dyads._base.errors import InputError
-from dyads._base.labels import Labelled, Labels, listing
-from dyads._files.dates import TRANSFORM, Dates, mostly_dates, read_clock, read_dates
-from dyads._read.columns import Table, as_text, named, selected
+from dyads._base.labels import Labels, listing
+from dyads._data.dates import EVEN, Dates, as_objects, is_time_heading, mostly_dates, read_dates
+from dyads._data.file_dates import is_part_of_year
+from dyads._data.gaps import AMONG_LEVELS
+from dyads._data.table import Table
+from dyads._read.columns import RawTable, as_text, named, selected
 from dyads._read.hints import hints
-from dyads._read.names import TIME_HEADING
 from dyads._read.options import ReadOptions
 
-_MONTHS_OR_QUARTERS = r"(?i)(month|mon?|quarter|qtr|q|period)"
+_FIRST_COLUMNS = 8  # among which numbers may be dates
+_YEAR = 3.2e13  # in microseconds, with some to spare
 
 
-def labelled_table(table: Table, options: ReadOptions) -> Labelled:
+def labelled_table(table: RawTable, options: ReadOptions) -> Table:
     table = selected(table, options)
-    if options.dates != "none":
-        table = _with_dates_as_text(table, options)
+    days, periods = numbers_that_are_dates(table, options)
+    if days:
+        table.notes.append(f"Taken as dates: {listing(sorted(days))}. --dates none overrides that.")
+        table = table.with_text(days)
     if not (table.numeric or options.only or options.needed):
         first = [str(cells[0]) for cells in table.text.values()]
         found = f": the first row reads as {listing(first)}" if first else ""
         raise InputError(
             f"No column holds numbers{found}. If that is split wrongly, give --separator."
         )
-    with ThreadPoolExecutor(1) as pool:  # polars parses dates while Python makes its strings
-        parsing = pool.submit(_dates, table, options)
-        words = {
-            name: _labels(cells)
-            for name, cells in table.text.items()
-            if not mostly_dates(cells[:1].to_list())
-        }
-        dates = parsing.result()
-    text = {
-        name: dates.get(name) or words.get(name) or _labels(x) for name, x in table.text.items()
-    }
-    if options.dated and dates:
-        text = {name: text[name] for name in (*dates, *text)}
+    names = list(table.text)
+    codes = {*compress(names, named(options.categories, names, lenient=True)), *table.declared}
+    as_typed = codes | {*compress(names, named(options.needed_text, names, lenient=True))}
+    text = _label_columns(table, options, as_typed)
     kept = {*table.numeric, *text}
     labels = Labels(
         row_names=next(iter(text.values()), None),
@@ -49,9 +45,32 @@ def labelled_table(table: Table, options: ReadOptions) -> Labelled:
         label_columns=text,
         order=tuple(name for name in table.order if name in kept),
         lines=table.lines,
-        notes=(*table.notes, *hints(table, options)),
+        notes=(*table.notes, *hints(table, options, periods)),
+        categories=frozenset(names if options.dates == "none" else codes),
+        not_categories=frozenset(compress(names, named(options.labels, names, lenient=True))),
+        gap_markers=AMONG_LEVELS if table.lines and options.default_missing else frozenset(),
+        from_file=True,
+        dates=options.dates,
+        time_columns=frozenset(periods),
+        transform_codes=table.transform_codes,
     )
-    return Labelled(table.values, labels)
+    return Table(table.values, labels)
+
+
+def _label_columns(
+    table: RawTable, options: ReadOptions, as_typed: set[str]
+) -> dict[str, tuple[Any, ...]]:
+    with ThreadPoolExecutor(1) as pool:  # polars parses dates while Python makes its strings
+        parsing = pool.submit(_days, table, options, as_typed)
+        words = {
+            name: _labels(cells)
+            for name, cells in table.text.items()
+            if not mostly_dates(cells[:1].to_list())
+        }
+        dates = parsing.result()
+    return {
+        name: dates.get(name) or words.get(name) or _labels(x) for name, x in table.text.items()
+    }
 
 
 def _labels(cells: pl.Series) -> tuple[Any, ...]:
@@ -64,106 +83,48 @@ def _labels(cells: pl.Series) -> tuple[Any, ...]:
     return tuple(cells.to_list())
 
 
-def _with_dates_as_text(table: Table, options: ReadOptions) -> Table:
-    """Numbers such as 20240131 are dates under a heading that says so, or ahead of a series."""
-    asked = named(options.columns + options.only + options.needed, table.numeric, lenient=True)
-    found = []
-    for j, name in enumerate(table.numeric[:8]):
-        timely = re.fullmatch(f"(?i){TIME_HEADING}", name)
-        leading = options.dated and name == table.order[0] and not table.text
-        if asked[j] or not (timely or leading):
+def numbers_that_are_dates(table: RawTable, options: ReadOptions) -> tuple[list[str], list[str]]:
+    """Columns such as 20240131 under a heading that says so; and those that are dates only in a
+    time series, such as its years and months."""
+    given = options.columns + options.only + options.needed + options.roles
+    asked, first = named(given, table.numeric, lenient=True), table.numeric[:_FIRST_COLUMNS]
+    certain, possible = [], []
+    for j, name in enumerate(first if options.dates != "none" else ()):
+        timely, leading = is_time_heading(name), name == table.order[0] and not table.text
+        column = table.values[:: 1 + len(table.values) // 1000, j]
+        if asked[j] or not (timely or (leading and column[0] >= 1000)):
             continue
-        column = table.values[:, j]
-        dates = read_dates(as_text(column[:: 1 + len(column) // 1000]), None, expected=True)
+        dates = read_dates(as_text(column), expected=True)
         if dates is None or np.isnat(dates.times).any():
             continue
-        if (timely and (options.dated or re.search("(?i)date|datum|fecha", name))) or (
-            leading and _count_up(dates)
-        ):
-            found.append(name)
-    if options.dated and found:
-        found += [
-            name for name in table.numeric[:8] if re.fullmatch(_MONTHS_OR_QUARTERS + "|day", name)
-        ]
-    if found:
-        table.notes.append(
-            f"Taken as dates: {listing(sorted(set(found)))}. --dates none overrides that."
-        )
-    return table.with_text(found)
+        if timely and re.search("(?i)date|datum|fecha", name):
+            certain.append(name)
+        elif timely or _count_up(dates):
+            possible.append(name)
+    if certain or possible:
+        possible += [x for x in first if is_part_of_year(x) and x not in (*certain, *possible)]
+    return certain, possible
 
 
 def _count_up(dates: Dates) -> bool:
     """With no heading to go by, numbers are dates only if they advance in even steps."""
     steps = np.diff(dates.times).astype(float)
-    return (
-        dates.periods
-        and len(steps) > 1
-        and 0 < steps.max() <= 1.15 * steps.min()
-        and steps.min() < 3.2e13
-    )
+    even = len(steps) > 1 and 0 < steps.max() <= EVEN * steps.min()
+    return bool(dates.periods and even and steps.min() < _YEAR)
 
 
-def _dates(table: Table, options: ReadOptions) -> dict[str, tuple[Any, ...]]:
-    """The columns of dates. For a time series there is one, and it must be sound."""
-    if options.dates == "none":
-        return {}
-    codes = options.keep_text + (() if options.dated else options.needed_text)
-    as_typed = named(codes, list(table.text), lenient=True)
+def _days(table: RawTable, options: ReadOptions, as_typed: set[str]) -> dict[str, tuple[Any, ...]]:
+    """The columns that spell days. Longer periods stay as they are typed."""
     found: dict[str, tuple[Any, ...]] = {}
-    for (name, cells), typed in zip(table.text.items(), as_typed, strict=True):
-        if cells.dtype in (pl.Date, pl.Datetime) and options.dated:
-            return {name: tuple(cells.to_list())}
-        if typed or cells.dtype != pl.String:
+    for name, cells in table.text.items() if options.dates != "none" else ():
+        if name in as_typed or cells.dtype != pl.String:
             continue
-        timely = bool(re.fullmatch(f"(?i){TIME_HEADING}", name))
-        if options.dated:
-            expected = timely or name in (table.row_names, table.order[0])
-            if series := _series_dates(table, name, options, expected):
-                return {name: series}
-        elif (dates := read_dates(cells, options.dates, timely)) and not dates.periods:
-            if dates.doubt:
-                table.notes.append(f"Column {name!r} was kept as text. {dates.doubt}")
-            elif not np.isnat(dates.times).any():
-                found[name] = tuple(dates.to_list())
-                table.notes.extend(filter(None, [dates.note]))
+        dates = read_dates(cells, options.dates, expected=is_time_heading(name))
+        if dates is None or dates.periods:
+            continue
+        if dates.doubt:
+            table.notes.append(f"Column {name!r} was kept as text. {dates.doubt}")
+        elif dates.sound:
+            found[name] = as_objects(dates.times)
+            table.notes.extend(filter(None, [dates.note]))
     return found
-
-
-def _series_dates(table: Table, name: str, options: ReadOptions, expected: bool) -> tuple[Any, ...]:
-    codes = ["Transform:"] if re.fullmatch(TRANSFORM, table.text[name][0]) else []
-    columns = {key: cells[len(codes) :] for key, cells in table.text.items()}
-    cells = _with_smaller_units(name, columns)
-    if (dates := read_dates(cells, options.dates, expected)) is None:
-        return ()
-    if len(bad := np.flatnonzero(np.isnat(dates.times))):
-        i = int(bad[0])
-        place = f"line {table.lines[i + len(codes)]}, column {name!r}" if table.lines else name
-        raise InputError(
-            f"{cells[i]!r} at {place} is not a date like the others. Correct it, leave it out, or "
-            "add --dates none."
-        )
-    if dates.doubt:
-        raise InputError(dates.doubt)
-    table.notes.extend(filter(None, [dates.note]))
-    for other, clock in columns.items():
-        if clock.dtype == pl.String and other != name and (spans := read_clock(clock)) is not None:
-            dates = replace(dates, times=dates.times + spans)
-            table.notes.append(f"The times in {other!r} were added to the dates.")
-            break
-    return (*codes, *dates.to_list())
-
-
-def _with_smaller_units(name: str, columns: dict[str, pl.Series]) -> pl.Series:
-    """Join a column of years to one of months or quarters, and to one of days."""
-    cells = columns[name]
-    if not cells.str.contains(r"^\d{4}$").all():
-        return cells
-    for unit in _MONTHS_OR_QUARTERS, "(?i)day":
-        other = next((key for key in columns if re.fullmatch(unit, key) and key != name), None)
-        if other is None:
-            break
-        part = columns[other].cast(pl.String)
-        cells = cells + (
-            "-q" + part.str.strip_chars_start("Qq") if other[0] in "Qq" else "-" + part
-        )
-    return cells

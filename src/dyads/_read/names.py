@@ -6,11 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from dyads._base.arrays import Array
+from dyads._data.dates import TIME_HEADING
 
-TIME_HEADING = (
-    r"(?:\w*[ _]|sas|ref)?(?:date|period)|time|timestamp|datetime|datum|fecha|day|month|quarter"
-    r"|year|yr|jahr|année|año"
-)
 ID_HEADING = r"(?:.*[ _.])?(?:id|code|fips|zip|key|no\.?|nr\.?)|(?-i:.*[a-z]I[dD])|index|obs|row|#"
 TOTAL = (
     r"(?i)^\W*((grand |sub)?totals?|sum|summe|totale|insgesamt|gesamt|ensemble)\b"

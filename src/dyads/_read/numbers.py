@@ -8,16 +8,13 @@ import polars as pl
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import listing
+from dyads._data.gaps import AMONG_NUMBERS
 from dyads._read.options import ReadOptions
 
 # What a cell can be. One that is NEAR a number, as "78115 b" or "<0.01", speaks for a column of
 # numbers but cannot be read as it stands.
 EMPTY, GAP, NUMBER, NEAR, WORD = range(5)
 
-_MARKERS = (
-    r"(?i)^(n/?a|n\.[ad]\.?|nd|#n/a|<na>|\(na\)|[-+]?nan|null|none|missing|\\n|\[[cxz]\]|\(x\)"
-    r"|\.{1,4}|[-\u2013\u2014\u2026?]|--+|\*+|:( ?[a-z]{1,3})?)$"
-)
 _BLANK = " \u00a0\u2009\u202f"
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|kr\.?|zł|Kč)"
 _SIGNS = rf"{_CURRENCY}|[%‰]"
@@ -70,7 +67,7 @@ def classify(cells: pl.Series, options: ReadOptions) -> tuple[Array, Array]:
     odd = cells.gather(places)
     kinds[places] = np.select(
         [
-            matches(odd, _MARKERS) & options.default_missing,
+            matches(odd, AMONG_NUMBERS) & options.default_missing,
             matches(odd, f"^(?:{NUMBER_LIKE}|(?i:true|false))$"),
             matches(odd, _NEAR),
         ],

@@ -1,8 +1,18 @@
-"""What the user, or the command, can say about a file."""
+"""What the user, or the function that is called, can say about a file."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
+from dyads._base.arguments import choice, flag, whole_number
 from dyads._base.errors import InputError
+from dyads._base.labels import listing
+
+ABOUT_TEXT = ("encoding", "separator")
+ABOUT_CELLS = ("decimal", "skip_rows", "skip_footer", "header", "header_rows", "strip_flags")
+ABOUT_LABELS = ("labels", "categories", "dates", "exclude_rows")
+ABOUT_NUMBERS = ("columns", "exclude", "transpose", "missing", "default_missing")
+OPTIONS = (*ABOUT_TEXT, *ABOUT_CELLS, *ABOUT_LABELS, *ABOUT_NUMBERS, "sheet")
 
 
 @dataclass(frozen=True)
@@ -25,40 +35,65 @@ class ReadOptions:
     exclude: tuple[str, ...] = ()
     exclude_rows: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()  # columns of codes, which may look like numbers or dates
     transpose: bool = False
 
-    keep_text: tuple[str, ...] = ()  # columns of codes or ids, which may look like numbers or dates
     only: tuple[str, ...] = ()  # like `columns`, but not even a column to name the rows is added
     roles: tuple[str, ...] = ()  # kept even if empty, so that the error says so
     dummies: bool = False  # text columns are to become predictors
-    # Like `columns` and `keep_text`, for a saved model. The file may lack these, or hold only gaps.
+    # Like `columns` and `categories`, for a saved model. These may be absent, or all gaps.
     needed: tuple[str, ...] = ()
     needed_text: tuple[str, ...] = ()
-    # The rows are a time series. Their names become dates even where they are months, quarters or
-    # years, a doubtful date is refused, and FRED-MD's `Transform:` row stays as the first row.
-    dated: bool = False
 
-    def check(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be a point or a comma, not {self.decimal!r}.")
-        if self.dates not in (None, "day-first", "month-first", "none"):
-            raise InputError(f"--dates must be day-first, month-first or none, not {self.dates!r}.")
-        for name in "skip_rows", "skip_footer", "header_rows":
-            if (getattr(self, name) or 0) < 0:
-                raise InputError(f"{flag(name)} must be 0 or more, not {getattr(self, name)}.")
-        if None not in (self.header, self.header_rows) and self.header != bool(self.header_rows):
+    @staticmethod
+    def checked(given: Mapping[str, Any]) -> "ReadOptions":
+        """From the keywords of `read`, or from the flags."""
+        for name in sorted(set(given) - set(OPTIONS)):
+            raise InputError(
+                f"read has no option {name!r}. It takes {listing(sorted(OPTIONS), 20)}."
+            )
+        said = {name: _value(name, x) for name, x in given.items() if x is not None}
+        options = ReadOptions(**said)
+        if options.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be a point or a comma, not {options.decimal!r}.")
+        choice("--dates", options.dates or "none", ("day-first", "month-first", "none"))
+        if {"header", "header_rows"} <= said.keys() and options.header != bool(options.header_rows):
             raise InputError("--header-rows contradicts --header or --no-header. Give only one.")
+        return options
 
-    def refuse(self, names: tuple[str, ...], kind: str) -> None:
+    def require_only(self, allowed: Collection[str], kind: str) -> None:
         """Say so, rather than ignore a flag that means nothing for this kind of file."""
-        for name in names:
-            if getattr(self, name) != getattr(ReadOptions, name):
-                raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")
+        for option in fields(self):
+            unused = option.name in OPTIONS and option.name not in allowed
+            if unused and getattr(self, option.name) != option.default:
+                raise InputError(f"{_flag(option.name)} does not apply to {kind}. Leave it out.")
+
+    def with_roles(self, *arguments: object) -> "ReadOptions":
+        """For arguments such as `weights`. One that names a column keeps it from being left out."""
+        roles = tuple(x for x in arguments if isinstance(x, str))
+        return replace(self, roles=roles, columns=self.columns and (*self.columns, *roles))
+
+    def for_regression(self, *arguments: object) -> "ReadOptions":
+        """Text that was not asked for would become predictors, so `columns` leaves it out."""
+        options = self.with_roles(*arguments)
+        return replace(options, only=options.columns, dummies=True)
+
+    def for_long_table(self, ids: Sequence[object], *others: object) -> "ReadOptions":
+        """Ids stay as they are typed, since they may have leading zeros or very many digits."""
+        names = tuple(map(str, ids))
+        return replace(self, needed_text=names, only=(*names, *map(str, others)))
 
 
-ABOUT_TEXT = ("encoding", "separator")
-ABOUT_CELLS = ("decimal", "skip_rows", "skip_footer", "header", "header_rows", "strip_flags")
+def _value(name: str, value: Any) -> Any:
+    if isinstance(getattr(ReadOptions, name), tuple):
+        several = isinstance(value, Iterable) and not isinstance(value, str)
+        return tuple(map(str, value if several else [value]))
+    if name in ("skip_rows", "skip_footer", "header_rows"):
+        return whole_number(_flag(name), value, least=0)
+    if name in ("header", "default_missing", "strip_flags", "transpose"):
+        return flag(name, value)
+    return str(value)
 
 
-def flag(name: str) -> str:
-    return "--categories" if name == "keep_text" else f"--{name.replace('_', '-')}"
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

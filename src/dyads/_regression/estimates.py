@@ -9,14 +9,14 @@ import scipy
 from dyads._base.arrays import Array
 from dyads._base.errors import noted
 from dyads._base.labels import Labels, counted
-from dyads._base.result import common_fields
+from dyads._data.design import Design
 from dyads._linalg.tall import lengths
-from dyads._lstsq.design import Design
 from dyads._lstsq.problem import Problem
 from dyads._lstsq.solver import Answer
 from dyads._regression import inference
 from dyads._regression.equations import Undetermined, undetermined
 from dyads._regression.result import Predictor, RegressionResult
+from dyads._results.result import common_fields
 
 
 def estimates(
@@ -86,7 +86,7 @@ def _predictor(
     remainder, spread = (
         (mean, mean) if columns is None else ((columns.shift - mean) + columns.rest, columns.spread)
     )
-    return Predictor(data.coding, mean, remainder, spread, level, probes, L)
+    return Predictor(data.schema, mean, remainder, spread, level, probes, L)
 
 
 def _residuals(

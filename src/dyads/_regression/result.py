@@ -1,38 +1,48 @@
 """The result of `regress`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, astuple, dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from dyads._base.arguments import choice, fraction
 from dyads._base.arrays import Array, on_host
-from dyads._base.errors import DataWarning, InputError, warn
-from dyads._base.labels import Labelled, Labels, counted, listing
-from dyads._base.tables import SideBySide, Table
+from dyads._base.errors import DataWarning, InputError
+from dyads._base.labels import Labels, counted
+from dyads._base.notes import alert
+from dyads._data.incomplete import on_complete_rows
+from dyads._data.schema import Schema
+from dyads._data.table import Table
 from dyads._linalg.tall import lengths
-from dyads._lstsq.coding import Coding
 from dyads._lstsq.result import RankedResult
 from dyads._matrices.projection import project
-from dyads._matrices.protocol import Storage, is_placed
-from dyads._outofcore.anywhere import anywhere
+from dyads._matrices.protocol import Storage, answer_dtype
+from dyads._outofcore.places import rows_handed_over
+from dyads._outofcore.tall import first_flagged
+from dyads._read.inputs import in_memory, opened
+from dyads._regression import plots
 from dyads._regression.equations import Dependency
+from dyads._results.applied import LEVEL, predicted
+from dyads._results.charts import Plot
+from dyads._results.result import Asked, Needs, Result, Summary
+from dyads._results.stored import Stored, Values, restored_schema, stored_schema, taken
+from dyads._results.tables import ResultTable, SideBySide
 
 _SHOWN_COEFFICIENTS, _SHOWN_EQUATIONS = 50, 10
 _CELLS_AT_ONCE = 1 << 24
+_PREDICTOR = "mean mean_remainder spread fit_at_mean null_space_probes covariance_root"  # as stored
 _UNDETERMINED = (
     "The data does not determine the prediction for {}, which break a dependency among the "
     "columns. Other solutions fit as well and predict otherwise."
 )
 
 
-@dataclass(frozen=True)
-class Predictor:
+class Predictor(NamedTuple):
     """What new rows need. It works from the means, so that large offsets cost no digits."""
 
-    coding: Coding
+    schema: Schema
     mean: Array
     mean_remainder: Array
     spread: Array
@@ -89,9 +99,14 @@ class RegressionResult(RankedResult):
     ridge : float
     target : str or None
         The response's name.
-    label_columns : mapping
-        The text and date columns that are not predictors.
     """
+
+    _KIND, _BY_ROW = "regression", "fitted residuals row_numbers"
+    _MODEL = (
+        f"{RankedResult._MODEL} coef std_errors p_values estimable has_intercept intercept "
+        "intercept_std_error intercept_p_value intercept_estimable r2 adjusted_r2 rss sigma rows "
+        "degrees_of_freedom robust ridge target"
+    )
 
     coef: Array
     std_errors: Array
@@ -116,30 +131,21 @@ class RegressionResult(RankedResult):
     ridge: float
     target: str | None
     predictor: Predictor
-    label_columns: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     def confidence_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and the upper end for each coefficient; NaN where it has no p-value."""
         return self._around(self.coef, self.std_errors + 0 * self.p_values, level)
 
-    @anywhere
     def predict(self, X: Any) -> Array:
         """The fit at new rows, and NaN for those with gaps. A frame's columns match by name.
 
         A row that breaks one of `dependencies` gets a `DataWarning`, since other solutions that
         fit equally well would predict other values for it.
         """
-        if isinstance(X, Labelled) and is_placed(X.values):
-            return self._outside_memory(X)
-        return self._at(X, None)[0]
-
-    def _outside_memory(self, table: Labelled) -> Array:
-        model = self.predictor
-        storage = model.coding.placed_rows(table)
-        product = model.times(storage, np.c_[self.coef, model.probes])
-        if model.probes.any() and not self.ridge and np.abs(product[:, 1:]).max() > 1:
-            warn(_UNDETERMINED.format("some rows"), DataWarning)
-        return (model.level + product[:, 0]).astype(np.result_type(storage.dtype, self.coef))
+        schema = self.predictor.schema
+        with opened(X, None, self._needs().reading(), schema.vector) as table:
+            values = self._at(schema.matched(table), None)[0]
+            return rows_handed_over(values, table.values)
 
     def interval(self, X: Any, level: float = 0.95, *, of: str = "value") -> tuple[Array, Array]:
         """The lower and the upper end for each new row.
@@ -147,32 +153,36 @@ class RegressionResult(RankedResult):
         ``of="value"`` covers a new response of average weight, and ``of="mean"`` its expectation.
         """
         noise = self.sigma if choice("of", of, ("value", "mean")) == "value" else 0.0
-        return self._around(*self._at(X, noise), level)
+        schema = self.predictor.schema
+        table = in_memory(X, "An interval", self._needs().reading(), schema.vector)
+        return self._around(*self._at(schema.matched(table), noise), level)
 
-    def _at(self, X: Any, noise: float | None) -> tuple[Array, Array]:
-        model = self.predictor
-        storage, complete = model.coding.new_rows(X)
-        dtype = self.coef.dtype if storage is None else np.result_type(storage.dtype, self.coef)
-        values, deviations = np.full((2, len(complete)), np.nan, dtype)
-        if storage is None:
-            return values, deviations
-        product = model.times(storage, np.c_[self.coef, model.probes])
-        values[complete] = model.level + product[:, 0]
-        loose = np.flatnonzero(complete)[(np.abs(product[:, 1:]) > 1).any(axis=1)]
+    def _at(self, rows: Table, noise: float | None) -> tuple[Array, Array]:
+        """The fit, and its standard error with this much noise."""
+        model, factors = self.predictor, np.c_[self.coef, self.predictor.probes]
+        dtype = np.result_type(answer_dtype(rows.values.dtype), self.coef.dtype)
+        product = on_complete_rows(rows, partial(model.times, factors=factors), factors.shape[1])
+        deviations = np.zeros(0)
         if noise is not None:
-            deviations[complete] = np.hypot(model.deviations(storage), noise)
-        if loose.size and not self.ridge:
-            deviations[loose] = np.nan
-            rows = f"{counted(len(loose), 'row')} ({listing(loose.tolist())})"
-            warn(_UNDETERMINED.format(rows), DataWarning)
-        return values, deviations
+            errors = on_complete_rows(rows, lambda X: model.deviations(X)[:, None], 1)
+            deviations = np.hypot(errors[:, 0], noise)
+        if model.probes.any() and not self.ridge:
+            broken = (np.abs(product[:, 1:]) > 1).astype(float) @ np.ones((factors.shape[1] - 1, 1))
+            if first := first_flagged(loose := broken[:, 0] > 0, broken[:, 0]):
+                count = counted(int(np.count_nonzero(loose)), "row")
+                alert(
+                    _UNDETERMINED.format(f"{count} (first {rows.labels.row(first[0])})"),
+                    DataWarning,
+                )
+                deviations = deviations if noise is None else np.where(loose, np.nan, deviations)
+        return (model.level + product[:, 0]).astype(dtype), deviations.astype(dtype)
 
     def _around(self, values: Array, errors: Array, level: float) -> tuple[Array, Array]:
         tail = (1 - fraction("level", level)) / 2
         width = -float(scipy.special.stdtrit(self.degrees_of_freedom, tail)) * errors
         return values - width, values + width
 
-    def _coefficients(self) -> Table:
+    def _coefficients(self) -> ResultTable:
         first, names = int(not self.has_intercept), self.column_names
         names = ("(intercept)", *(names or (f"x{j}" for j in range(len(self.coef)))))[first:]
         values = np.r_[self.intercept, self.coef][first:]
@@ -180,15 +190,15 @@ class RegressionResult(RankedResult):
         p = np.r_[self.intercept_p_value, self.p_values][first:]
         headings = ["estimate", "std error", "p value", "95% from", "95% to"]
         cells = np.c_[values, errors, p, *self._around(values, errors + 0 * p, 0.95)]
-        return Table("term", names, headings, cells, shown_rows=_SHOWN_COEFFICIENTS)
+        return ResultTable("term", names, headings, cells, shown_rows=_SHOWN_COEFFICIENTS)
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         rows, numbers = self.row_names, self.row_numbers
         if rows is None and on_host(numbers[-1:])[0] >= len(numbers):  # some were left out
             rows = tuple(numbers.tolist())
         return {
             "coefficients": self._coefficients(),
-            "residuals": Table(
+            "residuals": ResultTable(
                 "row",
                 rows,
                 ["fitted", "residual"],
@@ -198,7 +208,7 @@ class RegressionResult(RankedResult):
             ),
         }
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         n, equations = len(self.coef), list(map(str, self.dependencies[:_SHOWN_EQUATIONS]))
         if (more := len(self.dependencies) - len(equations)) > 0:
             equations.append(f"... and {more:,} more")
@@ -211,3 +221,43 @@ class RegressionResult(RankedResult):
             self._coefficients(),
             *(f"Dependency: {equation}" for equation in equations),
         ]
+
+    def _json(self) -> Values:
+        equations = tuple({"equation": str(one), **asdict(one)} for one in self.dependencies)
+        return super()._json() | {"dependencies": equations}
+
+    def _plots(self) -> dict[str, Plot]:
+        return {
+            "residuals": partial(plots.residuals, self),
+            "coefficients": partial(plots.effects, self),
+            "fit": partial(plots.observed_against_fitted, self),
+            "quantiles": partial(plots.quantiles, self),
+        }
+
+    def _needs(self) -> Needs:
+        return Needs(self.predictor.schema)
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        if self.predictor.covariance_root is None:
+            return predicted(self, table, self.predict(table)[:, None], target=self.target)
+        level = asked.level or LEVEL
+        values = np.c_[self.predict(table), *self.interval(table, level)]
+        return predicted(self, table, values, target=self.target, level=level)
+
+    def _stored(self) -> Stored:
+        schema, *parts = self.predictor
+        model = dict(zip(_PREDICTOR.split(), parts, strict=True)) | stored_schema(schema)
+        return (
+            super()
+            ._stored()
+            .adding(model | {"dependencies": tuple(map(astuple, self.dependencies))})
+        )
+
+    @classmethod
+    def _fields_from(cls, values: Values) -> Values:
+        fields = super()._fields_from(values)
+        schema = restored_schema(values, len(fields["coef"]))
+        return fields | {
+            "predictor": Predictor(schema, *taken(values, _PREDICTOR).values()),
+            "dependencies": tuple(Dependency(*one) for one in values.pop("dependencies")),
+        }

@@ -1,13 +1,12 @@
 """`plot` and `write_report`. They load matplotlib and jinja2 when they are first called."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dyads._base.arrays import library_of, on_host
 from dyads._base.errors import InputError
-from dyads._base.result import Result
 from dyads._base.staging import write_file
+from dyads._report.pictures import chart_of
+from dyads._results.result import Result
 
 
 def plot(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
@@ -39,16 +38,16 @@ def plot(result: Any, kind: str | None = None, ax: Any = None, **options: Any) -
     >>> dyads.plot(fit, "scores", Figure().subplots(), color=["a", "a", "b"]).get_xlabel()
     'PC1 (98.8%)'
     """
-    from dyads._report.kinds import drawing
+    from dyads._report.plots.draw import draw
 
-    draw = drawing(_checked("plot", result), kind, options)
+    chart = chart_of(_checked("plot", result), kind, options)
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.figure(layout="constrained").subplots()
     elif not hasattr(ax, "scatter"):
         raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
-    draw(ax)
+    draw(ax, chart)
     return ax
 
 
@@ -77,7 +76,4 @@ def _checked(function: str, result: object) -> Result:
             f"{function} takes a result of dyads, such as pca returns, not a "
             f"{type(result).__name__}. For an estimator, pass its result_."
         )
-    # A Dask matrix may not fit in memory, so it stays where it is and gives one column at a time.
-    vectors = {name: x for name, x in vars(result).items() if library_of(x) and x.ndim == 1}
-    fetched: dict[str, Any] = {name: on_host(x) for name, x in vectors.items()}
-    return replace(result, **fetched)._on_host()
+    return result

@@ -5,7 +5,7 @@ import io
 import math
 import re
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
 from typing import Any, BinaryIO
@@ -15,19 +15,21 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from dyads._base.arrays import library_of, map_of, on_host, read_rows, row_ranges
+from dyads._base.arrays import on_host
 from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, printable, shortened
-from dyads._base.result import Result
-from dyads._base.tables import Table
-from dyads._report import marks
-from dyads._report.kinds import Picture, options_of, pictures
+from dyads._report.pictures import options_of
+from dyads._report.plots import marks
+from dyads._report.plots.draw import draw
+from dyads._results.charts import Plot
+from dyads._results.delivery import thinned
+from dyads._results.result import Result, plots_of, summary_of, tables_of
+from dyads._results.tables import ResultTable
 
 _WHOLE_ROWS, _FIRST_ROWS, _COLUMNS, _LABEL_COLUMNS = 30, 10, 10, 3
 _LONGEST_LABEL, _LONGEST_SENTENCE, _MOST_NOTES = 200, 1200, 50
 
-_BY_ROW = ("U", "left", "scores", "t_squared", "residual", "fitted", "residuals", "row_numbers")
 _DRAWN_ROWS = 100_000
 
 _VERDICTS = {
@@ -74,19 +76,18 @@ class _Excerpt:
 
 
 def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) -> None:
-    result = result._on_host()
-    finding, *remarks = (part for part in result._summary() if isinstance(part, str))
+    finding, *remarks = (part for part in summary_of(result) if isinstance(part, str))
     headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding.rstrip(":"), maxsplit=1)
     # A remark that ends in a colon introduces a table of the printed summary.
     notes = [*(remark for remark in remarks if not remark.endswith(":")), *result.notes]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {counted(len(notes) - _MOST_NOTES, 'more note')}."]
-    figures, (drawn, step) = [], _thinned(result, color)
+    figures, (drawn, step) = [], thinned(result, _DRAWN_ROWS) if color is None else (result, 1)
     if step > 1:
         notes.append(f"The pictures of rows are drawn from one row in {step:,}.")
-    for kind, draw in _coloured(pictures(result), color).items():
+    for kind, plot in _coloured(plots_of(drawn), color).items():
         try:
-            figures.append(_figure(drawn, kind, draw))
+            figures.append(_figure(kind, plot))
         except InputError:
             raise
         except (OverflowError, ValueError) as error:  # matplotlib's, near the largest float
@@ -103,24 +104,9 @@ def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) ->
         measures=_measures(result.certificate),
         notes=[shortened(note, _LONGEST_SENTENCE) for note in notes],
         figures=figures,
-        tables=[_excerpt(name, table) for name, table in result._tables().items()],
+        tables=[_excerpt(name, table) for name, table in tables_of(result).items()],
     )
     file.write(page.encode())
-
-
-def _thinned(result: Result, color: Any) -> tuple[Result, int]:
-    """With only some of the rows, if they are many and not in memory; and the step between them."""
-    arrays = {name: getattr(result, name) for name in _BY_ROW if hasattr(result, name)}
-    away = any(library_of(x) or map_of(x) is not None for x in arrays.values())
-    if not away or color is not None or result.row_names or getattr(result, "label_columns", None):
-        return result, 1
-    rows = len(next(iter(arrays.values())))
-    step = -(-rows // _DRAWN_ROWS)
-    few: dict[str, Any] = {}
-    for name, x in arrays.items():
-        runs = (slice(-(-run.start // step) * step, run.stop, step) for run in row_ranges(x.shape))
-        few[name] = np.concatenate([read_rows(x, run) for run in runs])
-    return replace(result, **few), step
 
 
 def _measures(certificate: Certificate) -> list[tuple[str, str]]:
@@ -136,26 +122,26 @@ def _measures(certificate: Certificate) -> list[tuple[str, str]]:
     return [(name, format(value, form)) for name, value, form in figures if value is not None]
 
 
-def _coloured(known: dict[str, Picture], color: Any) -> dict[str, Picture]:
+def _coloured(known: dict[str, Plot], color: Any) -> dict[str, Plot]:
     if color is None:
         return known
-    if not (kinds := [kind for kind, draw in known.items() if "color" in options_of(draw)]):
+    if not (kinds := [kind for kind, plot in known.items() if "color" in options_of(plot)]):
         raise InputError("This report has no plot of rows to colour. Leave color out.")
     return known | {kind: partial(known[kind], color=color) for kind in kinds}
 
 
-def _figure(result: Result, kind: str, draw: Picture) -> dict[str, str]:
+def _figure(kind: str, plot: Plot) -> dict[str, str]:
     """As an image, in which no script could run."""
     style = matplotlib.style.context(["default", _STYLE])
     with style, warnings.catch_warnings(), np.errstate(all="ignore"):
         figure, svg = Figure((5.6, 4.2), layout="constrained"), io.BytesIO()
         warnings.filterwarnings("ignore", "Glyph |Matplotlib currently does not support")
-        caption = draw(figure.subplots(), result)
+        caption = draw(figure.subplots(), plot())
         figure.savefig(svg, format="svg", dpi=130, metadata=_NO_METADATA)
     return {"kind": kind, "caption": caption, "data": base64.b64encode(svg.getvalue()).decode()}
 
 
-def _excerpt(name: str, table: Table) -> _Excerpt:
+def _excerpt(name: str, table: ResultTable) -> _Excerpt:
     m, n = table.values.shape
     height = m if m <= _WHOLE_ROWS else min(m, max(_FIRST_ROWS, table.shown_rows))
     values, labels = on_host(table.values[:height, :_COLUMNS]), table.label_columns()

@@ -10,15 +10,13 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.errors import DataWarning
 from dyads._base.labels import counted
-from dyads._base.notes import notes_taken, taking_notes
 from dyads._base.progress import Meter
 from dyads._data.convert import numbers_of
-from dyads._data.schema import Schema
 from dyads._data.table import Table, relabelled
 from dyads._matrices.intake import scanned
 from dyads._results.charts import MOST_BARS, Bars, Chart, Plot, Points, largest, names_at
 from dyads._results.decomposition import Decomposition
-from dyads._results.result import Asked, Result, Summary, with_notes
+from dyads._results.result import Asked, Result, Summary, needs_of, with_notes
 from dyads._results.stored import Values
 from dyads._results.tables import ResultTable
 
@@ -80,16 +78,12 @@ def apply_model(fit: Result, table: Table, asked: Asked) -> Result:
     """With a note for each warning that the model gives about these rows."""
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
         result = fit._applied(table, asked)
-    return with_notes(result, *(str(each.message) for each in caught or ()))
-
-
-def matched(schema: Schema, table: Table, used: Array | None = None) -> Table:
-    """The model's matrix, under the model's own names, with any note on how it was matched."""
-    with taking_notes():
-        rows = schema.matched(table, used)
-        notes = (*table.notes, *notes_taken())
-    names = schema.names if used is None or schema.names is None else names_at(schema.names, used)
-    return relabelled(rows, column_names=names and tuple(names), notes=notes)
+    notes, schema = [str(each.message) for each in caught or ()], needs_of(fit).schema
+    if (schema.columns or table.column_names) and not schema.goes_by_name(table):
+        notes.append(
+            "The model or the file has no column names, so columns were matched by position."
+        )
+    return with_notes(result, *notes)
 
 
 def product(rows: Table, factors: Array) -> Array:

@@ -33,6 +33,7 @@ class Decomposition:
     def scores(self, *, color: Any = None, components: Any = None) -> Points:
         chosen = self._chosen(components, 2, pair=True)
         groups, y = row_groups(self.result, color, self.left.shape[0]), self._scores(chosen[-1])
+        rules: tuple[float | None, float | None]
         if len(chosen) == 1:
             x, x_label, rules = np.arange(len(y)), "row", (None, 0)
             caption = "Each point is a row, in the order of the table."

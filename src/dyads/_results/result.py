@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from dyads._base.arrays import library_of, map_of, on_host, read_rows, row_ranges
+from dyads._base.arrays import library_of, on_host
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, listing, printable
+from dyads._base.notes import notes_taken
 from dyads._data.schema import Schema
 from dyads._data.table import Table
+from dyads._read.options import ReadOptions
 from dyads._results.charts import Plot
 from dyads._results.stored import Storable, Stored, Values, restored, stored_form, taken
 from dyads._results.tables import ResultTable
@@ -28,6 +28,14 @@ class Needs(NamedTuple):
     schema: Schema
     text: Sequence[Any] = ()  # other columns that must stay text, such as ids
     dated: bool = False  # the rows continue a time series
+
+    def reading(self, options: ReadOptions = ReadOptions()) -> ReadOptions:  # noqa: B008
+        """These options, with what the model asks of the file."""
+        names = tuple(map(str, self.schema.columns or ()))
+        text = tuple(map(str, (*self.schema.levels, *self.text)))
+        if self.dated:  # its dates may be in other columns, of numbers
+            return replace(options, roles=names, needed_text=text)
+        return replace(options, needed=names, needed_text=text)
 
 
 class Asked(NamedTuple):
@@ -164,47 +172,24 @@ def plots_of(result: Result) -> dict[str, Plot]:
     return plots
 
 
-def json_of(result: Result) -> Values:
-    """With its arrays, dates and certificates as they are."""
-    companions = {
-        name: {"row_names": other.row_names, **other._json()}
-        for name, other in result.companions.items()
-    }
-    common = result._named("certificate notes row_names column_names")
-    return common | result._on_host()._json() | companions
-
-
 def needs_of(result: Storable) -> Needs:
     if not isinstance(result, Result) or (needs := result._needs()) is None:
         raise InputError(
             f"A {type(result).__name__} is not a model that can be applied to new rows."
         )
-    return needs._replace(text=(*needs.schema.levels, *needs.text, *result.label_columns))
-
-
-def thinned(result: Result, most: int) -> tuple[Result, int]:
-    """With one row in so many, if the rows are not in memory and have no labels; and that step."""
-    arrays = result._named(result._BY_ROW)
-    away = [x for x in arrays.values() if library_of(x) or map_of(x) is not None]
-    if not away or result.row_names or result.label_columns:
-        return result, 1
-    step, few = -(-len(away[0]) // most), dict[str, Any]()
-    for name, x in arrays.items():
-        runs = (slice(-(-run.start // step) * step, run.stop, step) for run in row_ranges(x.shape))
-        few[name] = np.concatenate([read_rows(x, run) for run in runs])
-    return replace(result, **few), step
+    return needs._replace(text=(*needs.text, *result.label_columns))
 
 
 def with_notes(result: Result, *notes: str) -> Any:
     return replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes))))
 
 
-def common_fields(labels: Labels, notes: list[str]) -> dict[str, Any]:
+def common_fields(labels: Labels, notes: Sequence[str] = ()) -> dict[str, Any]:
     """The fields of `Result` that come from the input, with the notes of the run."""
     text = list(labels.label_columns)
     left_aside = [f"Taken as labels, not as data: {listing(text)}."] if text else []
     return {
-        "notes": (*labels.notes, *left_aside, *notes),
+        "notes": tuple(dict.fromkeys((*labels.notes, *left_aside, *notes_taken(), *notes))),
         "row_names": labels.row_names,
         "column_names": labels.column_names,
         "index_names": labels.index_names,
@@ -217,4 +202,4 @@ def _with_companions(result: Result) -> list[Result]:
 
 
 def _dimensions(value: Any) -> int:
-    return 1 if isinstance(value, tuple) else np.ndim(value)
+    return 1 if isinstance(value, tuple) else getattr(value, "ndim", 0)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from dyads._base.certificate import Certificate
+from dyads._data.schema import Schema
 
 Values = dict[str, Any]
 
@@ -99,3 +100,11 @@ def _stored_certificate(certificate: Certificate) -> Values:
 
 def _restored_certificate(values: Values) -> Certificate:
     return Certificate(**taken(values, _CERTIFICATE))
+
+
+def stored_schema(schema: Schema) -> Values:
+    return {"input_columns": schema.columns, "levels": schema.levels}
+
+
+def restored_schema(values: Values, count: int) -> Schema:
+    return Schema(count, values.pop("input_columns"), values.pop("levels"))

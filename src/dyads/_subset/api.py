@@ -5,8 +5,10 @@ from typing import Any
 from dyads._base.arguments import choice, whole_number
 from dyads._base.errors import ConvergenceWarning, warn
 from dyads._base.progress import Meter, Progress, listening
-from dyads._matrices.intake import refuse_placed
-from dyads._outofcore.anywhere import anywhere_to_numpy
+from dyads._outofcore.places import refuse_placed
+from dyads._read.inputs import opened_with
+from dyads._read.options import ReadOptions
+from dyads._results.delivery import delivered
 from dyads._subset.arguments import checked
 from dyads._subset.criteria import CRITERIA
 from dyads._subset.path import path
@@ -14,7 +16,6 @@ from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._subset.solver import Solver
 
 
-@anywhere_to_numpy
 def best_subset(
     X: Any,
     y: Any,
@@ -77,22 +78,27 @@ def best_subset(
     (array([0, 1]), 'optimal')
     """
     k = whole_number("k", k, least=0)
-    data, request = checked(
-        X,
-        y,
-        intercept=intercept,
-        weights=weights,
-        ridge=ridge,
-        force=force,
-        exclude=exclude,
-        group_dummies=group_dummies,
-        n_best=n_best,
-        time_limit=time_limit,
-        tol=tol,
-        seed=seed,
-    )
-    with listening(progress) as listener:
+    reading = ReadOptions().for_regression(y, weights)
+    with (
+        opened_with(X, memory, reading, "column", y=y, weights=weights) as (table, y, weights),
+        listening(progress) as listener,
+    ):
+        data, request = checked(
+            table,
+            y,
+            intercept=intercept,
+            weights=weights,
+            ridge=ridge,
+            force=force,
+            exclude=exclude,
+            group_dummies=group_dummies,
+            n_best=n_best,
+            time_limit=time_limit,
+            tol=tol,
+            seed=seed,
+        )
         (fit,) = Solver(data, request, Meter(listener)).solve("k", k, path=False).fits
+        fit = delivered(fit, table)._on_host()
     if fit.certificate.status == "unfinished":
         warn(fit.certificate.claim, ConvergenceWarning)
     elif late := [other for other in fit.runners_up if other.certificate.status == "unfinished"]:
@@ -100,7 +106,6 @@ def best_subset(
     return fit
 
 
-@anywhere_to_numpy
 def subset_path(
     X: Any,
     y: Any,
@@ -151,21 +156,26 @@ def subset_path(
     max_k = None if max_k is None else whole_number("max_k", max_k)
     criterion = None if criterion is None else choice("criterion", criterion, CRITERIA)
     folds = whole_number("folds", folds, least=2)
-    data, request = checked(
-        X,
-        y,
-        intercept=intercept,
-        weights=weights,
-        ridge=ridge,
-        force=force,
-        exclude=exclude,
-        group_dummies=group_dummies,
-        n_best=n_best,
-        time_limit=time_limit,
-        tol=tol,
-        seed=seed,
-    )
-    if criterion == "cv":
-        refuse_placed(request.values, "Cross-validation")
-    with listening(progress) as listener:
-        return path(data, request, max_k, criterion, folds, Meter(listener))
+    reading = ReadOptions().for_regression(y, weights)
+    with (
+        opened_with(X, memory, reading, "column", y=y, weights=weights) as (table, y, weights),
+        listening(progress) as listener,
+    ):
+        data, request = checked(
+            table,
+            y,
+            intercept=intercept,
+            weights=weights,
+            ridge=ridge,
+            force=force,
+            exclude=exclude,
+            group_dummies=group_dummies,
+            n_best=n_best,
+            time_limit=time_limit,
+            tol=tol,
+            seed=seed,
+        )
+        if criterion == "cv":
+            refuse_placed(request.values, "Cross-validation")
+        found = path(data, request, max_k, criterion, folds, Meter(listener))
+        return delivered(found, table)._on_host()

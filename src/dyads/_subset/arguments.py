@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from dyads._base.arguments import flag, penalty, tolerance, whole_number
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels, position_of
-from dyads._lstsq.coding import Coding
-from dyads._lstsq.design import Design, design
+from dyads._base.labels import Labels
+from dyads._data.design import Design, design
+from dyads._data.names import Lookup
+from dyads._data.schema import Schema
+from dyads._data.table import Table
 from dyads._matrices.intake import require_scan
 from dyads._subset.request import Options, Request
 
@@ -21,7 +23,7 @@ MOST_RANKED = 1000
 
 
 def checked(
-    X: Any,
+    table: Table,
     y: Any,
     *,
     intercept: object,
@@ -46,11 +48,11 @@ def checked(
         )
     force, exclude = _items(force), _items(exclude)
     unused = partial(_excluded, exclude) if exclude else None
-    data = design(X, y, weights, intercept=intercept, unused=unused)
+    data = design(table, y, weights, intercept=intercept, unused=unused)
     require_scan(data.storage, "Best subset", "Pass an array or a sparse matrix.")
-    coding = data.coding
-    groups = coding.sources if flag("group_dummies", group_dummies) else np.arange(coding.count)
-    forced, excluded = _flags("force", force, coding), _excluded(exclude, coding, data.labels)
+    schema = data.schema
+    groups = schema.sources if flag("group_dummies", group_dummies) else np.arange(schema.count)
+    forced, excluded = _flags("force", force, schema), _excluded(exclude, schema, data.labels)
     if (both := np.flatnonzero(forced & excluded)).size:
         named = data.labels.columns(both.tolist())
         raise InputError(f"force and exclude both hold {named}. Take each out of one of them.")
@@ -69,36 +71,27 @@ def _items(given: Any) -> list[Any]:
     return list(given) if several else [] if given is None else [given]
 
 
-def _excluded(items: list[Any], coding: Coding, labels: Labels) -> Array:
+def _excluded(items: list[Any], schema: Schema, labels: Labels) -> Array:
     """Naming a column of labels is harmless: it is out already."""
     aside = labels.label_columns
-    return _flags("exclude", [x for x in items if not (isinstance(x, str) and x in aside)], coding)
+    return _flags("exclude", [x for x in items if not (isinstance(x, str) and x in aside)], schema)
 
 
-def _flags(argument: str, items: list[Any], coding: Coding) -> Array:
+def _flags(argument: str, items: list[Any], schema: Schema) -> Array:
     """The predictors that some names or indices stand for. A text column names all its dummies."""
-    flags = np.zeros(coding.count, bool)
+    flags = np.zeros(schema.count, bool)
     if not items:
         return flags
-    places: dict[Any, Any] = {name: j for j, name in enumerate(coding.names or ())}
-    places |= {
-        c: coding.sources == j for j, c in enumerate(coding.columns or ()) if c in coding.levels
-    }
+    text = [c for c in schema.columns or () if c in schema.levels]
+    lookup = Lookup((*(schema.names or range(schema.count)), *text))
     for item in items:
         if isinstance(item, bool | np.bool_) or not isinstance(item, Hashable):
             raise InputError(
                 f"{argument} takes column names or indices, not {item!r}. For a mask, pass "
                 "numpy.flatnonzero(mask)."
             )
-        if item in places:
-            flags[places[item]] = True
-        elif isinstance(item, Integral) and -coding.count <= int(item) < coding.count:
-            flags[int(item)] = True
-        elif places and not isinstance(item, Integral):
-            position_of(item, list(places))
+        if (j := lookup.position_or_index(item, schema.count)) < schema.count:
+            flags[j] = True
         else:
-            raise InputError(
-                f"There is no column {item!r} to {argument}. Give an index from 0 to "
-                f"{coding.count - 1:,}{', or a name' if places else ''}."
-            )
+            flags[schema.sources == (schema.columns or ()).index(lookup.names[j])] = True
     return flags

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from dyads._base.arguments import row_weights
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
-from dyads._lstsq.inputs import real_predictors
-from dyads._matrices.intake import refuse_placed
+from dyads._data.pairing import relative_weights
+from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
+from dyads._outofcore.places import refuse_placed
 from dyads._subset.fit import EXACT, refit
 from dyads._subset.problem import Problem, View
 from dyads._subset.request import Request
@@ -79,7 +79,7 @@ def cross_validation(
 ) -> Array:
     """The mean squared error on held-out rows, with the whole search repeated in each fold."""
     refuse_placed(request.values, "Cross-validation")
-    storage, y, labels = real_predictors(request.values), request.y, Labels()
+    storage, y, labels = storage_of(request.values), request.y, Labels()
     if not np.allclose(standardised(request, storage, labels, meter).lengths, lengths, 1e-9, 0):
         raise InputError(
             "X has changed since the path was found. Call subset_path again, with criterion='cv'."
@@ -93,7 +93,7 @@ def cross_validation(
     for number, held in enumerate(parts, 1):
         training = weights.copy()
         training[held] = 0
-        fold = replace(request, weights=row_weights(training, len(y), labels))
+        fold = replace(request, weights=relative_weights(training, labels))
         inner = _prefixed(meter, f"fold {number}, ")
         standard = standardised(fold, storage, labels, inner)
         outcome = search(standard.problem, range(sizes[0], sizes[-1] + 1), options, inner)

@@ -11,8 +11,8 @@ from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
 from dyads._base.labels import counted, listing
 from dyads._base.progress import Meter
-from dyads._base.result import common_fields
-from dyads._lstsq.design import Design
+from dyads._data.design import Design
+from dyads._results.result import common_fields
 from dyads._subset.criteria import NO_CP, chosen, cross_validation, information, may_give_cp
 from dyads._subset.request import Request
 from dyads._subset.result import Replay, SubsetPath, SubsetResult

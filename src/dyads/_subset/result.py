@@ -1,22 +1,34 @@
 """The results of `best_subset` and `subset_path`."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from dyads._base.arguments import choice
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
 from dyads._base.progress import Meter
-from dyads._base.result import Result
-from dyads._base.tables import Table
-from dyads._lstsq.coding import Coding
-from dyads._lstsq.inputs import table_of
+from dyads._data.incomplete import on_complete_rows
+from dyads._data.schema import Schema
+from dyads._data.table import Table
 from dyads._matrices.matrix import Matrix
+from dyads._read.inputs import in_memory
+from dyads._results.applied import predicted
+from dyads._results.charts import Plot
+from dyads._results.result import Asked, Needs, Result, Summary
+from dyads._results.stored import (
+    Stored,
+    Values,
+    restored,
+    restored_schema,
+    stored_form,
+    stored_schema,
+)
+from dyads._results.tables import ResultTable
+from dyads._subset import plots
 from dyads._subset.criteria import CRITERIA, chosen, cross_validation
 from dyads._subset.request import Request
 
@@ -57,9 +69,11 @@ class SubsetResult(Result):
         How many rows of positive weight were used.
     target : str or None
         The name of y.
-    coding : Coding
+    schema : Schema
         How a table's columns become the predictors.
     """
+
+    _KIND, _MODEL = "subset", "k support support_names coef intercept rss r2 rows target"
 
     k: int
     support: Array
@@ -71,48 +85,39 @@ class SubsetResult(Result):
     runners_up: tuple["SubsetResult", ...] = ()
     rows: int
     target: str | None
-    coding: Coding
+    schema: Schema
 
     def predict(self, X: Any) -> Array:
         """Predictions for new rows; NaN for a row with a gap in a chosen column.
 
         A frame needs only the chosen columns, by name. An array holds all the predictors.
         """
-        coding, used = self.coding, np.arange(len(self.coef))
-        table: Any = table_of(X, one_row=len(coding.columns or used) > 1)
-        values = table.values
-        if coding.columns is not None and table.labels.column_names is not None:
-            sources = np.unique(coding.sources[self.support])
-            used = np.flatnonzero(np.isin(coding.sources, sources))
-            columns = tuple(coding.columns[j] for j in sources)
-            levels = {name: own for name, own in coding.levels.items() if name in columns}
-            coding = Coding(len(used), columns, levels)
-        elif values.shape[1] == coding.count and not hasattr(values, "matvec"):
-            used, coding = self.support, Coding(len(self.support), None, {})
-            table = (values.tocsr() if sp.issparse(values) else values)[:, used]
-        predictions = np.full(values.shape[0], np.nan if len(used) else self.intercept)
-        storage, complete = coding.new_rows(table) if len(used) else (None, used)
-        if storage is not None:
-            product = Matrix(storage, Meter()).product(self.coef[used, None].astype(np.float64))
-            predictions[complete] = product[:, 0] + self.intercept
-        return predictions.astype(self.coef.dtype)
+        table = in_memory(X, "Predicting", self._needs().reading(), self.schema.vector)
+        used = np.arange(len(self.coef)) if hasattr(table.values, "matvec") else self.support
+        rows, coef = self.schema.matched(table, used), self.coef[used, None].astype(np.float64)
+        if not len(used):
+            return np.full(table.shape[0], self.intercept, self.coef.dtype)
+        product = on_complete_rows(rows, lambda X: Matrix(X, Meter()).product(coef), 1)
+        return (product[:, 0] + self.intercept).astype(self.coef.dtype)
 
     def _names(self) -> list[Any]:
         return list(self.support_names or self.support.tolist())
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         values = np.r_[self.intercept, self.coef[self.support]][:, None]
-        tables = {"coefficients": Table("term", ["(intercept)", *self._names()], ["coef"], values)}
+        tables = {
+            "coefficients": ResultTable("term", ["(intercept)", *self._names()], ["coef"], values)
+        }
         if self.runners_up:
             fits = (self, *self.runners_up)
             figures = np.array([(f.rss, f.r2, f.certificate.gap) for f in fits])
             ranks, extra = range(1, len(fits) + 1), _columns_of(fits)
-            tables["subsets"] = Table("rank", ranks, ["rss", "r2", "gap"], figures, extra)
+            tables["subsets"] = ResultTable("rank", ranks, ["rss", "r2", "gap"], figures, extra)
         return tables
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         best = "The best" if self.certificate.status == "optimal" else "The best found"
-        parts: list[str | Table] = [
+        parts: Summary = [
             f"{best} subset of size {self.k:,} among {counted(len(self.coef), 'column')}, for "
             f"{self.target or 'y'} on {counted(self.rows, 'row')}: RSS {self.rss:.7g}, "
             f"R² {self.r2:.4f}.",
@@ -128,6 +133,37 @@ class SubsetResult(Result):
         if (more := len(self.runners_up) - 9) > 0:
             parts.append(f"... and {more:,} more.")
         return [*parts, _SELECTION]
+
+    def _json(self) -> Values:
+        return super()._json() | {"runners_up": tuple(fit._brief() for fit in self.runners_up)}
+
+    def _brief(self) -> Values:
+        """As a runner-up, or as one size of a path."""
+        figures = self._named("k support support_names intercept rss r2 certificate")
+        return figures | {"support_coef": self.coef[self.support]}
+
+    def _plots(self) -> dict[str, Plot]:
+        ranked = partial(plots.members, (self, *self.runners_up), 1, "rank")
+        more = {"subsets": ranked} if self.runners_up else {}
+        return {"coefficients": partial(plots.coefficients, self), **more}
+
+    def _needs(self) -> Needs:
+        return Needs(self.schema.behind(self.support))
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        return predicted(self, table, self.predict(table)[:, None], target=self.target)
+
+    def _stored(self) -> Stored:
+        others = {"runners_up": tuple(map(stored_form, self.runners_up))}
+        return super()._stored().adding(stored_schema(self.schema) | others)
+
+    @classmethod
+    def _fields_from(cls, values: Values) -> Values:
+        fields = super()._fields_from(values)
+        return fields | {
+            "schema": restored_schema(values, len(fields["coef"])),
+            "runners_up": tuple(map(restored, values.pop("runners_up"))),
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +193,11 @@ class SubsetPath(Result):
         Those of the fit that `criterion` chooses.
     """
 
+    _KIND = "subset_path"
+    _MODEL = (
+        "sizes rss r2 adjusted_r2 bic ebic cp cv criterion k support support_names coef intercept"
+    )
+
     fits: tuple[SubsetResult, ...]
     sizes: Array
     rss: Array
@@ -172,7 +213,7 @@ class SubsetPath(Result):
     support_names: tuple[Any, ...] | None
     coef: Array
     intercept: float
-    replay: Replay | None = field(default=None, metadata={"saved": False})
+    replay: Replay | None = None  # is not saved
 
     def best(self, criterion: str | None = None) -> SubsetResult:
         """The fit that "bic", "ebic", "cp", "adjusted_r2" or "cv" chooses.
@@ -197,16 +238,18 @@ class SubsetPath(Result):
         """The predictions of the fit that `criterion` chooses."""
         return self.best().predict(X)
 
-    def _figures(self, names: list[str]) -> Table:
+    def _figures(self, names: list[str]) -> ResultTable:
         gaps = [fit.certificate.gap or 0.0 for fit in self.fits]
         values = np.column_stack([*(getattr(self, name) for name in names), gaps])
-        return Table("size", self.sizes.tolist(), [*names, "gap"], values, _columns_of(self.fits))
+        return ResultTable(
+            "size", self.sizes.tolist(), [*names, "gap"], values, _columns_of(self.fits)
+        )
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         names = ["rss", "r2", "adjusted_r2", "bic", "ebic", "cp", *["cv"] * (self.cv is not None)]
         return {"path": self._figures(names)} | self.best()._tables()
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         best, usual = self.best(), ["rss", "r2", self.criterion, "bic", "cp", "adjusted_r2", "ebic"]
         known = [name for name in dict.fromkeys(usual) if not np.isnan(getattr(self, name)).all()]
         table = self._figures(known[:5])
@@ -221,12 +264,37 @@ class SubsetPath(Result):
             _SELECTION,
         ]
 
+    def _json(self) -> Values:
+        return super()._json() | {"fits": tuple(fit._brief() for fit in self.fits)}
+
+    def _plots(self) -> dict[str, Plot]:
+        values, title = getattr(self, self.criterion), TITLES[self.criterion]
+        return {
+            "path": partial(plots.criterion_by_size, self, values, title),
+            "subsets": partial(plots.members, self.fits, int(self.sizes[0]), "size"),
+            "error": partial(plots.error_by_size, self),
+            "coefficients": partial(plots.coefficients, self),
+        }
+
+    def _needs(self) -> Needs:
+        return self.best()._needs()
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        return self.best()._applied(table, asked)
+
+    def _stored(self) -> Stored:
+        return super()._stored().adding({"fits": tuple(map(stored_form, self.fits))})
+
+    @classmethod
+    def _fields_from(cls, values: Values) -> Values:
+        return super()._fields_from(values) | {"fits": tuple(map(restored, values.pop("fits")))}
+
 
 def _columns_of(fits: tuple[SubsetResult, ...]) -> dict[str, list[str]]:
     return {"columns": [", ".join(map(str, fit._names())) for fit in fits]}
 
 
-def _paged(table: Table) -> list[Table]:
+def _paged(table: ResultTable) -> list[ResultTable]:
     """A table in parts that print whole. The last part says how many rows it leaves out."""
     assert table.index is not None
     tops = range(0, min(len(table.values), _PAGE * _PAGES), _PAGE)

@@ -13,10 +13,10 @@ from dyads._base.errors import InputError, noted
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
-from dyads._base.result import common_fields
+from dyads._data.design import Design
 from dyads._kernels.threads import single_threaded_blas
-from dyads._lstsq.design import Design
 from dyads._outofcore.tall import Tall
+from dyads._results.result import common_fields
 from dyads._subset.certify import Candidate, Ending, Evidence, Measurement, certificate, measured
 from dyads._subset.fit import Score, refit
 from dyads._subset.problem import Problem
@@ -169,7 +169,7 @@ class Solver:
             r2=1 - returned.rss if length else math.nan,
             rows=self.rows,
             target=data.target,
-            coding=data.coding,
+            schema=data.schema,
             certificate=proof,
             **common,
         )

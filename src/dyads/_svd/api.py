@@ -9,26 +9,32 @@ import numpy as np
 
 from dyads._base.arguments import flag, fraction, term_count
 from dyads._base.arrays import Array
-from dyads._base.errors import InputError, noted
+from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
+from dyads._base.notes import caution, note
 from dyads._base.progress import Meter, Progress, listening
-from dyads._base.result import common_fields
+from dyads._data.convert import numbers_of
+from dyads._data.table import Table
 from dyads._linalg.orthogonal import completed, completion_skew
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
-from dyads._matrices.intake import require_scan, scanned, storage_of, with_norm
+from dyads._matrices.intake import require_scan, scanned, with_norm
 from dyads._matrices.matrix import Matrix
-from dyads._outofcore.anywhere import anywhere
+from dyads._matrices.protocol import Storage
 from dyads._outofcore.tall import gathered
+from dyads._read.inputs import in_memory, opened
+from dyads._results.delivery import delivered
+from dyads._results.result import common_fields
 from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.iterate import batches
-from dyads._svd.low_rank import at_rank, certify_approximation, within
+from dyads._svd.low_rank import Approximation, at_rank, certify_approximation, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
 from dyads._svd.solver import Options, Solver, require_room
 
+_TOP_FEW = "Ask for the top few with k, such as k=10."
 
-@anywhere
+
 def svd(
     A: Any,
     k: int | None = None,
@@ -47,8 +53,8 @@ def svd(
     Parameters
     ----------
     A : array, sparse matrix, data frame or LinearOperator
-        Real or complex. It is never changed. It may also be a file's path, a memory map, an HDF5 or
-        Zarr array, a Dask array or frame, a torch tensor or a CuPy array.
+        Real or complex. It is never changed. It may also be a file's path, a `Table`, a memory map,
+        an HDF5 or Zarr array, a Dask array or frame, a torch tensor or a CuPy array.
     k : int, optional
         How many triplets. By default all ``min(m, n)``: the thin SVD.
     full : bool
@@ -83,22 +89,14 @@ def svd(
     >>> dyads.svd([[1, 2], [2, 4]]).rank
     1
     """
-    storage, labels = storage_of(A)
-    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
-    m, n = storage.shape
-    remedy = "Ask for the top few with k, such as k=10."
-    if flag("full", full):
-        if k is not None:
-            raise InputError("full=True gives every triplet, so it cannot be combined with k.")
-        size = 2 * (m * m + n * n) * max(storage.dtype.itemsize, 8)
-        require_memory(
-            size, f"The full SVD of a {m:,} x {n:,} matrix", f"Leave out full=True. {remedy}"
-        )
-    remedy = remedy if k is None else "Ask for a smaller k."
-    k = min(m, n) if k is None else term_count("k", k, storage.shape)
-    require_room(storage, k, options, remedy)
-    with listening(progress) as listener:
-        matrix = scanned(storage, labels, Meter(listener))
+    with opened(A, memory) as table, listening(progress) as listener:
+        storage = numbers_of(table)
+        options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+        remedy = _TOP_FEW if k is None else "Ask for a smaller k."
+        k = _triplet_count(storage, k, flag("full", full))
+        require_room(storage, k, options, remedy)
+
+        matrix = scanned(storage, table.labels, Meter(listener))
         solver = Solver(matrix, options, remedy)
         solution = solver.solve(k)
         U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
@@ -106,14 +104,27 @@ def svd(
             U, V = _square(gathered(U)), _square(V)
             added = max(completion_skew(U, k), completion_skew(V, k)) + rounding_allowance(matrix)
             U, solution = matrix.beside(U), replace(solution, error=max(solution.error, added))
-    return SVDResult(
-        U=U.astype(storage.dtype, copy=False),
-        s=user_values(matrix, s),
-        Vt=V.conj().T.astype(storage.dtype, copy=False),
-        rank=int(np.count_nonzero(s > noise_floor(matrix, s[0]))),
-        certificate=solver.certificate(solution, f"the {counted(k, 'triplet')}"),
-        **common_fields(labels, solver.notes),
-    )
+
+        result = SVDResult(
+            U=U.astype(storage.dtype, copy=False),
+            s=user_values(matrix, s),
+            Vt=V.conj().T.astype(storage.dtype, copy=False),
+            rank=int(np.count_nonzero(s > noise_floor(matrix, s[0]))),
+            certificate=solver.certificate(solution, f"the {counted(k, 'triplet')}"),
+            **common_fields(table.labels, solver.notes),
+        )
+        return delivered(result, table)
+
+
+def _triplet_count(storage: Storage, k: int | None, full: bool) -> int:
+    m, n = storage.shape
+    if full and k is not None:
+        raise InputError("full=True gives every triplet, so it cannot be combined with k.")
+    if full:
+        size = 2 * (m * m + n * n) * max(storage.dtype.itemsize, 8)
+        job = f"The full SVD of a {m:,} x {n:,} matrix"
+        require_memory(size, job, f"Leave out full=True. {_TOP_FEW}")
+    return min(m, n) if k is None else term_count("k", k, storage.shape)
 
 
 def _square(Q: Array) -> Array:
@@ -157,10 +168,10 @@ def iter_dyads(
     >>> [dyad.strength for dyad in dyads.iter_dyads([[3, 0, 0], [0, 4, 0], [0, 0, 0]])]
     [4.0, 3.0]
     """
-    storage, labels = storage_of(A)
+    storage = numbers_of(table := in_memory(A, "iter_dyads"))
     options = Options.checked(storage.dtype, method, tol, False, None, seed)
     with listening(progress) as listener:
-        matrix = scanned(storage, labels, Meter(listener))
+        matrix = scanned(storage, table.labels, Meter(listener))
     return _dyads(Solver(matrix, options, "Take fewer terms."), progress)
 
 
@@ -179,7 +190,6 @@ def _dyads(solver: Solver, progress: Progress) -> Iterator[Dyad]:
             yield Dyad(strength=strength, left=left, right=right, certificate=certificate)
 
 
-@anywhere
 def low_rank(
     A: Any,
     rank: int | None = None,
@@ -217,31 +227,35 @@ def low_rank(
     >>> best @ [1, 1, 1]
     array([12.,  0.,  0.])
     """
-    storage, labels = storage_of(A)
-    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
-    if (rank is None) == (relative_error is None):
-        raise InputError("Give either rank or relative_error: exactly one of the two.")
-    if rank is None:
-        goal = fraction("relative_error", relative_error, zero=True)
-        require_scan(storage, "A relative error", "Give a rank instead.")
-        remedy = "Allow a larger relative error, or give a rank."
-    else:
-        rank, remedy = term_count("rank", rank, storage.shape), "Ask for a smaller rank."
-        require_room(storage, rank, options, remedy)
-    with listening(progress) as listener:
-        matrix = with_norm(scanned(storage, labels, Meter(listener)))
+    with opened(A, memory) as table, listening(progress) as listener:
+        storage = numbers_of(table)
+        options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+        if (rank is None) == (relative_error is None):
+            raise InputError("Give either rank or relative_error: exactly one of the two.")
+        if rank is None:
+            goal = fraction("relative_error", relative_error, zero=True)
+            require_scan(storage, "A relative error", "Give a rank instead.")
+            remedy = "Allow a larger relative error, or give a rank."
+        else:
+            goal, rank = 0, term_count("rank", rank, storage.shape)
+            require_room(storage, rank, options, remedy := "Ask for a smaller rank.")
+
+        matrix = with_norm(scanned(storage, table.labels, Meter(listener)))
         solver = Solver(matrix, options, remedy, Perturbation(underflow(matrix)))
         best = within(solver, goal) if rank is None else at_rank(solver, rank)
-    found, s = best.left.shape[1], best.solution.triplets.s
+        return delivered(_approximation(solver, best, goal, table), table)
+
+
+def _approximation(solver: Solver, best: Approximation, goal: float, table: Table) -> LowRankResult:
+    """`goal` is the relative error that was asked for, or zero."""
+    matrix, found, s = solver.A, best.left.shape[1], best.solution.triplets.s
     share = math.nan if matrix.norm is None else best.frobenius_error / (matrix.norm or 1)
     certificate = certify_approximation(solver, best)
     if matrix.norm is None:
-        solver.notes.append("The operator is too large to scan, so its Frobenius error is unknown.")
-    elif rank is None and share > goal * (1 + 1e-9) and goal:
+        note("The operator is too large to scan, so its Frobenius error is unknown.")
+    elif goal and share > goal * (1 + 1e-9):
         cause = "the rest is rounding noise" if best.solution.finished else "the passes ran out"
-        solver.notes.append(
-            noted(f"The relative error stays at {share:.1e}, above {goal:g}: {cause}.")
-        )
+        caution(f"The relative error stays at {share:.1e}, above {goal:g}: {cause}.")
     frobenius, spectral = matrix.in_user_units([best.frobenius_error, best.spectral_error]).tolist()
     return LowRankResult(
         left=matrix.in_user_units(best.left),
@@ -252,5 +266,5 @@ def low_rank(
         spectral_error=spectral,
         relative_error=share,
         certificate=replace(certificate, objective=None if math.isnan(share) else frobenius),
-        **common_fields(labels, solver.notes),
+        **common_fields(table.labels, solver.notes),
     )

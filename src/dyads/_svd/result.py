@@ -2,29 +2,44 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from dyads._base.arrays import Array, library_of
-from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
-from dyads._base.result import Result
-from dyads._base.tables import Table, numbered
+from dyads._data.schema import Schema
+from dyads._data.table import Table
+from dyads._results.applied import applied, product
+from dyads._results.charts import Plot
+from dyads._results.decomposition import Decomposition
+from dyads._results.result import Asked, Needs, Result, Summary
+from dyads._results.stored import Storable
+from dyads._results.tables import ResultTable, numbered
+from dyads._svd import plots
 
 
-def _values_table(s: Array) -> Table:
-    return Table("dyad", range(1, len(s) + 1), ["singular value"], s[:, None])
+def _values_table(s: Array) -> ResultTable:
+    return ResultTable("dyad", range(1, len(s) + 1), ["singular value"], s[:, None])
 
 
-def _factor_tables(result: Result, left: Array, right: Array) -> dict[str, Table]:
+def _factor_tables(result: Result, left: Array, right: Array) -> dict[str, ResultTable]:
     return {
         "left": result._by_row(numbered("dyad", left.shape[1]), left),
-        "right": Table("column", result.column_names, numbered("dyad", len(right)), right.T),
+        "right": ResultTable("column", result.column_names, numbered("dyad", len(right)), right.T),
     }
+
+
+def _coordinates(fit: Result, right: Array, table: Table) -> Result:
+    values = product(Schema(right.shape[1], fit.column_names).matched(table), right.conj().T)
+    finding = (
+        f"Coordinates of {counted(len(values), 'row')} along {counted(len(right), 'right vector')}."
+    )
+    return applied(fit, table, "scores", finding, numbered("dyad", len(right)), values)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -43,6 +58,8 @@ class SVDResult(Result):
         How many of `s` are above the noise floor.
     """
 
+    _KIND, _MODEL, _BY_ROW = "svd", "s Vt rank", "U"
+
     U: Array
     s: Array
     Vt: Array
@@ -57,10 +74,10 @@ class SVDResult(Result):
     def __getitem__(self, index: int | slice) -> Any:
         return (self.U, self.s, self.Vt)[index]
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         return {"values": _values_table(self.s), **_factor_tables(self, self.U, self.Vt)}
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         m, n, k = len(self.U), self.Vt.shape[1], len(self.s)
         found = counted(k, "singular value")
         known = self.rank < k or k == min(m, n)
@@ -70,9 +87,23 @@ class SVDResult(Result):
             _values_table(self.s),
         ]
 
+    def _plots(self) -> dict[str, Plot]:
+        k, whole = len(self.s), len(self.s) == min(len(self.U), self.Vt.shape[1])
+        return {
+            "spectrum": partial(plots.spectrum, self.s, self.rank),
+            "error": partial(plots.error_by_rank, self.s, 0 if whole else np.nan),
+            **Decomposition(self, numbered("dyad", k), self.U, self.Vt, strengths=self.s).plots(),
+        }
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Dyad:
+    def _needs(self) -> Needs:
+        return Needs(Schema(self.Vt.shape[1], self.column_names))
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        return _coordinates(self, self.Vt[: len(self.s)], table)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Dyad(Storable):
     """One term ``strength * outer(left, right)`` of the SVD. It unpacks to those three.
 
     Attributes
@@ -87,10 +118,11 @@ class Dyad:
         What is proven about this term and those before it.
     """
 
+    _KIND, _MODEL, _BY_ROW = "dyad", "strength right", "left"
+
     strength: float
     left: Array
     right: Array
-    certificate: Certificate
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.strength, self.left, self.right))
@@ -118,6 +150,9 @@ class LowRankResult(Result):
     relative_error : float
         `frobenius_error` over the Frobenius norm of A.
     """
+
+    _KIND, _BY_ROW = "low_rank", "left"
+    _MODEL = "right rank s frobenius_error spectral_error relative_error"
 
     left: Array
     right: Array
@@ -156,10 +191,10 @@ class LowRankResult(Result):
             )
         return other
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, ResultTable]:
         return {"values": _values_table(self.s), **_factor_tables(self, self.left, self.right)}
 
-    def _summary(self) -> list[str | Table]:
+    def _summary(self) -> Summary:
         m, n = self.shape
         finding = (
             f"Rank-{self.rank:,} approximation of a {m:,} x {n:,} matrix: relative error "
@@ -167,3 +202,16 @@ class LowRankResult(Result):
             f"error {self.spectral_error:.6g})."
         )
         return [finding, _values_table(self.s)] if self.rank else [finding]
+
+    def _plots(self) -> dict[str, Plot]:
+        return {
+            "error": partial(plots.error_by_rank, self.s, self.frobenius_error, self.rank),
+            "spectrum": partial(plots.spectrum, self.s, self.rank, self.spectral_error),
+            **Decomposition(self, numbered("dyad", self.rank), self.left, self.right).plots(),
+        }
+
+    def _needs(self) -> Needs:
+        return Needs(Schema(self.shape[1], self.column_names))
+
+    def _applied(self, table: Table, asked: Asked) -> Result:
+        return _coordinates(self, self.right, table)

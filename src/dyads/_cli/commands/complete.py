@@ -1,7 +1,6 @@
 """`dyads complete`."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,13 +11,17 @@ import dyads
 from dyads._base.arguments import fraction
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labelled, Labels, counted, listing
+from dyads._base.labels import Labels, counted, listing
 from dyads._base.progress import Progress
 from dyads._cli import flags
 from dyads._cli.flags import option
-from dyads._cli.output import run
-from dyads._read.api import read
+from dyads._cli.output import Outcome, run
+from dyads._data.cells import id_columns
+from dyads._data.ids import UNKNOWN, Ids
+from dyads._data.table import Table
+from dyads._read.files import whole_file
 from dyads._read.options import ReadOptions
+from dyads._results.result import with_notes
 
 _MOST_WRITTEN = 10_000_000  # cells of a filled table that the input did not already hold
 _TOO_LARGE = (
@@ -48,7 +51,7 @@ def complete(
     seed: flags.Seed = 0,
 ) -> None:
     """Fill the gaps of a table, or predict ratings."""
-    options, out = shared.reading, shared.out
+    out = shared.out
     fit = partial(
         dyads.complete,
         rank=flags.number_or_word(rank),
@@ -60,11 +63,11 @@ def complete(
         seed=seed,
     )
 
-    def analyse(table: Labelled, progress: Progress) -> Any:
+    def analyse(table: Table, progress: Progress) -> Outcome:
         fraction("--level", level)
         if predict is not None and (out is None or cells is None):
             raise InputError("--predict needs --cells ROW COLUMN VALUE and --out DIR.")
-        pairs = _pairs(predict, options, cells) if predict and cells else None
+        pairs = _pairs(predict, shared.reading, cells) if predict and cells else None
         result, tables, notes = fit(table, progress=progress), {}, []
         if pairs is not None:
             tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
@@ -73,32 +76,23 @@ def complete(
             tables = _whole(result, table.labels, level)
         elif out is not None:
             notes = [_TOO_LARGE]
-        return replace(result, notes=(*result.notes, *notes)), result.shape, tables
+        return Outcome(with_notes(result, *notes), result.shape, tables)
 
-    if cells is not None:
-        options = replace(options, keep_text=cells[:2], only=cells)
-    run(shared, analyse, options, [] if predict is None else [predict])
+    def reading(options: ReadOptions) -> ReadOptions:
+        return options if cells is None else options.for_long_table(cells[:2], cells[2])
+
+    run(shared, analyse, reading, [] if predict is None else [predict])
 
 
 def _pairs(path: Path, options: ReadOptions, cells: tuple[str, ...]) -> list[Any]:
     """The row ids and the column ids, under the same headings as in the data."""
+    own = ReadOptions(options.encoding, header=options.header).for_long_table(cells[:2])
     try:
-        own = ReadOptions(
-            options.encoding, header=options.header, keep_text=cells[:2], only=cells[:2]
-        )
-        table = read(path, own)
+        return id_columns(whole_file(path, own), cells[:2])
     except InputError as error:
         raise InputError(
             f"In the --predict file, which needs the columns {listing(cells[:2])}: {error}"
         ) from None
-    pairs = [table.labels.label_columns[name] for name in cells[:2]]
-    for name, ids in zip(cells, pairs, strict=False):
-        if "" in ids:
-            place = table.labels.row(ids.index(""))
-            raise InputError(
-                f"In the --predict file, the id at {place}, column {name!r} is missing."
-            )
-    return pairs
 
 
 def _whole(result: dyads.CompletionResult, labels: Labels, level: float) -> dict[str, Any]:
@@ -134,7 +128,7 @@ def _unseen(result: dyads.CompletionResult, pairs: list[Any]) -> list[str]:
     for noun, ids, known in zip(
         ("row id", "column id"), pairs, (result.row_names, result.column_names), strict=True
     ):
-        if new := sorted(set(ids) - set(known or ())):
+        if new := sorted(set(ids[Ids(known or ()).positions(ids) == UNKNOWN].tolist())):
             notes.append(
                 f"The data never had {counted(len(new), noun)} that --predict asks for "
                 f"({listing(new, 5)}). Those cells get typical values and wide intervals."

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import dyads
 from dyads._base.arguments import fraction, whole_number
 from dyads._base.errors import InputError
-from dyads._base.labels import Labelled
 from dyads._base.progress import Progress
 from dyads._cli import flags
 from dyads._cli.flags import SOLVER, option
 from dyads._cli.output import Outcome, run
+from dyads._data.table import Table, numeric_names
 from dyads._factors.transforms import NAMES
 
 
@@ -44,7 +44,7 @@ def factors(
 ) -> None:
     """Factors of time series, with gaps filled and forecasts."""
 
-    def analyse(table: Labelled, progress: Progress) -> Outcome:
+    def analyse(table: Table, progress: Progress) -> Outcome:
         fraction("--level", level)
         if forecast is not None and whole_number("--forecast", forecast) and lags == 0:
             raise InputError("With --lags 0 there are no dynamics to forecast by. Leave it out.")
@@ -62,30 +62,22 @@ def factors(
             seed=seed,
             progress=progress,
         )
-        if forecast:
-            fit = replace(fit, shown_forecast=fit.forecast(forecast, level))
+        shown: dict[str, Any] = {"forecast": fit.forecast(forecast, level)} if forecast else {}
         if backtest:
-            trial = fit.backtest(forecast or 1, level=level, progress=progress)
-            fit = replace(fit, shown_backtest=trial)
-        return Outcome(fit, fit.observed.shape)
+            shown["backtest"] = fit.backtest(forecast or 1, level=level, progress=progress)
+        return Outcome(replace(fit, companions=shown), fit.observed.shape)
 
-    run(shared, analyse, replace(shared.reading, dated=True))
+    run(shared, analyse)
 
 
-def _transform(given: list[str], table: Labelled) -> Any:
+def _transform(given: list[str], table: Table) -> Any:
     """A name alone is for every series that no COLUMN=NAME mentions."""
     pairs = [text.rpartition("=") for text in given]
     general = [name for column, _, name in pairs if not column]
     if len(general) > 1:
         raise InputError("Give one --transform for all series, and COLUMN=NAME for the others.")
-    names = table.labels.column_names
-    own = {
-        column if names else flags.number_or_word(column): name
-        for column, _, name in pairs
-        if column
-    }
-    if not own:
-        return general[0] if general else None
-    return (
-        dict.fromkeys(names or range(table.values.shape[-1]), general[0]) if general else {}
-    ) | own
+    own = {column: name for column, _, name in pairs if column}
+    if not (own and general):
+        return own or next(iter(general), None)
+    series = [name for name in numeric_names(table) if name not in table.labels.time_columns]
+    return dict.fromkeys(series, general[0]) | own

@@ -6,11 +6,11 @@ from typing import Annotated
 import dyads
 from dyads._cli import flags
 from dyads._cli.flags import option
-from dyads._cli.table import run_on_table
+from dyads._cli.models import run_on_table
 
 
 def pca(
-    shared: flags.Placed,
+    shared: flags.LargeData,
     solver: flags.SvdSolver,
     k: Annotated[str, option("-k", "--k", help="How many components.")] = "auto",
     variance: Annotated[
@@ -22,5 +22,7 @@ def pca(
     rotation: Annotated[str | None, option(help="varimax or promax.")] = None,
 ) -> None:
     """Principal components."""
-    fit = partial(dyads.pca, k=flags.number_or_word(k), variance=variance, **vars(solver))
+    fit = partial(
+        dyads.pca, k=flags.number_or_word(k), variance=variance, weights=weights, **vars(solver)
+    )
     run_on_table(shared, partial(fit, scale=scale, whiten=whiten, rotation=rotation), weights)

@@ -6,12 +6,12 @@ from typing import Annotated
 import dyads
 from dyads._cli import flags
 from dyads._cli.flags import SOLVER, option
-from dyads._cli.target import Model, run_on_target
+from dyads._cli.models import Regression, run_on_target
 
 
 def regress(
-    shared: flags.Placed,
-    model: Model,
+    shared: flags.LargeData,
+    model: Regression,
     robust: Annotated[
         str | None, option(help="Robust standard errors: HC0, HC1, HC2 or HC3.", metavar="KIND")
     ] = None,

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import dyads
 from dyads._base.errors import InputError
-from dyads._base.labels import Labelled
 from dyads._cli import flags
 from dyads._cli.flags import SOLVER, option
-from dyads._cli.target import Model, run_on_target
+from dyads._cli.models import Regression, run_on_target
+from dyads._data.table import Table
 
 Size = Annotated[int | None, option("-k", "--k", help="How many columns to choose.")]
 MaxSize = Annotated[int | None, option(help="Or every size up to this. By default, a path.")]
@@ -27,8 +27,8 @@ Gap = Annotated[float | None, option(help="The relative gap that counts as optim
 
 
 def subset(
-    shared: flags.Placed,
-    model: Model,
+    shared: flags.LargeData,
+    model: Regression,
     k: Size = None,
     max_k: MaxSize = None,
     criterion: Criterion = None,
@@ -46,7 +46,7 @@ def subset(
     if exclude and not re.search(r"=|(^|,)\s*\d+\s*(,|$)", ",".join(exclude)):
         shared, exclude = replace(shared, exclude=exclude), None
 
-    def fit(table: Labelled, target: str, **given: Any) -> Any:
+    def fit(table: Table, target: str, **given: Any) -> Any:
         given["force"] = [name for text in force or () for name in _names(text, table)]
         given["exclude"] = [name for text in exclude or () for name in _names(text, table)]
         if k is None:
@@ -62,7 +62,7 @@ def subset(
     run_on_target(shared, model, partial(search, group_dummies=group_dummies, n_best=n_best))
 
 
-def _names(text: str, table: Labelled) -> list[str | int]:
+def _names(text: str, table: Table) -> list[str | int]:
     """One name, or several with commas between. A number that names no column is an index."""
     known = set(table.labels.order) or set(map(str, range(table.values.shape[1])))
     if text in known or (text.count("=") == 1 and text.partition("=")[0] in known):

@@ -1,46 +1,19 @@
-"""`dyads svd` and `dyads low-rank`."""
+"""`dyads svd`."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import dyads
-from dyads._base.labels import Labelled
 from dyads._cli import flags
 from dyads._cli.flags import option
-from dyads._cli.table import run_on_table
-
-_DEFAULT_ERROR = 0.1
+from dyads._cli.models import run_on_table
 
 
 def svd(
-    shared: flags.Placed,
+    shared: flags.LargeData,
     solver: flags.SvdSolver,
     k: Annotated[int | None, option("-k", "--k", help="How many values. By default all.")] = None,
     full: Annotated[bool, option("--full", help="Make U and Vt square.")] = False,
 ) -> None:
     """The singular values, or the k largest."""
     run_on_table(shared, partial(dyads.svd, k=k, full=full, **vars(solver)))
-
-
-def low_rank(
-    shared: flags.Placed,
-    solver: flags.SvdSolver,
-    rank: Annotated[int | None, option("--rank", "-k", help="The approximation's rank.")] = None,
-    relative_error: Annotated[
-        float | None, option(help="Or the smallest rank within this error, such as 0.1.")
-    ] = None,
-) -> None:
-    """The best approximation of a given rank, or the smallest within a given error."""
-    fit = partial(dyads.low_rank, rank=rank, relative_error=relative_error)
-    chosen = _noting_default if rank is None and relative_error is None else fit
-    run_on_table(shared, partial(chosen, **vars(solver)))
-
-
-def _noting_default(table: Labelled, **arguments: Any) -> dyads.LowRankResult:
-    result = dyads.low_rank(table, relative_error=_DEFAULT_ERROR, **arguments)
-    note = (
-        f"This is the smallest rank within a relative error of {_DEFAULT_ERROR}. Give --rank or "
-        "--relative-error for another."
-    )
-    return replace(result, notes=(*result.notes, note))

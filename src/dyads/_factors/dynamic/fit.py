@@ -8,6 +8,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
+from dyads._base.notes import note
 from dyads._base.progress import Meter
 from dyads._factors import certify
 from dyads._factors.dynamic.em import highest
@@ -25,7 +26,7 @@ _DOUBLE_TOL = 1e-8
 
 
 def fit_dynamic(
-    Z: Array, units: Array, k: int, settings: Settings, meter: Meter, notes: list[str]
+    Z: Array, units: Array, k: int, settings: Settings, meter: Meter
 ) -> tuple[Parameters, Certificate]:
     """Z has unit spread, and the result describes ``Z * units``. That sets the factors' basis."""
     ar1, limit = settings.noise == "ar1", meter.passes + (settings.max_passes or _MOST_PASSES)
@@ -41,7 +42,7 @@ def fit_dynamic(
         point = _in_float32(likelihood, model, units) if settings.single else likelihood.at(model)
         certificate = certify.dynamic(likelihood, point, tol, rounded=reached)
     if any(behind):
-        notes.append(
+        note(
             f"The likelihood seems to have several peaks: {behind.count(0)} of {len(behind)} "
             "starts reached this one, and the others stopped lower. More may find a higher one."
         )

@@ -268,13 +268,13 @@ def _is_table(block: Any) -> bool:
 def _columns(block: Any) -> Iterable[Array]:
     """Vectors of numbers with an entry for each row, which together stand for the block."""
     if _is_table(block):
-        from pandas.util import hash_pandas_object
+        from dask.dataframe.dispatch import hash_object_dispatch
 
         for _, x in (block if block.ndim == 2 else block.to_frame()).items():
             if x.dtype.kind == "f":
                 yield x.to_numpy(f"f{x.dtype.itemsize}", na_value=np.nan)
             else:
-                yield hash_pandas_object(x, index=False, categorize=False).to_numpy()
+                yield hash_object_dispatch(x, index=False, categorize=False).to_numpy()
     elif hasattr(block, "nnz"):
         yield block @ np.random.default_rng(0).random(block.shape[1])
     else:
@@ -304,13 +304,13 @@ def _rows_moved(first: Any, second: Any) -> bool:
 def _mark(block: Any) -> int:
     """A checksum of evenly spaced cells, since one of them all would cost more than a pass."""
     if _is_table(block):
-        from pandas.util import hash_pandas_object
+        from dask.dataframe.dispatch import hash_object_dispatch
 
         rows = block.iloc[:: block.size // _MARKED_CELLS + 1]
         rows = rows if rows.ndim == 2 else rows.to_frame()
         numeric = np.array([kind.kind in "fiub" for kind in rows.dtypes], bool)
         parts = [rows.loc[:, numeric].to_numpy(float, na_value=np.nan)]
-        parts += [hash_pandas_object(rows.loc[:, ~numeric], categorize=False).to_numpy()]
+        parts += [hash_object_dispatch(rows.loc[:, ~numeric], categorize=False).to_numpy()]
     elif sp.issparse(block) or hasattr(block, "to_scipy_sparse"):
         rows = block.tocsr()
         parts = [rows.data, rows.indices, rows.indptr]

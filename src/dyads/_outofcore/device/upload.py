@@ -17,7 +17,7 @@ from dyads._outofcore.device.sparse import csr_on_device, sparse_on_device
 
 def uploaded(values: Any, name: str) -> Any:
     """As a storage, in torch, or else in CuPy."""
-    storage, place = storage_of(values)[0], _device(name)
+    storage, place = storage_of(values), _device(name)
     try:
         if isinstance(storage, Sparse):
             A = sp.csr_array(storage.data)

@@ -1,55 +1,16 @@
-"""Finding the matrix in a file or in an open HDF5 or Zarr store."""
+"""Finding the matrix in an open HDF5 or Zarr store."""
 
-from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from dyads._base.errors import InputError, imported
+from dyads._base.errors import InputError
 from dyads._base.labels import Labels, listing
-from dyads._outofcore.disk.sources import CompressedRows, Mapped, Sliced, Source, reading
-from dyads._outofcore.tabular import open_parquet
-
-HDF5, ZARR, PARQUET = (".h5", ".hdf5", ".h5ad"), (".zarr",), (".parquet", ".pq")
-STREAMED = (".npy", *PARQUET, *HDF5, *ZARR)
+from dyads._outofcore.disk.sources import CompressedRows, Sliced, Source
 
 
-def store_file(path: Path) -> Path | None:
-    """The HDF5 file or Zarr folder that a path names, or goes on inside: ``data.h5/group/X``."""
-    stores = (part for part in (path, *path.parents) if part.suffix.lower() in HDF5 + ZARR)
-    return next((part for part in stores if part == path or _is_store(part)), None)
-
-
-def _is_store(path: Path) -> bool:
-    return path.is_file() or (path.suffix.lower() in ZARR and path.is_dir())
-
-
-def open_path(path: Path, files: ExitStack, dummies: bool = False) -> tuple[Source, Labels]:
-    """`files` closes what is opened."""
-    file = store_file(path) or path
-    suffix = file.suffix.lower()
-    if suffix not in STREAMED:
-        raise InputError(
-            f"The data must be numbers, or the path of a file ending in {', '.join(STREAMED)}, "
-            f"not {str(path)!r}. Read other files into a frame, or use the command line."
-        )
-    if not file.exists():
-        raise InputError(f"Cannot read {str(file)!r}: No such file or directory.")
-    with reading(file):
-        if suffix == ".npy":
-            return Mapped(np.lib.format.open_memmap(file, mode="r")), Labels()
-        if suffix in PARQUET:
-            return open_parquet(file, dummies)
-        if suffix in HDF5:
-            store = files.enter_context(imported("h5py", "stores").File(file, "r"))
-        else:
-            store = imported("zarr", "stores").open(str(file), mode="r")
-        if file == path:
-            return open_store(store)
-        if (inside := path.relative_to(file).as_posix()) not in store:
-            raise InputError(f"There is no {inside!r} in {str(file)!r}. {_contents(store)}")
-        return open_store(store[inside])[0], _column_names(store, store[inside])
+def open_member(store: Any, name: str, file: str) -> tuple[Source, Labels]:
+    if name not in store:
+        raise InputError(f"There is no {name!r} in {file!r}. {_contents(store)}")
+    return open_store(store[name])[0], _column_names(store, store[name])
 
 
 def open_store(store: Any) -> tuple[Source, Labels]:

@@ -5,7 +5,9 @@ import mmap
 from pathlib import Path
 
 from dyads._base.errors import InputError
-from dyads._read.columns import Table
+from dyads._data.table import Table
+from dyads._read.columns import RawTable
+from dyads._read.labelling import labelled_table
 from dyads._read.options import ReadOptions
 from dyads._read.text.body import table_of_cells
 from dyads._read.text.large import large_table
@@ -15,8 +17,12 @@ from dyads._read.text.split import find_separator, split
 _LARGE_BYTES = 1 << 20
 
 
-def delimited_table(source: Path | bytes, options: ReadOptions) -> Table:
+def read(source: Path | bytes, options: ReadOptions) -> Table:
     """Every guess that could change the answer is put in the notes."""
+    return labelled_table(_decoded(source, options), options)
+
+
+def _decoded(source: Path | bytes, options: ReadOptions) -> RawTable:
     try:
         if isinstance(source, bytes) or source.stat().st_size < _LARGE_BYTES:
             return _table(source if isinstance(source, bytes) else source.read_bytes(), options)
@@ -30,7 +36,7 @@ def delimited_table(source: Path | bytes, options: ReadOptions) -> Table:
         ) from None
 
 
-def _table(data: Buffer, options: ReadOptions) -> Table:
+def _table(data: Buffer, options: ReadOptions) -> RawTable:
     try:
         if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
             data = str(data, options.encoding).encode()

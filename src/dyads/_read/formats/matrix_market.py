@@ -12,13 +12,20 @@ import polars as pl
 import scipy.io
 
 from dyads._base.errors import InputError
+from dyads._data.table import Table
+from dyads._read.matrices import chosen_matrix
+from dyads._read.options import ReadOptions
 
 _INTEGER = r"[-+]?[0-9]+"
 _REAL = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([ed][-+]?[0-9]+)?|nan|inf|infinity)"
 _VALUES = {"integer": [_INTEGER], "complex": [_REAL, _REAL], "pattern": []}
 
 
-def read_matrix_market(source: Path | bytes) -> Any:
+def read(source: Path | bytes, options: ReadOptions) -> Table:
+    return chosen_matrix(Table(_matrix(source)), options)
+
+
+def _matrix(source: Path | bytes) -> Any:
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         head = []
         for line in file:  # the banner, comments, and the line of sizes

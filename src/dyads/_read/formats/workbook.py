@@ -10,12 +10,21 @@ import polars as pl
 
 from dyads._base.errors import InputError
 from dyads._base.labels import listing
+from dyads._data.table import Table
+from dyads._read.labelling import labelled_table
 from dyads._read.numbers import NUMBER, matches
 from dyads._read.options import ReadOptions
+from dyads._read.text.body import table_of_cells
 from dyads._read.text.cells import Cells
 
 
-def sheet_cells(source: Path | bytes, options: ReadOptions, notes: list[str]) -> Cells:
+def read(source: Path | bytes, options: ReadOptions) -> Table:
+    notes: list[str] = []
+    cells = _sheet_cells(source, options, notes)
+    return labelled_table(table_of_cells(cells, options, notes), options)
+
+
+def _sheet_cells(source: Path | bytes, options: ReadOptions, notes: list[str]) -> Cells:
     """The sheet that was named, or else the first visible one that is largely numbers."""
     # Given a path, the library would go by its ending.
     book = fastexcel.read_excel(source if isinstance(source, bytes) else source.read_bytes())

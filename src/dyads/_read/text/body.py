@@ -9,8 +9,8 @@ import polars as pl
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
-from dyads._files.dates import TRANSFORM
-from dyads._read.columns import Table, choice
+from dyads._data.dates import TRANSFORM
+from dyads._read.columns import RawTable, choice
 from dyads._read.names import ROW_NAMES, distinct, headings
 from dyads._read.numbers import EMPTY, GAP, WORD, Spelling, matches
 from dyads._read.options import ReadOptions
@@ -42,6 +42,7 @@ class Body:
     spelling: Spelling
     notes: list[str]
     row_names: str | None
+    transform_codes: dict[str, float] = field(default_factory=dict)
     blank: int = 0
     remarks: list[int] = field(default_factory=list)
     short: list[int] = field(default_factory=list)
@@ -60,7 +61,7 @@ class Body:
         self._refuse_bad_cell(cells, rows, np.isnan(values) & (kinds > GAP))
         return Part(values, [cells.column(rows, j) for j in self.textual], cells.lines[rows])
 
-    def table(self, part: Part) -> Table:
+    def table(self, part: Part) -> RawTable:
         notes = [*self.notes, *self.spelling.notes()]
         if self.blank:
             notes.append(f"Skipped {counted(self.blank, 'blank row')} inside the table.")
@@ -74,7 +75,7 @@ class Body:
         name = dict(zip(self.places.tolist(), self.names, strict=True))
         first, last = int(part.lines[0]), int(part.lines[-1])
         unbroken = last - first + 1 == len(part.lines)
-        return Table(
+        return RawTable(
             order=self.names,
             numeric=[name[j] for j in self.numeric.tolist()],
             values=part.values,
@@ -82,6 +83,7 @@ class Body:
             lines=range(first, last + 1) if unbroken else part.lines.tolist(),
             notes=notes,
             row_names=self.row_names,
+            transform_codes=self.transform_codes,
         )
 
     def _without_remarks(self, cells: Cells, rows: Array) -> Array:
@@ -153,7 +155,7 @@ class BadCellError(InputError):
         self.place = place
 
 
-def table_of_cells(cells: Cells, options: ReadOptions, notes: list[str]) -> Table:
+def table_of_cells(cells: Cells, options: ReadOptions, notes: list[str]) -> RawTable:
     body, rows = find_body(cells, options, notes)
     part = body.read(cells, rows)
     if not len(part.lines):
@@ -177,12 +179,14 @@ def find_body(cells: Cells, options: ReadOptions, notes: list[str]) -> tuple[Bod
     inside = np.arange(profile.rows[start], profile.rows[end - 1] + 1)
     _note_skipped(cells, profile.rows[top], rows, inside[-1], options, notes)
     codes = [i for i in header[1:] if re.fullmatch(TRANSFORM, cells.row(i, 1)[0])][:1]
-    if codes and not options.dated:
-        notes.append("The Transform row was not applied. The factors command applies it.")
     header = header[~np.isin(header, codes)]
-    data = profile.rows[start:end]
-    body = _columns(profile, header, data, options, notes, bool(codes) and options.dated)
-    return body, np.r_[codes, inside].astype(np.intp) if options.dated else inside
+    body = _columns(profile, header, profile.rows[start:end], options, notes, bool(codes))
+    if codes:
+        notes.append("The Transform: row is not data. Only a factor model applies it.")
+        names = np.array(body.names)[np.searchsorted(body.places, body.numeric)].tolist()
+        row = cells.plain[cells.places(np.array(codes), body.numeric)][0].tolist()
+        body.transform_codes = dict(zip(names, row, strict=True))
+    return body, inside
 
 
 def _note_skipped(

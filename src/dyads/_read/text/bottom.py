@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from dyads._files.dates import looks_like_date
+from dyads._data.dates import looks_like_date
 from dyads._read.names import TOTAL
 from dyads._read.numbers import WORD
 from dyads._read.text.profile import Profile

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from dyads._base.arrays import Array
-from dyads._read.columns import Table
+from dyads._read.columns import RawTable
 from dyads._read.numbers import NUMBER, WORD, classify
 from dyads._read.options import ReadOptions
 from dyads._read.text.body import BadCellError, Body, Part, find_body
@@ -32,7 +32,7 @@ class _Piece:
     lines: int
 
 
-def large_table(data: Buffer, options: ReadOptions) -> Table | None:
+def large_table(data: Buffer, options: ReadOptions) -> RawTable | None:
     """None if the ends of the file do not show what the rest is like."""
     first, last = _ends(data)
     if first >= last or any(b"\r" in x.replace(b"\r\n", b"") for x in (data[:first], data[last:])):

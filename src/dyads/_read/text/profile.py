@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._files.dates import looks_like_date, mostly_dates
+from dyads._data.dates import looks_like_date, mostly_dates
 from dyads._read.numbers import EMPTY, NEAR, NUMBER, WORD, matches
 from dyads._read.text.cells import Cells
 

@@ -7,8 +7,8 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
-from dyads._files.dates import looks_like_date
-from dyads._read.names import ID_HEADING, TIME_HEADING, is_units
+from dyads._data.dates import TIME_HEADING, looks_like_date
+from dyads._read.names import ID_HEADING, is_units
 from dyads._read.numbers import EMPTY, NUMBER, plain_numbers
 from dyads._read.options import ReadOptions
 from dyads._read.text.profile import Profile

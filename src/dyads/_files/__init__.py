@@ -1,1 +1,0 @@
-"""Reading tables and matrices from files."""

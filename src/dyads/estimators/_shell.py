@@ -1,0 +1,136 @@
+"""What the estimators have in common."""
+
+import io
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.utils.validation import check_random_state
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels
+from dyads._data.pairing import weighted
+from dyads._data.table import Table
+from dyads._persist.archive import read_model, write_model
+from dyads._results.result import Result, with_notes
+
+Answer = TypeVar("Answer", bound=Result)
+
+NUMBERS = {"dtype": [np.float64, np.float32], "accept_sparse": ("csr", "csc")}
+_METHODS = {"full": "direct", "covariance_eigh": "gram", "arpack": "lanczos"}
+_EFFORT = ("n_iter", "iterated_power", "n_oversamples")
+SHARED = ("n_components", "tol", "random_state", "power_iteration_normalizer", *_EFFORT)
+_REMEDIES = {
+    "n_components": "Give a count or a share of the variance. dyads.choose_rank suggests a count.",
+    "power_iteration_normalizer": "dyads always orthogonalises, as 'QR' does. Leave it out.",
+    "positive": "Use scikit-learn's LinearRegression, or scipy.optimize.nnls.",
+    "tol": "On dense data it would drop small singular values, and dyads drops only rounding "
+    "noise. Leave it out, or shrink with dyads.regress(X, y, ridge=...).",
+}
+
+
+class Shell:
+    _gaps, _sparse = False, True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self._gaps, self._sparse
+        if tags.transformer_tags is not None:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The result is pickled as a saved model, which every later release can load."""
+        state = dict(super().__getstate__())  # type: ignore[call-overload]
+        if (fit := state.get("result_")) is not None:
+            state["result_"] = tuple(map(_saved, fit)) if isinstance(fit, tuple) else _saved(fit)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (fit := state.get("result_")) is not None:
+            fit = tuple(map(_loaded, fit)) if isinstance(fit, tuple) else _loaded(fit)
+            state = state | {"result_": fit}
+        super().__setstate__(state)  # type: ignore[misc]
+
+
+def _saved(fit: Result) -> bytes:
+    write_model(fit, file := io.BytesIO())
+    return file.getvalue()
+
+
+def _loaded(content: bytes) -> Any:
+    return read_model(io.BytesIO(content), "The pickled estimator")
+
+
+def check_options(estimator: Any, honoured: Collection[str]) -> dict[str, Any]:
+    """The options that are not at their defaults. Any that dyads does not know is refused."""
+    estimator._validate_params()
+    changed = _changed(estimator)
+    for name, value in changed.items():
+        if name not in honoured or (name == "power_iteration_normalizer" and value != "QR"):
+            raise refusal(estimator, name)
+    return changed
+
+
+def _changed(estimator: Any) -> dict[str, Any]:
+    original = next(kind for kind in type(estimator).__mro__ if kind.__module__ == __package__)
+    defaults = original().get_params()
+    values = {name: getattr(estimator, name) for name in defaults}
+    return {name: value for name, value in values.items() if value != defaults[name]}
+
+
+def refusal(estimator: Any, name: str) -> InputError:
+    remedy = _REMEDIES.get(name, "Leave it out.")
+    return InputError(f"dyads cannot honour {name}={getattr(estimator, name)!r}. {remedy}")
+
+
+def require_count(count: float, most: int) -> None:
+    if count > most:
+        raise InputError(
+            f"n_components={count} is more than this data has. Ask for {most} or fewer."
+        )
+
+
+def solver_options(estimator: Any, solver: str) -> dict[str, Any]:
+    method, seed = _METHODS.get(solver, "auto"), seed_from(estimator.random_state)
+    return {"method": method, "tol": estimator.tol or None, "seed": seed}
+
+
+def noting_effort(estimator: Any, fit: Answer) -> Answer:
+    """These options buy accuracy, and a converged answer has all that they could buy."""
+    asked = [f"{name}={value}" for name, value in _changed(estimator).items() if name in _EFFORT]
+    if not asked:
+        return fit
+    note = (
+        f"The accuracy that {' and '.join(asked)} would buy was met by solving to the tolerance "
+        f"{fit.certificate.tolerance:g}."
+    )
+    return with_notes(fit, note)
+
+
+def seed_from(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, Integral):
+        return int(random_state or 0)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def named_table(estimator: Any, X: Any, values: Any) -> Table:
+    """The checked numbers, with the feature names and the frame library for `result_`."""
+    if not hasattr(estimator, "feature_names_in_"):
+        return Table(values, Labels())
+    library = type(X).__module__.partition(".")[0]
+    names, known = tuple(estimator.feature_names_in_), library in ("pandas", "polars", "pyarrow")
+    return Table(values, Labels(column_names=names, library=library if known else None))
+
+
+def checked_weights(sample_weight: Any, rows: int) -> Array | None:
+    """Checked, but not rescaled."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    weights = weights if weights.ndim else np.full(rows, weights)
+    weighted(Table(np.empty((rows, 0))), weights)
+    return np.asarray(weights, np.float64)
