@@ -1,7 +1,7 @@
 """One small result of each kind. Run as a program, it saves those that the last format lacks.
 
-The files in tests/saved stand for what users have saved. They must open in every later release, so none is
-ever written again, and the data below never changes.
+The files in tests/saved stand for what users have saved. They must open in every later release, so
+none is ever written again, and the data below never changes.
 """
 
 import datetime

@@ -123,7 +123,7 @@ def test_bad_questions():
         (lambda: fit.predict([0], [-1]), "no single column -1"),
         (lambda: fit.predict([0, 1], [0, 1, 2]), "a row and a column for each cell"),
         (lambda: fit.interval(0, 0, level=90), "level must be"),
-        (lambda: fit.transform(X[:, :3]), "must have 4 columns"),
+        (lambda: fit.transform(X[:, :3]), "needs 4 columns"),
     ]:
         with pytest.raises(dyads.InputError, match=message):
             ask()

@@ -70,7 +70,7 @@ def test_every_format_and_layout(tmp_path):
     view = np.load(tmp_path / "padded.npy", mmap_mode="r")[:, :24]
     paths = [tmp_path / name for name in ("columns.npy", "x.parquet", "x.zarr", "x.h5/run/tall")]
     for data in (*paths, view, zarr.open(tmp_path / "x.zarr")):
-        found = dyads.svd(data, 3)
+        found = dyads.svd(data, 3, memory="2MB")
         assert_triplets(X, found, 3)
         assert found.certificate.passes == 2
     with h5py.File(tmp_path / "x.h5") as file:
@@ -133,11 +133,11 @@ def test_a_file_within_one_block_keeps_its_gaps_and_text(tmp_path):
 def test_parquet_text_becomes_dummies(tmp_path):
     frame, path = pl.DataFrame(columns_with_text()), tmp_path / "x.parquet"
     frame.write_parquet(path)
-    found, expected = dyads.regress(path, "y"), dyads.regress(frame, "y")
+    found, expected = dyads.regress(path, "y", memory="1MB"), dyads.regress(frame, "y")
     assert found.column_names == ("x", "kind=b", "kind=c", "flag", "count")
     assert_allclose(found.coef, expected.coef)
     assert_allclose(found.predict(frame), expected.fitted)
-    assert "'name', 'kind'" in dyads.pca(path, 2).notes[0]
+    assert "'name', 'kind'" in dyads.pca(path, 2, memory="1MB").notes[0]
     flags = ["--target", "y", "-k", 2, "--group-dummies", "--exclude", "count"]
     assert command("subset", path, *flags, "--memory", "1MB")["support_names"] == [
         "x",
@@ -183,7 +183,8 @@ def test_damaged_files(tmp_path):
         file, out = tmp_path / name, tmp_path / "out"
         file.write_bytes(file.read_bytes()[:-999])
         path = tmp_path / name.partition("/")[0]
-        assert "Cannot read" in command("pca", path, "--memory=1MB", "--out", out, status=2)
+        message = command("pca", path, "--memory=1MB", "--out", out, status=2)
+        assert "whole" in message
         assert not out.exists()
 
 
@@ -191,7 +192,7 @@ def test_damaged_files(tmp_path):
 def test_a_file_cut_while_it_is_read(tmp_path):
     np.save(path := tmp_path / "x.npy", table())
     with pytest.raises(dyads.InputError, match="cut short"):
-        dyads.svd(path, 2, progress=lambda text: "answer" in text and path.write_bytes(b""))
+        dyads.svd(path, 2, memory="2MB", progress=lambda x: "answer" in x and path.write_bytes(b""))
 
 
 def test_a_bad_cell_ends_the_pass(home, monkeypatch):

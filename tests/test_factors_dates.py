@@ -111,8 +111,9 @@ def test_update_takes_dates_and_matches_names():
         old.update(whole[39:])
     with pytest.raises(dyads.InputError, match="next is 2023-05-01"):
         old.update(frame(X[:3], pd.date_range("2024-01-01", periods=3)))
-    with pytest.raises(dyads.InputError, match="'5/1/2023' is not one"):
-        old.update(frame(X[:1], ["5/1/2023"]))
+    assert old.update(frame(X[:1], ["5/1/2023"])).row_names[-1] == MONTHS[40]
+    with pytest.raises(dyads.InputError, match="'soon' is not one"):
+        old.update(frame(X[:1], ["soon"]))
     with pytest.raises(dyads.InputError, match="lacks: 'd'"):
         old.update(whole.iloc[40:, :3])
 

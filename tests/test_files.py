@@ -187,7 +187,7 @@ def test_each_guess_can_be_overridden(load):
         (CLEAN, {"encoding": "klingon"}, "--encoding"),
         (CLEAN, {"sheet": "1"}, "--sheet does not apply"),
         (CLEAN, {"skip_rows": 9}, "empty once"),
-        (CLEAN, {"skip_footer": -1}, "0 or more"),
+        (CLEAN, {"skip_footer": -1}, "at least 0"),
         (CLEAN, {"exclude_rows": ("Ely",)}, "no row has"),
         ("a,b\n1,2\n4,5\n3;4\n", {}, "line 4.*'3;4'"),
         (CLEAN, {"labels": ("hieght",)}, "Did you mean 'height'"),

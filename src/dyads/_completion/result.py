@@ -265,7 +265,11 @@ class CompletionResult(Result):
             finding = f"Filled the gaps of {counted(table.shape[0], 'row')}."
             headings = self.column_names or range(self.shape[1])
             return applied(self, table, "filled", finding, headings, self.transform(table))
-        (rows, columns), level = id_columns(table, self.cells[:2]), asked.level or LEVEL
+        if not has_columns(table, ids := self.cells[:2]):
+            raise InputError(
+                f"The model needs the columns {listing(ids)}, with the ids to predict."
+            )
+        (rows, columns), level = id_columns(table, ids), asked.level or LEVEL
         values = np.c_[self.predict(rows, columns), *self.interval(rows, columns, level)]
         return predicted(self, table, values, level=level)
 

@@ -92,8 +92,7 @@ class Dates:
 
     @property
     def periods(self) -> bool:
-        """Whether each stands for a week or a longer period, by its first day."""
-        return not _pattern(self.spelling).groupindex.keys() & {"day", "serial"}
+        return is_period(self.spelling)
 
     @property
     def counts_days(self) -> bool:
@@ -108,6 +107,11 @@ class Dates:
 @functools.cache
 def _pattern(spelling: str) -> re.Pattern[str]:
     return re.compile(re.sub("%.", lambda field: _FIELDS[field[0]], spelling), re.IGNORECASE)
+
+
+def is_period(spelling: str) -> bool:
+    """Whether it is that of a week or a longer period, which stands for its first day."""
+    return not _pattern(spelling).groupindex.keys() & {"day", "serial"}
 
 
 def is_time_heading(name: object) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._data.dates import Dates, read_as, read_dates, spelled
+from dyads._data.dates import Dates, is_period, read_as, read_dates, spelled
 
 Moment = Any  # a datetime, or a whole number such as a year
 
@@ -24,6 +24,12 @@ class Moments:
     @property
     def kind(self) -> str:
         return _kind(self.values[0])
+
+    def in_local_style(self, label: object) -> bool:
+        """Whether this label spells a day in a way that another reader could mistake."""
+        if self.spelling is None or is_period(self.spelling):
+            return False
+        return not re.match(r"\s*\d{4}-?\d\d-?\d\d", str(label))
 
 
 def moments_of(

@@ -73,7 +73,7 @@ class Schema:
         if not self.goes_by_name(table):
             if table.shape[1] != self.count:
                 raise InputError(
-                    f"The model needs {counted(self.count, 'numeric column')}, not "
+                    f"The model needs {counted(self.count, 'column')} of numbers, not "
                     f"{table.shape[1]:,}."
                 )
             return table if used is None else with_columns(table, used)

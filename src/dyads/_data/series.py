@@ -11,7 +11,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.notes import caution
-from dyads._data.dates import is_time_heading, shown
+from dyads._data.dates import as_objects, is_time_heading, shown
 from dyads._data.file_dates import with_file_dates
 from dyads._data.gaps import is_gap
 from dyads._data.moments import Moment, Moments, labels_like, moments_of
@@ -131,6 +131,9 @@ def _by_date(table: Table, earlier: Moments | None) -> tuple[Table, str, Moments
         place = f"row {i}" if labels.lines is None else labels.row(i)
         raise InputError(f"There are values but no date at {place}. Give it a date, or drop it.")
     table = with_rows(table, np.flatnonzero(~blank))
+    if moments.in_local_style((table.row_names or ())[0]):
+        days = as_objects(np.array(moments.values, "datetime64[us]"))
+        table, moments = relabelled(table, row_names=days), Moments(moments.values)
     order = _order(table, moments)
     return (
         with_rows(table, order),

@@ -9,7 +9,6 @@ import numpy as np
 from dyads._base.arrays import is_stored, library_of, map_of, on_host
 from dyads._base.errors import InputError, imported
 from dyads._base.labels import Labels
-from dyads._base.memory import budget, memory_limit
 from dyads._base.progress import Meter
 from dyads._matrices.intake import require_matrix
 from dyads._matrices.protocol import answer_dtype, is_placed
@@ -21,23 +20,10 @@ from dyads._outofcore.disk.sources import Mapped, Source
 from dyads._outofcore.disk.stores import open_store
 from dyads._outofcore.tall import Tall, cast
 
-_WHOLE_SHARE = 8  # with no budget, a file within this part of the memory is read whole
-
 
 class Placed(NamedTuple):
     values: Any  # a storage, or an array that turned out to fit in memory
     labels: Labels = Labels()
-
-
-def whole_bytes() -> float:
-    """The size up to which a file is an ordinary table, with its gaps and its text."""
-    return memory_limit() / _WHOLE_SHARE if budget() == np.inf else block_bytes()
-
-
-def in_blocks(source: Source) -> Any:
-    """A storage that reads the source a block at a time, unless it can be read whole."""
-    require_matrix(source.shape, source.dtype)
-    return on_disk(source) if source.bytes > whole_bytes() else source.whole()
 
 
 def _source_of(values: Any) -> tuple[Source, Labels] | None:
@@ -47,8 +33,11 @@ def _source_of(values: Any) -> tuple[Source, Labels] | None:
 
 
 def _on_disk(values: Any, files: ExitStack, meter: Meter) -> Placed | None:
-    found = _source_of(values)
-    return found and Placed(in_blocks(found[0]), found[1])
+    if (found := _source_of(values)) is None:
+        return None
+    source, labels = found
+    require_matrix(source.shape, source.dtype)
+    return Placed(on_disk(source) if source.bytes > block_bytes() else source.whole(), labels)
 
 
 def _on_cluster(values: Any, files: ExitStack, meter: Meter) -> Placed | None:

@@ -1,19 +1,21 @@
 """A file as a table: whole, or as a source of blocks. Nothing is ever unpickled."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from dyads._base.errors import InputError
-from dyads._base.memory import budget, size_text
+from dyads._base.memory import budget, memory_limit, size_text
 from dyads._data.table import Table
 from dyads._matrices.intake import require_matrix
-from dyads._outofcore.disk.place import on_disk
-from dyads._outofcore.places import whole_bytes
+from dyads._outofcore.disk.place import block_bytes, on_disk
 from dyads._read.formats import FORMATS, TEXT
 from dyads._read.options import ReadOptions
 from dyads._read.recognise import recognised, stored_format, undamaged
 from dyads._read.stream import Stream
+
+_WHOLE_SHARE = 8  # with no budget, a file within this part of the memory is read whole
 
 
 def whole_file(path: Path, options: ReadOptions) -> Table:
@@ -26,7 +28,8 @@ def whole_file(path: Path, options: ReadOptions) -> Table:
 
 def file_table(path: Path, options: ReadOptions, files: ExitStack) -> Table:
     """Read in blocks if it is large. `files` closes what is opened."""
-    if (stream := file_stream(path, options, files, whole_bytes())) is not None:
+    whole = memory_limit() / _WHOLE_SHARE if budget() == math.inf else block_bytes()
+    if (stream := file_stream(path, options, files, whole)) is not None:
         return stream.table(on_disk(stream.source))
     return whole_within_budget(path, options)
 

@@ -13,7 +13,7 @@ from dyads._base.labels import Labels
 from dyads._base.memory import require_memory
 from dyads._data.table import Table, with_columns
 from dyads._matrices.intake import require_matrix
-from dyads._outofcore.disk.sources import Source
+from dyads._outofcore.disk.sources import Mapped, Source
 from dyads._read.options import ReadOptions
 from dyads._read.stream import Stream
 
@@ -38,7 +38,8 @@ def chosen_matrix(table: Table, options: ReadOptions) -> Table:
 def whole_matrix(opener: Opener, options: ReadOptions) -> Table:
     with ExitStack() as files:
         source, labels = opener(files)
-        require_memory(source.bytes, "Reading the whole matrix", "Pass its path to a function.")
+        if not isinstance(source, Mapped):
+            require_memory(source.bytes, "Reading the whole matrix", "Pass its path to a function.")
         return chosen_matrix(Table(source.whole(), labels), options)
 
 

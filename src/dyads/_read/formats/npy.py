@@ -10,14 +10,14 @@ import numpy as np
 from dyads._base.labels import Labels
 from dyads._data.table import Table
 from dyads._outofcore.disk.sources import Mapped, Source
-from dyads._read.matrices import chosen_matrix, matrix_bytes, matrix_stream
+from dyads._read.matrices import chosen_matrix, matrix_bytes, matrix_stream, whole_matrix
 from dyads._read.options import ReadOptions
 from dyads._read.stream import Stream
 
 
 def read(source: Path | bytes, options: ReadOptions) -> Table:
     if isinstance(source, Path):
-        return chosen_matrix(Table(np.lib.format.open_memmap(source, mode="r")), options)
+        return whole_matrix(partial(_opened, source), options)
     values = np.lib.format.read_array(io.BytesIO(source), allow_pickle=False)
     return chosen_matrix(Table(values), options)
 
