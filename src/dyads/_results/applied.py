@@ -42,9 +42,10 @@ class Applied(Result):
         return {self.name: self._by_row(self.headings, self.values)}
 
     def _json(self) -> Values:
-        if self.headings[:1] != BANDS[:1]:
-            return {"headings": self.headings, self.name: self.values}
-        return {"headings": self.headings, **dict(zip(self.headings, self.values.T, strict=True))}
+        values: Values = {self.name: self.values}
+        if self.headings[:1] == BANDS[:1]:
+            values = dict(zip(self.headings, self.values.T, strict=True))
+        return {"finding": self.finding, "table": self.name, "headings": self.headings, **values}
 
     def _plots(self) -> dict[str, Plot]:
         if self.name == "scores" and self.headings:
