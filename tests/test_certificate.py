@@ -14,7 +14,7 @@ from dyads._base.progress import Meter
 from dyads._matrices.intake import scanned, storage_of
 from dyads._svd import certify, prove
 from dyads._svd.lanczos import Lanczos
-from dyads._svd.leading import Leading
+from dyads._svd.leading import LeadingVectors
 
 TOL = 1e-8
 
@@ -108,7 +108,7 @@ def test_prove_recovers_from_a_solver_that_missed_a_value(monkeypatch):
         if len(calls) > 1:
             return honest(self, k, deadline)
         found = honest(self, k + 1, deadline)
-        return Leading(found.A, found.values[1:], found.V[:, 1:])
+        return LeadingVectors(found.A, found.values[1:], found.V[:, 1:])
 
     monkeypatch.setattr(Lanczos, "leading", careless)
     A = with_spectrum(1, 200, 150, 1 / np.sqrt(np.arange(1, 151)))

@@ -13,6 +13,8 @@ import dyads
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._lstsq import certify
+from dyads._lstsq.bounds import Hints
+from dyads._lstsq.measure import measure
 from dyads._lstsq.problem import pose
 from dyads._matrices.intake import storage_of
 
@@ -171,7 +173,7 @@ def test_the_certificate_rejects_a_spoiled_answer(spoil, witness):
     x, sizes = best * (1 + spoil * g.normal(size=5)), np.linalg.norm(A, axis=0)
     problem = pose(storage_of(A)[0], b[:, None], None, 0.0, False, Labels(), Meter())
     steps = {"good": ((best - x) * sizes)[:, None], "random": g.normal(size=(5, 1))}
-    state, hints = certify.measure(problem, x[:, None]), certify.Hints(steps.get(witness))
+    state, hints = measure(problem, x[:, None]), Hints(steps.get(witness))
     verdict = certify.judge(problem, state, np.zeros(1), hints, 1e-8, 2.0**-52)
     proof = certify.certificate(problem, verdict, 1e-8, "qr", shortest=True, split=False)
     assert proof.error >= 0.999 * least_backward_error(A / sizes, b, x * sizes) > 1e-8

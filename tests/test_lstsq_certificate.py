@@ -17,6 +17,8 @@ import dyads
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._lstsq import certify
+from dyads._lstsq.bounds import Hints
+from dyads._lstsq.measure import measure
 from dyads._lstsq.problem import pose
 from dyads._matrices.intake import storage_of
 
@@ -278,8 +280,8 @@ def test_a_blown_up_answer_is_rejected_whatever_the_solver_offers(root):
     K = Vt.T / s
     K = {"good": K, "small": 1e-9 * K, "blind": K * [1, 1, 1, 0], "short": K[:, :3]}.get(root)
     problem = pose(storage_of(A)[0], b[:, None], None, 0.0, False, Labels(), Meter())
-    state = certify.measure(problem, x[:, None])
-    verdict = certify.judge(problem, state, np.zeros(1), certify.Hints(root=K), 1e-8, EPS)
+    state = measure(problem, x[:, None])
+    verdict = certify.judge(problem, state, np.zeros(1), Hints(root=K), 1e-8, EPS)
     proof = certify.certificate(problem, verdict, 1e-8, "qr", shortest=True, split=False)
     assert proof.error <= 1e-8
     assert proof.status != "optimal"

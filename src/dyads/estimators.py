@@ -20,7 +20,8 @@ from dyads._base.labels import Labelled, Labels
 from dyads._base.progress import Meter
 from dyads._base.result import Result
 from dyads._completion.api import complete
-from dyads._linalg.factors import descending_eigh, triangular_factor
+from dyads._linalg.factors import descending_eigh
+from dyads._linalg.qr import triangular_factor
 from dyads._lstsq.api import regress
 from dyads._matrices.centring import centred, measure_columns
 from dyads._matrices.intake import scanned, storage_of

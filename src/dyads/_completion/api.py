@@ -1,6 +1,5 @@
 """`complete`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,6 +18,7 @@ from dyads._completion.intake import from_long, from_table, with_gaps
 from dyads._completion.observed import Observed
 from dyads._completion.result import CompletionResult
 from dyads._kernels.threads import single_threaded_blas
+from dyads._matrices.powers import power_below
 
 
 def complete(
@@ -131,10 +131,9 @@ def complete(
 
 def _moderated(data: Observed) -> tuple[Observed, float]:
     """The cells in a unit whose squares stay in range, and that unit: a power of two."""
-    exponent = math.frexp(np.abs(data.values).max())[1] - 1
-    if abs(exponent) <= 8:
+    unit = float(power_below(np.abs(data.values).max()))
+    if 2**-8 <= unit <= 2**8:
         return data, 1.0
-    unit = math.ldexp(1, exponent)
     return data.with_values(data.values / unit), unit
 
 

@@ -1,11 +1,13 @@
 """The centre and scale in which the probabilistic model sees each column."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._completion.observed import Observed
+from dyads._matrices.centring import measure_cells
 
 _TRUSTED = 10  # cells, for a column's spread to count as measured
 _FEW_COLUMNS = 100
@@ -69,14 +71,6 @@ def _unlike(spreads: Array, counts: Array, rows: int) -> bool:
 
 def column_statistics(data: Observed, weights: Array | None = None) -> tuple[Array, Array]:
     """Each column's mean and root mean square about it, which is zero if it is only rounding."""
-    columns = data.lines(1)
     shares = 1.0 if weights is None else weights[data.lines(0)]
     totals = data.counts[1] if weights is None else data.totals(1, np.asarray(shares))
-    totals = np.where(totals > 0, totals, 1)
-    means = data.totals(1, shares * data.values) / totals
-    means += data.totals(1, shares * (data.values - means[columns])) / totals
-    deviations = np.abs(data.values - means[columns])
-    sizes = data.totals(1, shares * deviations) / totals  # so that no square leaves the range
-    deviations /= np.where(sizes > 0, sizes, 1)[columns]
-    spreads = sizes * np.sqrt(data.totals(1, shares * deviations**2) / totals)
-    return means, np.where(spreads > 2 * np.spacing(np.abs(means)), spreads, 0)
+    return measure_cells(data.values, data.lines(1), partial(data.totals, 1), totals, shares)

@@ -93,7 +93,7 @@ def _as_streamed(table: Table, y: Array, intercept: bool) -> tuple[Table, Schema
     require_finite("y", y, table.labels)
     _note_levels(levels, m, intercept)
     numeric = n - sum(len(own) - 1 for own in levels.values())
-    rows = numbered_rows(table.values.traits.place, m)
+    rows = numbered_rows(table.values.place, m)
     return table, _schema(table.labels, numeric, levels), rows
 
 

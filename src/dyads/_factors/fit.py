@@ -17,10 +17,11 @@ from dyads._factors.settings import Settings
 from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.static import Components, fit_static
 from dyads._factors.transforms import rounding, transformed
+from dyads._matrices.centring import measure_with_gaps
 from dyads._matrices.dense import Dense
 from dyads._pca.gaps import Gaps, measured
 from dyads._rank.api import at_least_one, choose_rank
-from dyads._svd.solver import Options
+from dyads._svd.solver import SVDOptions
 
 _SPARE_FACTORS = 2  # in the model that fills the gaps
 _DATES_PER_COEFFICIENT = 5  # that an automatic k must leave
@@ -100,24 +101,18 @@ def _units(
     Y: Array, counts: Array, rounding: Array, settings: Settings | None
 ) -> tuple[Array, Array, Array]:
     """Each series' centre, its spread about that (divisor T - 1), and whether the fit uses it."""
-    with np.errstate(invalid="ignore"):
-        unit = np.ldexp(0.5, np.frexp(np.fmax.reduce(np.abs(Y)))[1])  # squares stay in range
-        Y, divisors = Y / unit, np.maximum(counts - 1, 1)
-        mean = np.nansum(Y, axis=0) / counts
-        mean += np.nansum(Y - mean, axis=0) / counts
-        spread = np.sqrt(np.nansum((Y - mean) ** 2, axis=0) / divisors)
-    used = spread * unit > rounding
+    (mean, spread), correction = measure_with_gaps(Y), np.sqrt(counts / np.maximum(counts - 1, 1))
+    used = spread * correction > rounding
     if settings and not settings.center:
-        used = used if settings.lags else used | (np.abs(mean) * unit > rounding)
-        spread = np.hypot(spread, mean * np.sqrt(counts / divisors))
-        mean = np.where(used, 0, mean)
-    return mean * unit, np.where(used, spread * unit, 0), used
+        used = used if settings.lags else used | (np.abs(mean) > rounding)
+        spread, mean = np.hypot(spread, mean), np.where(used, 0, mean)
+    return mean, np.where(used, spread * correction, 0), used
 
 
 def _gaps(Z: Array, labels: Labels, k: int, settings: Settings, meter: Meter) -> Gaps | None:
     if not np.isnan(Z).any():
         return None
-    options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
+    options = SVDOptions("auto", settings.tol, False, settings.max_passes, settings.seed)
     return measured(Dense(Z), None, labels, options, meter, k + _SPARE_FACTORS)[1]
 
 

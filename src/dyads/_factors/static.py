@@ -15,7 +15,7 @@ from dyads._linalg.rank import noise_floor
 from dyads._matrices.dense import Dense
 from dyads._matrices.intake import scanned
 from dyads._pca.gaps import GapModel, Gaps, implied_model
-from dyads._svd.solver import Options, Solver
+from dyads._svd.solver import SVDOptions, SVDSolver
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def fit_static(
     X = X - offset
     dtype = np.float32 if settings.single else np.float64  # its rounding is certified too
     A = scanned(Dense((X * sizes).astype(dtype, copy=False)), Labels(), meter)
-    options = Options("auto", settings.tol, False, settings.max_passes, settings.seed)
-    solver = Solver(A, options, "Ask for fewer factors.")
+    options = SVDOptions("auto", settings.tol, False, settings.max_passes, settings.seed)
+    solver = SVDSolver(A, options, "Ask for fewer factors.")
     solution = solver.solve(k)
     certificate = solver.certificate(solution, f"the {counted(k, 'factor')}")
     notes += solver.notes + [note for note in (gaps.notes[1:] if gaps else ()) if note not in notes]

@@ -1,7 +1,8 @@
 """Products with a dense matrix in either memory order.
 
-The matrix is a set of contiguous *lines*: its rows in C order, its columns in Fortran order.
-Vectors run along the lines, and a panel of lines meets four vectors of the block at a time, in a
+The matrix is a set of contiguous *fibres*: its rows in C order, its columns in Fortran order
+(the word is that of Kolda and Bader, 2009).
+Vectors run along the fibres, and a panel of fibres meets four vectors of the block at a time, in a
 tile of registers. Numbers are converted and shifted as they are loaded.
 
 Both kernels compute, for a range of rows, either half or both halves of
@@ -33,18 +34,18 @@ _SHORT_PANELS = 1000
 
 @step
 def read_panel(data: Array, at: Any, j: int, shifts: Any, like: Any, valid: Any) -> Any:
-    """Elements j, j + 1, ... of a panel's lines, less their shift."""
-    by_position, position, by_line, lines = shifts
+    """Elements j, j + 1, ... of a panel's fibres, less their shift."""
+    by_position, position, by_fibre, fibres = shifts
     panel = simd.load(data, simd.moved(at, j), like, valid)
-    return _shifted(panel, by_position, position + j, by_line, lines, valid)
+    return _shifted(panel, by_position, position + j, by_fibre, fibres, valid)
 
 
 @step
-def _shifted(panel: Any, by_position: Any, j: int, by_line: Any, lines: Any, valid: Any) -> Any:
+def _shifted(panel: Any, by_position: Any, j: int, by_fibre: Any, fibres: Any, valid: Any) -> Any:
     if by_position is not None:
         return simd.subtract(panel, simd.load(by_position, j, panel, valid))
-    if by_line is not None:
-        return simd.subtract(panel, simd.splat(by_line, lines, panel))
+    if by_fibre is not None:
+        return simd.subtract(panel, simd.splat(by_fibre, fibres, panel))
     return panel
 
 
@@ -80,7 +81,7 @@ def _gather(
 def _scatter(
     data: Array, at: Any, size: int, shifts: Any, ahead: Any, B: Array, c: int, tile: Any
 ) -> None:
-    """Add the panel's lines, weighted by the tile, to rows c to c + 3 of B, which is padded."""
+    """Add the panel's fibres, weighted by the tile, to rows c to c + 3 of B, which is padded."""
     rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
     whole = size - size % simd.width(tile)
     for j in range(0, whole, simd.width(tile)):
@@ -111,8 +112,8 @@ def _turn(w: float, i: int, c: int, forward: bool, terms: Any, W: Array, totals:
 def _sweep_rows(
     source: Any, first: int, last: int, terms: Any, blocks: Any, cells: Array, sizes: Any
 ) -> None:
-    """The lines are rows: each panel is multiplied by X, then scattered into Z."""
-    data, stride, n, by_position, by_line = source
+    """The fibres are rows: each panel is multiplied by X, then scattered into Z."""
+    data, stride, n, by_position, by_fibre = source
     X, W, Z, totals = blocks
     width, forward, backward = len(totals), X.size > 0, Z.size > 0
     lanes, panel, tile_cells = sizes
@@ -120,7 +121,7 @@ def _sweep_rows(
     loops = -(-width // len(_GROUP)) * (forward + backward)
     for i in range(first, last, len(panel)):
         at = simd.spaced(panel, i, last - 1, stride, 0)
-        shifts = (by_position, 0, by_line, simd.spaced(panel, i, last - 1, 1, 0))
+        shifts = (by_position, 0, by_fibre, simd.spaced(panel, i, last - 1, 1, 0))
         upcoming = len(panel) * stride
         for c in range(0, width, len(_GROUP)):
             if forward:
@@ -144,8 +145,8 @@ def _sweep_rows(
 def _sweep_columns(
     source: Any, first: int, last: int, terms: Any, blocks: Any, scratch: Any, sizes: Any
 ) -> None:
-    """The lines are columns: a tile of rows is scattered into T, then gathered from it."""
-    data, stride, n, by_position, by_line = source
+    """The fibres are columns: a tile of rows is scattered into T, then gathered from it."""
+    data, stride, n, by_position, by_fibre = source
     X, W, Z, totals = blocks
     cells, T = scratch
     width, forward, backward = len(totals), X.size > 0, Z.size > 0
@@ -161,7 +162,7 @@ def _sweep_columns(
                 _turn_tile(T, top, height, False, terms, W, totals)
             for j in range(0, n, len(panel)):
                 at = simd.spaced(panel, j, n - 1, stride, top)
-                shifts = (by_position, top, by_line, simd.spaced(panel, j, n - 1, 1, 0))
+                shifts = (by_position, top, by_fibre, simd.spaced(panel, j, n - 1, 1, 0))
                 upcoming = len(panel) * stride
                 for c in range(0, width, len(_GROUP)):
                     if half == 0:
@@ -271,16 +272,16 @@ def sweep(
 
 
 def source_of(A: Array, shift: Array | None) -> tuple[bool, tuple[Any, ...]]:
-    """Whether the lines are rows, and how kernels read them.
+    """Whether the fibres are rows, and how kernels read them.
 
     That is: their memory as one vector, their stride, the number of columns, and the shift for
-    each position and for each line.
+    each position and for each fibre.
     """
     by_rows = A.strides[1] == A.itemsize
-    lines = A if by_rows else A.T
-    stride = lines.strides[0] // lines.itemsize
-    extent = (len(lines) - 1) * stride + lines.shape[1]
-    data = frozen(as_strided(lines, (extent,), (lines.itemsize,)))
+    fibres = A if by_rows else A.T
+    stride = fibres.strides[0] // fibres.itemsize
+    extent = (len(fibres) - 1) * stride + fibres.shape[1]
+    data = frozen(as_strided(fibres, (extent,), (fibres.itemsize,)))
     shifts: tuple[Array | None, Array | None] = (None, None)
     if shift is not None:
         by_position = shift.shape == ((1, A.shape[1]) if by_rows else (A.shape[0], 1))

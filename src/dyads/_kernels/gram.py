@@ -35,12 +35,12 @@ def _adjusted(a: Any, rows: Any, columns: Any) -> Any:
 
 @step
 def _pack_rows(source: Any, terms: Any, top: int, height: int, P: Array) -> None:
-    data, stride, n, by_position, by_line = source
+    data, stride, n, by_position, by_fibre = source
     row_scale, left, column_scale, right = terms
     like = simd.zeros(P, _LANES, (0,))
     for i in range(top, top + height):
         rows = simd.splat(row_scale, i, like), simd.splat(left, i, like)
-        shifts = (by_position, 0, by_line, (i,))
+        shifts = (by_position, 0, by_fibre, (i,))
         for j in range(0, n, _WIDTH):
             a = read_panel(data, (i * stride,), j, shifts, like, n - j)
             columns = simd.load(column_scale, j, like, None), simd.load(right, j, like, None)
@@ -49,16 +49,16 @@ def _pack_rows(source: Any, terms: Any, top: int, height: int, P: Array) -> None
 
 @step
 def _pack_columns(source: Any, terms: Any, top: int, height: int, P: Array) -> None:
-    data, stride, n, by_position, by_line = source
+    data, stride, n, by_position, by_fibre = source
     row_scale, left, column_scale, right = terms
     like = simd.zeros(P, _LANES, (0,))
     for j in range(0, n, _WIDTH):
-        starts, lines = simd.spaced(_LANES, j, n - 1, stride, top), simd.moved(_LANES, j)
-        shifts = (by_position, top, by_line, simd.spaced(_LANES, j, n - 1, 1, 0))
+        starts, fibres = simd.spaced(_LANES, j, n - 1, stride, top), simd.moved(_LANES, j)
+        shifts = (by_position, top, by_fibre, simd.spaced(_LANES, j, n - 1, 1, 0))
         for i in range(0, height, _WIDTH):
             a = read_panel(data, starts, i, shifts, like, height - i)
             rows = simd.load(row_scale, top + i, like, None), simd.load(left, top + i, like, None)
-            columns = simd.splat(column_scale, lines, like), simd.splat(right, lines, like)
+            columns = simd.splat(column_scale, fibres, like), simd.splat(right, fibres, like)
             cells = simd.spaced(_LANES, i, _HEIGHT, _WIDTH, j // _WIDTH * _STRIP)
             simd.store(P, cells, simd.transpose(_adjusted(a, rows, columns)))
 

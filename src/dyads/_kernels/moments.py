@@ -1,7 +1,7 @@
 """Sums and sums of squares of the scaled columns, in one pass at the speed of memory.
 
-With ``b = a * line_scale[i] * position_scale[j]`` for the number at position j of line i, the
-kernels add up ``left * b`` and ``b * b``, either for each position or for each line. `left` runs
+With ``b = a * fibre_scale[i] * position_scale[j]`` for the number at position j of fibre i, the
+kernels add up ``left * b`` and ``b * b``, either for each position or for each fibre. `left` runs
 along the side that is summed over.
 
 The sums are compensated, to the accuracy that `sums.depth` states. Each is a pair: new terms go
@@ -52,13 +52,13 @@ def _carry_positions(sums: Array, like: Any) -> None:
 
 @step
 def _add_panel(panel: Any, i: int, j: int, factors: Any, sums: Any, totals: Any) -> Any:
-    """Add to `sums` at position j, or else return the lines' running `totals`."""
-    line_scale, position_scale, left, by_position = factors
-    lines = simd.moved(_PANEL, i)
-    b = simd.multiply(panel, simd.splat(line_scale, lines, panel))
+    """Add to `sums` at position j, or else return the fibres' running `totals`."""
+    fibre_scale, position_scale, left, by_position = factors
+    fibres = simd.moved(_PANEL, i)
+    b = simd.multiply(panel, simd.splat(fibre_scale, fibres, panel))
     b = simd.multiply(b, simd.load(position_scale, j, panel, None))
     if by_position:
-        for order, other in enumerate((simd.splat(left, lines, b), b)):
+        for order, other in enumerate((simd.splat(left, fibres, b), b)):
             cell = order * sums.shape[1] + j
             total = simd.add(simd.load(sums, cell, b, None), simd.fold(simd.multiply(b, other)))
             simd.store(sums, cell, total)
@@ -69,12 +69,12 @@ def _add_panel(panel: Any, i: int, j: int, factors: Any, sums: Any, totals: Any)
 
 @kernel
 def _dense(source: Any, count: int, first: int, last: int, factors: Any, sums: Array) -> None:
-    data, stride, size, by_position, by_line = source
+    data, stride, size, by_position, by_fibre = source
     zero = simd.zeros(sums, _LANES, _PANEL)
     whole = size - size % len(_LANES)
     for i in range(first, last, len(_PANEL)):
         starts = simd.spaced(_PANEL, i, count - 1, stride, 0)
-        shifts = (by_position, 0, by_line, simd.spaced(_PANEL, i, count - 1, 1, 0))
+        shifts = (by_position, 0, by_fibre, simd.spaced(_PANEL, i, count - 1, 1, 0))
         totals, linear, squares = (zero, zero), zero, zero
         for start in range(0, whole, RUN * len(_LANES)):
             for j in range(start, min(start + RUN * len(_LANES), whole), len(_LANES)):
@@ -100,9 +100,9 @@ def _dense(source: Any, count: int, first: int, last: int, factors: Any, sums: A
 def _sparse(source: Any, first: int, last: int, factors: Any, sums: Array) -> None:
     """`sums` has a row for each column of the matrix, so that an entry touches one cache line."""
     starts, indices, values = source
-    line_scale, position_scale, left, by_position = factors
+    fibre_scale, position_scale, left, by_position = factors
     for i in range(first, last):
-        scale, share = line_scale[i], left[i] if by_position else 0.0
+        scale, share = fibre_scale[i], left[i] if by_position else 0.0
         begin, end = np.uintp(at(starts, i)), np.uintp(at(starts, i + 1))
         if by_position:
             for p in range(begin, end):

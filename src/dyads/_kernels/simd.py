@@ -119,10 +119,10 @@ def spaced(_: Any, steps: Any, first: Any, last: Any, stride: Any, offset: Any) 
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         steps, first, last, stride, offset = arguments
-        lines = [builder.add(first, step) for step in _parts(builder, steps)]
-        lines = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in lines]
+        indices = [builder.add(first, step) for step in _parts(builder, steps)]
+        indices = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in indices]
         return cgutils.pack_array(
-            builder, [builder.add(builder.mul(i, stride), offset) for i in lines]
+            builder, [builder.add(builder.mul(i, stride), offset) for i in indices]
         )
 
     return steps(steps, *[types.intp] * 4), generate

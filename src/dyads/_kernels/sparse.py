@@ -2,8 +2,7 @@
 
 A block of four or eight vectors is stored by rows, so that every stored number costs one
 multiply-add within one cache line. The kernels compute the formula of ``dense``; the length of
-`lanes` is the width. Indices must be in range, and none may repeat
-within a line.
+`lanes` is the width. Indices must be in range, and none may repeat within a row or column.
 """
 
 from typing import Any

@@ -1,4 +1,10 @@
-"""Orthonormal bases: extending one by a block, whatever that block's rank."""
+"""Orthonormal bases: extending one by a block, whatever that block's rank.
+
+The method is block Gram-Schmidt with reorthogonalisation (Barlow and Smoktunowicz, 2013), and
+repeated Cholesky QR within the block (Fukaya, Nakatsukasa, Yanagisawa and Yamamoto, 2014).
+"""
+
+from functools import singledispatch
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -6,10 +12,9 @@ from scipy.linalg import get_lapack_funcs
 from dyads._base.arrays import Array
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.tall import inner, times
-from dyads._matrices.blocks import squared_lengths
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Mode, RowTerms
-from dyads._outofcore.tall import Tall, remembered
+from dyads._matrices.rows import Rows, remembered, squared_lengths
 
 _EPS = float(np.finfo(np.float64).eps)
 _CHOLESKY_LIMIT = 1e6  # the condition up to which repeated Cholesky QR is safe, with a margin
@@ -58,11 +63,11 @@ def extend(
         before = np.sqrt(G.diagonal().real + np.sum(np.abs(removed) ** 2, axis=0))
         factors = _cholesky(G, before) if width == W.shape[1] else None
         if factors is None:
-            W, triangle = _reveal_rank(W, width, before.max(), random)
-            R = triangle @ R
+            W, factor = reveal_rank(W, width, before.max(), random)
+            R = factor @ R
             continue
-        triangle, inverse, stretch = factors
-        W, R = times(W, inverse, out=W), triangle @ R
+        factor, inverse, stretch = factors
+        W, R = times(W, inverse, out=W), factor @ R
         # Q's own errors pass into W in proportion to what was removed, and must not grow.
         if stretch < _HARMLESS and np.linalg.norm(removed @ inverse, axis=0).max() < 0.5:
             break
@@ -88,27 +93,21 @@ def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
     return R * lengths, inverse / lengths[:, None], float(stretch)
 
 
-def _reveal_rank(
-    W: Array, width: int, size: float, random: np.random.Generator
+@singledispatch
+def reveal_rank(
+    W: Rows, width: int, size: float, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """W = N R by Householder steps, with random columns in N for those lost in rounding."""
-    if isinstance(W, Tall):  # Q is not formed: the next rounds make W Y / s orthonormal
-        _, s, Y = dense_svd(W.triangle())
-        s, Y, kept = s[:width], Y[:, :width], s[:width] > 4 * _EPS * size
-        N = W @ (Y * np.divide(1, s, out=np.zeros(width), where=kept))
-        if not kept.all():
-            N += W.gaussian(random, int(np.sum(~kept))) @ np.eye(width)[~kept]
-        return N.remembered(), (Y * (s * kept)).conj().T
-    N, triangle = np.linalg.qr(W)
-    P, s, Y = dense_svd(triangle)
+    N, factor = np.linalg.qr(W)
+    P, s, Y = dense_svd(factor)
     N, R = times(N, P[:, :width]), (Y[:, :width] * s[:width]).conj().T
     lost = s[:width] <= _EPS * size
     N[:, lost], R[lost] = gaussian(random, len(W), int(lost.sum()), W.dtype), 0
     return N, R
 
 
-def skew(Q: Array) -> float:
-    """How far the columns are from orthonormal: the largest entry of Q^H Q - I."""
+def orthogonality_loss(Q: Array) -> float:
+    """The loss of orthogonality: the largest entry of Q^H Q - I."""
     return float(np.abs(inner(Q, Q) - np.eye(Q.shape[1])).max(initial=0))
 
 
@@ -121,8 +120,8 @@ def completed(Q: Array) -> Array:
     return whole
 
 
-def completion_skew(whole: Array, k: int) -> float:
-    """The `skew` of the columns that `completed` added to the first k, and of their angles to them.
+def completion_loss(whole: Array, k: int) -> float:
+    """The loss of orthogonality of the columns that `completed` added to the first k.
 
     For k far below the size m, that would cost m / k times the completion. The products among
     the added columns are then allowed for instead: k reflections, each of which is orthogonal but
@@ -132,7 +131,7 @@ def completion_skew(whole: Array, k: int) -> float:
     if len(whole) == k:
         return 0.0
     if len(whole) <= max(8 * k, 512):
-        return skew(whole)
+        return orthogonality_loss(whole)
     added = whole[:, k:]
     angles = np.abs(inner(whole[:, :k], added)).max()
     stretch = np.abs(squared_lengths(added, axis=0) - 1).max()

@@ -1,18 +1,18 @@
 """Products of tall, thin arrays, split by rows over the threads.
 
 BLAS threads gain little on these shapes, and keep spinning after a call, which would slow the
-kernel that runs next.
+kernel that runs next. Arrays outside memory register their own bodies, as for `_matrices.rows`.
 """
 
 from collections.abc import Callable
+from functools import singledispatch
 from typing import TypeVar
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._kernels.threads import run_each, split, threads_for
-from dyads._matrices.blocks import squared_lengths
-from dyads._outofcore.tall import Tall
+from dyads._matrices.rows import Rows, squared_lengths
 
 Answer = TypeVar("Answer")
 
@@ -31,21 +31,21 @@ def _pieces(rows: slice, width: int) -> list[slice]:
     ]
 
 
-def inner(X: Array, Y: Array) -> Array:
-    """X^H Y."""
-    if isinstance(Y, Tall):
-        return Y.own(X).inner(Y) if X.size else np.zeros((0, Y.shape[1]), Y.dtype)
+def inner(X: Rows, Y: Rows) -> Array:
+    """X^H Y, worked out where Y lies."""
+    return coordinates(Y, X)
+
+
+@singledispatch
+def coordinates(Y: Rows, X: Rows) -> Array:
+    """X^H Y, with the array that decides the place first."""
     first, *others = _by_rows(X, Y.shape[1], lambda rows: X[rows].conj().T @ Y[rows])
     return np.asarray(sum(others, first))
 
 
-def times(X: Array, M: Array, out: Array | None = None) -> Array:
+@singledispatch
+def times(X: Rows, M: Array, out: Rows | None = None) -> Array:
     """X M. The result may overwrite columns of X."""
-    if isinstance(X, Tall):
-        if out is None or out is X:
-            return X @ M if out is None else X.rebind(X @ M)
-        out[:] = X @ M
-        return out
     shape, dtype = (len(X), M.shape[1]), np.result_type(X, M)
     result = np.empty_like(X, dtype, shape=shape) if out is None else out
 
@@ -57,25 +57,26 @@ def times(X: Array, M: Array, out: Array | None = None) -> Array:
     return result
 
 
-def scale_columns(X: Array, factors: Array) -> None:
+@singledispatch
+def scale_columns(X: Rows, factors: Array) -> None:
     """Multiply each column by its factor, in place."""
-    if isinstance(X, Tall):
-        X *= factors
-    else:
-        _by_rows(X, 0, lambda rows: np.multiply(X[rows], factors, out=X[rows]))
+    _by_rows(X, 0, lambda rows: np.multiply(X[rows], factors, out=X[rows]))
 
 
-def copy_rows(source: Array, target: Array) -> None:
-    if isinstance(target, Tall):
-        target[:] = source
-    else:
-        _by_rows(source, 0, lambda rows: np.copyto(target[rows], source[rows]))
+@singledispatch
+def copy_rows(target: Rows, source: Rows) -> None:
+    _by_rows(source, 0, lambda rows: np.copyto(target[rows], source[rows]))
 
 
-def column_distances(X: Array, Y: Array, factors: Array) -> Array:
+@singledispatch
+def scaled_row_squares(X: Rows, factors: Array) -> Array:
+    """The squared length of each row of the real ``X diag(factors)``."""
+    return np.einsum("ij,ij,j->i", X, X, factors**2)
+
+
+@singledispatch
+def column_distances(X: Rows, Y: Rows, factors: Array) -> Array:
     """The length of each column of ``X - Y diag(factors)``."""
-    if isinstance(X, Tall):
-        return np.sqrt(squared_lengths(X - Y * factors, axis=0))
 
     def task(rows: slice) -> Array:
         parts = (X[piece] - Y[piece] * factors for piece in _pieces(rows, X.shape[1]))
@@ -90,8 +91,5 @@ def lengths(X: Array, axis: int = 0) -> Array:
         result = np.sqrt(squared_lengths(X, axis))
         if ((result > 1e-140) & (result < 1e140)).all():
             return result
-        if isinstance(X, Tall):
-            largest = np.maximum(np.abs(X).max(axis=0), np.finfo(float).tiny)
-        else:
-            largest = np.abs(X).max(axis=axis, initial=np.finfo(float).tiny, keepdims=True)
+        largest = np.abs(X).max(axis=axis, initial=np.finfo(float).tiny, keepdims=True)
         return np.asarray(largest.ravel() * np.sqrt(squared_lengths(X / largest, axis)))

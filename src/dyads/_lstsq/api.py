@@ -13,10 +13,10 @@ from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
 from dyads._lstsq.design import common_dtype, design
 from dyads._lstsq.inputs import responses
-from dyads._lstsq.problem import Problem, pose
+from dyads._lstsq.problem import LstsqProblem, pose
 from dyads._lstsq.result import LstsqResult, NullSpace
-from dyads._lstsq.solution import Solution
-from dyads._lstsq.solver import Options, reads_whole, solve
+from dyads._lstsq.solution import LstsqSolution
+from dyads._lstsq.solver import LstsqOptions, reads_whole, solve
 from dyads._matrices.intake import require_scan, storage_of
 from dyads._matrices.protocol import working_dtype
 from dyads._outofcore.anywhere import anywhere, anywhere_to_numpy
@@ -82,7 +82,7 @@ def lstsq(
     storage, labels = storage_of(A)
     B = _right_hand_sides(b, storage.shape[0], labels)
     dtype = common_dtype(storage.dtype, B.dtype)
-    options = Options.checked(
+    options = LstsqOptions.checked(
         storage, dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
     )
     if weights is not None:
@@ -130,7 +130,7 @@ def _right_hand_sides(b: Any, rows: int, labels: Labels) -> Array:
     return B
 
 
-def _null_space(problem: Problem, solution: Solution) -> NullSpace | None:
+def _null_space(problem: LstsqProblem, solution: LstsqSolution) -> NullSpace | None:
     table, active, sizes = solution.relations, problem.active, problem.lengths
     empty = np.flatnonzero(~active)
     if table is None:
@@ -200,7 +200,7 @@ def regress(
     data = design(X, y, weights, intercept=intercept)
     storage = data.storage
     require_scan(storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
-    options = Options.checked(
+    options = LstsqOptions.checked(
         storage, data.dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
     )
     with listening(progress) as listener:

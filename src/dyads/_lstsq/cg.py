@@ -4,6 +4,8 @@ A step is one fused pass, and keeps no vector as long as the rows. Unit columns 
 quickly, but to the shortest solution in the wrong units. So random starts with a zero response ride
 along in the same passes. What the iteration cannot remove from them is a sample of the null space,
 and the effort that removes the rest bounds the other singular values from below.
+
+The iteration is that of Hestenes and Stiefel (1952), on the normal equations.
 """
 
 import math
@@ -18,12 +20,13 @@ from dyads._base.progress import Meter
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.orthogonal import gaussian
 from dyads._linalg.tall import lengths
-from dyads._lstsq.certify import Measured, SingularBound, backward_errors, measure
+from dyads._lstsq.bounds import SingularBound, backward_errors
 from dyads._lstsq.gram import gram_factor
-from dyads._lstsq.problem import Problem
+from dyads._lstsq.measure import Measured, measure
+from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision, decide
 from dyads._lstsq.relations import Relations, from_basis, from_factor
-from dyads._lstsq.solution import Solution
+from dyads._lstsq.solution import LstsqSolution
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
 from dyads._matrices.protocol import constant_column
@@ -60,11 +63,13 @@ class _Probed(NamedTuple):
     singular: SingularBound | None
 
 
-def _finest_goal(problem: Problem) -> float:
+def _finest_goal(problem: LstsqProblem) -> float:
     return max(1e-14, 2 * float(np.finfo(problem.Z.dtype).eps), 2 * problem.Z.eps)
 
 
-def solve(problem: Problem, tol: float, deadline: float, random: np.random.Generator) -> Solution:
+def solve(
+    problem: LstsqProblem, tol: float, deadline: float, random: np.random.Generator
+) -> LstsqSolution:
     """Stops when the meter reaches `deadline` passes."""
     q, meter, pure = problem.T.shape[1], problem.Z.meter, replace(problem, ridge=0.0)
     goal = max(1e-3 * tol, _finest_goal(problem))
@@ -76,7 +81,7 @@ def solve(problem: Problem, tol: float, deadline: float, random: np.random.Gener
         )
         X = first.state.X
         if not first.finished or problem.penalty[problem.active].min(initial=1) >= _FIRM_RIDGE:
-            return Solution("cg", first.state, first.step, Decision(None, math.nan, goal))
+            return LstsqSolution("cg", first.state, first.step, Decision(None, math.nan, goal))
         # A weak ridge leaves the null directions to rounding, though its solution has none.
         deadline = min(deadline, 10 * meter.passes + 100)
         first, _, samples, singular = _with_probes(pure, 0, _PROBES, goal, deadline, random, tol)
@@ -92,7 +97,7 @@ def solve(problem: Problem, tol: float, deadline: float, random: np.random.Gener
         shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
         X = shorter if shortest else X
     last = _descend(problem, X, goal, deadline)
-    return Solution(
+    return LstsqSolution(
         method="cg",
         state=last.state,
         step=last.step,
@@ -104,7 +109,7 @@ def solve(problem: Problem, tol: float, deadline: float, random: np.random.Gener
     )
 
 
-def next_step(problem: Problem, solution: Solution, deadline: float) -> Array:
+def next_step(problem: LstsqProblem, solution: LstsqSolution, deadline: float) -> Array:
     """The correction of a solution, as accurate as the arithmetic and the cut-off allow."""
     goal, pending = _finest_goal(problem), np.ones(problem.T.shape[1], bool)
     if solution.null_samples is None or solution.null_samples.size:
@@ -120,7 +125,7 @@ def involved_in(samples: Array, noise: float) -> Array:
 
 
 def _with_probes(
-    problem: Problem,
+    problem: LstsqProblem,
     q: int,
     count: int,
     goal: float,
@@ -153,7 +158,7 @@ def _gone(probes: Array) -> bool:
 
 
 def _singular_bound(
-    problem: Problem, Y: Array, effort: Array, largest: float, deadline: float
+    problem: LstsqProblem, Y: Array, effort: Array, largest: float, deadline: float
 ) -> tuple[Array, SingularBound | None]:
     """Iterate on the probes Y until they are gone, or are null vectors to the noise of the data.
 
@@ -188,7 +193,7 @@ def _singular_bound(
 
 
 def _relations(
-    problem: Problem, samples: Array, goal: float, deadline: float, random: np.random.Generator
+    problem: LstsqProblem, samples: Array, goal: float, deadline: float, random: np.random.Generator
 ) -> Relations | None:
     """All of them, if they are few or involve few columns."""
     places = np.flatnonzero(involved_in(samples, goal))
@@ -205,7 +210,7 @@ def _relations(
     return from_basis(samples, math.sqrt(goal)).balanced(problem.lengths)
 
 
-def _among(problem: Problem, places: Array) -> Relations | None:
+def _among(problem: LstsqProblem, places: Array) -> Relations | None:
     Z = problem.Z
 
     def forward(X: Array) -> Array:
@@ -228,7 +233,7 @@ def _among(problem: Problem, places: Array) -> Relations | None:
 
 
 def _shortened(
-    problem: Problem, X: Array, involved: Array, goal: float, deadline: float
+    problem: LstsqProblem, X: Array, involved: Array, goal: float, deadline: float
 ) -> tuple[Array, bool]:
     """The shortest solution of ``A x = A X``, and whether it was reached.
 
@@ -251,7 +256,7 @@ def _shortened(
 
 
 def _descend(
-    problem: Problem, X: Array, goal: float, deadline: float, short_enough: Array | float = 0
+    problem: LstsqProblem, X: Array, goal: float, deadline: float, short_enough: Array | float = 0
 ) -> _Run:
     """Rounds of conjugate gradients, until each column of X is exact to `goal` or short enough."""
     effort, ends = np.zeros(X.shape[1]), (math.nan, math.nan)
@@ -272,7 +277,7 @@ def _descend(
 
 
 def _round(
-    problem: Problem,
+    problem: LstsqProblem,
     state: Measured,
     pending: Array,
     short_enough: Array | float,

@@ -23,7 +23,8 @@ from dyads._lstsq.inputs import (
     take_column,
 )
 from dyads._matrices.protocol import Storage, answer_dtype, is_placed
-from dyads._outofcore.tall import Tall, first_flagged, numbered_rows
+from dyads._matrices.rows import row_numbers
+from dyads._outofcore.tall import Tall, first_flagged
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 
@@ -123,7 +124,6 @@ def _outside_memory(table: Labelled, y: Any, weights: Any, intercept: bool, targ
     y = _vector("y", y, m, labels)
     if weights is not None:
         weights = row_weights(_vector("weights", weights, m, labels), m, labels)
-    assert storage.traits.place is not None
     return Design(
         values=storage,
         storage=storage,
@@ -132,7 +132,7 @@ def _outside_memory(table: Labelled, y: Any, weights: Any, intercept: bool, targ
         dtype=common_dtype(storage.dtype, y.dtype),
         labels=replace(labels, notes=notes),
         coding=_coding(labels, n - sum(len(own) - 1 for own in levels.values()), levels),
-        rows=numbered_rows(storage.traits.place, m),
+        rows=row_numbers(storage),
         target=target,
     )
 

@@ -7,19 +7,18 @@ import numpy as np
 import scipy.linalg
 
 from dyads._base.arrays import Array
-from dyads._linalg.factors import descending_eigh, triangle, triangular_factor
+from dyads._linalg.factors import descending_eigh
+from dyads._linalg.qr import r_factor, triangular_factor
 from dyads._linalg.tall import lengths
-from dyads._lstsq.certify import Measured, measure, residual_rounding
 from dyads._lstsq.gram import gram_factor
-from dyads._lstsq.problem import Problem
+from dyads._lstsq.measure import Measured, measure, residual_rounding
+from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision, decide
 from dyads._lstsq.relations import Relations, from_factor
-from dyads._lstsq.solution import Solution
-from dyads._matrices.dense import Dense
+from dyads._lstsq.solution import LstsqSolution
 from dyads._matrices.matrix import Matrix
 
 _SMALL_CELLS = 1 << 16  # up to here, precise residuals take no time to speak of
-_SPARSE_CELLS = 1 << 25  # they visit the zeros of sparse data too
 _ILL_CONDITIONED = 1e3
 _MOST_STEPS = 12
 _EPS = float(np.finfo(np.float64).eps)
@@ -57,14 +56,16 @@ class _Root:
         return np.asarray(scipy.linalg.solve_triangular(self.R, B, trans, check_finite=False))
 
 
-def solve(problem: Problem, method: str, *, relations_wanted: bool) -> Solution:
+def solve(problem: LstsqProblem, method: str, *, relations_wanted: bool) -> LstsqSolution:
     """`method` is "gram" or "qr". The first hands over to the second where it must."""
     Z, (m, n), places = problem.Z, problem.Z.shape, np.flatnonzero(problem.active)
     none = Relations(places[:0], places[:0], np.empty((0, 0)), 0)
     if not places.size:
         state = measure(problem, np.zeros((n, problem.T.shape[1]), problem.T.dtype))
         decision = Decision(0, math.nan, 0.0)
-        return Solution(method, state, state.Y, decision, root=np.empty((n, 0)), relations=none)
+        return LstsqSolution(
+            method, state, state.Y, decision, root=np.empty((n, 0)), relations=none
+        )
     wide = m < len(places)
     tall, used = (Z.T, np.ones(m, bool)) if wide else (Z, problem.active)
     F, s, method = _factor(tall, used, float(problem.noise_floors(1)[places].min()), method)
@@ -80,11 +81,9 @@ def solve(problem: Problem, method: str, *, relations_wanted: bool) -> Solution:
             relations = from_factor(F, places, floors, problem.lengths, decision)
             relations = relations.balanced(problem.lengths)
         root = _root(problem, F, relations)
-    affordable = isinstance(problem.stored, Dense) or m * n <= _SPARSE_CELLS
     wanted = m * n <= _SMALL_CELLS or decision.condition > _ILL_CONDITIONED
-    precise = wanted and affordable and not (Z.traits.opaque or Z.traits.place)
-    state, step = _refine(problem, root, precise)
-    return Solution(method, state, step, decision, root.to_array(), relations)
+    state, step = _refine(problem, root, wanted and Z.traits.precise_residuals)
+    return LstsqSolution(method, state, step, decision, root.to_array(), relations)
 
 
 def _factor(Z: Matrix, used: Array, floor: float, method: str) -> tuple[Array, Array, str]:
@@ -95,7 +94,7 @@ def _factor(Z: Matrix, used: Array, floor: float, method: str) -> tuple[Array, A
     return R, scipy.linalg.svdvals(R), "qr"
 
 
-def _root(problem: Problem, F: Array, relations: Relations) -> _Root:
+def _root(problem: LstsqProblem, F: Array, relations: Relations) -> _Root:
     """E spans the shortest solutions, and R is the triangular factor on those."""
     n, active = len(problem.active), problem.active
     independent = active.copy()
@@ -111,11 +110,11 @@ def _root(problem: Problem, F: Array, relations: Relations) -> _Root:
     if problem.ridge:
         F = np.vstack([F, (problem.penalty * E)[active]])
     if F.shape[0] != F.shape[1] or np.tril(F, -1).any():
-        F = triangle(F)
+        F = r_factor(F)
     return _Root(E, np.asfortranarray(F))
 
 
-def _root_by_rows(problem: Problem, F: Array, decision: Decision) -> _Root | None:
+def _root_by_rows(problem: LstsqProblem, F: Array, decision: Decision) -> _Root | None:
     """For a wide matrix A, from the eigenvectors of ``A A^H``, unless those are inaccurate."""
     sizes = problem.lengths[problem.active]
     A, rank = F * (sizes / sizes.max()), decision.rank or 0
@@ -130,7 +129,7 @@ def _root_by_rows(problem: Problem, F: Array, decision: Decision) -> _Root | Non
     return _Root(root)
 
 
-def _refine(problem: Problem, root: _Root, precise: bool) -> tuple[Measured, Array]:
+def _refine(problem: LstsqProblem, root: _Root, precise: bool) -> tuple[Measured, Array]:
     """The corrected semi-normal equations (Björck, 1987). The answer is as good as the residuals.
 
     A step is ``K K^H G``, and would lower the objective by ``|K^H G|^2``.

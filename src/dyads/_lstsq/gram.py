@@ -1,4 +1,7 @@
-"""A factor F with ``F^H F = Z^H Z`` from the Gram matrix, checked against Z where that is blind."""
+"""A factor F with ``F^H F = Z^H Z`` from the Gram matrix, checked against Z where that is blind.
+
+This is the method of normal equations (Björck, 1996, section 2.2).
+"""
 
 import math
 
@@ -6,7 +9,8 @@ import numpy as np
 import scipy.linalg
 
 from dyads._base.arrays import Array
-from dyads._linalg.factors import descending_eigh, triangle
+from dyads._linalg.factors import descending_eigh
+from dyads._linalg.qr import r_factor
 from dyads._linalg.tall import inner
 from dyads._matrices.matrix import Matrix
 
@@ -64,7 +68,7 @@ def _examine(
         if squares[0] <= (floor / 8) ** 2:
             return K, (P * np.sqrt(squares)).conj().T
         if _size(overlap) <= max(floor / 8, 1e-4 * math.sqrt(squares[0])):
-            R = triangle(W)
+            R = r_factor(W)
             if _size(overlap) <= max(floor / 8, 1e-4 * scipy.linalg.svdvals(R)[-1]):
                 return K, R
     return None

@@ -1,8 +1,8 @@
 """Residuals and gradients to about 27 digits, from BLAS alone.
 
 Each factor of a product is cut into slices of so few bits that the products of the leading slices,
-and their sums, are exact in float64 (Ozaki's splitting). The exact parts are added as pairs of
-doubles. Nothing is compiled, so a small table does not wait.
+and their sums, are exact in float64 (Ozaki, Ogita, Oishi and Rump, 2012). The exact parts are added
+as pairs of doubles. Nothing is compiled, so a small table does not wait.
 """
 
 import math
@@ -10,9 +10,10 @@ import math
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._lstsq.problem import Problem
+from dyads._lstsq.problem import LstsqProblem
 from dyads._matrices.blocks import Blocks
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.powers import powers_above
 from dyads._matrices.protocol import scaled
 
 Pair = tuple[Array, Array]
@@ -30,10 +31,6 @@ def _added(total: Pair, *terms: Array) -> Pair:
     return high, low
 
 
-def _powers_above(X: Array) -> Array:
-    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(X).max(axis=0))[1].clip(-1000, 1023)))
-
-
 def _slices(X: Array, bits: int) -> list[Array]:
     """Three arrays that sum to X, whose entries are at most 1. The first two have `bits` bits."""
     parts = []
@@ -46,7 +43,7 @@ def _slices(X: Array, bits: int) -> list[Array]:
 
 def _product(A: list[Array], high: Array, low: Array | float, bits: int) -> list[Array]:
     """Terms that sum to ``A (high + low)``. Only the last, which is tiny, is rounded."""
-    size = _powers_above(high)
+    size = powers_above(high)
     x1, x2, x3 = _slices(high / size, bits)
     x3 = x3 + low / size
     first = np.hsplit(A[0] @ np.hstack([x1, x2, x3]), 3)
@@ -60,13 +57,13 @@ def precise_sum(start: Array, row: Array, X: Array) -> Pair:
     used = np.flatnonzero(row)
     if not used.size:
         return start, 0 * start
-    size, bits = _powers_above(row[None, used]), (52 - math.ceil(math.log2(len(used)))) // 2
+    size, bits = powers_above(row[None, used]), (52 - math.ceil(math.log2(len(used)))) // 2
     terms = _product(_slices(row[None, used] / size, bits), X[used] * size[:, None], 0, bits)
     high, low = _added((start, 0 * start), *(term[0] for term in terms))
     return _added((high, 0 * high), low)
 
 
-def precise_residuals(problem: Problem, X: Array) -> tuple[Array, Array, Pair]:
+def precise_residuals(problem: LstsqProblem, X: Array) -> tuple[Array, Array, Pair]:
     """``R = T - Z Y``, ``Z^H R``, and the best intercept for X, all from the data as stored."""
     weights, columns, n = problem.weights, problem.columns, len(problem.lengths)
     mean, shift = problem.mean, np.zeros(n)
@@ -85,7 +82,7 @@ def precise_residuals(problem: Problem, X: Array) -> tuple[Array, Array, Pair]:
             w = None if weights is None else weights[rows]
             if w is not None:
                 block[w == 0] = 0
-            size = _powers_above(block)
+            size = powers_above(block)
             bits = (52 - math.ceil(math.log2(max(block.shape)))) // 2
             A = _slices(block / size, bits)
             b = problem.B[rows]

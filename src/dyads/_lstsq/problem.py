@@ -11,12 +11,19 @@ from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._linalg.orthogonal import gaussian
 from dyads._linalg.tall import lengths
-from dyads._matrices.centring import Columns, centred, measure_columns, require_divisors
+from dyads._matrices.centring import (
+    Columns,
+    centred,
+    measure_columns,
+    measure_lengths,
+    require_divisors,
+    standard_responses,
+)
 from dyads._matrices.dense import Dense
-from dyads._matrices.intake import can_scan, refuse_non_finite, rescue_exponents
+from dyads._matrices.intake import can_scan
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
-from dyads._matrices.protocol import Storage, scaled
+from dyads._matrices.protocol import Storage
 
 _EPS = float(np.finfo(np.float64).eps)
 _SAMPLES = 16  # products from which a large operator's column lengths are estimated
@@ -24,7 +31,7 @@ _MOST_ASSUMED = 1e-3  # of a column's spread: noise beyond its type's own roundi
 
 
 @dataclass(frozen=True)
-class Problem:
+class LstsqProblem:
     """Minimise ``|T - Z Y|^2 + |penalty * Y|^2``, column by column of T.
 
     Z and T are the data and the responses, weighted, and centred if there is an intercept. Z's
@@ -101,7 +108,7 @@ def pose(
     meter: Meter,
     *,
     as_array: bool = False,
-) -> Problem:
+) -> LstsqProblem:
     """Read the data once, to refuse NaN and infinity and to measure its columns.
 
     `as_array` replaces an operator by the array of its entries.
@@ -112,18 +119,12 @@ def pose(
         storage.probe()
         if as_array:
             storage = _entries(storage, meter)
-    columns, level = None, np.zeros(B.shape[1])
-    B = B if weights is None else B * (weights > 0)[:, None]
-    units = np.ldexp(1.0, np.frexp(np.abs(B).max(axis=0))[1].clip(-1000, 1000))
-    T = B = B / units
+    columns, (units, B, means, T) = None, standard_responses(B, weights, intercept)
     if intercept:
         columns = measure_columns(storage, weights, labels, meter)
         active = ~columns.constant
         sizes = np.where(active, columns.spread * math.sqrt(columns.count), 1)
         Z = centred(columns, sizes, labels, meter)
-        for _ in range(2):  # the second mean is what rounding left of the first
-            rest = np.average(T, axis=0, weights=weights)
-            T, level = T - rest, level + rest
     else:
         Z = Matrix(storage, meter)
         sizes = _column_lengths(Z if weights is None else Z.weighted(weights), labels)
@@ -132,8 +133,11 @@ def pose(
         require_divisors(sizes, labels)
         Z = Z.with_columns_times(active / sizes)
     if weights is not None:
-        Z, T = Z.weighted(weights), scaled(T, np.sqrt(weights))
-    return Problem(Z, T, sizes, active, units, ridge, storage, B, weights, columns, level, computed)
+        Z = Z.weighted(weights)
+    level = means.sum(axis=0)
+    return LstsqProblem(
+        Z, T, sizes, active, units, ridge, storage, B, weights, columns, level, computed
+    )
 
 
 def _entries(operator: Operator, meter: Meter) -> Dense:
@@ -147,16 +151,7 @@ def _entries(operator: Operator, meter: Meter) -> Dense:
 
 def _column_lengths(A: Matrix, labels: Labels) -> Array:
     A.meter.report("measuring the columns")
-    if not can_scan(A.storage):
-        return _estimated_lengths(A)
-    with np.errstate(all="ignore"):
-        squares = A.column_squares()
-        if (exponents := rescue_exponents(squares)).any():
-            squares = A.with_columns_times(np.ldexp(1.0, -exponents)).column_squares()
-        sizes = np.ldexp(np.sqrt(squares), exponents)
-    if not np.isfinite(sizes).all():
-        refuse_non_finite(A.storage, labels)
-    return np.asarray(sizes)
+    return measure_lengths(A, labels) if can_scan(A.storage) else _estimated_lengths(A)
 
 
 def _estimated_lengths(A: Matrix) -> Array:

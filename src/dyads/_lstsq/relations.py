@@ -46,7 +46,8 @@ class Relations:
     def balanced(self, sizes: Array) -> "Relations":
         """With long columns as the basic ones, so that C is moderate in the user's units too.
 
-        Each exchange multiplies the volume of the basic columns by its pivot, so this ends.
+        Each exchange multiplies the volume of the basic columns by its pivot, so this ends (the
+        maxvol algorithm of Goreinov and others, 2010).
         """
         table = self
         with np.errstate(over="ignore"):
@@ -87,7 +88,10 @@ def _trimmed(basic: Array, free: Array, C: Array, noise: float) -> Relations:
 def from_factor(
     F: Array, places: Array, floors: Array, sizes: Array, decision: Decision
 ) -> Relations:
-    """The relations among the columns of F, which stand at `places` in the matrix."""
+    """The relations among the columns of F, which stand at `places` in the matrix.
+
+    They come from QR with column pivoting (Businger and Golub, 1965).
+    """
     rank, kept = decision.rank or 0, decision.smallest_kept
     if not rank:
         return Relations(places[:0], places, F[:0], _EPS)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from dyads._base.arrays import Array
-from dyads._lstsq.certify import Measured, SingularBound
+from dyads._lstsq.bounds import SingularBound
+from dyads._lstsq.measure import Measured
 from dyads._lstsq.rank import Decision
 from dyads._lstsq.relations import Relations
 
 
 @dataclass(frozen=True)
-class Solution:
+class LstsqSolution:
     """Arrays with a row for each column of Z are for its unit columns, as Y is."""
 
     method: str

@@ -14,15 +14,16 @@ from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
 from dyads._base.memory import memory_limit, require_memory
 from dyads._kernels.threads import single_threaded_blas
 from dyads._lstsq import certify, cg, direct
-from dyads._lstsq.problem import Problem
+from dyads._lstsq.bounds import Hints
+from dyads._lstsq.measure import Measured, measure, plus_means
+from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import CLEAR
-from dyads._lstsq.solution import Solution
-from dyads._matrices.dense import Dense
+from dyads._lstsq.solution import LstsqSolution
+from dyads._matrices import costs
 from dyads._matrices.intake import can_scan, require_scan
 from dyads._matrices.protocol import Storage
 
 _DEFAULT_PASSES = 20_000
-_PASSES_TO_ITERATE = 200
 _SMALL_FACTOR = 600
 _SMALL_OPERATOR = 1 << 24  # cells
 _MOST_CORRECTIONS = 3
@@ -36,7 +37,7 @@ _QUICK, _FOR_RANK, _FOR_ERRORS = 2, 30, 300
 
 
 @dataclass(frozen=True)
-class Options:
+class LstsqOptions:
     ridge: float
     method: str
     tol: float
@@ -45,10 +46,10 @@ class Options:
     dtype: np.dtype[Any]  # of answers
 
     @staticmethod
-    def checked(storage: Storage, dtype: np.dtype[Any], **given: Any) -> "Options":
+    def checked(storage: Storage, dtype: np.dtype[Any], **given: Any) -> "LstsqOptions":
         """Also refuses a forced method that cannot fit, before the data is read."""
         limit = given["max_passes"]
-        options = Options(
+        options = LstsqOptions(
             penalty("ridge", given["ridge"]),
             choice("method", given["method"], ("auto", "gram", "qr", "cg")),
             tolerance(given["tol"], storage.dtype),
@@ -64,10 +65,10 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Answer:
+class LstsqAnswer:
     """A solution in the user's units and precision."""
 
-    solution: Solution
+    solution: LstsqSolution
     x: Array
     intercept: Array
     level: Array  # their fit at the means of the columns
@@ -89,11 +90,11 @@ def _direct_seconds(storage: Storage) -> float:
     if not can_scan(storage) or _direct_bytes(storage) > 0.5 * memory_limit():
         return math.inf
     if m < n:
-        return (2e-10 * m + 3e-8) * m * n + 6e-10 * m**3
-    return storage.traits.gram_seconds + 2e-10 * n**3
+        return (costs.WIDE_PRODUCTS * m + costs.WIDE_CELL) * m * n + costs.WIDE_SQUARE * m**3
+    return storage.traits.gram_seconds + costs.NORMAL_EQUATIONS * n**3
 
 
-def reads_whole(storage: Storage, options: Options) -> bool:
+def reads_whole(storage: Storage, options: LstsqOptions) -> bool:
     """Whether to replace a single-precision operator by the array of its entries.
 
     Its products keep seven digits, too few for a residual that cancels, while an array's are
@@ -108,20 +109,21 @@ def reads_whole(storage: Storage, options: Options) -> bool:
     return small or (options.method == "auto" and seconds <= _FOR_RANK)
 
 
-def solve(problem: Problem, options: Options, *, for_regression: bool = False) -> Answer:
+def solve(
+    problem: LstsqProblem, options: LstsqOptions, *, for_regression: bool = False
+) -> LstsqAnswer:
     # On small factors BLAS threads gain nothing, and they keep spinning into the next kernel.
     small = problem.Z.traits.compiled and problem.Z.shape[1] <= _SMALL_FACTOR
     with single_threaded_blas() if small else nullcontext():
         return _solve(problem, options, for_regression)
 
 
-def _solve(problem: Problem, options: Options, for_regression: bool) -> Answer:
+def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -> LstsqAnswer:
     method, stored = options.method, problem.stored
     seconds, (short, long) = _direct_seconds(stored), sorted(stored.shape)
     patience = _FOR_ERRORS if for_regression else _QUICK
-    factoring = seconds <= patience or (isinstance(stored, Dense) and seconds < math.inf)
-    if stored.traits.place:  # passes are the cost, and iterating takes hundreds
-        factoring |= seconds <= _PASSES_TO_ITERATE * stored.traits.sweep_seconds
+    iterating = stored.traits.factoring_sweeps * stored.traits.sweep_seconds
+    factoring = seconds < math.inf and seconds <= max(patience, iterating)
     if method == "cg" or (method == "auto" and not factoring):
         deadline = float(options.max_passes)
         if method == "auto" and seconds <= _FOR_ERRORS:
@@ -143,8 +145,8 @@ def _solve(problem: Problem, options: Options, for_regression: bool) -> Answer:
         method = "qr"
 
 
-def _iterated(problem: Problem, options: Options, deadline: float) -> Answer:
-    """Iterating stops at a small backward error. Closing the gap can take further corrections."""
+def _iterated(problem: LstsqProblem, options: LstsqOptions, deadline: float) -> LstsqAnswer:
+    """Iterating stops at a small backward error. Closing the optimality gap can take more."""
     random, meter = np.random.default_rng(options.seed), problem.Z.meter
     answer = _finish(problem, cg.solve(problem, options.tol, deadline, random), options)
     if options.tol <= 2 * certify.rounding_allowance(problem):
@@ -157,24 +159,24 @@ def _iterated(problem: Problem, options: Options, deadline: float) -> Answer:
         solution = answer.solution
         if count:  # at first, the step is only a hint: it may prove the solution as it stands
             X = _rounded(problem, solution.state.X + solution.step / sizes, options) / problem.units
-            solution = replace(solution, state=certify.measure(problem, X))
+            solution = replace(solution, state=measure(problem, X))
         step = cg.next_step(problem, solution, deadline)
         answer = _finish(problem, replace(solution, step=step), options)
         best = min(best, answer, key=_shortfall)
     return replace(best, certificate=replace(best.certificate, passes=meter.passes))
 
 
-def _shortfall(answer: Answer) -> tuple[float, float]:
-    """The backward error, then the gap, where they exceed the tolerance."""
+def _shortfall(answer: LstsqAnswer) -> tuple[float, float]:
+    """The backward error, then the optimality gap, where they exceed the tolerance."""
     tol = answer.certificate.tolerance
     return max(answer.certificate.error, tol), max(answer.verdict.worst_gap, tol)
 
 
-def _is_split(problem: Problem, options: Options) -> bool:
+def _is_split(problem: LstsqProblem, options: LstsqOptions) -> bool:
     return options.dtype.kind == "c" and problem.Z.dtype.kind != "c"
 
 
-def _rounded(problem: Problem, X: Array, options: Options) -> Array:
+def _rounded(problem: LstsqProblem, X: Array, options: LstsqOptions) -> Array:
     """In the user's units and precision."""
     dtype = np.finfo(options.dtype).dtype if _is_split(problem, options) else options.dtype
     with np.errstate(over="ignore", under="ignore"):
@@ -186,18 +188,18 @@ def _rounded(problem: Problem, X: Array, options: Options) -> Array:
     return np.asarray(x)
 
 
-def _finish(problem: Problem, solution: Solution, options: Options) -> Answer:
+def _finish(problem: LstsqProblem, solution: LstsqSolution, options: LstsqOptions) -> LstsqAnswer:
     """Round to the answer's type, and measure what the user will get."""
     state, step, units = solution.state, solution.step, problem.units
     x, split = _rounded(problem, state.X, options), _is_split(problem, options)
     if not np.array_equal(stored := x / units, state.X):
         step = step + (state.X - stored) * problem.lengths[:, None]
-        state = certify.measure(problem, stored, state.precise)
+        state = measure(problem, stored, state.precise)
     with np.errstate(over="ignore", under="ignore"):
         intercept = _intercept(problem, state, step) * units
     if not np.isfinite(intercept).all():
         raise InputError("The intercept is too large for float64. Change the units of the data.")
-    hints = certify.Hints(
+    hints = Hints(
         step, solution.root, solution.decision.cutoff, solution.singular, solution.relations
     )
     verdict = certify.judge(
@@ -206,14 +208,14 @@ def _finish(problem: Problem, solution: Solution, options: Options) -> Answer:
     certificate = certify.certificate(
         problem, verdict, options.tol, solution.method, shortest=solution.shortest, split=split
     )
-    level = certify.plus_means(problem, intercept / units, state.X)[0] * units
+    level = plus_means(problem, intercept / units, state.X)[0] * units
     with np.errstate(over="ignore", under="ignore"):
         rss = (verdict.misfit * units) ** 2
     solution = replace(solution, state=state, step=step)
-    return Answer(solution, x, intercept, level, rss, verdict, certificate, [])
+    return LstsqAnswer(solution, x, intercept, level, rss, verdict, certificate, [])
 
 
-def _intercept(problem: Problem, state: certify.Measured, step: Array) -> Array:
+def _intercept(problem: LstsqProblem, state: Measured, step: Array) -> Array:
     """The best one for the coefficients, or that of the exact solution if it fits as well.
 
     Where ``mean @ X`` cancels, the last bits of X decide several digits of the intercept. `step`
@@ -229,7 +231,7 @@ def _intercept(problem: Problem, state: certify.Measured, step: Array) -> Array:
     return np.asarray(high + (low - np.where(harmless, change, 0)))
 
 
-def _announced(answer: Answer, options: Options) -> Answer:
+def _announced(answer: LstsqAnswer, options: LstsqOptions) -> LstsqAnswer:
     """With the notes and warnings about the run."""
     certificate, decision, notes = answer.certificate, answer.solution.decision, answer.notes
     if options.method == "gram" and certificate.method == "qr":
@@ -259,7 +261,7 @@ def _announced(answer: Answer, options: Options) -> Answer:
     return answer
 
 
-def _about_the_gap(answer: Answer, options: Options) -> str:
+def _about_the_gap(answer: LstsqAnswer, options: LstsqOptions) -> str:
     """A note, and a warning too unless the gap is mere rounding that the fit does not show."""
     verdict, certificate = answer.verdict, answer.certificate
     remedy = "Drop a nearly dependent column, or add a ridge."

@@ -1,15 +1,20 @@
-"""Work done on dense row blocks, which any storage can supply."""
+"""Work done on dense row blocks.
+
+The functions that dispatch on the storage serve data in any place. The others need it in memory.
+"""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from functools import singledispatch
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.progress import Meter
 from dyads._kernels.sums import RUN, compensated, pairwise
 from dyads._kernels.threads import run_each, tapering, threads_for
 from dyads._matrices.protocol import Adjustment, Storage, working_dtype
-from dyads._outofcore.tall import Tall
+from dyads._matrices.rows import Rows, squared_lengths
 
 Blocks = Iterator[tuple[int, Array]]
 Answer = TypeVar("Answer")
@@ -45,27 +50,57 @@ def over_blocks(
     return run_each(run, tapering(m, threads, min(m // (threads * 32 * height), 5)), threads)
 
 
-def squared_lengths(block: Array, axis: int) -> Array:
-    """The sum of squared magnitudes along an axis, with no temporary of the block's size."""
-    if isinstance(block, Tall):
-        return block.squared_lengths(axis)
-    formula = "ij,ij->j" if axis == 0 else "ij,ij->i"
-    parts = (block.real, block.imag) if np.iscomplexobj(block) else (block,)
-    return np.asarray(sum(np.einsum(formula, part, part) for part in parts))
+@singledispatch
+def dense_copy(storage: Storage, adjustment: Adjustment) -> Array:
+    whole = np.empty(storage.shape, working_dtype(storage.dtype))
+
+    def task(blocks: Blocks) -> None:
+        for first, block in blocks:
+            whole[first : first + len(block)] = block
+
+    over_blocks(storage, adjustment, task, least_rows=64)
+    return whole
 
 
+@singledispatch
+def dense_columns(storage: Storage, adjustment: Adjustment, columns: Array, meter: Meter) -> Array:
+    """A copy of some columns. The meter counts a pass only if they cannot be read alone."""
+    block, transpose = np.empty((len(columns), storage.shape[0])), storage.transposed()
+    ends = (np.flatnonzero(np.diff(columns, append=-2) != 1) + 1).tolist()
+    for first, end in zip([0, *ends], ends, strict=False):  # runs of neighbours
+        run = transpose.row_blocks(columns[first], columns[end - 1] + 1, end - first)
+        block[first:end] = next(run)[1]
+    return adjustment.on_columns(columns).apply(block.T, 0)
+
+
+@singledispatch
+def for_each_row(
+    storage: Storage, adjustment: Adjustment, function: Callable[..., Array], *others: Rows
+) -> Rows:
+    """A real number for each row, from ``function(block, *the same rows of the others)``."""
+    numbers = np.zeros(storage.shape[0])
+
+    def task(blocks: Blocks) -> None:
+        for first, block in blocks:
+            rows = slice(first, first + len(block))
+            numbers[rows] = function(block, *(X[rows] for X in others))
+
+    over_blocks(storage, adjustment, task, least_rows=16)
+    return numbers
+
+
+@singledispatch
 def gram_by_blocks(
     storage: Storage, adjustment: Adjustment, prepare: Callable[[Array], Array] = lambda B: B
 ) -> Array:
     """The sum of B^H B over the row blocks B, each passed through `prepare` first."""
-    n = storage.shape[1]
 
-    def task(blocks: Blocks) -> Array:
-        total = np.zeros((n, n), working_dtype(storage.dtype))
-        term = np.empty_like(total)
+    def task(blocks: Blocks) -> Any:
+        total, term = 0, None
         for _, raw in blocks:
             block = prepare(raw)
-            total += np.matmul(block.conj().T, block, out=term)
+            term = np.matmul(block.conj().T, block, out=term)
+            total += term
         return total
 
     total, *others = over_blocks(storage, adjustment, task, square=True)
@@ -74,9 +109,10 @@ def gram_by_blocks(
     return total
 
 
-def gram_depth(shape: tuple[int, int]) -> float:
+@singledispatch
+def gram_depth(storage: Storage) -> float:
     """The most additions that a term goes through in `gram_by_blocks`."""
-    m, n = shape
+    m, n = storage.shape
     height = max(_CACHED_CELLS // n, _SQUARE_ROWS, n)
     return min(m, height + 2 * m / _SQUARE_ROWS)
 

@@ -1,7 +1,13 @@
-"""Column means and spreads, and the centred matrix as a lazy view."""
+"""The one standardiser: the means and spreads of columns, and the matrix that they adjust.
 
-import math
+Means are taken twice, the second time of what the first left over (the corrected two-pass
+algorithm of Chan, Golub and LeVeque, 1983), or once after a shift that makes that needless.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,15 +16,26 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._kernels import sums
-from dyads._matrices.intake import moderated, refuse_non_finite, rescue_exponents
+from dyads._matrices.intake import refuse_non_finite
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment, Storage, constant_column
+from dyads._matrices.powers import power_below, powers_above, rescue_exponents
+from dyads._matrices.protocol import Adjustment, Storage, constant_column, scaled
 
 # Subtracting the mean after a product loses the digits by which it exceeds the spread. Past this
 # ratio the storage subtracts it from every number first. A sparse column that far from zero has
 # almost no zeros, so shifting it keeps the matrix sparse.
 _LARGEST_OFFSET = 100
 _WIDEST_SCALE = 290  # as a power of ten
+
+
+def resolution(mean: Array, dtype: Any = np.float64) -> Array:
+    """The spread that rounding alone can give a column with this mean. No more is constant.
+
+    That is half a unit in the last place of its type, or two for float64, in which the values
+    were probably computed.
+    """
+    size = np.abs(mean)
+    return np.maximum(0.51 * np.spacing(size.astype(dtype)), 2 * np.spacing(size))
 
 
 @dataclass(frozen=True)
@@ -45,19 +62,29 @@ class Columns:
 
     @property
     def resolution(self) -> Array:
-        """The spread that rounding alone can give a column as far from zero as this one.
-
-        That is half a unit in the last place of its type, or two for float64, in which the values
-        were probably computed.
-        """
-        size = np.abs(self.mean)
-        stored = np.spacing(size.astype(self.storage.dtype))
-        return np.maximum(0.51 * stored, 2 * np.spacing(size))
+        return resolution(self.mean, self.storage.dtype)
 
     @property
     def constant(self) -> Array:
         flat = self.spread <= self.resolution
         return flat if self.varying is None else flat & ~self.varying
+
+    @property
+    def late_mean(self) -> Array:
+        """What is subtracted only after a product. An operator's are rounded before any shift."""
+        return self.mean if self.storage.traits.opaque else self.rest
+
+    def sizes(self, centre: bool) -> Array:
+        """The root mean squares, about the means if `centre` and otherwise about zero."""
+        return self.spread if centre else np.hypot(self.spread, self.mean)
+
+    def unused(self, centre: bool) -> Array:
+        """The columns that have nothing left: constant ones if `centre`, and otherwise zeros."""
+        return self.constant if centre else self.sizes(centre) == 0
+
+    def unshifted(self, storage: Storage) -> "Columns":
+        """The same statistics, for the storage as it was given."""
+        return replace(self, storage=storage, shift=np.zeros(len(self.shift)), rest=self.mean)
 
     @property
     def errors(self) -> tuple[Array, Array]:
@@ -67,10 +94,8 @@ class Columns:
         With ``r = |rest| / spread`` and ``q = sqrt(1 + r^2)``, the mean is then off by g (q + r)
         spreads, and the variance, a difference of two moments, by g q^2 + 2 r g (q + r) of itself.
         """
-        m, place = self.storage.shape[0], self.storage.traits.place
-        depth = sums.depth(m) + 4  # forming a term takes a few roundings more
-        if place is not None:  # where a library chooses the order, errors grow like a random walk
-            depth += getattr(place, "depth", math.sqrt(m))
+        # Forming a term takes a few roundings more.
+        depth = sums.depth(self.storage.shape[0]) + 4 + self.storage.traits.merge_depth
         g = depth * float(np.finfo(np.float64).eps) / 2
         r = np.abs(self.rest) / np.where(self.constant, np.inf, self.spread)
         q = np.hypot(1, r)
@@ -120,6 +145,45 @@ def measure_columns(
     return Columns(storage, shift, rest, spread, weights)
 
 
+def measure_lengths(A: Matrix, labels: Labels) -> Array:
+    """The length of each column about zero, which needs no mean and allows complex numbers."""
+    with np.errstate(all="ignore"):
+        squares = A.column_squares()
+        if (exponents := rescue_exponents(squares)).any():
+            squares = A.with_columns_times(np.ldexp(1.0, -exponents)).column_squares()
+        sizes = np.ldexp(np.sqrt(squares), exponents)
+    if not np.isfinite(sizes).all():
+        refuse_non_finite(A.storage, labels)
+    return np.asarray(sizes)
+
+
+def measure_cells(
+    values: Array, columns: Array, add_up: Callable[[Array], Array], totals: Array, shares: Any = 1
+) -> tuple[Array, Array]:
+    """Each column's mean and spread, from its observed cells. A constant's spread is zero.
+
+    The cells have these `values`, `columns` and weights (`shares`). `add_up` sums a number for each
+    cell by column, and `totals` is that sum of the weights.
+    """
+    totals = np.where(totals > 0, totals, 1)
+    means = add_up(shares * values) / totals
+    means += add_up(shares * (values - means[columns])) / totals
+    deviations = np.abs(values - means[columns])
+    sizes = add_up(shares * deviations) / totals  # so that no square leaves the range
+    deviations /= np.where(sizes > 0, sizes, 1)[columns]
+    spreads = sizes * np.sqrt(add_up(shares * deviations**2) / totals)
+    return means, np.where(spreads > resolution(means), spreads, 0)
+
+
+def measure_with_gaps(X: Array) -> tuple[Array, Array]:
+    """Likewise for an array with NaN in its gaps. An empty column's mean is NaN."""
+    seen, units = ~np.isnan(X), power_below(np.fmax.reduce(np.abs(X)))  # sums stay in range
+    columns, counts = np.nonzero(seen)[1], seen.sum(axis=0)
+    add_up = partial(np.bincount, columns, minlength=X.shape[1])
+    means, spreads = measure_cells((X / units)[seen], columns, add_up, counts)
+    return np.where(counts > 0, means * units, np.nan), spreads * units
+
+
 def require_divisors(scale: Array, labels: Labels) -> None:
     for j in np.flatnonzero(np.abs(np.log10(scale)) > _WIDEST_SCALE)[:1].tolist():
         raise InputError(
@@ -128,21 +192,56 @@ def require_divisors(scale: Array, labels: Labels) -> None:
         )
 
 
-def centred(columns: Columns, scale: Array | None, labels: Labels, meter: Meter) -> Matrix:
-    """``(X - mean) diag(1 / scale)``, with zeros for the constant columns.
+def standardised(
+    columns: Columns, scale: Array | None, labels: Labels, meter: Meter, centre: bool = True
+) -> Matrix:
+    """``(X - mean) diag(1 / scale)`` without the weights, and with zeros for the unused columns.
 
-    Its `norm` is the one that it has once the columns' weights are applied.
+    Unless `centre`, zero stands for the mean.
     """
-    spread, rest, factors = columns.spread, columns.rest, None
+    unused, factors = columns.unused(centre), None
     if scale is not None:
         require_divisors(scale, labels)
-    if scale is not None or spread[columns.constant].any():
-        factors = np.where(columns.constant, 0.0, 1 if scale is None else 1 / scale)
-        spread, rest = spread * factors, rest * factors
-    adjustment = Adjustment(None, factors, constant_column(columns.storage), columns.rest)
-    A = moderated(Matrix(columns.storage, meter, adjustment), float(spread.max()))
-    if columns.storage.traits.opaque:  # its products were rounded before any shift
-        rest = columns.mean * (1 if factors is None else factors)
-    size, offset = (float(np.linalg.norm(np.ldexp(x, -A.exponent))) for x in (spread, rest))
+    if scale is not None or columns.sizes(centre)[unused].any():
+        factors = np.where(unused, 0.0, 1 if scale is None else 1 / scale)
+    by = Adjustment(None, factors)
+    if centre or columns.shift.any():
+        offset = columns.rest if centre else -columns.shift
+        by = replace(by, left=constant_column(columns.storage), right=offset)
+    return Matrix(columns.storage, meter, by)
+
+
+def centred(
+    columns: Columns, scale: Array | None, labels: Labels, meter: Meter, centre: bool = True
+) -> Matrix:
+    """The `standardised` matrix in moderate units, with its cancellation and its norm.
+
+    That is the norm that it has once the columns' weights are applied.
+    """
+    A = standardised(columns, scale, labels, meter, centre)
+    factors = A.adjustment.column_scale
+    sizes, late = (scaled(x, factors) for x in (columns.sizes(centre), columns.late_mean * centre))
+    A = A.moderated(float(sizes.max()))
+    size, offset = (float(np.linalg.norm(np.ldexp(x, -A.exponent))) for x in (sizes, late))
     cancellation = float(np.hypot(1, offset / size)) if size else 1.0
     return replace(A, norm=size * np.sqrt(columns.count), cancellation=cancellation)
+
+
+class StandardResponses(NamedTuple):
+    """Each field has a column or an entry for each response."""
+
+    units: Array  # powers of two
+    B: Array  # the responses over their units, with zeros in the rows of weight zero
+    means: Array  # of B, in two rows whose sum has more digits than one number holds
+    T: Array  # B less its means, times the roots of the weights
+
+
+def standard_responses(B: Array, weights: Array | None, centre: bool) -> StandardResponses:
+    B = B if weights is None else np.where((weights > 0)[:, None], B, 0)
+    units = powers_above(B, most=1000)  # a coefficient near 1 must stay normal when divided by one
+    T = B = B / units
+    means = np.zeros((2, B.shape[1]))
+    for mean in means if centre else ():
+        mean[:] = np.average(T, axis=0, weights=weights)
+        T = T - mean
+    return StandardResponses(units, B, means, T if weights is None else scaled(T, np.sqrt(weights)))

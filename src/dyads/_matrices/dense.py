@@ -1,5 +1,6 @@
 """A NumPy array in memory, of any order and numeric type."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._kernels.threads import added
+from dyads._matrices import costs
 from dyads._matrices.blocks import (
     Blocks,
     gram_by_blocks,
@@ -52,17 +54,25 @@ class Dense:
     def traits(self) -> Traits:
         m, n = self.shape
         single = self._compiled and self.dtype == np.float32
-        arithmetic = 4 if self.dtype.kind == "c" else 1
+        arithmetic = costs.COMPLEX_SLOWNESS if self.dtype.kind == "c" else 1
         if not self._compiled:
-            slowness = 3.0 * arithmetic
+            slowness = costs.UNCOMPILED_SLOWNESS * arithmetic
         elif self._by_rows:  # long rows push the block out of cache
             slowness = 1.0 if n < 8000 else 1.25 if n < 50_000 else 2.5
         else:  # many columns push the tile of rows out of cache
             slowness = 1.4 if n < 2500 else 2.1
         return Traits(
             width=4 if self._compiled and not single else 8,
-            sweep_seconds=2.5e-10 * m * n * slowness * (0.8 if single else 1),
-            gram_seconds=(1.3e-11 * n * arithmetic + 5e-10) * m * n,
+            sweep_seconds=costs.DENSE_SWEEP
+            * m
+            * n
+            * slowness
+            * (costs.SINGLE_SHARE if single else 1),
+            gram_seconds=(costs.GRAM_PRODUCT * n * arithmetic + costs.GRAM_PACKING) * m * n,
+            blocks_seconds=costs.BLOCK_COPY * m * n,
+            factoring_sweeps=math.inf,
+            wide_blocks=True,
+            precise_residuals=True,
             compiled=self._compiled,
             single=single,
         )

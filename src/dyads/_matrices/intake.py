@@ -16,13 +16,10 @@ from dyads._base.progress import Meter
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import LONGEST_SCAN, Operator, operator_storage
+from dyads._matrices.powers import rescue_exponents
 from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.sparse_intake import sparse_storage
 
-# A sum of squares outside 2**-400 to 2**400 may have lost terms to overflow or underflow. Scaling
-# the numbers by 2**600 one way or the other brings any such sum safely back.
-_TRUSTED_SQUARES = 2.0**400
-_RESCUE = 600
 _ONE_DIMENSION = " Use reshape(-1, 1) or to_frame() for one column, and reshape(1, -1) for one row."
 
 
@@ -105,33 +102,20 @@ def refuse_non_finite(storage: Storage, labels: Labels) -> NoReturn:
     raise InputError(f"The cell at {place} is {value}. Replace it, or drop its row or column.")
 
 
-def rescue_exponents(squares: Any) -> Array:
-    """The power of two by which to divide numbers whose squares sum to this, and sum again."""
-    small = squares < 1 / _TRUSTED_SQUARES
-    return np.where(small, -_RESCUE, np.where(squares < _TRUSTED_SQUARES, 0, _RESCUE))
-
-
-def moderated(A: Matrix, size: float, exponent: int = 0) -> Matrix:
-    """A in units near ``size * 2**exponent``, if fourth powers of that could leave the range."""
-    exponent += math.frexp(size)[1]
-    safe = 30 if np.finfo(A.dtype).bits == 32 else 100
-    return A if size == 0 or abs(exponent) <= safe else A.in_units_of(exponent)
-
-
 def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
     """Read the values once, to refuse NaN and infinity and to find their size."""
     A = Matrix(storage, meter)
     meter.report("checking the data")
     if isinstance(storage, Operator):
         meter.passes += 2
-        return moderated(A, storage.probe())
+        return A.moderated(storage.probe())
     with np.errstate(over="ignore"):
         squares = A.column_squares().sum()
         if exponent := int(rescue_exponents(squares)):
             squares = A.in_units_of(exponent).column_squares().sum()
     if not np.isfinite(squares):
         refuse_non_finite(storage, labels)
-    A = moderated(A, math.sqrt(squares), exponent)
+    A = A.moderated(math.sqrt(squares), exponent)
     return replace(A, norm=math.ldexp(math.sqrt(squares), exponent - A.exponent))
 
 
@@ -143,8 +127,8 @@ def require_scan(storage: Storage, purpose: str, remedy: str) -> None:
     if not can_scan(storage):
         raise InputError(
             f"{purpose} needs every cell, which takes an operator one product for each of the "
-            f"{min(storage.shape):,} lines of its short side. The limit is {LONGEST_SCAN:,}. "
-            + remedy
+            f"{min(storage.shape):,} rows or columns of its short side. The limit is "
+            f"{LONGEST_SCAN:,}. {remedy}"
         )
 
 

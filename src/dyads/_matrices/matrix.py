@@ -1,16 +1,23 @@
 """The matrix that solvers see: a storage, lazily centred and scaled, that counts its passes."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any, TypeVar
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._matrices.blocks import Blocks, gram_by_blocks, over_blocks
+from dyads._matrices.blocks import (
+    Blocks,
+    dense_columns,
+    dense_copy,
+    for_each_row,
+    gram_by_blocks,
+    over_blocks,
+)
+from dyads._matrices.powers import halves, moderating_exponent, times_power
 from dyads._matrices.protocol import (
     Adjustment,
     Mode,
@@ -21,9 +28,7 @@ from dyads._matrices.protocol import (
     scaled,
     working_dtype,
 )
-from dyads._outofcore.chunked import Chunked
-from dyads._outofcore.disk.place import Disk
-from dyads._outofcore.tall import Tall, gathered, remembered
+from dyads._matrices.rows import Rows, beside, gathered, in_passing, remembered
 
 Answer = TypeVar("Answer")
 
@@ -72,25 +77,16 @@ class Matrix:
         storage, flipped = self.storage.transposed(), not self.flipped
         return replace(self, storage=storage, adjustment=by.transposed(), flipped=flipped)
 
-    def rows(self) -> Any:
-        """The cells of a matrix outside memory, as a `Tall`. Each use of it is a pass."""
-        self.meter.passes += 1
-        return self.storage.rows(self.adjustment)  # type: ignore[attr-defined]
-
-    def beside(self, block: Array) -> Any:
+    def beside(self, block: Array) -> Rows:
         """An array with a row for each row, in the place of the rows."""
-        place = self.traits.place
-        return block if place is None or isinstance(block, Tall) else Tall.of(place, block)
+        return beside(self.storage, block)
 
     def by_chunks(self, function: Callable[..., Array], *blocks: Any) -> Array:
         """``function(A, *blocks)``, which gives a number for each row from that row alone.
 
         Where the rows come in chunks, it is called for each, with a matrix in memory.
         """
-        if not isinstance(self.storage, Chunked):
-            return function(self, *blocks)
-        given = self.adjustment, function, self.exponent, self.cancellation, *blocks
-        return self.storage.by_chunks(_on_chunk, np.zeros(1), *given)
+        return by_chunks(self.storage, self, function, *blocks)
 
     def product(self, V: Array) -> Array:
         """A V."""
@@ -111,7 +107,7 @@ class Matrix:
     def residual_products(self, V: Array, B: Array) -> tuple[Array, Array]:
         """``R = B - A V`` and A^H R. B must be zero in the rows of weight zero."""
         by = self.adjustment
-        if V.shape[1] > 1 or self.dtype.kind == "c" or self.traits.place:
+        if V.shape[1] > 1 or self.dtype.kind == "c" or not self.traits.fuses_residual:
             R = remembered(B - self.product(V)) if V.any() else B
             return R, self.adjoint_product(R)
         # One column fits where a sweep subtracts the centre, so one pass does both products.
@@ -153,9 +149,6 @@ class Matrix:
 
     def gram_of(self, prepare: Callable[[Array], Array]) -> Array:
         """The Gram matrix of the rows after `prepare` has changed each block of them."""
-        if self.traits.place:
-            B: Any = prepare(self.rows())
-            return B.inner(B)
         self.meter.passes += 1
         return gram_by_blocks(self.storage, self.adjustment, prepare)
 
@@ -164,17 +157,18 @@ class Matrix:
         self.meter.passes += 1
         return over_blocks(self.storage, self.adjustment, task, **options)
 
+    def for_each_row(self, function: Callable[..., Array], *others: Rows) -> Array:
+        """See `blocks.for_each_row`."""
+        self.meter.passes += 1
+        return for_each_row(self.storage, self.adjustment, function, *others)
+
     def to_array(self) -> Array:
-        if self.traits.place:
-            return gathered(self.rows())
-        whole = np.empty(self.shape, self.working_dtype)
+        self.meter.passes += 1
+        return dense_copy(self.storage, self.adjustment)
 
-        def task(blocks: Blocks) -> None:
-            for first, block in blocks:
-                whole[first : first + len(block)] = block
-
-        self.over_blocks(task, least_rows=64)
-        return whole
+    def take_columns(self, columns: Array) -> Array:
+        """A dense copy of some columns of a real matrix."""
+        return dense_columns(self.storage, self.adjustment, columns, self.meter)
 
     def column_squares(self) -> Array:
         """The squared length of each column."""
@@ -191,12 +185,8 @@ class Matrix:
         return self.beside(self.by_chunks(_row_squares))
 
     def row_squares_in_passing(self) -> Array | None:
-        """For a file, `row_squares` from the next pass that is made anyway. Otherwise None."""
-        if not isinstance(place := self.traits.place, Disk):
-            return None
-        squares = remembered(self.row_squares())
-        place.riders.append(squares.node)
-        return squares
+        """`row_squares` from the next pass that is made anyway, or None if that saves nothing."""
+        return in_passing(self.storage, self.row_squares)
 
     def weighted(self, weights: Array) -> "Matrix":
         """This matrix with its squared rows multiplied by the weights."""
@@ -213,39 +203,29 @@ class Matrix:
 
         Half of the factor goes to each side, so that no product in between can overflow.
         """
-        n, by, half = self.shape[1], self.adjustment, exponent // 2
+        by, (of_columns, of_rows) = self.adjustment, halves(-exponent)
         adjustment = replace(
             by,
-            row_scale=scaled(constant_column(self.storage, math.ldexp(1, -half)), by.row_scale),
-            column_scale=scaled(np.full(n, math.ldexp(1, half - exponent)), by.column_scale),
+            row_scale=scaled(constant_column(self.storage, of_rows), by.row_scale),
+            column_scale=scaled(np.full(self.shape[1], of_columns), by.column_scale),
         )
         return replace(self, adjustment=adjustment, exponent=self.exponent + exponent, norm=None)
 
+    def moderated(self, size: float, exponent: int = 0) -> "Matrix":
+        """In units near ``size * 2**exponent``, if fourth powers of that could leave the range."""
+        exponent = moderating_exponent(size, exponent, self.dtype)
+        return self.in_units_of(exponent) if exponent else self
+
     def in_user_units(self, values: Any) -> Any:
         """Values that scale with this matrix, as they are for the user's."""
-        if isinstance(values, Tall):
-            factors = (math.ldexp(1, (self.exponent + i) // 2) for i in (0, 1))
-            return math.prod(factors, start=values) if self.exponent else values
-        values = np.asarray(values)
-        if not self.exponent:
-            return values
-        if np.iscomplexobj(values):
-            return self.in_user_units(values.real) + 1j * self.in_user_units(values.imag)
-        with np.errstate(over="ignore", under="ignore"):
-            return np.ldexp(values, self.exponent)
+        return times_power(values, self.exponent)
 
 
 def _row_squares(A: Matrix) -> Array:
     return A.T.column_squares()
 
 
-def _on_chunk(
-    xp: Any,
-    storage: Storage,
-    by: Adjustment,
-    function: Any,
-    exponent: int,
-    lost: float,
-    *blocks: Any,
-) -> Array:
-    return function(Matrix(storage, Meter(), by, exponent, cancellation=lost), *blocks)
+@singledispatch
+def by_chunks(storage: Storage, A: Matrix, function: Callable[..., Array], *blocks: Any) -> Rows:
+    """See `Matrix.by_chunks`. `storage` is that of A, and here it is one chunk."""
+    return function(A, *blocks)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
+from dyads._matrices import costs
 from dyads._matrices.blocks import moments_by_blocks, row_moments_by_blocks
 from dyads._matrices.protocol import (
     Adjustment,
@@ -22,7 +23,7 @@ from dyads._matrices.protocol import (
 
 Product = Callable[[Array], Array]
 
-LONGEST_SCAN = 4096  # reading every cell takes one product for each line of the short side
+LONGEST_SCAN = 4096  # a short side of this length takes as many products to read every cell
 _SLAB = 32  # unit vectors multiplied at a time
 _WIDTH = 4
 
@@ -36,8 +37,8 @@ class Operator:
         self.shape, self.dtype = shape, dtype
         self._forward, self._adjoint = forward, adjoint
         m, n = shape
-        each = 1e-4 + 2e-7 * (m + n)  # a guess: the cost of the user's code is unknown
-        self.traits = Traits(_WIDTH, _WIDTH * each, n * each, opaque=True)
+        each = costs.OPERATOR_CALL + costs.OPERATOR_VECTORS * (m + n)
+        self.traits = Traits(_WIDTH, _WIDTH * each, n * each, 2 * n * each, opaque=True)
 
     def transposed(self) -> "Operator":
         return Operator(
@@ -107,8 +108,8 @@ class Operator:
             return size
         AX, AhY = AX / size, AhY / size
         # For an adjoint that is off by E, this ratio is about |E| / |A| in the Frobenius norm.
-        gap = np.linalg.norm(Y.conj().T @ AX - AhY.conj().T @ X)
-        mismatch = gap / (np.linalg.norm(AX) / np.sqrt(m) + np.linalg.norm(AhY) / np.sqrt(n))
+        error = np.linalg.norm(Y.conj().T @ AX - AhY.conj().T @ X)
+        mismatch = error / (np.linalg.norm(AX) / np.sqrt(m) + np.linalg.norm(AhY) / np.sqrt(n))
         if mismatch > max(1e-8, 1000 * np.finfo(self.dtype).eps):
             raise InputError(
                 "The operator's rmatvec is not the adjoint (conjugate transpose) of its matvec: "

@@ -1,15 +1,15 @@
 """What a kind of storage must provide."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import singledispatch
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._outofcore.program import Place
-from dyads._outofcore.tall import filled
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Adjustment:
 
     def transposed(self) -> "Adjustment":
         return Adjustment(self.column_scale, self.row_scale, self.right, self.left)
+
+    def on_columns(self, columns: Array) -> "Adjustment":
+        right, scale = (None if x is None else x[columns] for x in (self.right, self.column_scale))
+        return Adjustment(self.row_scale, scale, self.left, right)
 
     def moment_terms(self) -> tuple[Array | None, Array | None, Array | None]:
         """The two scales, and the scaled `left`."""
@@ -80,18 +84,24 @@ class Sweep(NamedTuple):
 
 @dataclass(frozen=True)
 class Traits:
-    """What planning needs to know. Times are rough seconds on two cores; only ratios matter."""
+    """What planning needs to know. Times are on the scale of `costs`."""
 
     width: int  # the number of vectors that one sweep handles best
     sweep_seconds: float  # for a fused sweep of that width
     gram_seconds: float
+    blocks_seconds: float  # for handing every cell to LAPACK, and again to a proof
+    factoring_sweeps: float = 0  # a factorisation that takes no more sweeps beats iterating
+    merge_depth: float = 0  # additions that a term of `moments` goes through beyond `sums.depth`
+    held_rows: float = math.inf  # longer arrays with a row for each row stay out of memory
+    gathers: bool = True  # the left singular vectors come to memory in the end
+    holds_basis: bool = False  # a Krylov basis lies with the data, and is orthogonalised there
+    turnable: bool = True  # the transpose can be read as cheaply
+    wide_blocks: bool = False  # a block of any width is best multiplied in one sweep
+    fuses_residual: bool = True  # b - A x and its product are cheaper in one sweep than in two
+    precise_residuals: bool = False  # visiting every cell in extended precision is affordable
     compiled: bool = False  # products run on the kernels, so the compiler is loaded anyway
     single: bool = False  # products are faster in float32, on request
     opaque: bool = False  # only products exist: the user's code, in the data's own precision
-    place: Place | None = None  # where the rows lie, if not in memory; blocks of rows are then Tall
-    turnable: bool = True  # the transpose can be read as cheaply
-    gathers: bool = False  # blocks of rows are fetched in the end, being the user's columns
-    holds_basis: bool = False  # blocks with a row for each column may stay in the place too
 
 
 class Storage(Protocol):
@@ -119,14 +129,14 @@ class Storage(Protocol):
     def row_blocks(self, first: int, last: int, height: int) -> Iterator[tuple[int, Array]]:
         """Rows first to last as (first row, dense block). A block is read-only or a free copy.
 
-        A storage outside memory has ``rows(adjustment)`` instead, which gives them as a `Tall`.
+        A storage outside memory has none, and registers its own bodies for those in `blocks`.
         """
 
     def moments(self, adjustment: Adjustment) -> tuple[Array, Array]:
         """For B = diag(row_scale) S diag(column_scale): ``B' diag(row_scale) left``, which is zero
         without `left`, and the squared length of each column of B.
 
-        With `left`, the sums of a storage in memory are as accurate as `sums.depth` states.
+        With `left`, the sums are as accurate as `sums.depth` and `Traits.merge_depth` state.
         """
 
     def gram(self, adjustment: Adjustment) -> Array:
@@ -144,13 +154,13 @@ class Storage(Protocol):
 
 def is_placed(values: Any) -> bool:
     """Whether this is a storage outside memory."""
-    return isinstance(getattr(values, "traits", None), Traits) and values.traits.place is not None
+    return isinstance(getattr(values, "traits", None), Traits) and hasattr(values, "place")
 
 
+@singledispatch
 def constant_column(storage: Storage, value: float = 1.0) -> Array:
-    """The value for each row. It takes no room if the rows are not in memory."""
-    m, place = storage.shape[0], storage.traits.place
-    return np.full(m, float(value)) if place is None else filled(place, m, value)
+    """The value for each row, in the place of the rows."""
+    return np.full(storage.shape[0], float(value))
 
 
 def answer_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:

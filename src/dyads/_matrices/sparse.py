@@ -10,9 +10,11 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.memory import require_memory
+from dyads._base.progress import Meter
 from dyads._kernels.sums import by_extraction, compensated
 from dyads._kernels.threads import run_each, split, threads_for
-from dyads._matrices.blocks import gram_by_blocks
+from dyads._matrices import costs
+from dyads._matrices.blocks import dense_columns, gram_by_blocks
 from dyads._matrices.protocol import (
     Adjustment,
     Mode,
@@ -29,6 +31,7 @@ from dyads._matrices.protocol import (
 
 _COMPILED_ENTRIES = 1 << 17  # smaller matrices use SciPy alone, and never wait for the compiler
 _PIECE_ENTRIES = 1 << 17  # stored numbers in a piece that is copied in order to be worked on
+_PRECISE_CELLS = 1 << 25  # residuals in extended precision visit the zeros too
 _NARROW, _WIDE = 4, 8  # the vectors in one sweep of a kernel
 
 
@@ -52,12 +55,15 @@ class Sparse:
         compiled = is_compiled(self.data)
         # The side that is reached through the indices leaves the cache as it grows.
         scattered = n if self._by_rows else m
-        each = (1.3e-9 + 4e-9 * scattered / (scattered + 3e5)) if compiled else 1.2e-8
+        misses = costs.SPARSE_CACHE_MISS * scattered / (scattered + costs.SPARSE_CACHED_SIDE)
+        each = costs.SPARSE_SWEEP + misses if compiled else costs.SPARSE_SWEEP_UNCOMPILED
         return Traits(
             # With few entries for each column, the vectors cost more than the matrix.
             width=_NARROW if entries < 64 * n else _WIDE,
-            sweep_seconds=each * entries + 2e-8 * (m + n),
+            sweep_seconds=each * entries + costs.SPARSE_VECTORS * (m + n),
             gram_seconds=min(self._gram_seconds()),
+            blocks_seconds=costs.BLOCK_COPY * m * n,
+            precise_residuals=m * n <= _PRECISE_CELLS,
             compiled=compiled,
             single=self._fused and self.data.dtype == np.float32,
         )
@@ -69,9 +75,13 @@ class Sparse:
         pairs = 2.0 * entries**2 / m
         if self._by_rows:
             pairs = float(np.sum(np.diff(self.data.indptr).astype(float) ** 2))
-        each = (2e-10 if n < 1500 else 8e-10) if is_compiled(self.data) else 5e-9
-        converting = (3e-9 if self._by_rows else 1.5e-8) * entries
-        return converting + each * pairs + 1e-8 * n**2, converting + (1.3e-11 * n + 1e-9) * m * n
+        each = costs.SPARSE_PAIR_CACHED if n < 1500 else costs.SPARSE_PAIR
+        each = each if is_compiled(self.data) else costs.SPARSE_PAIR_UNCOMPILED
+        converting = (costs.CSR_PIECES if self._by_rows else costs.CSC_PIECES) * entries
+        return (
+            converting + each * pairs + costs.SPARSE_GRAM_CELL * n**2,
+            converting + (costs.GRAM_PRODUCT * n + costs.DENSIFYING) * m * n,
+        )
 
     def transposed(self) -> "Sparse":
         return Sparse(self.data.T, self._sorted, self.dtype)
@@ -217,11 +227,15 @@ class Sparse:
         if (finite := np.isfinite(self.data.data)).all():
             return None
         p = np.argmin(finite)
-        line, index = (
-            int(np.searchsorted(self.data.indptr, p, "right")) - 1,
-            int(self.data.indices[p]),
-        )
-        return (*((line, index) if self._by_rows else (index, line)), self.data.data[p])
+        major = int(np.searchsorted(self.data.indptr, p, "right")) - 1
+        minor = int(self.data.indices[p])
+        return (*((major, minor) if self._by_rows else (minor, major)), self.data.data[p])
+
+
+@dense_columns.register
+def _dense_columns(storage: Sparse, adjustment: Adjustment, columns: Array, meter: Meter) -> Array:
+    block = storage.data[:, columns].astype(np.float64).toarray()
+    return adjustment.on_columns(columns).apply(block, 0)
 
 
 def _rows_of(A: Any, top: int, end: int) -> Any:

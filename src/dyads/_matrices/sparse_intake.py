@@ -78,23 +78,23 @@ def _check_coordinates(A: Any) -> None:
             )
 
 
-def _check_compressed(A: Any, lines: int, size: int, line: str, position: str) -> None:
+def _check_compressed(A: Any, count: int, size: int, major: str, minor: str) -> None:
     starts, stored = A.indptr, len(A.indices)
-    if starts.shape != (lines + 1,) or starts.dtype.kind not in "iu" or len(A.data) != stored:
+    if starts.shape != (count + 1,) or starts.dtype.kind not in "iu" or len(A.data) != stored:
         raise InputError(
-            f"The sparse matrix needs {lines + 1:,} integers in indptr and as many indices as "
+            f"The sparse matrix needs {count + 1:,} integers in indptr and as many indices as "
             f"values, but has {len(starts):,}, {stored:,} and {len(A.data):,}. {_REBUILD}"
         )
     broken = (starts[1:] < starts[:-1]) | (starts[1:] > stored)
     if starts[0] != 0 or broken.any():
         i = 0 if starts[0] != 0 else int(np.argmax(broken))
         raise InputError(
-            f"The sparse matrix's indptr is broken at {line} {i}, which runs from entry "
+            f"The sparse matrix's indptr is broken at {major} {i}, which runs from entry "
             f"{starts[i]} to {starts[i + 1]} of {stored}. {_REBUILD}"
         )
     if (p := _first_outside(A.indices[: starts[-1]], size)) is not None:
         i = int(np.searchsorted(starts, p, "right")) - 1
         raise InputError(
-            f"In {line} {i}, the sparse matrix has {position} index {A.indices[p]}, outside 0 to "
+            f"In {major} {i}, the sparse matrix has {minor} index {A.indices[p]}, outside 0 to "
             f"{size - 1}. {_REBUILD}"
         )

@@ -20,7 +20,8 @@ from dyads._base.result import Result
 from dyads._matrices.intake import as_array, require_matrix
 from dyads._matrices.protocol import answer_dtype, is_placed
 from dyads._outofcore.chunked import Chunked
-from dyads._outofcore.device.place import DenseOnDevice, Device, numpy_dtype
+from dyads._outofcore.device.dense import DenseOnDevice
+from dyads._outofcore.device.place import Device, numpy_dtype
 from dyads._outofcore.device.sparse import sparse_on_device
 from dyads._outofcore.disk.place import Disk, block_bytes, on_disk
 from dyads._outofcore.disk.sources import Mapped, Source

@@ -14,7 +14,9 @@ import scipy.sparse as sp
 from dyads._base.arrays import Array
 from dyads._base.memory import memory_limit
 from dyads._base.progress import Meter
+from dyads._matrices import costs
 from dyads._matrices.dense import COMPILED_CELLS, Dense
+from dyads._matrices.matrix import Matrix, by_chunks
 from dyads._matrices.protocol import (
     NOTHING,
     Adjustment,
@@ -27,17 +29,18 @@ from dyads._matrices.protocol import (
     scaled,
     working_dtype,
 )
+from dyads._matrices.rows import beside, in_passing
 from dyads._matrices.sparse import Sparse
+from dyads._outofcore.placed import Placed
 from dyads._outofcore.program import SPAN, Function, Node, Place, added, same
 from dyads._outofcore.tall import Tall
 
-_SECONDS_PER_BYTE = 2.5e-10  # a solid-state disk
-_SECONDS_PER_PASS = 2e-3
 _SWEEPS_PER_GRAM = 15  # a Gram matrix that costs no more than this beats any iteration
 
 
 class ChunkPlace(Place, Protocol):
     stores_images: bool  # whether a product with the data is stored, or worked out again
+    riders: list[Node] | None  # the next pass over the data works these out too, if it can
 
     def first(self, node: Node) -> Any:
         """The node's value on the first chunk."""
@@ -58,7 +61,7 @@ class _Survey(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Chunked:
+class Chunked(Placed):
     """The chunks that `data` evaluates to, which are arrays or checked CSR arrays, less `shift`."""
 
     place: ChunkPlace
@@ -82,22 +85,20 @@ class Chunked:
         (m, n), cell = self.shape, working_dtype(self.dtype).itemsize
         # A pass is dear, so blocks are as wide as the memory for the Lanczos basis allows.
         width = next((w for w in (32, 16, 8) if 96 * w * n * cell <= memory_limit()), 4)
+        squaring = costs.GRAM_PRODUCT * m * n * n
         if self.entries is None:
-            size, sweeping, squaring = (
-                m * n * self.stored.itemsize,
-                4e-11 * m * n,
-                1.3e-11 * m * n * n,
-            )
+            size, sweeping = m * n * self.stored.itemsize, costs.CHUNKED_DENSE_SWEEP * m * n
         else:
-            size, sweeping = self.entries * (self.stored.itemsize + 4), 4e-10 * self.entries
-            squaring = min(1.6e-9 * self.entries**2 / m, 1.3e-11 * m * n * n) + 1e-8 * n * n
-        reading = _SECONDS_PER_BYTE * size + _SECONDS_PER_PASS
-        return Traits(
+            size = self.entries * (self.stored.itemsize + 4)
+            sweeping = costs.CHUNKED_SPARSE_SWEEP * self.entries
+            by_pairs = costs.CHUNKED_SPARSE_PAIR * self.entries**2 / m
+            squaring = min(by_pairs, squaring) + costs.SPARSE_GRAM_CELL * n * n
+        reading = costs.DISK_BYTE * size + costs.CHUNKED_PASS
+        return self.traits_with(
             width=width,
             sweep_seconds=reading + sweeping * width,
             gram_seconds=reading + squaring,
             compiled=m * n >= COMPILED_CELLS,
-            place=self.place,
             turnable=self.turn is not None,
             gathers=self.turned,
         )
@@ -122,9 +123,7 @@ class Chunked:
 
     def _node(self, values: Any) -> Node | None:
         """Of an array with a row for each row."""
-        if values is None:
-            return None
-        return (values if isinstance(values, Tall) else Tall.of(self.place, values)).node
+        return None if values is None else beside(self, values).node
 
     def _chunk(self) -> Node:
         shift: Any = self.shift
@@ -181,7 +180,8 @@ class Chunked:
             adjustment.column_scale is None
             and not (self._surveys or self.turned)
             and n <= self.shape[0]
-            and traits.gram_seconds + 1.5e-10 * n**3 <= _SWEEPS_PER_GRAM * traits.sweep_seconds
+            and traits.gram_seconds + costs.EIGENVECTORS * n**3
+            <= _SWEEPS_PER_GRAM * traits.sweep_seconds
             and 10 * n * n * working_dtype(self.dtype).itemsize <= memory_limit()
         )
         by = self._adjustment(adjustment)
@@ -207,7 +207,7 @@ class Chunked:
         if (
             known is None
             or not same(known.row_scale, by.operands[0])
-            or not same(known.left, by.operands[2])
+            or (adjustment.right is not None and not same(known.left, by.operands[2]))
             or (factors is not None and np.abs(factors).max() > 1e60)  # squares have underflowed
         ):
             return np.array(self._total(_gram, by))
@@ -233,7 +233,34 @@ class Chunked:
         return self._bad_cells[0] if self._bad_cells else None
 
 
+@by_chunks.register
+def _by_chunks(storage: Chunked, A: Matrix, function: Callable[..., Array], *blocks: Any) -> Any:
+    given = function, A.exponent, A.cancellation, *blocks
+    return storage.by_chunks(_on_matrix, np.zeros(1), A.adjustment, *given)
+
+
+@in_passing.register
+def _in_passing(storage: Chunked, make: Callable[[], Tall]) -> Tall | None:
+    if storage.place.riders is None:
+        return None
+    values = make().remembered()
+    storage.place.riders.append(values.node)
+    return values
+
+
 # What follows runs on chunks. It is pickled by name on its way to a worker.
+
+
+def _on_matrix(
+    xp: Any,
+    storage: Storage,
+    by: Adjustment,
+    function: Any,
+    exponent: int,
+    lost: float,
+    *blocks: Any,
+) -> Array:
+    return function(Matrix(storage, Meter(), by, exponent, cancellation=lost), *blocks)
 
 
 def _storage(xp: Any, chunk: Any, shift: Array | None, compiled: bool) -> Storage:

@@ -4,6 +4,7 @@ A formula treats each row on its own, so any chunk of rows can be worked out whe
 totals over the rows come back.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -139,9 +140,12 @@ def _visit(node: Any, seen: dict[Node, None]) -> None:
 class Place(Protocol):
     """Where rows lie and are worked on: on a disk, on a cluster or on a device."""
 
-    @property
-    def library(self) -> str | None:
-        """The one whose arrays `hold` takes beside NumPy's."""
+    library: str | None  # the one whose arrays `hold` takes beside NumPy's
+
+    def merge_depth(self, rows: int) -> float:
+        """The additions that merging totals adds. In an order that a library chooses, their
+        errors grow like a random walk (Higham and Mary, 2019)."""
+        return math.sqrt(rows)
 
     def hold(self, values: Any) -> Any:
         """A leaf's form of an array with a row for each row."""

@@ -5,6 +5,7 @@ rows gives another `Tall`; one over the rows gives a NumPy array. Anything else 
 so that the rows are never fetched by accident.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -12,6 +13,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dyads._base.arrays import Array
+from dyads._matrices.powers import halves, times_power
+from dyads._matrices.rows import gathered, remembered
 from dyads._outofcore.program import SPAN, Function, Node, Place, added
 
 _STANDARD_NAMES = {"absolute": "abs", "invert": "bitwise_invert", "power": "pow"}
@@ -144,34 +147,18 @@ class Tall(NDArrayOperatorsMixin):
         totals = self.astype(np.int64 if self.dtype == bool else self.dtype).reduced(_sums)
         return totals.sum() if axis is None else totals[()]
 
-    def max(self, axis: int | None = None) -> Any:
+    def max(self, axis: int | None = None, initial: Any = None, keepdims: bool = False) -> Any:
+        if axis:
+            raise TypeError("Rows that are not in memory have maxima only over the rows.")
         largest = self.reduced(_maxima, merge=_larger)
-        return largest.max() if axis is None else largest[()]
+        largest = largest if initial is None else np.maximum(largest, initial)
+        return largest.max() if axis is None else largest[None if keepdims else ()]
 
     def any(self) -> bool:
         return bool((self != 0).sum())
 
     def all(self) -> bool:
         return not (self == 0).sum()
-
-    def inner(self, other: Any) -> Array:
-        """``self^H other``."""
-        if other is self and self.known_gram is not None:
-            return self.known_gram
-        dtype = np.result_type(self.dtype, other.dtype).name
-        return self.reduced(inner_product, self.own(other), dtype)
-
-    def squared_lengths(self, axis: int) -> Any:
-        return self.mapped(_squares, 1) if axis else self.reduced(_squares, 0)
-
-    def triangle(self) -> Array:
-        """R of the QR factors, from those of the chunks."""
-        return self.reduced(_triangle, merge=_triangle)
-
-    def gaussian(self, random: np.random.Generator, columns: int) -> "Tall":
-        """Real standard normal numbers, with as many rows."""
-        seed = int(random.integers(2**63))
-        return Tall.made(self.place, self.rows, _gaussian, seed, columns).remembered()
 
 
 def filled(place: Place, rows: int, value: float) -> Any:
@@ -182,14 +169,22 @@ def numbered_rows(place: Place, rows: int) -> Any:
     return Tall.made(place, rows, _numbers)
 
 
-def remembered(X: Any) -> Any:
-    """See `Tall.remembered`. An array in memory is left as it is."""
-    return X.remembered() if isinstance(X, Tall) else X
+def gaussian(place: Place, rows: int, random: np.random.Generator, columns: int) -> Tall:
+    """Real standard normal numbers."""
+    return Tall.made(place, rows, _gaussian, int(random.integers(2**63)), columns).remembered()
 
 
-def gathered(X: Any) -> Any:
-    """Any array, in memory."""
-    return np.concatenate(X.reduced(_listed)) if isinstance(X, Tall) else X
+remembered.register(Tall, Tall.remembered)
+
+
+@gathered.register
+def _gathered(X: Tall) -> Array:
+    return np.concatenate(X.reduced(_listed))
+
+
+@times_power.register
+def _times_power(X: Tall, exponent: int) -> Any:
+    return math.prod(halves(exponent), start=X) if exponent else X
 
 
 def first_flagged(flags: Any, values: Any) -> tuple[int, int, Any] | None:
@@ -243,17 +238,6 @@ def _maxima(xp: Any, X: Any) -> Any:
 
 def _larger(xp: Any, a: Any, b: Any) -> Any:
     return xp.maximum(a, b)
-
-
-def _squares(xp: Any, X: Any, axis: int) -> Any:
-    if xp is np and X.dtype.kind == "f":  # NumPy's norm makes a copy, and is slow along rows
-        return np.einsum("ij,ij->i" if axis else "ij,ij->j", X, X)
-    return xp.linalg.vector_norm(X, axis=axis) ** 2
-
-
-def _triangle(xp: Any, *stack: Any) -> Any:
-    X = xp.concat(stack)
-    return np.linalg.qr(X, mode="r") if xp is np else xp.linalg.qr(X)[1]
 
 
 def _joined(xp: Any, _: Any, dtype: str, *parts: Any) -> Any:

@@ -29,7 +29,7 @@ from dyads._svd.certify import UNPERTURBED
 from dyads._svd.growth import rank_leaving
 from dyads._svd.low_rank import within
 from dyads._svd.remainder import CANCELLING
-from dyads._svd.solver import Options, Solver, require_room
+from dyads._svd.solver import SVDOptions, SVDSolver, require_room
 
 _FIRST_TRY = 10
 _WIDEST_SINGLE = 35  # as a power of ten: float32 loses digits below 1e-38
@@ -95,7 +95,7 @@ def pca(
     """
     storage, labels = real_storage(with_gaps(X))
     require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
-    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+    options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
     (m, n), scale, whiten = storage.shape, flag("scale", scale), flag("whiten", whiten)
     if rotation is not None:
         choice("rotation", rotation, ROTATIONS)
@@ -130,7 +130,7 @@ def pca(
         A = gaps.stacked(A, divisors) if gaps else A
         scales = _stored_scales(divisors, storage.dtype)
         doubt = UNPERTURBED if gaps else perturbation(A, columns, scales if scale else None)
-        solver, lengths = Solver(A, options, remedy, doubt), plain.row_squares_in_passing()
+        solver, lengths = SVDSolver(A, options, remedy, doubt), plain.row_squares_in_passing()
         if gaps and count is None:
             solution = solver.solve(_count_with_gaps(solver, variance, min(rows - 1, n), notes))
         else:
@@ -256,7 +256,7 @@ def _component_count(k: object, variance: object, shape: tuple[int, int]) -> int
     return None if automatic else term_count("k", k, shape)
 
 
-def _count_for_share(solver: Solver, share: Any) -> int:
+def _count_for_share(solver: SVDSolver, share: Any) -> int:
     norm, left = solver.A.norm, 1 - float(share)
     if not norm:
         return 1
@@ -265,7 +265,7 @@ def _count_for_share(solver: Solver, share: Any) -> int:
     return max(within(solver, np.sqrt(left)).left.shape[1], 1)
 
 
-def _count_with_gaps(solver: Solver, share: Any, most: int, notes: list[str]) -> int:
+def _count_with_gaps(solver: SVDSolver, share: Any, most: int, notes: list[str]) -> int:
     """The noise in the gaps lies in every direction, so a wide table may not reach the share."""
     wanted, k = (share - 1e-12) * (solver.A.norm or 0) ** 2, min(_FIRST_TRY, most)
     while (kept := np.cumsum(solver.solve(k).triplets.s ** 2))[-1] < wanted and k < most:

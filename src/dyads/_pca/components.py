@@ -9,11 +9,11 @@ from dyads._base.arrays import Array
 from dyads._base.errors import ConvergenceWarning, noted
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
-from dyads._linalg.tall import scale_columns, times
-from dyads._matrices.blocks import squared_lengths
+from dyads._linalg.tall import scale_columns, scaled_row_squares, times
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import constant_column, scaled
+from dyads._matrices.rows import squared_lengths
 from dyads._pca.rotation import promax, varimax
 from dyads._svd.certify import Triplets
 from dyads._svd.remainder import is_affordable, row_remainders
@@ -72,10 +72,7 @@ def outlier_scores(rows: Matrix, axes: Axes, lengths: Array | None = None) -> tu
     `lengths` holds the rows' squared lengths, if they are known.
     """
     scores = axes.scores
-    if rows.traits.place:
-        t_squared = squared_lengths(scores * axes.whitening, axis=1)
-    else:
-        t_squared = np.einsum("ij,ij,j->i", scores, scores, axes.whitening**2)
+    t_squared = scaled_row_squares(scores, axes.whitening)
     if scores.shape[1] == rows.shape[1]:
         return t_squared, constant_column(rows.storage, 0.0)
     if lengths is not None:

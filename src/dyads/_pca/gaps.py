@@ -31,8 +31,8 @@ from dyads._matrices.centring import Columns, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
-from dyads._matrices.protocol import Storage
-from dyads._svd.solver import Options
+from dyads._matrices.protocol import Storage, is_placed
+from dyads._svd.solver import SVDOptions
 
 _MOST_FACTORS = 32
 _FORMED_COLUMNS = 1000  # up to here, forming the gaps' covariance is cheaper than products with it
@@ -60,7 +60,7 @@ class GapModel:
 
 def gappy_table(storage: Storage, labels: Labels, meter: Meter) -> tuple[Array, Observed] | None:
     """A dense copy and its observed cells, if the storage has a gap."""
-    if storage.traits.place:  # a model of the gaps needs the table in memory
+    if is_placed(storage):  # a model of the gaps needs the table in memory
         return None
     if (cell := storage.find_non_finite()) is None or not np.isnan(cell[2]):
         return None
@@ -174,7 +174,7 @@ def measured(
     storage: Storage,
     weights: Array | None,
     labels: Labels,
-    options: Options,
+    options: SVDOptions,
     meter: Meter,
     most: int = _MOST_FACTORS,
 ) -> tuple[Columns, Gaps | None]:
@@ -189,7 +189,7 @@ def measured(
 
 
 def model_gaps(
-    X: Array, data: Observed, weights: Array | None, labels: Labels, options: Options, most: int
+    X: Array, data: Observed, weights: Array | None, labels: Labels, options: SVDOptions, most: int
 ) -> Gaps:
     """This fills X, by a model of at most `most` factors."""
     empty, notes = data.counts[0] == 0, list[str]()
@@ -233,7 +233,7 @@ def model_gaps(
 
 
 def _fitted(
-    data: Observed, weights: Array, options: Options, most: int
+    data: Observed, weights: Array, options: SVDOptions, most: int
 ) -> tuple[GapModel, float, bool]:
     """Each column is standardised and has its own noise, so that units do not matter."""
     units = Units(*column_statistics(data, weights), shared=False, centred=True)

@@ -17,6 +17,7 @@ from dyads._base.tables import SideBySide, Table, numbered
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.projection import project
+from dyads._matrices.protocol import is_placed
 from dyads._outofcore.anywhere import anywhere
 from dyads._pca.gaps import GapModel, gappy_table, implied_model, unscored
 from dyads._pca.new_rows import matching_rows
@@ -135,7 +136,7 @@ class PCAResult(Result):
         m, n = storage.shape[0], len(self.mean)
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
         origin = np.zeros(self.k)
-        if storage.traits.place:
+        if is_placed(storage):
             rows = project(storage, labels, origin, origin, origin, axes) + self.mean_remainder
             return (rows + self.mean).astype(storage.dtype)
         require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")

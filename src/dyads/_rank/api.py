@@ -20,7 +20,7 @@ from dyads._pca.gaps import Gaps, gappy_table, measured
 from dyads._pca.new_rows import real_storage
 from dyads._rank.result import RankChoice
 from dyads._rank.search import REMEDY, Prepared, search
-from dyads._svd.solver import Options, Solver
+from dyads._svd.solver import SVDOptions, SVDSolver
 
 _TOL = 1e-4  # eigenvalues are then right to about its square, which is far more than a rule needs
 _GAPS_TOL = 1e-5  # the model of the gaps is only drawn from
@@ -72,7 +72,7 @@ def choose_rank(
     """
     storage, labels = real_storage(with_gaps(X))
     require_scan(storage, "Choosing the rank", "Pass an array or a sparse matrix.")
-    options = Options.checked(storage.dtype, "auto", _GAPS_TOL, False, None, seed)
+    options = SVDOptions.checked(storage.dtype, "auto", _GAPS_TOL, False, None, seed)
     tol = _TOL if tol is None else fraction("tol", tol)
     center, scale = flag("center", center), flag("scale", scale)
     max_k = None if max_k is None else whole_number("max_k", max_k)
@@ -133,7 +133,9 @@ def rank_of(
     """For a table without gaps."""
     table = Prepared.of(columns, labels, meter, center, scale)
     small = min(table.A.shape) <= _WHOLE_SPECTRUM
-    solver = Solver(table.A, Options("gram" if small else "auto", tol, False, None, seed), REMEDY)
+    solver = SVDSolver(
+        table.A, SVDOptions("gram" if small else "auto", tol, False, None, seed), REMEDY
+    )
     # With the last third of the eigenvalues in play, the rules would be reading only each other.
     most = max(min(table.size - 1, max_k or -(-2 * table.size // 3)), 1)
     for limit in (most,) if max_k else _LIMITS if small else _LARGE_LIMITS:

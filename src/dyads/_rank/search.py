@@ -10,10 +10,8 @@ from dyads._base.errors import ConvergenceWarning, warn
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._linalg.rank import noise_floor
-from dyads._matrices.centring import Columns, centred, require_divisors
-from dyads._matrices.intake import moderated
+from dyads._matrices.centring import Columns, centred
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment, constant_column
 from dyads._rank.result import RankChoice
 from dyads._rank.rules import (
     ONATSKI_TAIL,
@@ -25,7 +23,7 @@ from dyads._rank.rules import (
 )
 from dyads._rank.validation import FOLDS, held_out_errors, least_error_rank, with_equal_noise
 from dyads._svd.certify import Triplets
-from dyads._svd.solver import Options, Solver
+from dyads._svd.solver import SVDOptions, SVDSolver
 
 REMEDY = "Lower max_k, or give k."
 _VALIDATION, _VALIDATION_TOL = "cross_validation", 1e-2
@@ -48,17 +46,9 @@ class Prepared:
     @staticmethod
     def of(columns: Columns, labels: Labels, meter: Meter, center: bool, scale: bool) -> "Prepared":
         count, weights = columns.count, columns.weights
-        sizes = columns.spread if center else np.hypot(columns.spread, columns.mean)
-        used = ~columns.constant if center else sizes > 0
+        sizes, used = columns.sizes(center), ~columns.unused(center)
         divisors = np.where(used & scale, sizes, 1)
-        if center:
-            A = centred(columns, divisors if scale else None, labels, meter)
-        else:
-            require_divisors(divisors, labels)
-            by = Adjustment(None, 1 / divisors, constant_column(columns.storage), -columns.shift)
-            A = moderated(Matrix(columns.storage, meter, by), float(np.max(sizes / divisors)))
-            norm = np.linalg.norm(np.ldexp(sizes / divisors, -A.exponent))
-            A = replace(A, norm=float(norm * np.sqrt(count)))
+        A = centred(columns, divisors if scale else None, labels, meter, center)
         rows = count if weights is None else count**2 / (weights @ weights)
         return Prepared(
             A if weights is None else A.weighted(weights),
@@ -75,7 +65,7 @@ class Prepared:
         return int(np.count_nonzero(values[: self.size] > floor))
 
 
-def search(table: Prepared, solver: Solver, limit: int) -> RankChoice:
+def search(table: Prepared, solver: SVDSolver, limit: int) -> RankChoice:
     """Ask every rule that the table is large enough for."""
     A, options = table.A, solver.options
     solution = solver.solve(max(min(limit + ONATSKI_TAIL, table.size), 1))
@@ -107,7 +97,7 @@ def search(table: Prepared, solver: Solver, limit: int) -> RankChoice:
     )
 
 
-def _singular_values(solver: Solver, measured: Array) -> Array:
+def _singular_values(solver: SVDSolver, measured: Array) -> Array:
     """Those measured, and all the others of a small table. Squaring has lost the very small."""
     if solver.options.method != "gram" or solver.method == "lanczos":
         return measured
@@ -132,13 +122,13 @@ def _by_eigenvalues(
 
 
 def _validated(
-    table: Prepared, triplets: Triplets, options: Options, limit: int
+    table: Prepared, triplets: Triplets, options: SVDOptions, limit: int
 ) -> tuple[Array, int]:
     """The held-out errors, and what the other rules find once each column has the same noise."""
     options, evenly = replace(options, tol=_VALIDATION_TOL), limit
 
     def solve(A: Matrix, k: int) -> Triplets:
-        solver = Solver(A, options, REMEDY)
+        solver = SVDSolver(A, options, REMEDY)
         leading = solver.leading(k)
         return solver.oriented(leading.A, solver.finish(leading, k))
 
@@ -146,7 +136,7 @@ def _validated(
         A = with_equal_noise(table.A, triplets, limit, solve)
         table = replace(table, A=A, rounding=np.zeros(1))
     if few and table.size >= _ENOUGH_TAIL:
-        solver = Solver(table.A, options, REMEDY)
+        solver = SVDSolver(table.A, options, REMEDY)
         values = _singular_values(solver, solver.leading(1).values[:1])
         evenly = _median(_by_eigenvalues(table, values, limit)[0])
     return held_out_errors(table.A, limit, few, solve), evenly

@@ -13,7 +13,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.memory import budget
 from dyads._matrices.matrix import Matrix
-from dyads._outofcore.tall import gathered, numbered_rows
+from dyads._matrices.rows import gathered, row_numbers
 from dyads._svd.certify import Triplets
 
 FOLDS = 5
@@ -49,9 +49,9 @@ def held_out_errors(A: Matrix, limit: int, equalised: bool, solve: Solve) -> Arr
 
 def _dealt(A: Matrix) -> Array:
     """Each row's fold. Dealing by length makes the folds alike, and independent of the order."""
-    m, place = A.shape[0], A.traits.place
-    if place and m > min(_SORTED_ROWS, budget() / 100):  # so many rows make any folds alike
-        return np.floor(numbered_rows(place, m) * _GOLDEN % 1 * FOLDS)
+    m, sortable = A.shape[0], max(A.traits.held_rows, min(_SORTED_ROWS, budget() / 100))
+    if m > sortable:  # so many rows make any folds alike
+        return np.floor(row_numbers(A.storage) * _GOLDEN % 1 * FOLDS)
     fold = np.empty(m, int)
     fold[np.argsort(-gathered(A.row_squares()), kind="stable")] = np.arange(m) % FOLDS
     return A.beside(fold)

@@ -9,9 +9,9 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._linalg.tall import lengths
 from dyads._lstsq.cg import involved_in
-from dyads._lstsq.problem import Problem
+from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.relations import Relations
-from dyads._lstsq.solution import Solution
+from dyads._lstsq.solution import LstsqSolution
 
 _FEW_ENTRIES = 100_000  # a larger table of relations is not rearranged, and lists only short ones
 _SHOWN_TERMS = 12
@@ -67,7 +67,7 @@ class Undetermined:
     probes: Array  # a centred row breaks a dependency if its product with one of these exceeds 1
 
 
-def undetermined(problem: Problem, solution: Solution, names: Any) -> Undetermined:
+def undetermined(problem: LstsqProblem, solution: LstsqSolution, names: Any) -> Undetermined:
     n, mean, table = len(problem.active), problem.mean, solution.relations
     random, estimable = np.random.default_rng(0), problem.active.copy()
     constant = np.flatnonzero(~estimable)
@@ -114,13 +114,13 @@ def _in_column_order(table: Relations) -> Relations:
     return table
 
 
-def _slack(problem: Problem, table: Relations) -> Array:
+def _slack(problem: LstsqProblem, table: Relations) -> Array:
     """By how much a relation can miss on a new row and still hold, for columns of unit spread."""
     floors = np.maximum(30 * problem.noise_floors(1), max(1e-6, 10 * table.noise))
     return np.asarray(np.hypot(lengths(table.C * floors[table.basic, None]), floors[table.free]))
 
 
-def _constants(problem: Problem, table: Relations) -> Array:
+def _constants(problem: LstsqProblem, table: Relations) -> Array:
     """Each relation's value at the means, over the length of its free column."""
     centre = problem.mean / problem.lengths
     values = centre[table.free] - centre[table.basic] @ table.C
@@ -129,7 +129,9 @@ def _constants(problem: Problem, table: Relations) -> Array:
     return np.where(np.abs(values) > noise, values, 0)
 
 
-def _dependency(problem: Problem, table: Relations, j: int, value: float, name: Any) -> Dependency:
+def _dependency(
+    problem: LstsqProblem, table: Relations, j: int, value: float, name: Any
+) -> Dependency:
     used, size = np.flatnonzero(table.C[:, j]), problem.lengths[table.free[j]]
     places = np.r_[table.basic[used], table.free[j]]
     coefficients = np.r_[-table.C[used, j] * size / problem.lengths[table.basic[used]], 1]

@@ -12,15 +12,15 @@ from dyads._base.labels import Labels, counted
 from dyads._base.result import common_fields
 from dyads._linalg.tall import lengths
 from dyads._lstsq.design import Design
-from dyads._lstsq.problem import Problem
-from dyads._lstsq.solver import Answer
+from dyads._lstsq.problem import LstsqProblem
+from dyads._lstsq.solver import LstsqAnswer
 from dyads._regression import inference
 from dyads._regression.equations import Undetermined, undetermined
 from dyads._regression.result import Predictor, RegressionResult
 
 
 def estimates(
-    data: Design, problem: Problem, answer: Answer, robust: str | None
+    data: Design, problem: LstsqProblem, answer: LstsqAnswer, robust: str | None
 ) -> RegressionResult:
     solution, (unit,), coef = answer.solution, problem.units, answer.x[:, 0]
     K, R, intercept = solution.root, answer.verdict.R[:, 0], problem.columns is not None
@@ -80,7 +80,7 @@ def estimates(
 
 
 def _predictor(
-    data: Design, problem: Problem, level: float, probes: Array, L: Array | None
+    data: Design, problem: LstsqProblem, level: float, probes: Array, L: Array | None
 ) -> Predictor:
     mean, columns = problem.mean, problem.columns
     remainder, spread = (
@@ -90,7 +90,7 @@ def _predictor(
 
 
 def _residuals(
-    data: Design, problem: Problem, R: Array, predictor: Predictor, coef: Array
+    data: Design, problem: LstsqProblem, R: Array, predictor: Predictor, coef: Array
 ) -> Array:
     """Unweighted. Rows of little or no weight have lost theirs in R."""
     if problem.weights is None:
@@ -99,7 +99,7 @@ def _residuals(
 
 
 def _notes(
-    problem: Problem, answer: Answer, open_: Undetermined, freedom: float, labels: Labels
+    problem: LstsqProblem, answer: LstsqAnswer, open_: Undetermined, freedom: float, labels: Labels
 ) -> list[str]:
     K, notes = answer.solution.root, []
     loose = np.flatnonzero(~open_.estimable).tolist()

@@ -9,10 +9,9 @@ from dyads._base.arrays import Array
 from dyads._base.labels import Labels
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.tall import lengths
-from dyads._lstsq.problem import Problem
-from dyads._matrices.blocks import squared_lengths
+from dyads._lstsq.problem import LstsqProblem
 from dyads._matrices.protocol import constant_column
-from dyads._outofcore.tall import remembered
+from dyads._matrices.rows import remembered, squared_lengths
 
 ROBUST = ("HC0", "HC1", "HC2", "HC3")
 
@@ -22,14 +21,14 @@ _VECTORS_AT_ONCE = 32
 _MOST_GROUPS = 5
 
 
-def used_freedom(problem: Problem, K: Array) -> float:
+def used_freedom(problem: LstsqProblem, K: Array) -> float:
     """The trace of the hat matrix: the rank, less what a ridge takes, and 1 for an intercept."""
     taken = float(np.sum((problem.penalty * K) ** 2)) if problem.ridge else 0
     return K.shape[1] - taken + (problem.columns is not None)
 
 
 def covariance_root(
-    problem: Problem, K: Array, residuals: Array, freedom: float, robust: str | None, ill: bool
+    problem: LstsqProblem, K: Array, residuals: Array, freedom: float, robust: str | None, ill: bool
 ) -> Array:
     """L with ``L L' `` the covariance of the fit at the means (row 0) and of Y (the other rows).
 
@@ -60,7 +59,7 @@ def covariance_root(
     return np.asarray(bread @ (V * np.sqrt(squares)))
 
 
-def _leverages(problem: Problem, K: Array) -> Array:
+def _leverages(problem: LstsqProblem, K: Array) -> Array:
     total = constant_column(problem.stored, 0)
     for first in range(0, K.shape[1], _VECTORS_AT_ONCE):
         problem.Z.meter.report("measuring leverage")
@@ -68,23 +67,16 @@ def _leverages(problem: Problem, K: Array) -> Array:
     return total
 
 
-def _meat(problem: Problem, K: Array, ones: Array, variances: Array, ill: bool) -> Array:
+def _meat(problem: LstsqProblem, K: Array, ones: Array, variances: Array, ill: bool) -> Array:
     (n, rank), Z = K.shape, problem.Z.weighted(remembered(variances))
     meat = np.empty((rank + 1, rank + 1))
     meat[0, 0] = ones**2 @ variances
     meat[0, 1:] = meat[1:, 0] = K.T @ problem.Z.adjoint_product((ones * variances)[:, None])[:, 0]
     if not ill and n <= Z.shape[0]:
         meat[1:, 1:] = K.T @ Z.gram @ K
-    elif Z.traits.place:
-        meat[1:, 1:] = Z.gram_of(lambda block: block @ K)
     else:
-        parts = Z.over_blocks(lambda blocks: sum(_square(block @ K) for _, block in blocks))
-        meat[1:, 1:] = sum(parts)
+        meat[1:, 1:] = Z.gram_of(lambda block: block @ K)
     return meat
-
-
-def _square(U: Array) -> Array:
-    return np.asarray(U.T @ U)
 
 
 def is_ill(condition: float) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dyads._base.arrays import Array
-from dyads._matrices.blocks import squared_lengths
+from dyads._matrices.rows import squared_lengths
 from dyads._subset.problem import Problem, Units, View
 
 EXACT = 1e-12  # a residual below this share of y is rounding

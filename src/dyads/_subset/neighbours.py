@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._matrices.blocks import squared_lengths
+from dyads._matrices.rows import squared_lengths
 from dyads._subset.fit import Fit, noise_squares, outside, refit
 from dyads._subset.problem import Problem, Units
 

@@ -14,11 +14,9 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._kernels.threads import run_each, split, threads_for
-from dyads._matrices.blocks import Blocks
+from dyads._linalg.qr import r_factor, triangular_factor
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import scaled
-from dyads._matrices.sparse import Sparse
-from dyads._outofcore.tall import Tall, gathered
 
 EPS = float(np.finfo(np.float64).eps)
 Units = tuple[int, ...]
@@ -40,25 +38,23 @@ class View:
     def shape(self) -> tuple[int, int]:
         return self.A.shape[0], len(self.columns)
 
+    @property
+    def held_rows(self) -> int:
+        """The length of the columns that a search can hold, or 0 if it must compress them first."""
+        n, p = self.shape
+        return n if n <= max(self.A.traits.held_rows, p + 1) else 0
+
     def take(self, chosen: Array) -> Array:
-        columns, storage, by = self.columns[chosen], self.A.storage, self.A.adjustment
-        if storage.traits.place:
-            units = np.zeros((storage.shape[1], len(columns)))
-            units[columns, np.arange(len(columns))] = 1
-            return gathered(self.A.product(units))
-        if self.plain is not None:
-            block = self.plain[:, columns]
-        elif isinstance(storage, Sparse):
-            block = storage.data[:, columns].astype(np.float64).toarray()
-        else:
-            block, lines = np.empty((len(columns), self.shape[0])), storage.transposed()
-            ends = (np.flatnonzero(np.diff(columns, append=-2) != 1) + 1).tolist()
-            for first, end in zip([0, *ends], ends, strict=False):  # runs of neighbours
-                run = lines.row_blocks(columns[first], columns[end - 1] + 1, end - first)
-                block[first:end] = next(run)[1]
-            block = block.T
-        right, scale = (None if x is None else x[columns] for x in (by.right, by.column_scale))
-        return replace(by, right=right, column_scale=scale).apply(block, 0)
+        columns = self.columns[chosen]
+        if self.plain is None:
+            return self.A.take_columns(columns)
+        return self.A.adjustment.on_columns(columns).apply(self.plain[:, columns], 0)
+
+    def triangular_factor(self, y: Array) -> Array:
+        """R of ``[Z y]``."""
+        return triangular_factor(
+            self.A, lambda block, b: np.hstack([block[:, self.columns], b]), y[:, None]
+        )
 
     def cross(self, V: Array) -> Array:
         """V'Z."""
@@ -171,25 +167,6 @@ def compressed(problem: Problem) -> Problem:
             np.linalg.cholesky(G - rounding / _GRAM_DRIFT * np.diag(np.diag(G)))
             R, drift = np.linalg.cholesky(G).T, _GRAM_DRIFT
     if R is None:
-        R = _by_blocks(Z, y) if isinstance(Z, View) else triangle([np.c_[Z, y]])
+        R = Z.triangular_factor(y) if isinstance(Z, View) else r_factor(np.c_[Z, y])
     drift += problem.drift
     return replace(problem, Z=np.asfortranarray(R[:, :p]), y=R[:, p].copy(), drift=drift)
-
-
-def triangle(stack: list[Array]) -> Array:
-    return np.asarray(np.linalg.qr(np.vstack(stack), mode="r"))
-
-
-def _by_blocks(Z: View, y: Array) -> Array:
-    if isinstance(y, Tall):
-        return np.hstack([Z.A.rows()[:, Z.columns], y[:, None]]).triangle()
-
-    def task(blocks: Blocks) -> Array:
-        stack: list[Array] = []
-        for first, block in blocks:
-            stack.append(np.c_[block[:, Z.columns], y[first : first + len(block)]])
-            if sum(map(len, stack)) >= 8 * Z.shape[1]:
-                stack = [triangle(stack)]
-        return triangle(stack)
-
-    return triangle(Z.A.over_blocks(task, least_rows=64))

@@ -9,7 +9,7 @@ from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._kernels import clock
 from dyads._kernels.threads import single_threaded_blas
-from dyads._outofcore.tall import Tall
+from dyads._matrices import costs
 from dyads._subset.certify import Ending
 from dyads._subset.heuristics.local import LocalSearch
 from dyads._subset.problem import Problem, View, compressed
@@ -58,13 +58,13 @@ def _held(problem: Problem, time_limit: float, meter: Meter) -> Problem:
     """The problem in an array of its own, if it is small or compresses to that in time."""
     Z, (n, p) = problem.Z, problem.Z.shape
     assert isinstance(Z, View)
-    if isinstance(problem.y, Tall):  # the search cannot hold columns as long as these
+    if not Z.held_rows:
         require_memory(64 * p * p, f"Compressing the rows of {p:,} columns", "Exclude some.")
         meter.report("compressing the rows")
         return compressed(problem)
     if n * p <= (_DENSE_CELLS if n > p else _DENSE_CELLS >> 2):
         return compressed(problem.restricted(np.arange(problem.count)))
-    seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + 1e-10 * p**3
+    seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + costs.CHOLESKY * p**3
     if p <= _ALWAYS_COMPRESSED or (p <= WIDEST_TREE and seconds <= max(time_limit / 2, 0.5)):
         meter.report("compressing the rows")
         return compressed(problem)

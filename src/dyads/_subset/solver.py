@@ -16,7 +16,6 @@ from dyads._base.progress import Meter
 from dyads._base.result import common_fields
 from dyads._kernels.threads import single_threaded_blas
 from dyads._lstsq.design import Design
-from dyads._outofcore.tall import Tall
 from dyads._subset.certify import Candidate, Ending, Evidence, Measurement, certificate, measured
 from dyads._subset.fit import Score, refit
 from dyads._subset.problem import Problem
@@ -94,7 +93,7 @@ class Solver:
             )
         (n, p), columns = problem.Z.shape, int(np.sort(problem.widths)[::-1][:most].sum())
         job = f"Choosing {most:,} of {p:,} columns on {n:,} rows"
-        held = n if p > 512 and not isinstance(problem.y, Tall) else 0  # else rows are compressed
+        held = self.standard.view.held_rows if p > 512 else 0  # else rows are compressed
         require_memory(32 * columns * (p + held), job, "Ask for fewer.")
         return range(min(max(problem.forced, 1), most) if path else most, most + 1)
 

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._linalg.tall import lengths as column_lengths
-from dyads._matrices.centring import measure_columns
-from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment, Storage, constant_column
-from dyads._outofcore.tall import Tall, gathered
+from dyads._matrices import centring
+from dyads._matrices.protocol import Storage
+from dyads._matrices.rows import gathered, gaussian_rows
 from dyads._subset.problem import EPS, Problem, Units, View
 from dyads._subset.request import Request
 
@@ -72,8 +70,7 @@ class Standard:
     def residual_squares(self, fits: list[tuple[Array, Array]]) -> list[float]:
         """For each pair of columns and coefficients, on the data itself, where y has length 1."""
         squares: list[float] = []
-        n, p = self.view.A.shape
-        held = p if isinstance(self.problem.y, Tall) else max(n, p)  # rows that are in memory
+        held = max(self.view.held_rows, self.view.A.shape[1])
         step = int(np.clip(_RESIDUAL_CELLS // held, 1, 64))
         for first in range(0, len(fits), step):
             batch = fits[first : first + step]
@@ -87,17 +84,12 @@ class Standard:
 
 def standardised(request: Request, storage: Storage, labels: Labels, meter: Meter) -> Standard:
     weights, intercept = request.weights, request.intercept
-    columns = measure_columns(storage, weights, labels, meter)
-    rows, size = columns.count, np.hypot(columns.mean, columns.spread)
-    spread, constant = (columns.spread, columns.constant) if intercept else (size, size == 0)
+    columns = centring.measure_columns(storage, weights, labels, meter)
+    rows, size = columns.count, columns.sizes(centre=False)
+    spread, constant = columns.sizes(intercept), columns.unused(intercept)
     with np.errstate(over="ignore"):
         lengths = np.hypot(spread * math.sqrt(rows), math.sqrt(request.ridge))
     lengths[constant] = 1
-    for j in np.flatnonzero(np.abs(np.log10(lengths)) > 290)[:1]:
-        raise InputError(
-            f"The values of {labels.column(j)} are too close to the limits of float64. "
-            "Change its units."
-        )
     # Data that is stored as BLAS wants it, and lies near zero, is centred after each product.
     plain, offsets = request.values, np.abs(columns.mean[~constant] / spread[~constant])
     if not (
@@ -107,17 +99,11 @@ def standardised(request: Request, storage: Storage, labels: Labels, meter: Mete
         and offsets.max(initial=0) <= _NEAR_ZERO
     ):
         plain = None
-    roots = None if weights is None else np.sqrt(weights)
-    by, cancellation = Adjustment(roots, np.where(constant, 0, 1 / lengths)), 1.0
-    if intercept:
-        storage, rest = (
-            (columns.storage, columns.rest) if plain is None else (storage, columns.mean)
-        )
-        by = replace(by, left=constant_column(storage), right=rest)
-        if not storage.traits.opaque:  # an operator's products are rounded before any shift
-            offsets = np.abs(rest[~constant] / spread[~constant])
-        cancellation = math.hypot(1, offsets.max(initial=0))
-    A = Matrix(storage, meter, by, cancellation=cancellation)
+    read = columns if intercept and plain is None else columns.unshifted(storage)
+    A = centring.standardised(read, lengths, labels, meter, intercept)
+    # Each column's floor must allow for its own cancellation, so the worst one counts.
+    worst = np.abs(read.late_mean[~constant] / spread[~constant]).max(initial=0) * intercept
+    A = replace(A if weights is None else A.weighted(weights), cancellation=math.hypot(1, worst))
     stored, eps = float(np.finfo(storage.dtype).eps) * size / lengths * math.sqrt(rows), A.eps
     floor = np.minimum(stored, _HIGHEST_FLOOR) + (16 + math.sqrt(rows)) * eps
 
@@ -153,16 +139,11 @@ def standardised(request: Request, storage: Storage, labels: Labels, meter: Mete
 
 def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, Fraction, float]:
     """y centred, weighted and at length 1; its centre; and its length before that."""
-    y = y if weights is None else np.where(weights > 0, y, 0)
-    unit = math.ldexp(1, math.frexp(float(np.abs(y).max()))[1] - 1)
-    y, centre = y / unit, Fraction(0)
-    for _ in range(2 * intercept):
-        mean = float(np.average(y, weights=weights))
-        y, centre = y - mean, centre + Fraction(mean)
-    y = y if weights is None else y * np.sqrt(weights)
+    units, _, means, T = centring.standard_responses(y[:, None], weights, intercept)
+    y, unit, centre = T[:, 0], float(units[0]), sum(map(Fraction, means[:, 0]), Fraction(0))
     if np.abs(y).max() <= EPS * abs(centre):
         return 0 * y, centre * Fraction(unit), 0.0
-    length = float(column_lengths(y[:, None])[0])
+    length = float(column_lengths(T)[0])
     return y / length, centre * Fraction(unit), length * unit
 
 
@@ -171,11 +152,7 @@ def _later_copies(Z: View, correlations: Array, floor: Array) -> Array:
     near = np.minimum(floor, _COPY_DISTANCE)
     if not (np.diff(np.sort(np.abs(correlations))) <= 2 * near.max(initial=0)).any():
         return Z.columns[:0]
-    random, ones = np.random.default_rng(0), constant_column(Z.A.storage)
-    if isinstance(ones, Tall):
-        marks = Z.cross(ones.gaussian(random, _PROBES)).T
-    else:
-        marks = Z.cross(random.standard_normal((Z.shape[0], _PROBES))).T
+    marks = Z.cross(gaussian_rows(Z.A.storage, np.random.default_rng(0), _PROBES)).T
     order = np.argsort(np.abs(marks[:, 0]))
     marks, near = marks[order] * np.sign(marks[order, :1]), near[order]
     apart = np.abs(np.diff(marks, axis=0)).max(axis=1) > near[1:] + near[:-1]

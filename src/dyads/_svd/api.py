@@ -14,18 +14,18 @@ from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter, Progress, listening
 from dyads._base.result import common_fields
-from dyads._linalg.orthogonal import completed, completion_skew
+from dyads._linalg.orthogonal import completed, completion_loss
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
 from dyads._matrices.intake import require_scan, scanned, storage_of, with_norm
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.rows import gathered
 from dyads._outofcore.anywhere import anywhere
-from dyads._outofcore.tall import gathered
 from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.iterate import batches
 from dyads._svd.low_rank import at_rank, certify_approximation, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
-from dyads._svd.solver import Options, Solver, require_room
+from dyads._svd.solver import SVDOptions, SVDSolver, require_room
 
 
 @anywhere
@@ -84,7 +84,7 @@ def svd(
     1
     """
     storage, labels = storage_of(A)
-    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+    options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
     m, n = storage.shape
     remedy = "Ask for the top few with k, such as k=10."
     if flag("full", full):
@@ -99,12 +99,12 @@ def svd(
     require_room(storage, k, options, remedy)
     with listening(progress) as listener:
         matrix = scanned(storage, labels, Meter(listener))
-        solver = Solver(matrix, options, remedy)
+        solver = SVDSolver(matrix, options, remedy)
         solution = solver.solve(k)
         U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
         if full:
             U, V = _square(gathered(U)), _square(V)
-            added = max(completion_skew(U, k), completion_skew(V, k)) + rounding_allowance(matrix)
+            added = max(completion_loss(U, k), completion_loss(V, k)) + rounding_allowance(matrix)
             U, solution = matrix.beside(U), replace(solution, error=max(solution.error, added))
     return SVDResult(
         U=U.astype(storage.dtype, copy=False),
@@ -158,13 +158,13 @@ def iter_dyads(
     [4.0, 3.0]
     """
     storage, labels = storage_of(A)
-    options = Options.checked(storage.dtype, method, tol, False, None, seed)
+    options = SVDOptions.checked(storage.dtype, method, tol, False, None, seed)
     with listening(progress) as listener:
         matrix = scanned(storage, labels, Meter(listener))
-    return _dyads(Solver(matrix, options, "Take fewer terms."), progress)
+    return _dyads(SVDSolver(matrix, options, "Take fewer terms."), progress)
 
 
-def _dyads(solver: Solver, progress: Progress) -> Iterator[Dyad]:
+def _dyads(solver: SVDSolver, progress: Progress) -> Iterator[Dyad]:
     A, remaining, count = solver.A, batches(solver), 0
     while True:
         with listening(progress) as A.meter.listener:  # not held while the caller has control
@@ -218,7 +218,7 @@ def low_rank(
     array([12.,  0.,  0.])
     """
     storage, labels = storage_of(A)
-    options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+    options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
     if (rank is None) == (relative_error is None):
         raise InputError("Give either rank or relative_error: exactly one of the two.")
     if rank is None:
@@ -230,7 +230,7 @@ def low_rank(
         require_room(storage, rank, options, remedy)
     with listening(progress) as listener:
         matrix = with_norm(scanned(storage, labels, Meter(listener)))
-        solver = Solver(matrix, options, remedy, Perturbation(underflow(matrix)))
+        solver = SVDSolver(matrix, options, remedy, Perturbation(underflow(matrix)))
         best = within(solver, goal) if rank is None else at_rank(solver, rank)
     found, s = best.left.shape[1], best.solution.triplets.s
     share = math.nan if matrix.norm is None else best.frobenius_error / (matrix.norm or 1)

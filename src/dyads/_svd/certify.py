@@ -7,7 +7,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate, status_from
-from dyads._linalg.orthogonal import skew
+from dyads._linalg.orthogonal import orthogonality_loss
 from dyads._linalg.tall import column_distances, inner, scale_columns
 from dyads._matrices.matrix import Matrix
 
@@ -20,14 +20,16 @@ class Triplets:
     s: Array
     V: Array
     residual: float  # the longest column of either difference
-    skew: float  # the largest entry of U^H U - I and V^H V - I
+    orthogonality_loss: float  # the largest entry of U^H U - I and V^H V - I
     AV: Array | None = None  # kept where U diag(s) matches it only to the residual
     AhU: Array | None = None  # likewise for V diag(s)
 
     def transposed(self) -> "Triplets":
         """The same dyads, as triplets of the transpose."""
         AV, AhU = (None if X is None else X.conj() for X in (self.AhU, self.AV))
-        return Triplets(self.V.conj(), self.s, self.U.conj(), self.residual, self.skew, AV, AhU)
+        return Triplets(
+            self.V.conj(), self.s, self.U.conj(), self.residual, self.orthogonality_loss, AV, AhU
+        )
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ def measure(A: Matrix, U: Array, s: Array, V: Array) -> Triplets:
     forward = column_distances(A.product(V), U, s)
     AhU = A.adjoint_product(U)
     residual = float(np.max([forward, column_distances(AhU, V, s)]))
-    return Triplets(U, s, V, residual, float(np.max([skew(U), skew(V)])), AhU=AhU)
+    loss = float(np.max([orthogonality_loss(U), orthogonality_loss(V)]))
+    return Triplets(U, s, V, residual, loss, AhU=AhU)
 
 
 def from_right_vectors(A: Matrix, V: Array) -> Triplets:
@@ -82,12 +85,12 @@ def from_right_vectors(A: Matrix, V: Array) -> Triplets:
     inverse = 1 / np.where(s > 0, s, 1)
     scale_columns(U, inverse)
     AhU = AhU * inverse
-    left_skew = np.abs(G * inverse * inverse[:, None] - np.eye(len(s))).max()
+    left_loss = np.abs(G * inverse * inverse[:, None] - np.eye(len(s))).max()
     residual = float(column_distances(AhU, V, s).max())
     if (np.diff(s) > 0).any():  # equal values, told apart by rounding
         order = np.argsort(-s, kind="stable")
         U, s, V, AhU = U[:, order], s[order], V[:, order], AhU[:, order]
-    return Triplets(U, s, V, residual, float(np.max([left_skew, skew(V)])), AhU=AhU)
+    return Triplets(U, s, V, residual, float(np.max([left_loss, orthogonality_loss(V)])), AhU=AhU)
 
 
 def rounding_allowance(A: Matrix) -> float:
@@ -102,12 +105,16 @@ def rounding_allowance(A: Matrix) -> float:
 def relative_error(A: Matrix, triplets: Triplets, largest: float) -> float:
     """The certificate's figure. `largest` is the largest singular value found."""
     if largest == 0:
-        return np.inf if triplets.residual or A.norm else triplets.skew + rounding_allowance(A)
+        return (
+            np.inf
+            if triplets.residual or A.norm
+            else triplets.orthogonality_loss + rounding_allowance(A)
+        )
     # Values near the bottom of the floating-point range lose digits on their way to the user.
     with np.errstate(all="ignore"):
         stored = A.in_user_units(triplets.s).astype(np.finfo(A.dtype).dtype)
         lost = np.abs(np.ldexp(stored.astype(float), -A.exponent) - triplets.s).max()
-    figure = np.max([(triplets.residual + lost) / largest, triplets.skew])
+    figure = np.max([(triplets.residual + lost) / largest, triplets.orthogonality_loss])
     return float(figure) + rounding_allowance(A)
 
 

@@ -2,7 +2,7 @@
 
 ``|A - L R|^2 = sum over stored cells of a (a - 2 p) + trace(L'L R R')``, with p the cell of L R.
 The terms cancel when the distance is tiny, so they are carried as pairs of doubles, which hold
-about 32 digits.
+about 32 digits (Dekker, 1971).
 """
 
 import math

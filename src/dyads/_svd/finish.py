@@ -10,7 +10,7 @@ from dyads._linalg.orthogonal import extend
 from dyads._linalg.tall import inner, scale_columns, times
 from dyads._svd import certify
 from dyads._svd.certify import Triplets
-from dyads._svd.leading import Leading
+from dyads._svd.leading import LeadingVectors
 
 # A v / s is orthogonal to its neighbours to about eps times the square of the values' range.
 # Beyond this range, the quick way is not worth trying.
@@ -18,7 +18,11 @@ _QUICK_RANGE = 1e3
 
 
 def finish(
-    leading: Leading, k: int, tol: float, random: np.random.Generator, earlier: Array | None = None
+    leading: LeadingVectors,
+    k: int,
+    tol: float,
+    random: np.random.Generator,
+    earlier: Array | None = None,
 ) -> Triplets:
     """The first k triplets, with left vectors orthogonal to those in `earlier`.
 
@@ -33,7 +37,7 @@ def finish(
     V = V.copy(order="F")
     if not leading.finished or leading.values[k - 1] * _QUICK_RANGE > leading.values[0]:
         quick = _with_overlap(certify.from_right_vectors(A, V), earlier)
-        if quick.skew <= min(tol / 4, max(1e-12, 16 * float(np.finfo(A.dtype).eps))):
+        if quick.orthogonality_loss <= min(tol / 4, max(1e-12, 16 * float(np.finfo(A.dtype).eps))):
             return quick
         W, V = quick.U, quick.V
         scale_columns(W, quick.s)
@@ -46,5 +50,5 @@ def finish(
 
 
 def _with_overlap(triplets: Triplets, earlier: Array) -> Triplets:
-    overlap = np.abs(inner(earlier, triplets.U)).max(initial=triplets.skew)
-    return replace(triplets, skew=float(overlap))
+    overlap = np.abs(inner(earlier, triplets.U)).max(initial=triplets.orthogonality_loss)
+    return replace(triplets, orthogonality_loss=float(overlap))

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from dyads._svd.solver import Solver
+from dyads._svd.solver import SVDSolver
 
 _FIRST_GUESS = 1
 
 
-def rank_leaving(solver: Solver, squares_left: float) -> int:
+def rank_leaving(solver: SVDSolver, squares_left: float) -> int:
     """The fewest leading dyads whose unchecked values leave at most this of the squared norm.
 
     The subtraction is only accurate to rounding of the squared norm. If the passes run out, the

@@ -11,13 +11,13 @@ from dyads._linalg.rank import noise_floor
 from dyads._linalg.tall import inner, times
 from dyads._svd import certify
 from dyads._svd.certify import Triplets
-from dyads._svd.leading import Leading
-from dyads._svd.solver import Solution, Solver, require_representable
+from dyads._svd.leading import LeadingVectors
+from dyads._svd.solver import SVDSolution, SVDSolver, require_representable
 
 _FIRST_BATCH = 8  # when all vectors are known, checking them is the cost, so it is spread out
 
 
-def batches(solver: Solver) -> Iterator[Solution]:
+def batches(solver: SVDSolver) -> Iterator[SVDSolution]:
     """Whatever triplets have converged since the last batch, down to the noise floor."""
     A, tol = solver.A, solver.options.tol
     U, V = (np.empty((size, 0), A.working_dtype) for size in A.shape)
@@ -43,12 +43,12 @@ def batches(solver: Solver) -> Iterator[Solution]:
         batch = solver.oriented(side, batch)
         kept = int(np.count_nonzero(batch.s > noise_floor(A, largest)))
         if kept:
-            yield Solution(replace(batch, s=batch.s[:kept]), error, proof, leading.finished)
+            yield SVDSolution(replace(batch, s=batch.s[:kept]), error, proof, leading.finished)
         if kept < len(batch.s):
             return
 
 
-def _beyond(leading: Leading, total: int, earlier: Array) -> Leading:
+def _beyond(leading: LeadingVectors, total: int, earlier: Array) -> LeadingVectors:
     """The best vectors among the first `total` that are orthogonal to those already given out.
 
     Dropping the first columns would not do: vectors of equal values turn as the search goes on.
@@ -58,11 +58,13 @@ def _beyond(leading: Leading, total: int, earlier: Array) -> Leading:
     V, values = leading.V[:, :total], leading.values[:total]
     N = np.linalg.qr(inner(V, earlier), mode="complete")[0][:, earlier.shape[1] :]
     squares, Y = descending_eigh((N.conj().T * values**2) @ N)
-    return Leading(leading.A, np.sqrt(squares), times(V, N @ Y), finished=leading.finished)
+    return LeadingVectors(leading.A, np.sqrt(squares), times(V, N @ Y), finished=leading.finished)
 
 
 def _joined(earlier: Triplets, batch: Triplets) -> Triplets:
-    overlap = np.abs(inner(earlier.V, batch.V)).max(initial=max(earlier.skew, batch.skew))
+    overlap = np.abs(inner(earlier.V, batch.V)).max(
+        initial=max(earlier.orthogonality_loss, batch.orthogonality_loss)
+    )
     return Triplets(
         np.hstack([earlier.U, batch.U]),
         np.r_[earlier.s, batch.s],

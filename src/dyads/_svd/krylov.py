@@ -6,9 +6,11 @@ With F the fixed vectors, P = I - F F^H and Q the basis, it maintains
 
 where N is the next block and E picks the last block of Q. An eigenpair (t, y) of T then gives the
 vector Q y, with residual ``|R E^H y|``, at no cost in products.
+
+The block method is that of Golub and Underwood (1977), and the restart that of Wu and Simon (2000).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import extend, gaussian, remove_span
 from dyads._linalg.tall import copy_rows, times
 from dyads._matrices.matrix import Matrix
-from dyads._outofcore.tall import gathered
+from dyads._matrices.rows import empty_basis, gathered
 
 
 class Ritz(NamedTuple):
@@ -29,15 +31,6 @@ class Ritz(NamedTuple):
 def basis_size(k: int, width: int, n: int) -> int:
     """Room for k wanted vectors. Long vectors get less, since keeping them orthogonal is dear."""
     return min(2 * k + (10 if n < 1 << 17 else 6) * width, n)
-
-
-def _room_for_vectors(A: Matrix, count: int) -> Array:
-    """On a device the basis stays there, and only small matrices of coordinates come back."""
-    place: Any = A.traits.place
-    shape = A.shape[1], count
-    if A.traits.holds_basis:
-        return place.empty(shape, A.working_dtype)
-    return np.empty(shape, A.working_dtype, "F")
 
 
 class Krylov:
@@ -69,7 +62,7 @@ class Krylov:
             capacity = self._room
         if capacity > len(self._T):
             used = self._fixed + self.size + self.width
-            grown = _room_for_vectors(self._A, self._fixed + capacity + width)
+            grown = empty_basis(self._A.storage, self._fixed + capacity + width)
             grown[:, :used] = self._vectors[:, :used]
             self._vectors, self._T = grown, np.pad(self._T, (0, capacity - len(self._T)))
 
@@ -84,7 +77,7 @@ class Krylov:
         H, N, self._R = extend(basis, Z, self._random, compiled)
         H[first + self._coupled :] += near
         self._T[:size, self.size : size] = H[first:]
-        copy_rows(N, self._vectors[:, first + size : first + size + N.shape[1]])
+        copy_rows(self._vectors[:, first + size : first + size + N.shape[1]], N)
         self._coupled, self.size, self.width = self.size, size, N.shape[1]
         self.steps += 1
 

@@ -2,7 +2,7 @@
 
 One recurrence cannot find more equal values than its block is wide, nor values so small that
 squaring drowns them. In either case a stage ends: its vectors are locked, and a new recurrence
-starts from fresh random vectors on what is orthogonal to them.
+starts from fresh random vectors on what is orthogonal to them. For locking, see Parlett (1998).
 """
 
 import math
@@ -14,9 +14,10 @@ from dyads._base.arrays import Array
 from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.orthogonal import extend
 from dyads._linalg.rank import noise_floor
+from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 from dyads._svd.krylov import Krylov, Ritz
-from dyads._svd.leading import Leading, resolvable, wanted_residual
+from dyads._svd.leading import LeadingVectors, resolvable, wanted_residual
 
 _MARGIN = 0.9  # the recurrence's own estimates leave out rounding
 _LEAST_STEPS = 3  # a random block can look converged before it has met a slightly larger value
@@ -34,15 +35,15 @@ class Lanczos:
         self._locked: Array = np.empty((A.shape[1], 0), A.working_dtype)
         self._stage = Krylov(A, self._locked, random, self._single)
 
-    def leading(self, k: int, deadline: float) -> Leading:
+    def leading(self, k: int, deadline: float) -> LeadingVectors:
         """At least k vectors, stopping early when the meter reaches `deadline` passes."""
         with nullcontext() if self._A.traits.opaque else single_threaded_blas():
             while (need := k - len(self._values)) > 0:
                 if (answer := self._run_stage(need, deadline)) is not None:
                     return answer
-        return Leading(self._A, self._values, self._locked)
+        return LeadingVectors(self._A, self._values, self._locked)
 
-    def _run_stage(self, need: int, deadline: float) -> Leading | None:
+    def _run_stage(self, need: int, deadline: float) -> LeadingVectors | None:
         """Iterate until `need` more vectors are found, or until some are locked (None)."""
         stage, meter = self._stage, self._A.meter
         stage.reserve(need)
@@ -108,7 +109,7 @@ class Lanczos:
         single = self._single and following >= _SINGLE_RANGE * self._values[0]
         self._stage = Krylov(self._A, self._locked, self._random, single)
 
-    def _answer(self, ritz: Ritz, count: int, finished: bool) -> Leading:
+    def _answer(self, ritz: Ritz, count: int, finished: bool) -> LeadingVectors:
         values = np.sqrt(np.pad(ritz.squares, (0, count))[:count])
         V = self._stage.vectors(ritz, count)
         if len(self._values):
@@ -116,7 +117,7 @@ class Lanczos:
         if (np.diff(values) > 0).any():
             order = np.argsort(-values, kind="stable")
             values, V = values[order], V[:, order]
-        return Leading(self._A, values, V, finished=finished)
+        return LeadingVectors(self._A, values, V, finished=finished)
 
 
 def _full_cluster(ritz: Ritz, good: int, goals: Array, need: int, width: int) -> int:
@@ -156,7 +157,8 @@ class _Pacer:
     def plan(self, stage: Krylov, digits: float) -> None:
         steps, earlier = self._last
         rate = max((earlier - digits) / max(stage.steps - steps, 1), 0) if steps else 0
-        price = (2e-4 + 1e-7 * stage.size**2 + 2e-10 * stage.size**3) / (self._sweep_seconds + 2e-4)
+        looking = (costs.RITZ_CELL + costs.RITZ_VALUES * stage.size) * stage.size**2
+        price = (costs.RITZ_CALLS + looking) / (costs.RITZ_CALLS + self._sweep_seconds)
         # Convergence speeds up as it goes, so look again well before the present rate would end.
         soon = digits / max(1.5 * rate, 0.3)
         worthwhile = max(math.sqrt(2 * stage.steps * price), digits / 2 if stage.steps > 8 else 1)

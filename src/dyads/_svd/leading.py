@@ -10,7 +10,7 @@ from dyads._matrices.matrix import Matrix
 
 
 @dataclass(frozen=True)
-class Leading:
+class LeadingVectors:
     """The largest singular values of `A` and their right vectors, not yet checked.
 
     `A` is the user's matrix or its transpose, whichever the method worked on.

@@ -1,4 +1,8 @@
-"""The best approximation of a given rank, or the smallest one within a given error."""
+"""The best approximation of a given rank, or the smallest one within a given error.
+
+It is the truncated SVD, in the Frobenius norm (Eckart and Young, 1936) and in the spectral norm
+(Mirsky, 1960).
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,21 +16,21 @@ from dyads._linalg.rank import noise_floor
 from dyads._svd.growth import rank_leaving
 from dyads._svd.prove import by_counting
 from dyads._svd.remainder import CANCELLING, frobenius_remainder
-from dyads._svd.solver import Solution, Solver
+from dyads._svd.solver import SVDSolution, SVDSolver
 
 
 @dataclass(frozen=True)
 class Approximation:
     """Factors in the type of answers, and errors, in the solver's units."""
 
-    solution: Solution
+    solution: SVDSolution
     left: Array
     right: Array
     frobenius_error: float
     spectral_error: float
 
 
-def at_rank(solver: Solver, rank: int) -> Approximation:
+def at_rank(solver: SVDSolver, rank: int) -> Approximation:
     """One more triplet than the rank is found, since its value is the spectral error."""
     solution = solver.solve(min(rank + 1, *solver.A.shape))
     A, triplets = solver.A, solution.triplets
@@ -40,7 +44,7 @@ def at_rank(solver: Solver, rank: int) -> Approximation:
     return Approximation(solution, left, right, frobenius, spectral)
 
 
-def within(solver: Solver, relative_error: float) -> Approximation:
+def within(solver: SVDSolver, relative_error: float) -> Approximation:
     """The smallest rank whose Frobenius error is at most this share of the norm."""
     A, most = solver.A, min(solver.A.shape)
     assert A.norm is not None
@@ -62,7 +66,7 @@ def within(solver: Solver, relative_error: float) -> Approximation:
         k = min(most, k + max(math.ceil((errors[k] ** 2 - goal**2) / s[k] ** 2), k // 2, 1))
 
 
-def certify_approximation(solver: Solver, best: Approximation) -> Certificate:
+def certify_approximation(solver: SVDSolver, best: Approximation) -> Certificate:
     """The approximation is optimal once nothing left is stronger than its own last dyad.
 
     That is easier to prove than that the next value, the spectral error, is the largest left.

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from dyads._base.memory import memory_limit, require_memory
+from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 from dyads._svd.direct import by_row_blocks
 from dyads._svd.krylov import basis_size
@@ -15,47 +16,47 @@ _INSTANT = {"direct": 0.02, "gram": 0.05, "lanczos": 0.0}
 
 
 class Cost(NamedTuple):
-    seconds: float  # rough, on the scale of `Traits`
+    seconds: float  # rough, on the scale of `costs`
     bytes: float
 
 
 def lanczos_step_seconds(A: Matrix, k: int) -> float:
     n, traits = A.shape[1], A.traits
     size = basis_size(k, traits.width, n)
-    orthogonalising = n * traits.width * (size + 40) * (1e-10 if traits.compiled else 2e-10)
-    orthogonalising *= not traits.holds_basis
-    return traits.sweep_seconds + orthogonalising + 3e-4 + 1e-10 * size**2 * traits.width * 10
+    each = costs.ORTHOGONALISING if traits.compiled else costs.ORTHOGONALISING_UNCOMPILED
+    orthogonalising = 0 if traits.holds_basis else each * n * traits.width * (size + 40)
+    projecting = costs.LANCZOS_CALLS + costs.LANCZOS_PROJECTION * size**2 * traits.width
+    return traits.sweep_seconds + orthogonalising + projecting
 
 
 def lanczos_side(A: Matrix, k: int) -> Matrix:
     """A tall matrix or its transpose. The long side wins where its layout is much faster."""
-    if A.traits.place:
+    if A.shape[0] > A.traits.held_rows:  # a basis of that length could not be held
         return A
     roomy = 4 * basis_size(k, A.traits.width, A.shape[1]) < A.shape[1]
     faster = lanczos_step_seconds(A.T, k) < 0.85 * lanczos_step_seconds(A, k)
     return A.T if roomy and faster else A
 
 
-def costs(A: Matrix, k: int) -> dict[str, Cost]:
+def estimates(A: Matrix, k: int) -> dict[str, Cost]:
     """What k triplets of a tall matrix take by each method, checking included."""
     (m, n), traits, cell = A.shape, A.traits, A.working_dtype.itemsize
-    arithmetic = 3 if A.dtype.kind == "c" else 1
-    answer = (2 * m * (traits.place is None or traits.gathers) + 6 * n + 6 * k) * k
-    checking = (
-        traits.sweep_seconds * k / traits.width / 2 + arithmetic * (5e-11 * m + 4e-10 * k) * k * k
-    )
-    # An operator has to be multiplied out for LAPACK, and again for the proof.
-    reading = 2 * traits.gram_seconds if traits.opaque else 2e-9 * m * n
-    reading += 0.1 if traits.place else 0  # never instant: a Gram matrix takes fewer passes
+    arithmetic = costs.COMPLEX_FACTORING if A.dtype.kind == "c" else 1
+    answer = (2 * m * traits.gathers + 6 * n + 6 * k) * k
+    checking = traits.sweep_seconds * k / traits.width / 2
+    checking += arithmetic * (costs.CHECK_LONG * m + costs.CHECK_SHORT * k) * k * k
     held = 8 * n * n if by_row_blocks(A) and not traits.opaque else 3 * m * n
     side = lanczos_side(A, k)
     steps = min(20 + 2.5 * k / traits.width, n / traits.width + 1)
     size = basis_size(k, traits.width, side.shape[1])
+    factoring = arithmetic * (costs.HOUSEHOLDER * m + costs.SQUARE_SVD * n) * n * n
+    diagonalising = arithmetic * costs.EIGENVECTORS * n**3
+    restarting = arithmetic * costs.LANCZOS_PROJECTION * size**3
     work = {
-        "direct": (reading + arithmetic * (1.5e-10 * m + 3e-10 * n) * n * n, held + 6 * n * n),
-        "gram": (traits.gram_seconds + arithmetic * 1.5e-10 * n**3 + checking, 5 * n * n),
+        "direct": (traits.blocks_seconds + factoring, held + 6 * n * n),
+        "gram": (traits.gram_seconds + diagonalising + checking, 5 * n * n),
         "lanczos": (
-            steps * lanczos_step_seconds(side, k) + arithmetic * 1e-9 * size**3 + checking,
+            steps * lanczos_step_seconds(side, k) + restarting + checking,
             side.shape[1] * (size + 8 * traits.width) + 4 * size * size,
         ),
     }
@@ -64,7 +65,7 @@ def costs(A: Matrix, k: int) -> dict[str, Cost]:
 
 def choose(A: Matrix, k: int, allowed: Collection[str], remedy: str) -> str:
     """The cheapest of the allowed methods that fits in memory."""
-    options = {name: cost for name, cost in costs(A, k).items() if name in allowed}
+    options = {name: cost for name, cost in estimates(A, k).items() if name in allowed}
     least = min(cost.bytes for cost in options.values())
     how = ""
     if len(options) == 1:
@@ -85,7 +86,7 @@ def choose(A: Matrix, k: int, allowed: Collection[str], remedy: str) -> str:
 
 def lanczos_allowance(A: Matrix, k: int) -> float:
     """The passes after which Lanczos has spent what a method of fixed cost would take in all."""
-    fixed = [cost for name, cost in costs(A, k).items() if name != "lanczos"]
+    fixed = [cost for name, cost in estimates(A, k).items() if name != "lanczos"]
     seconds = [cost.seconds for cost in fixed if cost.bytes <= memory_limit() / 2]
     steps = min(seconds, default=float("inf")) / lanczos_step_seconds(lanczos_side(A, k), k)
     return max(2 * steps if A.traits.opaque else steps, 30)
@@ -96,4 +97,4 @@ def remainder_seconds(A: Matrix, k: int) -> float:
     (m, n), opaque = A.shape, A.traits.opaque
     if A.working_dtype.itemsize * (5 * n * n + opaque * m * n) > memory_limit() / 2:
         return float("inf")
-    return (2e-11 * (n + 4 * k) + 2e-9) * m * n + opaque * A.traits.gram_seconds
+    return (costs.PRODUCT * (n + 4 * k) + costs.BLOCK_COPY) * m * n + opaque * A.traits.gram_seconds

@@ -13,8 +13,9 @@ from scipy.linalg import solve_banded
 
 from dyads._base.arrays import Array
 from dyads._linalg.orthogonal import gaussian, remove_span
-from dyads._matrices.blocks import gram_depth, squared_lengths
+from dyads._matrices.blocks import gram_depth
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.rows import squared_lengths
 from dyads._svd.certify import Proof, Triplets
 
 FAILURE_PROBABILITY = 1e-10
@@ -29,7 +30,9 @@ def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     if A.norm is None:
         return None
     # |A V|^2 is at least the sum of (u^H A v)^2, which is the sum of s^2 but for these terms.
-    captured = np.sum(np.maximum(s - triplets.residual, 0) ** 2) * (1 - 2 * k * triplets.skew)
+    captured = np.sum(np.maximum(s - triplets.residual, 0) ** 2) * (
+        1 - 2 * k * triplets.orthogonality_loss
+    )
     rounding = (sum(A.shape) + 8) * A.eps * A.cancellation * A.norm**2
     left = A.norm**2 - captured + rounding
     return Proof("the Frobenius norm of the rest") if left <= limit**2 else None
@@ -52,14 +55,14 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     size = float(np.trace(G).real)
     # Errors in block @ V lie along V and do not count. The other product has k terms.
     forming = ((len(Vh) + 2) * _EPS + 2 * A.eps) * math.sqrt(np.sum(triplets.s**2) + size)
-    depth = A.shape[0] if A.traits.place else gram_depth(A.shape)
-    bound = (limit - forming) ** 2 - depth * _EPS * size
+    bound = (limit - forming) ** 2 - gram_depth(A.storage) * _EPS * size
     proven = limit >= forming and (size <= bound or _is_below(G, bound))
     return Proof("the Gram matrix of the rest") if proven else None
 
 
 def _is_below(M: Array, bound: float) -> bool:
-    """Whether M's eigenvalues are below `bound`: Cholesky succeeds, with room for its error."""
+    """Whether M's eigenvalues are below `bound`: Cholesky succeeds, with room for its error
+    (Rump, 2006)."""
     n = len(M)
     margin = (n + 2) * _EPS * (np.abs(bound - M.diagonal()).sum() + abs(bound))
     shifted = -M
@@ -83,7 +86,8 @@ def by_random_starts(
 
     The numbers x^H g are independent standard normals, fixed before the first step. So once these
     bounds make the sum of their squares improbably small, the supposition is rejected, and
-    looking at every step costs no probability. Nothing here needs Q to stay orthogonal.
+    looking at every step costs no probability. Nothing here needs Q to stay orthogonal. Bounds
+    from a random start go back to Kuczyński and Woźniakowski (1992).
     """
     V, (_, n), width = triplets.V, A.shape, A.traits.width
     freedom = width * (2 if A.dtype.kind == "c" else 1)

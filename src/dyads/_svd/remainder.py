@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._matrices.blocks import Blocks, squared_lengths
+from dyads._matrices.blocks import Blocks
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import scaled
+from dyads._matrices.rows import squared_lengths
 from dyads._matrices.sparse import Sparse
 
 # Below this share of the squared norm, subtracting the captured part leaves too few digits.
@@ -23,25 +24,17 @@ def is_affordable(A: Matrix) -> bool:
 
 def row_remainders(A: Matrix, left: Array, right: Array) -> Array:
     """The squared length of each row of ``A - left right``, cell by cell."""
-    if A.traits.place:
-        return squared_lengths(A.rows() - left @ right, axis=1)
     m, n = A.shape
-    by_rows = (
-        m <= n or not A.traits.opaque
-    )  # an operator's rows come cheaply only on its short side
+    if m <= n or not A.traits.opaque:  # an operator's rows come cheaply only on its short side
+        return A.for_each_row(lambda block, L: squared_lengths(block - L @ right, axis=1), left)
     squares = np.zeros(m)
-
-    def over_rows(blocks: Blocks) -> None:
-        for first, block in blocks:
-            rows = slice(first, first + len(block))
-            squares[rows] = squared_lengths(block - left[rows] @ right, axis=1)
 
     def over_columns(blocks: Blocks) -> None:
         for first, block in blocks:
             model = right.T[first : first + len(block)] @ left.T
             squares[:] += squared_lengths(block - model, axis=0)
 
-    (A if by_rows else A.T).over_blocks(over_rows if by_rows else over_columns, least_rows=16)
+    A.T.over_blocks(over_columns, least_rows=16)
     return squares
 
 

@@ -14,14 +14,14 @@ from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Mode, Storage
-from dyads._outofcore.tall import gathered
+from dyads._matrices.rows import gathered
 from dyads._svd import certify, plan, prove
 from dyads._svd.certify import UNPERTURBED, Perturbation, Proof, Triplets
 from dyads._svd.direct import direct
 from dyads._svd.finish import finish
 from dyads._svd.gram import gram, resolved
 from dyads._svd.lanczos import Lanczos
-from dyads._svd.leading import Leading
+from dyads._svd.leading import LeadingVectors
 
 _RETRIES = 3
 _LEAST_TOL = 1e-15
@@ -33,7 +33,7 @@ _CAVEATS = {
 
 
 @dataclass(frozen=True)
-class Options:
+class SVDOptions:
     method: str
     tol: float
     prove: bool
@@ -48,8 +48,8 @@ class Options:
         prove: object,
         max_passes: object,
         seed: object,
-    ) -> "Options":
-        return Options(
+    ) -> "SVDOptions":
+        return SVDOptions(
             choice("method", method, ("auto", *plan.METHODS)),
             tolerance(tol, dtype),
             flag("prove", prove),
@@ -59,8 +59,8 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Solution:
-    """Triplets of the user's matrix, in the units of `Solver.A`, with their figures."""
+class SVDSolution:
+    """Triplets of the user's matrix, in the units of `SVDSolver.A`, with their figures."""
 
     triplets: Triplets
     error: float
@@ -69,11 +69,11 @@ class Solution:
     caveat: str | None = None  # why a proof that was asked for is missing
 
 
-class Solver:
+class SVDSolver:
     """Keeps its work between requests, so that asking for more triplets costs only the rest."""
 
     def __init__(
-        self, A: Matrix, options: Options, remedy: str, perturbation: Perturbation = UNPERTURBED
+        self, A: Matrix, options: SVDOptions, remedy: str, perturbation: Perturbation = UNPERTURBED
     ) -> None:
         """`remedy` says what to ask for when a request cannot fit in memory."""
         self.A, self.options, self._remedy = A, options, remedy
@@ -83,7 +83,7 @@ class Solver:
         self._tall = _tall(A)
         self._allowed = _methods(options)
         self._failed: set[str] = set()
-        self._whole: Leading | None = None
+        self._whole: LeadingVectors | None = None
         self._lanczos: Lanczos | None = None
         self._tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
         self._single = True
@@ -91,7 +91,7 @@ class Solver:
         self._random, self._proof_random = np.random.default_rng(options.seed).spawn(2)
         self._limit = options.max_passes or max(20_000, 4 * min(A.shape))
 
-    def leading(self, k: int) -> Leading:
+    def leading(self, k: int) -> LeadingVectors:
         """At least k unchecked values and right vectors, of A or of its transpose."""
         while self._whole is None:
             self.method = plan.choose(self._tall, k, self._allowed, self._remedy)
@@ -110,11 +110,11 @@ class Solver:
         """Every singular value, unchecked, if the method found them anyway; otherwise none."""
         return np.zeros(0) if self._whole is None else self._whole.values
 
-    def trusted(self, leading: Leading, k: int) -> int:
+    def trusted(self, leading: LeadingVectors, k: int) -> int:
         """How many of the first k vectors that `leading` returned are accurate."""
         return resolved(leading, k, self._tol) if self.method == "gram" else k
 
-    def _iterate(self, k: int) -> Leading | None:
+    def _iterate(self, k: int) -> LeadingVectors | None:
         """Lanczos, unless it turns out slower than a method of fixed cost (None)."""
         meter, side = self.A.meter, plan.lanczos_side(self._tall, k)
         if self._lanczos is None:
@@ -139,7 +139,7 @@ class Solver:
                 "asked for, so another method took over."
             )
 
-    def solve(self, k: int) -> Solution:
+    def solve(self, k: int) -> SVDSolution:
         """The k leading triplets, measured, with a proof where one is cheap or was asked for."""
         tol = self.options.tol
         for retries_left in range(_RETRIES, -1, -1):
@@ -150,16 +150,16 @@ class Solver:
             error += self._perturbation.share_of(triplets.s[0])
             verdict = self._prove(A, triplets) if error <= tol else None
             # More work cannot remove the part of the error that comes from rounding the answer.
-            measured = max(triplets.residual / (triplets.s[0] or 1), triplets.skew)
+            measured = max(triplets.residual / (triplets.s[0] or 1), triplets.orthogonality_loss)
             missed = error > tol and error - measured < tol
             wrong = missed or verdict == "refuted"
             if not (wrong and retries_left and leading.finished and self._try_harder()):
                 break
         proof = verdict if isinstance(verdict, Proof) else None
         caveat = _CAVEATS[verdict] if isinstance(verdict, str) else None
-        return Solution(self.oriented(A, triplets), error, proof, leading.finished, caveat)
+        return SVDSolution(self.oriented(A, triplets), error, proof, leading.finished, caveat)
 
-    def finish(self, leading: Leading, k: int, earlier: Array | None = None) -> Triplets:
+    def finish(self, leading: LeadingVectors, k: int, earlier: Array | None = None) -> Triplets:
         return finish(leading, k, self._tol, self._random, earlier)
 
     def _try_harder(self) -> bool:
@@ -190,7 +190,7 @@ class Solver:
         if (proof := self.free_proof(A, triplets, limit)) is not None:
             return proof
         seconds = plan.remainder_seconds(self._tall, len(triplets.s))
-        spent = plan.costs(self._tall, len(triplets.s))[self.method].seconds
+        spent = plan.estimates(self._tall, len(triplets.s))[self.method].seconds
         on_tall = triplets if A.flipped == self._tall.flipped else triplets.transposed()
         cheap = self.method == "direct" or (self.method == "gram" and seconds < max(3 * spent, 0.1))
         if cheap and (proof := prove.by_remainder(self._tall, on_tall, limit)) is not None:
@@ -223,7 +223,7 @@ class Solver:
                 scale_columns(X, factors)
         return replace(triplets, AhU=None)
 
-    def certificate(self, solution: Solution, subject: str) -> Certificate:
+    def certificate(self, solution: SVDSolution, subject: str) -> Certificate:
         """The certificate, with a warning if a limit ran out."""
         tol, passes = self.options.tol, self.A.meter.passes
         result = certify.certificate(
@@ -252,11 +252,11 @@ def _tall(A: Matrix) -> Matrix:
     return A if A.shape[0] >= A.shape[1] or not A.traits.turnable else A.T
 
 
-def _methods(options: Options) -> set[str]:
+def _methods(options: SVDOptions) -> set[str]:
     return set(plan.METHODS) if options.method == "auto" else {options.method}
 
 
-def require_room(storage: Storage, k: int, options: Options, remedy: str) -> None:
+def require_room(storage: Storage, k: int, options: SVDOptions, remedy: str) -> None:
     """Refuse k triplets that cannot fit in memory, before the data is read."""
     plan.choose(_tall(Matrix(storage, Meter())), k, _methods(options), remedy)
 

@@ -19,7 +19,7 @@ from dyads._base.memory import memory_limit
 from dyads._base.progress import Meter
 from dyads._kernels.threads import on_threads
 from dyads._matrices.sparse_intake import sparse_storage
-from dyads._outofcore.chunked import Chunked
+from dyads._outofcore.chunked import Chunked, ChunkPlace
 from dyads._outofcore.dask.snapshot import active_client
 from dyads._outofcore.program import Function, Job, Node, Program
 
@@ -69,10 +69,10 @@ def _turned(array: Any) -> Any:
     return da.blockwise(np.transpose, "ji", array, "ij", dtype=array.dtype, meta=array._meta)
 
 
-class Cluster:
+class Cluster(ChunkPlace):
     """Whichever scheduler is active. Products with the data stay formulas, and take no room."""
 
-    library, stores_images = "dask", False
+    library, stores_images, riders = "dask", False, None
 
     def __init__(self, heights: tuple[int, ...], meter: Meter) -> None:
         self._given, self._meter = heights, meter

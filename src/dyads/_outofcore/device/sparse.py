@@ -16,7 +16,9 @@ from dyads._base.arrays import Array, library_of, on_host
 from dyads._base.errors import InputError
 from dyads._kernels.sums import by_extraction
 from dyads._matrices.protocol import Adjustment, Traits, answer_dtype, working_dtype
-from dyads._outofcore.device.place import WIDTH, Device, OnDevice, numpy_dtype
+from dyads._outofcore.device.dense import columns_on_device
+from dyads._outofcore.device.place import WIDTH, Device, numpy_dtype
+from dyads._outofcore.device.storage import OnDevice
 from dyads._outofcore.program import SPAN, Node
 from dyads._outofcore.tall import Tall, cast, first_flagged
 
@@ -98,8 +100,8 @@ class SparseOnDevice(OnDevice):
     @cached_property
     def _starts(self) -> Any:
         xp, index = self.place.xp, self.row_of.dtype
-        lines = xp.arange(self.shape[0] + 1, dtype=index, device=self.place.device)
-        return xp.astype(xp.searchsorted(self.row_of, lines), index)
+        rows = xp.arange(self.shape[0] + 1, dtype=index, device=self.place.device)
+        return xp.astype(xp.searchsorted(self.row_of, rows), index)
 
     def _with_values(self, values: Any) -> Any:
         return csr_on_device(self._starts, self.column_of, values, self.shape)
@@ -125,6 +127,9 @@ class SparseOnDevice(OnDevice):
     def adjoint(self, W: Tall, single: bool) -> Any:
         product = self._other.forward(W.conj(), single)
         return self.place.xp.conj(product) if self.dtype.kind == "c" else product
+
+    def __getitem__(self, index: tuple[slice, Any]) -> Any:
+        return columns_on_device(self, index[1])
 
     def cells(self) -> Any:
         like = np.zeros((1, self.shape[1]), working_dtype(self.dtype))

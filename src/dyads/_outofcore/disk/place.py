@@ -17,7 +17,7 @@ from dyads._base.errors import InputError
 from dyads._base.memory import budget, memory_limit, require_memory
 from dyads._base.progress import Meter
 from dyads._kernels.threads import on_threads, single_threaded_blas, thread_count
-from dyads._outofcore.chunked import Chunked
+from dyads._outofcore.chunked import Chunked, ChunkPlace
 from dyads._outofcore.disk.sources import Source, array_source
 from dyads._outofcore.program import Function, Job, Node
 
@@ -54,19 +54,21 @@ def on_disk(source: Source, meter: Meter | None = None) -> Chunked:
     )
 
 
-class Disk:
+class Disk(ChunkPlace):
     """Arrays with a row for each row stay in memory while they are small, and then go to files."""
 
     library, stores_images = None, True
 
     def __init__(self, cuts: Sequence[int], columns: int, meter: Meter) -> None:
         self._spans, self._meter = [range(*ends) for ends in pairwise(cuts)], meter
-        self.depth = len(self._spans)  # the blocks' totals are added one after another
-        self.riders: list[Node] = []  # the next pass over the data works these out too
+        self.riders: list[Node] = []
         self._cells = block_bytes() // 64
         # Two blocks are worked on at once only if there is ample room for a Gram matrix for each.
         self._in_pairs, self._turn = 320 * columns**2 <= memory_limit(), threading.Lock()
         self._room = [min(budget() / _BLOCK_SHARE, memory_limit() / 4)]
+
+    def merge_depth(self, rows: int) -> float:
+        return len(self._spans)  # the blocks' totals are added one after another
 
     def hold(self, values: Any) -> Source:
         return values if isinstance(values, Source) else array_source(values)

@@ -120,11 +120,11 @@ class Mapped(Source):
             advise(block, "MADV_WILLNEED")[:: mmap.PAGESIZE].max()  # this waits for the disk
             return block
         copy = np.empty_like(block)
-        lines, into = (block.T, copy.T) if self._apart else (block, copy)
-        count = max(2, 2 * HUGE_PAGE // min(abs(lines.strides[0]), HUGE_PAGE))
-        for first in range(0, len(lines), count):
-            into[first : first + count] = lines[first : first + count]
-            advise(lines[first : first + count], "MADV_DONTNEED", HUGE_PAGE, HUGE_PAGE)
+        source, into = (block.T, copy.T) if self._apart else (block, copy)
+        count = max(2, 2 * HUGE_PAGE // min(abs(source.strides[0]), HUGE_PAGE))
+        for first in range(0, len(source), count):
+            into[first : first + count] = source[first : first + count]
+            advise(source[first : first + count], "MADV_DONTNEED", HUGE_PAGE, HUGE_PAGE)
         return copy
 
     def whole(self) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._kernels import clock
-from dyads._matrices.blocks import squared_lengths
+from dyads._matrices.rows import squared_lengths
 from dyads._subset.neighbours import CANCELLED
 
 _BRANCHES = 24  # the most children of one subset, so that the beam stays diverse

@@ -18,8 +18,10 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._kernels.buffers import aligned_zeros, round_up
 from dyads._kernels.threads import thread_count
+from dyads._linalg.qr import r_factor
+from dyads._matrices import costs
 from dyads._subset.fit import Fit, inverse, outside, refit, unit_gram
-from dyads._subset.problem import EPS, Problem, Units, triangle
+from dyads._subset.problem import EPS, Problem, Units
 from dyads._subset.proofs.tree import Expansion, Node
 from dyads._subset.ranking import Leaf
 
@@ -31,10 +33,9 @@ _MOST_INFLATION = 1e-4
 def enumeration_seconds(count: int, picks: int) -> float:
     """A rough time for one core to try every choice of `picks` among `count`."""
     picks = min(picks, count)
-    nanoseconds = (
-        40 * math.comb(count, max(picks - 1, 0)) + math.comb(count, picks) * (picks + 3) // 8
-    )
-    return 1e-9 * min(nanoseconds, 10**300)
+    prefixes = min(math.comb(count, max(picks - 1, 0)), 10**300)  # so that they fit in a float
+    columns = min(math.comb(count, picks) * (picks + 3), 10**300)
+    return costs.SUBSET_PREFIX * prefixes + costs.SUBSET_COLUMN * columns
 
 
 class Factor(NamedTuple):
@@ -165,14 +166,14 @@ class Deletion:
         if self._ridged:
             A = np.r_[A, np.eye(m, m + 1) * roots[:, None]]
         A[:, :m] /= np.linalg.norm(A[:, :m], axis=0)
-        R = triangle([A, np.zeros((1, m + 1))])  # square, even if the columns fill the rows
+        R = r_factor(np.vstack([A, np.zeros(m + 1)]))  # square, even if the columns fill the rows
         with np.errstate(all="ignore"):
             W = inverse(R[:m, :m])
             lengths = np.nan_to_num(np.linalg.norm(W, axis=1), nan=1e300, posinf=1e300)
             order = np.argsort(-lengths, kind="stable")
             t = np.count_nonzero(lengths > min(1e8, 1e4 * np.median(lengths)))
         if t:  # put those columns first, so that the rest of R stands apart from them
-            R, W = triangle([R[:, [*order, m]]]), np.zeros((m, m))
+            R, W = r_factor(R[:, [*order, m]]), np.zeros((m, m))
             W[order[t:], t:] = inverse(R[t:m, t:m])
         return Factor(float(R[m, m] ** 2), W if t < m else None, R[:m, m], order[:t])
 

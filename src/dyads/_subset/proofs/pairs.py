@@ -9,6 +9,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._kernels.threads import split, thread_count
+from dyads._matrices import costs
 from dyads._subset.fit import outside, refit
 from dyads._subset.neighbours import survey
 from dyads._subset.problem import Problem, View
@@ -22,8 +23,8 @@ def seconds(problem: Problem) -> float:
     """A rough time for all the pairs."""
     (n, p), Z = problem.Z.shape, problem.Z
     if isinstance(Z, View) and Z.plain is None:
-        return p * (Z.A.traits.sweep_seconds / 8 + 5e-9 * p)
-    return p * p * (2e-11 * n + 2e-9)
+        return p * (Z.A.traits.sweep_seconds / 8 + costs.PAIR_THROUGH_STORAGE * p)
+    return p * p * (costs.PRODUCT * n + costs.PAIR)
 
 
 class Pairs:

@@ -15,7 +15,7 @@ import scipy.linalg
 from dyads._base.arrays import Array
 from dyads._kernels.buffers import aligned_zeros, round_up
 from dyads._kernels.threads import thread_count
-from dyads._matrices.blocks import squared_lengths
+from dyads._matrices.rows import squared_lengths
 from dyads._subset.fit import outside, refit
 from dyads._subset.neighbours import lowest
 from dyads._subset.problem import Problem, Units

@@ -10,6 +10,7 @@ import numpy as np
 from dyads._base.progress import Meter
 from dyads._kernels import clock
 from dyads._kernels.threads import thread_count
+from dyads._matrices import costs
 from dyads._subset.certify import Ending
 from dyads._subset.heuristics.local import LocalSearch
 from dyads._subset.problem import View
@@ -137,7 +138,7 @@ class Prover:
     def _tree_fits(self, seconds: float) -> bool:
         """Whether its matrices fit in memory, and can be set up in time."""
         n, p = len(self._problem.y), self._columns
-        setup = 1e-10 * p * p * (n + p * (p <= self._problem.room))
+        setup = costs.CHOLESKY * p * p * (n + p * (p <= self._problem.room))
         return p <= WIDEST_TREE and n * p <= _TREE_CELLS and setup <= max(seconds, 0.5)
 
     def _within_reach(self, size: int, seconds: float) -> bool:
