@@ -177,6 +177,13 @@ def subsets(home):
     assert (found.notes, found.certificate.status) == (expected.notes, "optimal")
 
 
+def subsets_of_a_table_that_is_wide_only_by_its_copies(home):
+    X, y = np.tile(table(120, 8), 15), rng(15).normal(size=120)
+    found, expected = home(dyads.best_subset, X, home.put(y), 2), dyads.best_subset(X, y, 2)
+    assert_allclose([*found.coef, found.rss], [*expected.coef, expected.rss], 1e-9)
+    assert found.certificate.status == "optimal"
+
+
 def bad_cells(home):
     X, y = table(), np.ones(900)
     with pytest.raises(dyads.InputError, match="data has 900 rows"):
@@ -206,6 +213,7 @@ DENSE = [
     lstsq_of_other_shapes,
     regression,
     subsets,
+    subsets_of_a_table_that_is_wide_only_by_its_copies,
     bad_cells,
 ]
 

@@ -57,6 +57,12 @@ def scaled(block: Array, scale: Array | None) -> Array:
     return block * (scale if block.ndim == 1 else scale[:, None])
 
 
+def centre_gram(G: Array, cross: Array, mass: float, q: Array) -> None:
+    """Turn ``G = B'B`` into that of ``B - p q'``, in place, given ``B'p`` and ``p'p``."""
+    term = np.outer(cross - mass / 2 * q, q)
+    G -= term + term.T
+
+
 class Mode(Enum):
     """Which of ``W = diag(scale) (S X - left offset')`` and ``Z = S^H diag(scale) W`` to return."""
 

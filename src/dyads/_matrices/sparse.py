@@ -22,6 +22,7 @@ from dyads._matrices.protocol import (
     Sweep,
     Traits,
     answer_dtype,
+    centre_gram,
     has_kernels,
     scaled,
     sweep_by_kernel,
@@ -203,11 +204,9 @@ class Sparse:
         if compiled:
             G += G.T - np.diag(np.diag(G))
         if adjustment.left is not None and adjustment.right is not None:
-            # (B - p q')'(B - p q') = B'B - h q' - q h', where h = B'p - (p'p / 2) q
             p = scaled(adjustment.left, adjustment.row_scale)
             q = scaled(adjustment.right, adjustment.column_scale)
-            term = np.outer(self.moments(adjustment)[0] - (p @ p / 2) * q, q)
-            G -= term + term.T
+            centre_gram(G, self.moments(adjustment)[0], float(p @ p), q)
         return G
 
     def near_centre(self, weights: Array | None) -> None:

@@ -26,6 +26,7 @@ from dyads._matrices.protocol import (
     Sweep,
     Traits,
     answer_dtype,
+    centre_gram,
     scaled,
     working_dtype,
 )
@@ -212,10 +213,8 @@ class Chunked(Placed):
         ):
             return np.array(self._total(_gram, by))
         G = np.array(known.gram)
-        if (q := adjustment.right) is not None:
-            # (B - p q')'(B - p q') = B'B - h q' - q h', where h = B'p - (p'p / 2) q
-            term = np.outer(known.cross - known.mass / 2 * q, q)
-            G -= term + term.T
+        if adjustment.right is not None:
+            centre_gram(G, known.cross, known.mass, adjustment.right)
         return G if factors is None else G * np.outer(factors, factors)
 
     def near_centre(self, weights: Array | None) -> Array | None:

@@ -10,7 +10,7 @@ from dyads._linalg.factors import dense_svd
 from dyads._linalg.orthogonal import reveal_rank
 from dyads._linalg.qr import r_factor
 from dyads._matrices.rows import squared_lengths
-from dyads._outofcore.tall import Tall, gaussian, inner_product
+from dyads._outofcore.tall import Tall, inner_product, random_rows
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -71,7 +71,7 @@ def _reveal_rank(
     s, Y, kept = s[:width], Y[:, :width], s[:width] > 4 * _EPS * size
     N = W @ (Y * np.divide(1, s, out=np.zeros(width), where=kept))
     if not kept.all():
-        N += gaussian(W.place, W.rows, random, int(np.sum(~kept))) @ np.eye(width)[~kept]
+        N += random_rows(W.place, W.rows, random, int(np.sum(~kept))) @ np.eye(width)[~kept]
     return N.remembered(), (Y * (s * kept)).conj().T
 
 

@@ -16,7 +16,7 @@ from dyads._matrices import blocks, costs, rows
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage, Traits, constant_column
 from dyads._outofcore.program import Place
-from dyads._outofcore.tall import Tall, filled, gaussian, numbered_rows
+from dyads._outofcore.tall import Tall, filled, numbered_rows, random_rows
 
 if TYPE_CHECKING:
     _Storage = Storage
@@ -69,7 +69,7 @@ def _row_numbers(storage: Placed) -> Any:
 
 @rows.gaussian_rows.register
 def _gaussian_rows(storage: Placed, random: np.random.Generator, columns: int) -> Tall:
-    return gaussian(storage.place, storage.shape[0], random, columns)
+    return random_rows(storage.place, storage.shape[0], random, columns)
 
 
 @blocks.dense_copy.register

@@ -169,7 +169,7 @@ def numbered_rows(place: Place, rows: int) -> Any:
     return Tall.made(place, rows, _numbers)
 
 
-def gaussian(place: Place, rows: int, random: np.random.Generator, columns: int) -> Tall:
+def random_rows(place: Place, rows: int, random: np.random.Generator, columns: int) -> Tall:
     """Real standard normal numbers."""
     return Tall.made(place, rows, _gaussian, int(random.integers(2**63)), columns).remembered()
 

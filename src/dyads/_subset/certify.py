@@ -79,7 +79,7 @@ def measured(
 
     `problem` is the standard one, or its triangular factor. It only says which swap to measure.
     """
-    entries, models = [], []
+    entries, models = [], list[tuple[Array, Array]]()
     for ranking in rankings:
         above = set()
         for one in ranking:

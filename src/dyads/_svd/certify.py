@@ -1,7 +1,7 @@
 """Measuring triplets against the data, and saying what that shows. No solver is imported."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,9 +27,7 @@ class Triplets:
     def transposed(self) -> "Triplets":
         """The same dyads, as triplets of the transpose."""
         AV, AhU = (None if X is None else X.conj() for X in (self.AhU, self.AV))
-        return Triplets(
-            self.V.conj(), self.s, self.U.conj(), self.residual, self.orthogonality_loss, AV, AhU
-        )
+        return replace(self, U=self.V.conj(), V=self.U.conj(), AV=AV, AhU=AhU)
 
 
 @dataclass(frozen=True)
@@ -105,11 +103,8 @@ def rounding_allowance(A: Matrix) -> float:
 def relative_error(A: Matrix, triplets: Triplets, largest: float) -> float:
     """The certificate's figure. `largest` is the largest singular value found."""
     if largest == 0:
-        return (
-            np.inf
-            if triplets.residual or A.norm
-            else triplets.orthogonality_loss + rounding_allowance(A)
-        )
+        nothing = not (triplets.residual or A.norm)
+        return triplets.orthogonality_loss + rounding_allowance(A) if nothing else np.inf
     # Values near the bottom of the floating-point range lose digits on their way to the user.
     with np.errstate(all="ignore"):
         stored = A.in_user_units(triplets.s).astype(np.finfo(A.dtype).dtype)
