@@ -8,10 +8,10 @@ import numpy as np
 from dyads._base.progress import Meter, Progress, listening
 from dyads._data.convert import numbers_of
 from dyads._data.pairing import common_dtype, paired, require_finite, weighted
-from dyads._lstsq.problem import Problem, pose
+from dyads._lstsq.problem import LstsqProblem, pose
 from dyads._lstsq.result import LstsqResult, NullSpace
-from dyads._lstsq.solution import Solution
-from dyads._lstsq.solver import Options, reads_whole, solve
+from dyads._lstsq.solution import LstsqSolution
+from dyads._lstsq.solver import LstsqOptions, reads_whole, solve
 from dyads._matrices.protocol import working_dtype
 from dyads._outofcore.tall import Tall
 from dyads._read.inputs import opened_with
@@ -82,7 +82,7 @@ def lstsq(
         table, weights = weighted(table, weights)
         storage, labels = numbers_of(table), table.labels
         dtype = common_dtype(storage.dtype, B.dtype)
-        options = Options.checked(
+        options = LstsqOptions.checked(
             storage, dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
         )
         # For a real matrix, the real and the imaginary part of b are two problems.
@@ -121,7 +121,7 @@ def _parts(xp: Any, B: Any) -> Any:
     return xp.reshape(xp.stack([xp.real(B), xp.imag(B)], axis=2), (B.shape[0], -1))
 
 
-def _null_space(problem: Problem, solution: Solution) -> NullSpace | None:
+def _null_space(problem: LstsqProblem, solution: LstsqSolution) -> NullSpace | None:
     table, active, sizes = solution.relations, problem.active, problem.lengths
     empty = np.flatnonzero(~active)
     if table is None:

@@ -26,7 +26,7 @@ from dyads._read.options import ReadOptions
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
 from dyads._svd.certify import UNPERTURBED
-from dyads._svd.solver import Options, Solution, Solver, require_room
+from dyads._svd.solver import SVDOptions, SVDSolution, SVDSolver, require_room
 
 _REMEDY = "Ask for fewer components."
 
@@ -94,7 +94,7 @@ def pca(
         table, weights = weighted(table, weights)
         storage, labels = real_numbers_of(table, "PCA", "centre it and call svd"), table.labels
         require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
-        options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+        options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
         scale, whiten = flag("scale", scale), flag("whiten", whiten)
         rotation = None if rotation is None else choice("rotation", rotation, ROTATIONS)
         if (storage.shape[0] if weights is None else np.count_nonzero(weights)) < 2:
@@ -112,7 +112,7 @@ def pca(
         scales = data.scales if scale else None
         doubt = UNPERTURBED if data.filling else perturbation(data.A, data.columns, scales)
         solver, lengths = (
-            Solver(data.A, options, _REMEDY, doubt),
+            SVDSolver(data.A, options, _REMEDY, doubt),
             data.plain.row_squares_in_passing(),
         )
         solution, axes = leading_axes(solver, data, count, variance)
@@ -133,7 +133,12 @@ def pca(
 
 
 def _certificate(
-    solver: Solver, solution: Solution, data: Standardised, axes: Axes, labels: Labels, whiten: bool
+    solver: SVDSolver,
+    solution: SVDSolution,
+    data: Standardised,
+    axes: Axes,
+    labels: Labels,
+    whiten: bool,
 ) -> Certificate:
     limits, columns = ["the data counts as rounded to float64"] if data.coarse else [], data.columns
     # Standardised, such a column would be as large as any other, and could change every axis.

@@ -17,7 +17,7 @@ from dyads._rank.choice import at_least_one, drawn, rank_of
 from dyads._svd.growth import rank_leaving
 from dyads._svd.low_rank import within
 from dyads._svd.remainder import CANCELLING
-from dyads._svd.solver import Solution, Solver
+from dyads._svd.solver import SVDSolution, SVDSolver
 
 _FIRST_TRY = 10
 
@@ -44,11 +44,11 @@ def automatic_count(
 
 
 def leading_axes(
-    solver: Solver, data: Standardised, count: int | None, share: Any
-) -> tuple[Solution, Axes]:
+    solver: SVDSolver, data: Standardised, count: int | None, share: Any
+) -> tuple[SVDSolution, Axes]:
     """`count` components, or else the fewest that hold this share of the variance."""
 
-    def solved(k: int) -> tuple[Solution, Axes]:
+    def solved(k: int) -> tuple[SVDSolution, Axes]:
         solution = solver.solve(k)
         return solution, principal_axes(data.A, data.plain, data.columns, solution.triplets)
 
@@ -62,7 +62,7 @@ def leading_axes(
     return solution, axes
 
 
-def _count_for_share(solver: Solver, share: Any) -> int:
+def _count_for_share(solver: SVDSolver, share: Any) -> int:
     norm, left = solver.A.norm, 1 - float(share)
     if not norm:
         return 1
@@ -71,7 +71,7 @@ def _count_for_share(solver: Solver, share: Any) -> int:
     return max(within(solver, np.sqrt(left)).left.shape[1], 1)
 
 
-def _count_with_gaps(solver: Solver, share: Any, most: int) -> int:
+def _count_with_gaps(solver: SVDSolver, share: Any, most: int) -> int:
     """The noise in the gaps lies in every direction, so a wide table may not reach the share."""
     wanted, k = (share - 1e-12) * (solver.A.norm or 0) ** 2, min(_FIRST_TRY, most)
     while (kept := np.cumsum(solver.solve(k).triplets.s ** 2))[-1] < wanted and k < most:

@@ -16,7 +16,7 @@ from dyads._rank.result import RankChoice
 from dyads._read.inputs import opened
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
-from dyads._svd.solver import Options
+from dyads._svd.solver import SVDOptions
 
 _GAPS_TOL = 1e-5  # the model of the gaps is only drawn from
 
@@ -63,7 +63,7 @@ def choose_rank(
     with opened(X, memory) as table, listening(progress) as listener:
         storage, labels = real_numbers_of(table, "PCA", "centre it and call svd"), table.labels
         require_scan(storage, "Choosing the rank", "Pass an array or a sparse matrix.")
-        options = Options.checked(storage.dtype, "auto", _GAPS_TOL, False, None, seed)
+        options = SVDOptions.checked(storage.dtype, "auto", _GAPS_TOL, False, None, seed)
         tol = TOL if tol is None else fraction("tol", tol)
         center, scale = flag("center", center), flag("scale", scale)
         max_k = None if max_k is None else whole_number("max_k", max_k)

@@ -13,7 +13,7 @@ from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
 from dyads._rank.result import RankChoice
 from dyads._rank.search import REMEDY, Prepared, search
-from dyads._svd.solver import Options, Solver
+from dyads._svd.solver import SVDOptions, SVDSolver
 
 TOL = 1e-4  # eigenvalues are then right to about its square, which is far more than a rule needs
 _WHOLE_SPECTRUM = 500  # up to this short side, every eigenvalue is found
@@ -58,7 +58,9 @@ def rank_of(
     """For a table without gaps."""
     table = Prepared.of(columns, labels, meter, center, scale)
     small = min(table.A.shape) <= _WHOLE_SPECTRUM
-    solver = Solver(table.A, Options("gram" if small else "auto", tol, False, None, seed), REMEDY)
+    solver = SVDSolver(
+        table.A, SVDOptions("gram" if small else "auto", tol, False, None, seed), REMEDY
+    )
     # With the last third of the eigenvalues in play, the rules would be reading only each other.
     most = max(min(table.size - 1, max_k or -(-2 * table.size // 3)), 1)
     for limit in (most,) if max_k else _LIMITS if small else _LARGE_LIMITS:

@@ -6,7 +6,7 @@ from dyads._base.arguments import choice, flag
 from dyads._base.progress import Meter, Progress, listening
 from dyads._data.design import design
 from dyads._lstsq.problem import pose
-from dyads._lstsq.solver import Options, reads_whole, solve
+from dyads._lstsq.solver import LstsqOptions, reads_whole, solve
 from dyads._matrices.intake import require_scan
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
@@ -76,7 +76,7 @@ def regress(
         data = design(table, y, weights, intercept=intercept)
         storage = data.storage
         require_scan(storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
-        options = Options.checked(
+        options = LstsqOptions.checked(
             storage,
             data.dtype,
             ridge=ridge,

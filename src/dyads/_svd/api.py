@@ -16,13 +16,13 @@ from dyads._base.notes import caution, note
 from dyads._base.progress import Meter, Progress, listening
 from dyads._data.convert import numbers_of
 from dyads._data.table import Table
-from dyads._linalg.orthogonal import completed, completion_skew
+from dyads._linalg.orthogonal import completed, completion_loss
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
 from dyads._matrices.intake import require_scan, scanned, with_norm
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
-from dyads._outofcore.tall import gathered
+from dyads._matrices.rows import gathered
 from dyads._read.inputs import in_memory, opened
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
@@ -30,7 +30,7 @@ from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.iterate import batches
 from dyads._svd.low_rank import Approximation, at_rank, certify_approximation, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
-from dyads._svd.solver import Options, Solver, require_room
+from dyads._svd.solver import SVDOptions, SVDSolver, require_room
 
 _TOP_FEW = "Ask for the top few with k, such as k=10."
 
@@ -91,18 +91,18 @@ def svd(
     """
     with opened(A, memory) as table, listening(progress) as listener:
         storage = numbers_of(table)
-        options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+        options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
         remedy = _TOP_FEW if k is None else "Ask for a smaller k."
         k = _triplet_count(storage, k, flag("full", full))
         require_room(storage, k, options, remedy)
 
         matrix = scanned(storage, table.labels, Meter(listener))
-        solver = Solver(matrix, options, remedy)
+        solver = SVDSolver(matrix, options, remedy)
         solution = solver.solve(k)
         U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
         if full:
             U, V = _square(gathered(U)), _square(V)
-            added = max(completion_skew(U, k), completion_skew(V, k)) + rounding_allowance(matrix)
+            added = max(completion_loss(U, k), completion_loss(V, k)) + rounding_allowance(matrix)
             U, solution = matrix.beside(U), replace(solution, error=max(solution.error, added))
 
         result = SVDResult(
@@ -169,13 +169,13 @@ def iter_dyads(
     [4.0, 3.0]
     """
     storage = numbers_of(table := in_memory(A, "iter_dyads"))
-    options = Options.checked(storage.dtype, method, tol, False, None, seed)
+    options = SVDOptions.checked(storage.dtype, method, tol, False, None, seed)
     with listening(progress) as listener:
         matrix = scanned(storage, table.labels, Meter(listener))
-    return _dyads(Solver(matrix, options, "Take fewer terms."), progress)
+    return _dyads(SVDSolver(matrix, options, "Take fewer terms."), progress)
 
 
-def _dyads(solver: Solver, progress: Progress) -> Iterator[Dyad]:
+def _dyads(solver: SVDSolver, progress: Progress) -> Iterator[Dyad]:
     A, remaining, count = solver.A, batches(solver), 0
     while True:
         with listening(progress) as A.meter.listener:  # not held while the caller has control
@@ -229,7 +229,7 @@ def low_rank(
     """
     with opened(A, memory) as table, listening(progress) as listener:
         storage = numbers_of(table)
-        options = Options.checked(storage.dtype, method, tol, prove, max_passes, seed)
+        options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
         if (rank is None) == (relative_error is None):
             raise InputError("Give either rank or relative_error: exactly one of the two.")
         if rank is None:
@@ -241,12 +241,14 @@ def low_rank(
             require_room(storage, rank, options, remedy := "Ask for a smaller rank.")
 
         matrix = with_norm(scanned(storage, table.labels, Meter(listener)))
-        solver = Solver(matrix, options, remedy, Perturbation(underflow(matrix)))
+        solver = SVDSolver(matrix, options, remedy, Perturbation(underflow(matrix)))
         best = within(solver, goal) if rank is None else at_rank(solver, rank)
         return delivered(_approximation(solver, best, goal, table), table)
 
 
-def _approximation(solver: Solver, best: Approximation, goal: float, table: Table) -> LowRankResult:
+def _approximation(
+    solver: SVDSolver, best: Approximation, goal: float, table: Table
+) -> LowRankResult:
     """`goal` is the relative error that was asked for, or zero."""
     matrix, found, s = solver.A, best.left.shape[1], best.solution.triplets.s
     share = math.nan if matrix.norm is None else best.frobenius_error / (matrix.norm or 1)

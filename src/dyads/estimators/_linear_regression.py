@@ -13,7 +13,8 @@ from dyads._base.arrays import Array
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._data.pairing import relative_weights
-from dyads._linalg.factors import descending_eigh, triangular_factor
+from dyads._linalg.factors import descending_eigh
+from dyads._linalg.qr import triangular_factor
 from dyads._matrices.centring import centred, measure_columns
 from dyads._matrices.intake import scanned, storage_of
 from dyads._regression.api import regress
