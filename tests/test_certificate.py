@@ -9,7 +9,6 @@ from matrices import orthonormal, residual, rng, with_spectrum
 from scipy.sparse.linalg import aslinearoperator
 
 import dyads
-from dyads._base.certificate import status_from
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._matrices.intake import scanned, storage_of
@@ -55,7 +54,7 @@ SPOILERS = {
 def test_spoiled_triplets_are_rejected(spoiler):
     A, U, s, V = problem(np.linspace(2, 1, 100))
     triplets = certify.measure(A, *SPOILERS[spoiler](U[:, :3], s[:3], V[:, :3]))
-    assert status_from(certify.relative_error(A, triplets, 2), TOL, proven=True) == "unfinished"
+    assert not certify.relative_error(A, triplets, 2) <= TOL
 
 
 @pytest.mark.parametrize("other", [1, 50])

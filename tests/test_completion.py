@@ -206,7 +206,7 @@ def test_the_certificate_rejects_spoiled_answers():
 
 @pytest.mark.parametrize("shrink", [False, True, "auto"])
 def test_running_out_of_passes_is_said(shrink):
-    with pytest.warns(dyads.ConvergenceWarning, match="Stopped after"):
+    with pytest.warns(dyads.ConvergenceWarning, match="the passes ran out"):
         fit = complete(
             with_gaps(M + rng(5).normal(size=M.shape), 0.3), 2, shrink=shrink, max_passes=30
         )

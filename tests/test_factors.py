@@ -80,12 +80,9 @@ def test_the_certificate_rejects_a_spoiled_model(noise, name):
     X = ragged()
     model = dyads.factor_model(X, 1, lags=1, noise=noise, starts=1).model
     likelihood = Likelihood(model.standardised(X), 1, 1, noise == "ar1", Meter())
-    assert certify.dynamic(likelihood, likelihood.at(model.core), 1e-8, False).status == "converged"
+    assert certify.dynamic(likelihood, likelihood.at(model.core), 1e-8).status == "converged"
     spoiled = replace(model.core, **{name: 0.99 * getattr(model.core, name)})
-    with pytest.warns(dyads.ConvergenceWarning):
-        assert (
-            certify.dynamic(likelihood, likelihood.at(spoiled), 1e-8, False).status == "unfinished"
-        )
+    assert certify.dynamic(likelihood, likelihood.at(spoiled), 1e-8).status == "unfinished"
 
 
 @pytest.mark.parametrize("passes", [1, 6])

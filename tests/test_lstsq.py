@@ -175,7 +175,7 @@ def test_the_certificate_rejects_a_spoiled_answer(spoil, witness):
     steps = {"good": ((best - x) * sizes)[:, None], "random": g.normal(size=(5, 1))}
     state, hints = measure(problem, x[:, None]), Hints(steps.get(witness))
     verdict = certify.judge(problem, state, np.zeros(1), hints, 1e-8, 2.0**-52)
-    proof = certify.certificate(problem, verdict, 1e-8, "qr", shortest=True, split=False)
+    proof = certify.findings(problem, verdict, 1e-8, "qr", shortest=True, split=False)
     assert proof.error >= 0.999 * least_backward_error(A / sizes, b, x * sizes) > 1e-8
     assert proof.status == "unfinished"
 

@@ -17,6 +17,8 @@ import dyads
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._lstsq import certify
+from dyads._lstsq.bounds import Hints
+from dyads._lstsq.measure import measure
 from dyads._lstsq.problem import pose
 from dyads._matrices.intake import storage_of
 
@@ -259,7 +261,7 @@ def test_coefficients_that_single_precision_cannot_hold_are_not_optimal():
     A = with_spectrum(7, 6, 6, np.geomspace(1, 1e-5, 6)).astype("f4")
     fit = dyads.lstsq(A, rng(8).normal(size=6).astype("f4"))
     assert fit.certificate.status == "converged"
-    assert "double precision" in fit.notes[-1]
+    assert "Pass float64 data" in fit.notes[-1]
 
 
 def test_each_response_must_close_its_own_gap():
@@ -278,9 +280,9 @@ def test_a_blown_up_answer_is_rejected_whatever_the_solver_offers(root):
     K = Vt.T / s
     K = {"good": K, "small": 1e-9 * K, "blind": K * [1, 1, 1, 0], "short": K[:, :3]}.get(root)
     problem = pose(storage_of(A), b[:, None], None, 0.0, False, Labels(), Meter())
-    state = certify.measure(problem, x[:, None])
-    verdict = certify.judge(problem, state, np.zeros(1), certify.Hints(root=K), 1e-8, EPS)
-    proof = certify.certificate(problem, verdict, 1e-8, "qr", shortest=True, split=False)
+    state = measure(problem, x[:, None])
+    verdict = certify.judge(problem, state, np.zeros(1), Hints(root=K), 1e-8, EPS)
+    proof = certify.findings(problem, verdict, 1e-8, "qr", shortest=True, split=False)
     assert proof.error <= 1e-8
     assert proof.status != "optimal"
     assert proof.gap > 0.99

@@ -120,7 +120,7 @@ def test_a_proof_out_of_reach_is_not_tried(ridge):
     fit = dyads.best_subset(X, y, 6, ridge=ridge, time_limit=None)
     assert (list(fit.support), fit.certificate.status) == (support, "converged")
     assert fit.certificate.method == "local search"
-    assert "ridge gives a bound" in fit.notes[-1]
+    assert "which gives a bound" in fit.notes[-1]
 
 
 def test_a_ridge_brings_a_proof_on_wide_data():

@@ -11,7 +11,8 @@ from matrices import rng
 from subsets import Case, check, correlated, random_case, spectra, use_trees, weaken
 
 import dyads
-from dyads._subset.certify import Ending, Evidence, certificate
+from dyads._base.shortfalls import Shortfall
+from dyads._subset.certify import Rivals, certificate
 from dyads._subset.fit import Score
 
 pytestmark = pytest.mark.filterwarnings("ignore::dyads.DataWarning")
@@ -174,7 +175,7 @@ def test_a_spoiled_answer_is_not_certified(monkeypatch):
     ],
 )
 def test_the_status_follows_from_the_figures(challenger, bound, gain, status, tolerance):
-    evidence = Evidence(0, gain, challenger, bound, Ending.ROUNDING, "enumeration")
+    evidence = Rivals(0, gain, challenger, bound, Shortfall.ROUNDING, "enumeration")
     proof = certificate(Score(1.0, (0,), 1e-15), evidence, unit=1.0, tol=1e-8, passes=1)
     assert (proof.status, proof.tolerance) == (status, pytest.approx(tolerance))
     assert proof.lower_bound <= (challenger.least if challenger else bound)

@@ -26,12 +26,6 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def noted(message: str, category: type[Warning] = DataWarning) -> str:
-    """Issue a note as a warning too, and return it."""
-    warn(message, category)
-    return message
-
-
 def imported(module: str, extra: str) -> Any:
     """A module that comes with one of the extras."""
     try:

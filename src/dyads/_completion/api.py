@@ -8,9 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from dyads._base.arguments import fraction, term_count, tolerance, whole_number
-from dyads._base.errors import ConvergenceWarning, InputError
+from dyads._base.certificate import (
+    announced,
+)
+from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted, listing
-from dyads._base.notes import alert, caution, note, taking_notes
+from dyads._base.notes import caution, note, taking_notes
 from dyads._base.progress import Meter, Progress, listening
 from dyads._completion import held_out
 from dyads._completion.fit import Fit, Problem, fitted, require_room
@@ -94,12 +97,6 @@ def complete(
         problem = Problem(*_moderated(data), given.dtype, tolerance(tol, given.dtype), passes, seed)
         fit = fitted(problem, asked, None if isinstance(shrink, str) else bool(shrink))
         scores = held_out.scores(problem, fit, holdout)
-        if fit.certificate.status == "unfinished":
-            alert(
-                f"Stopped after {fit.certificate.passes:,} passes with an error of "
-                f"{fit.certificate.error:.1e}, above tol={problem.tol:.1e}. {fit.remedy}.",
-                ConvergenceWarning,
-            )
         note(*fit.notes)
         for doubt in _doubts(fit, given.labels):
             caution(doubt)
@@ -148,7 +145,7 @@ def _result(
         dense=given.dense,
         model=model,
         label_columns=given.labels.label_columns,
-        certificate=fit.certificate,
+        certificate=announced(fit.findings),
         **common_fields(given.labels),
     )
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate, status_from
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._completion.blocks import chunks, outer, pack, unpack, widened
 from dyads._completion.observed import Observed
 from dyads._completion.posterior import NOISE_CELLS, Evidence, Side, Sides
@@ -53,7 +55,7 @@ def tangent_size(data: Observed, residual: Array, U: Array, V: Array) -> float:
 
 def least_squares(
     data: Observed, U: Array, V: Array, rank: int, goal: Goal, unit: float
-) -> Certificate:
+) -> Findings:
     """For U V' as the fit of rank at most `rank`. The data is the user's divided by `unit`."""
     residual = data.values - data.dots(U, V)
     size = float(np.linalg.norm(residual))
@@ -64,22 +66,19 @@ def least_squares(
     # Below the allowed rank any dyad may still be added, so the whole residual is the gradient.
     figure = size if exact or U.shape[1] < rank else tangent_size(data, residual, U, V)
     error = (figure + rounding) / (goal.norm or 1)
-    status = status_from(error, goal.tol, exact)
     slope = f"The gradient of the squared error at rank {rank} is {error:.1e} of the data's size"
-    claims = {
-        "optimal": f"The observed cells are reproduced to {error:.1e} of their size, so no matrix "
-        "fits them better by more than that; this alone does not show that the gaps are right.",
-        "converged": f"{slope}; that no other matrix of this rank fits better is not proven.",
-        "unfinished": f"{slope}, which misses the tolerance of {goal.tol:.1e}; nothing is proven.",
-    }
-    return Certificate(
-        status=status,
-        claim=claims[status],
+    return Findings(
         error=error,
         tolerance=goal.tol,
-        objective=(size * unit) * (size * unit),
         method="gauss-newton",
         passes=data.meter.passes,
+        objective=(size * unit) * (size * unit),
+        measured=f"The observed cells are reproduced to {error:.1e} of their size"
+        if exact
+        else slope,
+        proof="so no matrix fits them better by more than that" if exact else None,
+        unproven="that no other matrix of this rank fits better is not proven",
+        limits=("this alone does not show that the gaps are right",) if exact else (),
     )
 
 
@@ -168,30 +167,13 @@ def _divergence(covariance: Array, precision: Array, slope: Array) -> Array:
     return (np.einsum("...aa->...", ratio) - slope.shape[-1] - log_det + np.vecdot(slope, step)) / 2
 
 
-def remedy(out_of_passes: bool, dtype: np.dtype[Any]) -> str:
-    """For a fit that misses its tolerance: more passes help only if those ran out."""
-    if out_of_passes:
-        return "Raise max_passes or tol"
-    wider = ", or pass float64 data" if dtype == np.float32 else ""
-    return f"This precision gives no more. Raise tol{wider}"
-
-
-def variational(gain: float, tol: float, passes: int) -> Certificate:
-    status = status_from(gain, tol, proven=False)
-    held = (
-        f"Updating the rows, columns, noise and priors one at a time would raise the variational "
-        f"bound by {gain:.1e} for each cell"
-    )
-    rest = (
-        "; that the bound has no higher maximum, at this rank or another, is not proven."
-        if status == "converged"
-        else f", which misses the tolerance of {tol:.1e}; nothing is proven."
-    )
-    return Certificate(
-        status=status,
-        claim=held + rest,
+def variational(gain: float, tol: float, passes: int) -> Findings:
+    return Findings(
         error=gain,
         tolerance=tol,
         method="variational",
         passes=passes,
+        measured="Updating the rows, columns, noise and priors one at a time would raise the "
+        f"variational bound by {gain:.1e} for each cell",
+        unproven="that the bound has no higher maximum, at this rank or another, is not proven",
     )

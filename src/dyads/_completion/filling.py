@@ -7,16 +7,20 @@ with its own noise.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.memory import require_memory
 from dyads._base.notes import caution
 from dyads._base.progress import Meter
+from dyads._base.shortfalls import passes_or_precision
 from dyads._completion.bayes.variational import Ascent
 from dyads._completion.blocks import chunks, outer, solve_lines, unpack
 from dyads._completion.certify import returned_gain
@@ -111,6 +115,21 @@ class Filling:
     counts: Array  # the weight of each column's gaps
     gain: float  # what the model's fit left undone
     out_of_passes: bool  # whether a limit ended that fit
+
+    def beneath(self, found: Findings, subject: str, dtype: np.dtype[Any]) -> Findings:
+        """The findings on something that was worked out from this model. Nothing here is global."""
+        own = passes_or_precision(self.out_of_passes, dtype)
+        return replace(
+            found,
+            error=float(np.max([found.error + 2 * np.finfo(dtype).eps, self.gain])),
+            method=f"variational, {found.method}",
+            measured=f"The model of the gaps is stationary to {self.gain:.1e} of its variational "
+            f"bound for each cell, and {subject} to {found.error:.1e}",
+            proof=None,
+            unproven="that the model is the best one is not proven",
+            if_missed=found.if_missed if self.gain <= found.tolerance else own,
+            obstacle=None,
+        )
 
     def roots(self, cells_a_row: int) -> Iterator[tuple[Array, Array]]:
         """Runs of rows: their gaps as numbers, and square roots of their covariances."""

@@ -1,14 +1,17 @@
 """Choosing between the two methods, running one, and assessing its answer."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._base.memory import memory_limit, require_memory
+from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._completion import certify
 from dyads._completion.bayes.variational import Ascent
 from dyads._completion.exact.gauss_newton import Descent, Point, singular_form
@@ -60,12 +63,11 @@ class Fit:
     model: Model
     shrink: bool
     noise: float
-    certificate: Certificate
+    findings: Findings
     coverage: Coverage
     identifiable: bool | None
     notes: list[str]
     doubts: list[str]  # notes that are also warnings
-    remedy: str  # if the certificate says that it is unfinished
 
 
 def require_room(shape: tuple[int, int], rank: int) -> None:
@@ -127,7 +129,7 @@ def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit 
         if np.mean(groups[data.counts[data.long_axis] > 0] >= 0) < 0.5:
             return None
     fit = _least_squares(problem, problem.descent(passes / 2), point, rank)
-    return None if fit.certificate.status == "unfinished" else fit
+    return None if fit.findings.status == "unfinished" else fit
 
 
 def _just_determined(problem: Problem, rank: int, passes: float) -> Fit | None:
@@ -138,7 +140,7 @@ def _just_determined(problem: Problem, rank: int, passes: float) -> Fit | None:
     descent = problem.descent(passes)
     fit = _least_squares(problem, descent, descent.solve(rank), rank)
     fit.notes.append(f"The cells just determine a matrix of rank {rank}, and none can check it.")
-    return fit if fit.certificate.status == "optimal" and fit.identifiable else None
+    return fit if fit.findings.status == "optimal" and fit.identifiable else None
 
 
 def _is_nearly_exact(problem: Problem, point: Point) -> bool:
@@ -165,17 +167,17 @@ def _least_squares(problem: Problem, descent: Descent, point: Point, asked: int 
     # What is certified is what is returned, so round to the answer's type first.
     U = certify.rounded(U * signs, problem.dtype)
     V = certify.rounded(V * s / signs, problem.dtype, problem.unit)
-    certificate = certify.least_squares(data, U, V, asked or r, goal, problem.unit)
-    exact, remedy = certificate.status == "optimal", certify.remedy(out_of_passes, problem.dtype)
+    findings = certify.least_squares(data, U, V, asked or r, goal, problem.unit)
+    exact, cause = findings.status == "optimal", passes_or_precision(out_of_passes, problem.dtype)
     # Rounding moves the gradient by about the type's eps times the cells' norm, and no further.
     rounding = 100 * np.finfo(problem.dtype).eps * np.linalg.norm(data.values)
-    if not out_of_passes and certificate.error * goal.norm > rounding:
-        remedy = "The steps stalled. Lower the rank, or use shrink=True if the data is noisy"
+    if not out_of_passes and findings.error * goal.norm > rounding:
+        cause = Shortfall.STALLED
     if asked is not None and r < asked and exact:
         notes.append(f"Rank {r} already fits exactly, so it was used instead of {asked}.")
     if asked is None and not (exact or point.size <= goal.exact):
-        cause = f"Past rank {r}, dyads did no more than on noise"
-        notes.append(f"No exact fit was found. {'The passes ran out' if cut_short else cause}.")
+        why = f"Past rank {r}, dyads did no more than on noise"
+        notes.append(f"No exact fit was found. {'The passes ran out' if cut_short else why}.")
 
     unique = Uniqueness.UNKNOWN
     if len(data) == math.prod(data.shape):
@@ -190,7 +192,7 @@ def _least_squares(problem: Problem, descent: Descent, point: Point, asked: int 
         lower = 0 < r < found.rank and coverage(data, r, blind=blind).enough
         identifiable: bool | None = None if lower else False
     else:
-        shown = unique is Uniqueness.SHOWN and certificate.status != "unfinished"
+        shown = unique is Uniqueness.SHOWN and findings.status != "unfinished"
         identifiable = True if shown else None
     if loose:
         doubts.append(
@@ -205,7 +207,9 @@ def _least_squares(problem: Problem, descent: Descent, point: Point, asked: int 
     if loose or found.cells <= found.freedom:  # no residual can show the noise
         width = max(width, data.values.std())
     model = from_factors(data, U, V, width, found, measured=width == noise)
-    return Fit(model, False, noise, certificate, found, identifiable, notes, doubts, remedy)
+    return Fit(
+        model, False, noise, replace(findings, if_missed=cause), found, identifiable, notes, doubts
+    )
 
 
 def _typical_where_free(data: Observed, factors: Pair, blind: Pair, found: Coverage) -> Pair:
@@ -227,15 +231,15 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
     cut_short = ascent.out_of_passes
     measure = partial(certify.returned_gain, units=units, dtype=problem.dtype, unit=problem.unit)
     gain = ascent.finish(problem.tol, asked is not None, measure)
-    remedy = certify.remedy(ascent.out_of_passes, problem.dtype)
-    certificate = certify.variational(gain, problem.tol, data.meter.passes)
+    cause = passes_or_precision(ascent.out_of_passes, problem.dtype)
+    findings = certify.variational(gain, problem.tol, data.meter.passes)
     if asked is None and ascent.rank == most:
         doubts.append(
             f"The search for the rank stopped at its limit of {most}. Give a higher rank."
         )
     if asked is not None and ascent.rank < asked:
-        cause = "the passes ran out" if cut_short else "the other dyads shrank to nothing"
-        notes.append(f"The rank is {ascent.rank}, not {asked}: {cause}.")
+        why = "the passes ran out" if cut_short else "the other dyads shrank to nothing"
+        notes.append(f"The rank is {ascent.rank}, not {asked}: {why}.")
     if not units.shared:
         notes.append(
             "The columns' spreads differ widely, so each has its own scale and rows have no "
@@ -244,4 +248,6 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
     found = coverage(data, ascent.rank, (units.shared, True))
     model, noise = from_posterior(ascent.data, ascent.sides, units, found)
     identifiable = None if found.enough else False
-    return Fit(model, True, noise, certificate, found, identifiable, notes, doubts, remedy)
+    return Fit(
+        model, True, noise, replace(findings, if_missed=cause), found, identifiable, notes, doubts
+    )

@@ -1,13 +1,13 @@
 """Scoring a model's forecasts against the last value, and its fills against interpolation."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate, status_from
+from dyads._base.certificate import Certificate, summarised
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.notes import taking_notes
@@ -151,10 +151,10 @@ class Trial:
 
     def certificate(self) -> Certificate:
         worst = max(self.certificates, key=lambda found: np.nan_to_num(found.error, nan=np.inf))
-        return replace(
+        return summarised(
             worst,
-            status=status_from(worst.error, worst.tolerance, proven=False),
-            claim=f"The worst of {counted(len(self.certificates), 'fit')}: {worst.claim}",
+            f"The worst of {counted(len(self.certificates), 'fit')}:",
+            status="unfinished" if worst.status == "unfinished" else "converged",
             passes=sum(found.passes for found in self.certificates),
         )
 

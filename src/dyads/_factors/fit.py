@@ -7,7 +7,10 @@ from itertools import compress
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import (
+    Certificate,
+    announced,
+)
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.notes import caution
@@ -81,13 +84,13 @@ def fitted(
             mean, spread = (x.astype(np.float32).astype(float) for x in (mean, spread))
         Z, sizes = standardised(slice(None))
         units = sizes if settings.scale or not settings.single else spread[used]
-        core, certificate = fit_dynamic(Z, units, k, settings, meter)
+        core, found = fit_dynamic(Z, units, k, settings, meter)
     else:
         Z, sizes = standardised(dated)
         k = _lowered(k, min(Z.shape), "usable series and dates")
         gaps = _gaps(Z, labels, k, settings, meter)
-        core, certificate = fit_static(Z, sizes, gaps, k, settings, meter)
-    certificate = replace(certificate, passes=meter.passes + choosing)
+        core, found = fit_static(Z, sizes, gaps, k, settings, meter)
+    certificate = announced(replace(found, passes=meter.passes + choosing))
     return PanelModel(settings, mean, spread, used, core), certificate
 
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from dyads._base.arguments import flag, fraction, whole_number
 from dyads._base.arrays import Array
+from dyads._base.certificate import (
+    concerning,
+)
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
@@ -36,7 +39,7 @@ from dyads._results.tables import ResultTable, numbered
 
 _MOST_STEPS = 100_000
 _ORIGINS, _FITS = 40, 4
-_UPDATED = " That concerns the dates of the fit; the parameters have not seen the later rows."
+_UPDATED = "That concerns the dates of the fit; the parameters have not seen the later rows."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -134,12 +137,11 @@ class FactorResult(Result):
             require_domain(panel, self.transform)
             if is_timed(self.model.settings) and panel.timeline.spacing.regular:
                 panel.timeline.note_spacing()
-            claim = self.certificate.claim.removesuffix(_UPDATED) + _UPDATED
             return replace(
                 with_notes(self, *notes_taken(), *table.notes),
                 **seen_through(self.model, panel)[0],
                 row_names=panel.labels.row_names,
-                certificate=replace(self.certificate, claim=claim),
+                certificate=concerning(self.certificate, _UPDATED),
                 companions={},
             )
 

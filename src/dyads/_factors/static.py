@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._base.labels import Labels, counted
-from dyads._base.notes import note
 from dyads._base.progress import Meter
 from dyads._completion.filling import Filling, GapModel
-from dyads._factors import certify
 from dyads._factors.settings import Settings
 from dyads._linalg.rank import noise_floor
 from dyads._matrices.dense import Dense
@@ -38,7 +38,7 @@ def fit_static(
     k: int,
     settings: Settings,
     meter: Meter,
-) -> tuple[Components, Certificate]:
+) -> tuple[Components, Findings]:
     """The components are those of ``Z * sizes``. No row of Z is empty."""
     X = _filled(Z, gaps.model) if gaps else Z
     offset = X.mean(axis=0) * settings.center
@@ -48,18 +48,19 @@ def fit_static(
     options = SVDOptions("auto", settings.tol, False, settings.max_passes, settings.seed)
     solver = SVDSolver(A, options, "Ask for fewer factors.")
     solution = solver.solve(k)
-    certificate = solver.certificate(solution, f"the {counted(k, 'factor')}")
-    note(*solver.notes)
+    found = solver.findings(solution, f"the {counted(k, 'factor')}")
     s, V = solution.triplets.s, solution.triplets.V
     signal = s > max(noise_floor(A, s[0]), settings.eps * s[0])
     lengths = A.in_user_units(np.where(signal, s, np.inf)) / np.sqrt(len(X))
     projection = V * sizes[:, None] / lengths
     loadings = X.T @ (X @ projection) / len(X)
     if gaps:
-        certificate = certify.filled_first(certificate, gaps.gain, settings.tol)
-        return Components(loadings, projection, offset, gaps.model), certificate
+        found = gaps.beneath(
+            found, "the factors are components of the filled panel", np.dtype(dtype)
+        )
+        return Components(loadings, projection, offset, gaps.model), found
     implied = GapModel.implied(offset, 1 / sizes, np.ones(len(sizes)), loadings * sizes[:, None])
-    return Components(loadings, projection, offset, implied), certificate
+    return Components(loadings, projection, offset, implied), found
 
 
 def _filled(Z: Array, model: GapModel) -> Array:

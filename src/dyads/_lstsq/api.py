@@ -11,7 +11,7 @@ from dyads._data.pairing import common_dtype, paired, require_finite, weighted
 from dyads._lstsq.problem import LstsqProblem, pose
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import LstsqSolution
-from dyads._lstsq.solver import LstsqOptions, reads_whole, solve
+from dyads._lstsq.solver import LstsqOptions, certificate_of, reads_whole, solve
 from dyads._matrices.protocol import working_dtype
 from dyads._outofcore.tall import Tall
 from dyads._read.inputs import opened_with
@@ -102,9 +102,9 @@ def lstsq(
             rss=float(rss[0]) if single else rss,
             rows=problem.rows,
             null=_null_space(problem, answer.solution),
-            certificate=answer.certificate,
+            certificate=certificate_of(answer, options),
             **asdict(answer.solution.decision),
-            **common_fields(labels, answer.notes),
+            **common_fields(labels),
         )
         return delivered(result, table)
 

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate, status_from
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._linalg.tall import lengths
 from dyads._lstsq.bounds import Hints, Step, backward_errors, excess_bounds, ratio
 from dyads._lstsq.measure import Measured, residual_rounding
@@ -128,48 +130,40 @@ def judge(
     )
 
 
-def certificate(
+def findings(
     problem: LstsqProblem, verdict: Verdict, tol: float, method: str, *, shortest: bool, split: bool
-) -> Certificate:
+) -> Findings:
     """`shortest` says whether the search for the solution of least norm came to its end.
 
     `split` says that real and imaginary parts were solved apart. They must share one change of the
     columns, which doubles it.
     """
     error = verdict.error * (2 if split else 1) + rounding_allowance(problem)
-    status = status_from(error, tol, shortest and verdict.worst_gap <= tol)
     length = "length" if can_scan(problem.stored) else "estimated length"
-    claim = (
-        f"This is an exact {'ridge' if problem.ridge else 'least-squares'} solution once each "
-        f"column{', with its ridge row,' if problem.ridge else ''} is changed by at most "
-        f"{error:.1e} of its {length}"
-    )
-    if status == "unfinished":
-        claim += f", which misses the tolerance of {tol:.1e}; nothing more is proven."
-    else:
-        claim += f". {_about_the_gap(problem, verdict, tol)}"
-        claim += (
-            " The rank is decided from a cut-off, not proven."
-            if shortest
-            else " It was not shown to be the shortest solution."
-        )
-    return Certificate(
-        status=status,
-        claim=claim,
+    bound, closed = _about_the_gap(problem, verdict, tol), verdict.worst_gap <= tol
+    unproven = f"that it is the best to {tol:.1e} is not proven"
+    limits = ["the rank is decided from a cut-off, not proven"]
+    if verdict.worst_gap < 1 and not (closed and shortest):
+        limits.insert(0, bound)
+    return Findings(
         error=error,
         tolerance=tol,
+        method=method,
+        passes=problem.Z.meter.passes,
         objective=verdict.objective,
         lower_bound=verdict.lower_bound,
         gap=verdict.gap,
-        method=method,
-        passes=problem.Z.meter.passes,
+        measured=f"This is an exact {'ridge' if problem.ridge else 'least-squares'} solution once "
+        f"each column{', with its ridge row,' if problem.ridge else ''} is changed by at most "
+        f"{error:.1e} of its {length}",
+        proof=f"and {bound}" if closed and shortest else None,
+        unproven="that it is the shortest solution is not proven" if closed else unproven,
+        limits=tuple(limits),
     )
 
 
 def _about_the_gap(problem: LstsqProblem, verdict: Verdict, tol: float) -> str:
-    if verdict.worst_gap >= 1:
-        return "It was not shown that no other has a lower objective."
-    text = "No other"
+    text = "no other"
     if verdict.cutoff:
         text += f" that differs only along the directions kept at a cut-off of {verdict.cutoff:.1e}"
     text += f" has an objective lower by more than {verdict.worst_gap:.1e} of it"
@@ -179,4 +173,4 @@ def _about_the_gap(problem: LstsqProblem, verdict: Verdict, tol: float) -> str:
         text += ", if columns that vary only in their last digit count as constant"
     if verdict.risk:
         text += f", with a failure probability below {verdict.risk:.0e}"
-    return text + ("." if verdict.worst_gap <= tol else f"; the tolerance is {tol:.1e}.")
+    return text

@@ -9,9 +9,15 @@ import numpy as np
 
 from dyads._base.arguments import choice, penalty, tolerance, whole_number
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
-from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
+from dyads._base.certificate import (
+    Certificate,
+    Findings,
+    announced,
+)
+from dyads._base.errors import InputError
 from dyads._base.memory import memory_limit, require_memory
+from dyads._base.notes import caution, note
+from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._kernels.threads import single_threaded_blas
 from dyads._lstsq import certify, cg, direct
 from dyads._lstsq.bounds import Hints
@@ -74,8 +80,7 @@ class LstsqAnswer:
     level: Array  # their fit at the means of the columns
     rss: Array
     verdict: certify.Verdict
-    certificate: Certificate
-    notes: list[str]
+    findings: Findings
 
 
 def _direct_bytes(storage: Storage) -> float:
@@ -130,18 +135,18 @@ def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -
             deadline = min(deadline, 30 + seconds / stored.traits.sweep_seconds)
         answer = _iterated(problem, options, deadline)
         unranked = answer.solution.decision.rank is None and not problem.ridge
-        wanting = answer.certificate.status != "optimal" and deadline < options.max_passes
+        wanting = answer.findings.status != "optimal" and deadline < options.max_passes
         if method == "cg" or not (wanting or (unranked and seconds <= _FOR_RANK)):
-            return _announced(answer, options)
+            return answer
     if method == "auto":
         method = "qr" if long * short**2 <= _QR_WORK else "gram"
     while True:
         solution = direct.solve(problem, method, relations_wanted=for_regression)
         answer = _finish(problem, solution, options)
         reachable = options.tol > 2 * certify.rounding_allowance(problem)
-        settled = answer.certificate.status != "unfinished" and answer.verdict.rounded
+        settled = answer.findings.status != "unfinished" and answer.verdict.rounded
         if settled or solution.method == "qr" or not reachable:
-            return _announced(answer, options)
+            return answer
         method = "qr"
 
 
@@ -163,13 +168,13 @@ def _iterated(problem: LstsqProblem, options: LstsqOptions, deadline: float) -> 
         step = cg.next_step(problem, solution, deadline)
         answer = _finish(problem, replace(solution, step=step), options)
         best = min(best, answer, key=_shortfall)
-    return replace(best, certificate=replace(best.certificate, passes=meter.passes))
+    return replace(best, findings=replace(best.findings, passes=meter.passes))
 
 
 def _shortfall(answer: LstsqAnswer) -> tuple[float, float]:
     """The backward error, then the optimality gap, where they exceed the tolerance."""
-    tol = answer.certificate.tolerance
-    return max(answer.certificate.error, tol), max(answer.verdict.worst_gap, tol)
+    tol = answer.findings.tolerance
+    return max(answer.findings.error, tol), max(answer.verdict.worst_gap, tol)
 
 
 def _is_split(problem: LstsqProblem, options: LstsqOptions) -> bool:
@@ -205,14 +210,14 @@ def _finish(problem: LstsqProblem, solution: LstsqSolution, options: LstsqOption
     verdict = certify.judge(
         problem, state, intercept / units, hints, options.tol, float(np.finfo(x.dtype).eps)
     )
-    certificate = certify.certificate(
+    findings = certify.findings(
         problem, verdict, options.tol, solution.method, shortest=solution.shortest, split=split
     )
     level = plus_means(problem, intercept / units, state.X)[0] * units
     with np.errstate(over="ignore", under="ignore"):
         rss = (verdict.misfit * units) ** 2
     solution = replace(solution, state=state, step=step)
-    return LstsqAnswer(solution, x, intercept, level, rss, verdict, certificate, [])
+    return LstsqAnswer(solution, x, intercept, level, rss, verdict, findings)
 
 
 def _intercept(problem: LstsqProblem, state: Measured, step: Array) -> Array:
@@ -231,53 +236,26 @@ def _intercept(problem: LstsqProblem, state: Measured, step: Array) -> Array:
     return np.asarray(high + (low - np.where(harmless, change, 0)))
 
 
-def _announced(answer: LstsqAnswer, options: LstsqOptions) -> LstsqAnswer:
+def certificate_of(answer: LstsqAnswer, options: LstsqOptions) -> Certificate:
     """With the notes and warnings about the run."""
-    certificate, decision, notes = answer.certificate, answer.solution.decision, answer.notes
-    if options.method == "gram" and certificate.method == "qr":
-        notes.append("The Gram matrix loses too many digits on these columns, so QR took over.")
+    found, verdict, decision = answer.findings, answer.verdict, answer.solution.decision
+    if options.method == "gram" and found.method == "qr":
+        note("The Gram matrix loses too many digits on these columns, so QR took over.")
     if decision.smallest_kept < CLEAR * decision.cutoff:
-        note = (
+        caution(
             f"The rank is not clear: a singular value of {decision.smallest_kept:.1e} was kept, "
             f"near the cut-off of {decision.cutoff:.1e}. The coefficients may be mostly noise."
         )
-        notes.append(noted(note))
-    if certificate.status == "unfinished":
-        iterated = certificate.passes >= options.max_passes and certificate.method == "cg"
-        warn(
-            f"Stopped after {certificate.passes:,} passes with a backward error of "
-            f"{certificate.error:.1e}, above tol={options.tol:.1e}. "
-            + ("Raise max_passes or tol, or add a ridge." if iterated else "Raise tol."),
-            ConvergenceWarning,
-        )
-    elif answer.verdict.worst_gap > options.tol:
-        notes.append(_about_the_gap(answer, options))
-    elif certificate.status == "converged":
-        note = (
-            "The fit is the best one, but the search for the shortest such solution ran out of "
-            "passes. Raise max_passes, or give the columns similar units."
-        )
-        notes.append(noted(note, ConvergenceWarning))
-    return answer
-
-
-def _about_the_gap(answer: LstsqAnswer, options: LstsqOptions) -> str:
-    """A note, and a warning too unless the gap is mere rounding that the fit does not show."""
-    verdict, certificate = answer.verdict, answer.certificate
-    remedy = "Drop a nearly dependent column, or add a ridge."
-    if verdict.rounded:
+    iterated, open_ = found.method == "cg", verdict.worst_gap > options.tol
+    limit = passes_or_precision(iterated and found.passes >= options.max_passes, options.dtype)
+    if not open_:  # then only the search for the shortest solution can be wanting
+        obstacle = Shortfall.PASSES
+    elif verdict.rounded:
         single = np.finfo(options.dtype).bits == 32
-        note = (
-            f"At the precision of {options.dtype}, the objective is shown to be the least only to "
-            f"{verdict.worst_gap:.1e} of it, above tol={options.tol:.1e}. "
-            + ("Pass the data in double precision." if single else remedy)
-        )
-        return note if verdict.lost <= _NOTICEABLE else noted(note, ConvergenceWarning)
-    if certificate.method == "cg":
-        spent = certificate.passes >= options.max_passes
-        remedy = f'{"Raise max_passes, use" if spent else "Use"} method="qr", or add a ridge.'
-    note = (
-        f"The backward error is within tol, but other coefficients may lower the objective by "
-        f"{verdict.worst_gap:.1e} of it. {remedy}"
-    )
-    return noted(note, ConvergenceWarning)
+        obstacle = Shortfall.SINGLE_PRECISION if single else Shortfall.DEPENDENT
+    elif iterated:
+        obstacle = limit if limit is Shortfall.PASSES else Shortfall.ITERATING
+    else:
+        obstacle = Shortfall.DEPENDENT
+    unseen = open_ and verdict.rounded and verdict.lost <= _NOTICEABLE  # in the fit
+    return announced(replace(found, if_missed=limit, obstacle=obstacle), harmless=unseen)

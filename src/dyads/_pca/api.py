@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arguments import choice, flag
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import (
+    Findings,
+    announced,
+)
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter, Progress, listening
@@ -14,10 +17,9 @@ from dyads._data.convert import real_numbers_of
 from dyads._data.pairing import weighted
 from dyads._matrices.intake import require_scan
 from dyads._pca.assemble import component_fields
-from dyads._pca.certify import perturbation, qualified, rotation_error
+from dyads._pca.certify import perturbation, rotation_error
 from dyads._pca.components import Axes, outlier_scores, rotated
 from dyads._pca.count import automatic_count, checked_count, leading_axes
-from dyads._pca.gaps import certificate_with_gaps
 from dyads._pca.result import PCAResult
 from dyads._pca.rotation import ROTATIONS
 from dyads._pca.standardised import Standardised, standardised
@@ -116,30 +118,30 @@ def pca(
             data.plain.row_squares_in_passing(),
         )
         solution, axes = leading_axes(solver, data, count, variance)
-        outliers, notes = outlier_scores(data.plain, axes, lengths), list[str]()
+        outliers = outlier_scores(data.plain, axes, lengths)
         if rotation is not None:
-            before, axes = axes.deviations, rotated(axes, rotation, notes)
+            before, axes = axes.deviations, rotated(axes, rotation)
             turning = rotation_error(before, axes.deviations, storage.dtype)
             solution = replace(solution, error=solution.error + turning)
 
-        certificate = _certificate(solver, solution, data, axes, labels, whiten)
+        found = _findings(solver, solution, data, axes, labels, whiten)
         result = PCAResult(
             **component_fields(data, axes, outliers, solver.all_values, whiten),
             label_columns=labels.label_columns,
-            certificate=replace(certificate, passes=certificate.passes + choosing.passes),
-            **common_fields(labels, notes + solver.notes),
+            certificate=announced(replace(found, passes=found.passes + choosing.passes)),
+            **common_fields(labels),
         )
         return delivered(result, table)
 
 
-def _certificate(
+def _findings(
     solver: SVDSolver,
     solution: SVDSolution,
     data: Standardised,
     axes: Axes,
     labels: Labels,
     whiten: bool,
-) -> Certificate:
+) -> Findings:
     limits, columns = ["the data counts as rounded to float64"] if data.coarse else [], data.columns
     # Standardised, such a column would be as large as any other, and could change every axis.
     if data.scale and (flat := np.flatnonzero(columns.constant & (columns.spread > 0))).size:
@@ -149,7 +151,8 @@ def _certificate(
         limits.append("the scores that whitening set to zero are not covered")
     if axes.rotation is not None:
         limits.append("this concerns their span, not its rotation")
-    certificate = solver.certificate(solution, f"the {counted(len(axes.signal), 'component')}")
+    found = solver.findings(solution, f"the {counted(len(axes.signal), 'component')}")
     if data.filling:
-        certificate = certificate_with_gaps(certificate, data.filling, data.plain.dtype)
-    return qualified(certificate, limits)
+        subject = "the components fit its expected covariance"
+        found = data.filling.beneath(found, subject, data.plain.dtype)
+    return replace(found, limits=tuple(limits))

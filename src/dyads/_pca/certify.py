@@ -4,12 +4,9 @@ The solver measures its triplets on the table as it was centred and scaled. The 
 table less its exact means, over its exact standard deviations, and about the returned arrays.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
 from dyads._linalg.tall import lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
@@ -52,8 +49,3 @@ def rotation_error(before: Array, after: Array, dtype: np.dtype) -> float:
     """
     eps = float(np.finfo(dtype).eps + len(after) * np.finfo(np.float64).eps)
     return eps * float(np.linalg.norm(after / before[0])) if before[0] else 0.0
-
-
-def qualified(certificate: Certificate, limits: list[str]) -> Certificate:
-    """The certificate, with clauses that say what its claim does not cover."""
-    return replace(certificate, claim="; ".join([certificate.claim[:-1], *limits]) + ".")

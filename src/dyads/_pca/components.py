@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.errors import ConvergenceWarning, noted
+from dyads._base.errors import ConvergenceWarning
+from dyads._base.notes import caution, note
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import scale_columns, scaled_row_squares, times
@@ -88,11 +89,11 @@ def _residuals(rows: Matrix, scores: Array, components: Array, known: Any = None
     return residual
 
 
-def rotated(axes: Axes, rotation: str, notes: list[str]) -> Axes:
+def rotated(axes: Axes, rotation: str) -> Axes:
     """Rotate the loadings of the components that carry signal, and sort those by variance."""
     chosen = np.flatnonzero(axes.signal)
     if len(chosen) < 2:
-        notes.append("There are fewer than two components, so the rotation changes nothing.")
+        note("There are fewer than two components, so the rotation changes nothing.")
         return replace(axes, rotation=rotation)
     V, deviations = axes.components[:, chosen], axes.deviations[chosen]
     T, settled = varimax(V * deviations)
@@ -101,9 +102,9 @@ def rotated(axes: Axes, rotation: str, notes: list[str]) -> Axes:
             T = T @ oblique
         else:
             rotation = "varimax"
-            notes.append(noted(_COLLAPSED))
+            caution(_COLLAPSED)
     if not settled:
-        notes.append(noted("The rotation had not settled at its limit.", ConvergenceWarning))
+        caution("The rotation had not settled at its limit.", ConvergenceWarning)
     # The loadings become V diag(deviations) T, and the standardised scores are turned by T^-T.
     lengths = np.linalg.norm(T * deviations[:, None], axis=0)
     order = np.argsort(-lengths, kind="stable")

@@ -10,12 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate, status_from
-from dyads._base.errors import ConvergenceWarning, warn
 from dyads._base.labels import Labels, counted, listing
 from dyads._base.notes import caution
 from dyads._base.progress import Meter
-from dyads._completion.certify import remedy
 from dyads._completion.filling import Filling
 from dyads._linalg.factors import descending_eigh
 from dyads._matrices.dense import Dense
@@ -70,29 +67,3 @@ def with_gap_covariance(A: Matrix, filling: Filling, divisors: Array) -> Matrix:
 
     storage = Operator((int(cuts[-1]), n), A.dtype, forward, adjoint)
     return Matrix(storage, A.meter, exponent=A.exponent, norm=A.norm)
-
-
-def certificate_with_gaps(axes: Certificate, filling: Filling, dtype: np.dtype) -> Certificate:
-    """`axes` is that of the expected covariance's eigenvectors. Nothing here is global."""
-    tol = axes.tolerance
-    error = float(np.max([axes.error + 2 * np.finfo(dtype).eps, filling.gain]))
-    status = status_from(error, tol, proven=False)
-    if status == "unfinished" and axes.status != status:
-        advice = remedy(filling.out_of_passes and not filling.gain <= tol, dtype)
-        warn(
-            f"The model of the gaps stopped with an error of {error:.1e}, above "
-            f"tol={tol:.1e}. {advice}.",
-            ConvergenceWarning,
-        )
-    rest = (
-        "that the model is the best one is not proven"
-        if status == "converged"
-        else f"that misses the tolerance of {tol:.1e}, and nothing is proven"
-    )
-    claim = (
-        f"The model of the gaps is stationary to {filling.gain:.1e} of its variational bound for "
-        f"each cell, and the components fit its expected covariance to {axes.error:.1e}; "
-        f"{rest}."
-    )
-    method = f"variational, {axes.method}"
-    return replace(axes, status=status, claim=claim, error=error, method=method)

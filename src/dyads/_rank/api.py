@@ -76,4 +76,4 @@ def choose_rank(
             note(f"For the rules, the gaps were drawn from a model with {factors}.")
             columns = drawn(storage, filling, labels, meter, seed)
         choice = rank_of(columns, labels, meter, seed, center, scale, max_k, tol)
-        return delivered(replace(choice, **common_fields(labels, choice.notes)), table)._on_host()
+        return delivered(replace(choice, **common_fields(labels, *choice.notes)), table)._on_host()

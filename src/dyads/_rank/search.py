@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate, status_from
-from dyads._base.errors import ConvergenceWarning, warn
+from dyads._base.certificate import (
+    Findings,
+    announced,
+)
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._linalg.rank import noise_floor
@@ -92,7 +94,7 @@ def search(table: Prepared, solver: SVDSolver, limit: int) -> RankChoice:
         max_k=limit,
         variance_ratio=((values[:limit] / (A.norm or 1)) ** 2).astype(A.dtype),
         held_out_error=errors.astype(A.dtype),
-        certificate=_certificate(solution.error, options.tol, solver.method, A.meter.passes),
+        certificate=announced(_findings(solver, solution.error)),
         notes=tuple(notes),
     )
 
@@ -156,13 +158,12 @@ def _doubts(by_rule: dict[str, int], limits: dict[str, int]) -> list[str]:
     return notes
 
 
-def _certificate(error: float, tol: float, method: str, passes: int) -> Certificate:
-    status = status_from(error, tol, proven=False)
-    claim = f"The leading eigenvectors that the rules rest on have a residual of {error:.1e}"
-    if status == "unfinished":
-        claim += f", which misses the tolerance of {tol:.1e}"
-        warn(f"{claim}. Raise tol.", ConvergenceWarning)
-    claim += "; the number of factors is a statistical estimate, and is not proven."
-    return Certificate(
-        status=status, claim=claim, error=error, tolerance=tol, method=method, passes=passes
+def _findings(solver: SVDSolver, error: float) -> Findings:
+    return Findings(
+        error=error,
+        tolerance=solver.options.tol,
+        method=solver.method,
+        passes=solver.A.meter.passes,
+        measured=f"The leading eigenvectors that the rules rest on have a residual of {error:.1e}",
+        unproven="the number of factors is a statistical estimate, and is not proven",
     )

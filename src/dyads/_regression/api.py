@@ -6,7 +6,7 @@ from dyads._base.arguments import choice, flag
 from dyads._base.progress import Meter, Progress, listening
 from dyads._data.design import design
 from dyads._lstsq.problem import pose
-from dyads._lstsq.solver import LstsqOptions, reads_whole, solve
+from dyads._lstsq.solver import LstsqOptions, certificate_of, reads_whole, solve
 from dyads._matrices.intake import require_scan
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
@@ -90,4 +90,5 @@ def regress(
             storage, B, data.weights, options.ridge, intercept, data.labels, meter, as_array=whole
         )
         answer = solve(problem, options, for_regression=True)
-        return delivered(estimates(data, problem, answer, kind), table)._on_host()
+        fit = estimates(data, problem, answer, certificate_of(answer, options), kind)
+        return delivered(fit, table)._on_host()

@@ -7,8 +7,11 @@ import numpy as np
 import scipy
 
 from dyads._base.arrays import Array
-from dyads._base.errors import noted
+from dyads._base.certificate import (
+    Certificate,
+)
 from dyads._base.labels import Labels, counted
+from dyads._base.notes import caution, note
 from dyads._data.design import Design
 from dyads._linalg.tall import lengths
 from dyads._lstsq.problem import LstsqProblem
@@ -20,7 +23,11 @@ from dyads._results.result import common_fields
 
 
 def estimates(
-    data: Design, problem: LstsqProblem, answer: LstsqAnswer, robust: str | None
+    data: Design,
+    problem: LstsqProblem,
+    answer: LstsqAnswer,
+    certificate: Certificate,
+    robust: str | None,
 ) -> RegressionResult:
     solution, (unit,), coef = answer.solution, problem.units, answer.x[:, 0]
     K, R, intercept = solution.root, answer.verdict.R[:, 0], problem.columns is not None
@@ -32,7 +39,7 @@ def estimates(
         else inference.used_freedom(problem, K)
     )
     freedom = max(problem.rows - used, 0)
-    notes = [*answer.notes, *_notes(problem, answer, open_, freedom, data.labels)]
+    _take_notes(problem, answer, open_, freedom, data.labels)
 
     L, errors = None, np.full(len(coef) + 1, np.nan)
     if K is not None and freedom > 0:
@@ -73,9 +80,9 @@ def estimates(
         target=data.target,
         predictor=predictor,
         label_columns=data.labels.label_columns,
-        certificate=answer.certificate,
+        certificate=certificate,
         **asdict(solution.decision),
-        **common_fields(data.labels, notes),
+        **common_fields(data.labels),
     )
 
 
@@ -98,35 +105,31 @@ def _residuals(
     return (data.y - predictor.level) - predictor.times(problem.stored, coef[:, None])[:, 0]
 
 
-def _notes(
+def _take_notes(
     problem: LstsqProblem, answer: LstsqAnswer, open_: Undetermined, freedom: float, labels: Labels
-) -> list[str]:
-    K, notes = answer.solution.root, []
+) -> None:
+    K = answer.solution.root
     loose = np.flatnonzero(~open_.estimable).tolist()
     if loose and K is None and answer.solution.null_samples is None:
-        notes.append("Which coefficients the data determines was not established.")
+        note("Which coefficients the data determines was not established.")
     elif loose:
         choice = "the ridge decides them" if problem.ridge else "the shortest solution is given"
-        note = (
+        (note if problem.ridge else caution)(
             f"Dependent or constant columns leave {counted(len(loose), 'coefficient')} not "
             f"estimable, and {choice}. The columns: {labels.columns(loose)}."
         )
-        notes.append(note if problem.ridge else noted(note))
     if open_.unlisted:
-        notes.append(
-            f"{open_.unlisted:,} dependencies that only the lack of rows causes are not listed."
-        )
+        note(f"{open_.unlisted:,} dependencies that only the lack of rows causes are not listed.")
     if K is None:
-        notes.append(noted("There are too many columns to factor, so no standard errors."))
+        caution("There are too many columns to factor, so no standard errors.")
     elif not freedom:
-        notes.append(noted("The fit has as many parameters as rows, so no standard errors."))
+        caution("The fit has as many parameters as rows, so no standard errors.")
     elif problem.ridge:
-        notes.append(
+        note(
             "A ridge biases the coefficients, so they get no p-values or confidence intervals, "
             "and the standard errors leave that bias out."
         )
     if K is not None and freedom and not problem.ridge:
-        notes += inference.near_dependencies(K, labels)
+        note(*inference.near_dependencies(K, labels))
     if not problem.T.any():
-        notes.append(noted("The response is constant, so there is nothing to explain."))
-    return notes
+        caution("The response is constant, so there is nothing to explain.")

@@ -2,12 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.certificate import (
+    concerning,
+)
 from dyads._base.errors import DataWarning
 from dyads._base.labels import counted
 from dyads._base.progress import Meter
@@ -23,7 +26,7 @@ from dyads._results.tables import ResultTable
 LEVEL = 0.9  # of intervals, unless another is asked for
 BANDS = ("prediction", "lower", "upper")
 
-_ABOUT_THE_FIT = " That concerns the fit, and says nothing of these rows."
+_ABOUT_THE_FIT = "That concerns the fit, and says nothing of these rows."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -111,7 +114,7 @@ def applied(
         label_columns=rows.labels.label_columns,
         row_names=rows.row_names,
         column_names=rows.column_names,
-        certificate=replace(fit.certificate, claim=fit.certificate.claim + _ABOUT_THE_FIT),
+        certificate=concerning(fit.certificate, _ABOUT_THE_FIT),
         notes=notes,
     )
 

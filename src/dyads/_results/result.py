@@ -184,8 +184,8 @@ def with_notes(result: Result, *notes: str) -> Any:
     return replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes))))
 
 
-def common_fields(labels: Labels, notes: Sequence[str] = ()) -> dict[str, Any]:
-    """The fields of `Result` that come from the input, with the notes of the run."""
+def common_fields(labels: Labels, *notes: str) -> dict[str, Any]:
+    """The fields of `Result` that come from the input, with the notes of the call and these."""
     text = list(labels.label_columns)
     left_aside = [f"Taken as labels, not as data: {listing(text)}."] if text else []
     return {

@@ -3,7 +3,6 @@
 from typing import Any
 
 from dyads._base.arguments import choice, whole_number
-from dyads._base.errors import ConvergenceWarning, warn
 from dyads._base.progress import Meter, Progress, listening
 from dyads._outofcore.places import refuse_placed
 from dyads._read.inputs import opened_with
@@ -13,7 +12,7 @@ from dyads._subset.arguments import checked
 from dyads._subset.criteria import CRITERIA
 from dyads._subset.path import path
 from dyads._subset.result import SubsetPath, SubsetResult
-from dyads._subset.solver import Solver
+from dyads._subset.solver import Solver, warn_if_unfinished
 
 
 def best_subset(
@@ -98,12 +97,8 @@ def best_subset(
             seed=seed,
         )
         (fit,) = Solver(data, request, Meter(listener)).solve("k", k, path=False).fits
-        fit = delivered(fit, table)._on_host()
-    if fit.certificate.status == "unfinished":
-        warn(fit.certificate.claim, ConvergenceWarning)
-    elif late := [other for other in fit.runners_up if other.certificate.status == "unfinished"]:
-        warn(f"The runners-up are not all proven. {late[0].certificate.claim}", ConvergenceWarning)
-    return fit
+        warn_if_unfinished(fit.certificate, [fit])
+        return delivered(fit, table)._on_host()
 
 
 def subset_path(

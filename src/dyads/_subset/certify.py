@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dyads._base.arguments import tolerance as default_tolerance
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate, Status
+from dyads._base.certificate import (
+    Certificate,
+    Findings,
+    certified,
+)
+from dyads._base.shortfalls import Shortfall
 from dyads._subset.fit import EXACT, MOST_ROUNDING, Fit, Score, refit
 from dyads._subset.neighbours import swaps
 from dyads._subset.problem import EPS, Problem, Units
@@ -19,31 +23,15 @@ from dyads._subset.standard import Standard
 _SPARE_SWAPS = 16  # screened beyond those needed, in case a refit refutes some
 
 
-class Ending(Enum):
-    """Why a search may have left a gap."""
-
-    NOT_TRIED = "no proof was tried, since time_limit is 0"
-    NO_BOUND = "with more columns than rows, a proof is out of reach without a strong enough ridge"
-    TOO_WIDE = "a proof is out of reach with so many columns"
-    ROUNDING = "rounding in the fits is too large for a proof"
-    OUT_OF_TIME = "the time limit ran out"
-    INTERRUPTED = "the search was interrupted"
-    UNSETTLED = "the swaps ended early"
-
-    @property
-    def cut_short(self) -> bool:
-        return self in (Ending.OUT_OF_TIME, Ending.INTERRUPTED, Ending.UNSETTLED)
-
-
 @dataclass(frozen=True)
-class Evidence:
+class Rivals:
     """What is known about the rivals of a subset: all others of its size but those ranked above."""
 
     rank: int  # how many are ranked above
     gain: float  # of the best single swap
     challenger: Score | None  # of the rivals that were fitted, the one that may be lowest
     bound: float  # on all the other rivals
-    ending: Ending
+    ending: Shortfall  # why the search may have left a gap
     method: str
 
 
@@ -136,7 +124,7 @@ def _best_swap(problem: Problem, score: Score, above: Collection[Units]) -> Fit 
 
 def certificate(
     score: Score,
-    evidence: Evidence,
+    rivals: Rivals,
     *,
     unit: float,
     tol: float,
@@ -149,8 +137,8 @@ def certificate(
     """
     returned = returned or Returned(score.objective, score.objective, np.dtype(float))
     objective, rounding = returned.objective, score.rounding
-    lower = min(evidence.bound, score.least, objective)
-    if (rival := evidence.challenger) is not None and rival.least < lower:
+    lower = min(rivals.bound, score.least, objective)
+    if (rival := rivals.challenger) is not None and rival.least < lower:
         lower = rival.least
         if rival.objective >= score.objective * (1 - max(rival.rounding, rounding)):
             rounding = max(rival.rounding, rounding)  # too close to call
@@ -158,59 +146,52 @@ def certificate(
     gap = 1 - lower / objective if objective else 0.0
     # The share of the objective that is due to rounding the coefficients. A swap wins it back too.
     loss = max(1 - score.objective / objective - score.rounding, 0) if objective else 0.0
-    error = evidence.gain + loss * (1 - evidence.gain)
+    error = rivals.gain + loss * (1 - rivals.gain)
     tolerance = max(tol, 3 * min(rounding + loss, MOST_ROUNDING))
     # Beside a residual near zero any rounding is a large share, and yet harms no prediction.
     nearly_exact = 3 * loss > tolerance and objective**0.5 <= default_tolerance(
         None, returned.dtype
     )
     tolerance = min(tolerance + loss, 1) if nearly_exact else tolerance
-    rivals = f"subset of size {len(score.units):,}"
-    rivals += f" but the {evidence.rank:,} ranked above" if evidence.rank else ""
-    status: Status = "optimal"
-    if not objective:
-        claim = "The fit is exact: its residual is zero but for rounding."
-    elif loss > tolerance or not math.isfinite(objective):
-        status, claim = "unfinished", _spoiled(loss, returned)
-    elif gap > tolerance or error > tolerance:
-        status, claim = _unproven(evidence.ending, error <= tolerance, gap, rivals)
-    elif nearly_exact:
-        claim = (
-            f"The fit is exact to {objective**0.5:.1e} of y's length. Rounding the coefficients to "
-            f"{returned.dtype} causes {loss:.1%} of its objective; but for that, no {rivals} is "
-            "better."
-        )
-    else:
-        claim = f"No {rivals} has an objective lower by more than {tolerance:.1g} of this one's"
-        claim += "." if tolerance == tol else ", which is as close as rounding in the fits allows."
-    return Certificate(
-        status=status,
-        claim=claim,
+    others = f"subset of size {len(score.units):,}"
+    others += f" but the {rivals.rank:,} ranked above" if rivals.rank else ""
+    ending, bound = rivals.ending, f"better by more than {100.5 * gap:.3g}% of the objective"
+    found = Findings(
         error=error,
         tolerance=tolerance,
-        method=evidence.method,
+        method=rivals.method,
         passes=passes,
         objective=objective * unit * unit,
         lower_bound=lower * unit * unit,
         gap=gap,
+        measured=f"{'No' if error <= tolerance else 'A'} single swap of columns improves the fit",
+        unproven="it is not proven to be the best",
+        limits=(f"no {others} is {bound}",) if gap < 0.999 else (),  # rounded up, as a bound
+        if_missed=ending if ending.cut_short else Shortfall.UNSETTLED,
+        obstacle=ending,
     )
+    if not objective:
+        exact = "The fit is exact: its residual is zero but for rounding"
+        return certified(replace(found, measured=exact, proof="so none is better", limits=()))
+    if loss > tolerance or not math.isfinite(objective):
+        return certified(_spoiled(found, loss, returned))
+    if gap > tolerance:
+        return certified(found)
+    proof = f"and no {others} has an objective lower by more than {tolerance:.1g} of this one's"
+    limits = () if tolerance == tol else ("that is as close as rounding in the fits allows",)
+    if nearly_exact:
+        limits = (
+            f"the fit is exact to {objective**0.5:.1e} of y's length, and rounding the "
+            f"coefficients to {returned.dtype} causes {loss:.1%} of its objective",
+        )
+    return certified(replace(found, proof=proof, limits=limits))
 
 
-def _spoiled(loss: float, returned: Returned) -> str:
+def _spoiled(found: Findings, loss: float, returned: Returned) -> Findings:
+    """The returned coefficients are not the best for their own columns."""
     if not math.isfinite(returned.objective):
-        return f"The coefficients do not fit in {returned.dtype}. Change the units of X or y."
-    remedy = "Pass float64 data" if returned.dtype == np.float32 else "Centre the columns"
-    return (
-        f"Rounding the coefficients and the intercept causes {loss:.1%} of the objective, so they "
-        f"are not the best for these columns. {remedy}, or add a ridge."
-    )
-
-
-def _unproven(ending: Ending, settled: bool, gap: float, rivals: str) -> tuple[Status, str]:
-    if not (settled or ending.cut_short):
-        ending = Ending.UNSETTLED
-    swap = f"{'No' if settled else 'A'} single swap of columns improves the fit"
-    if gap < 0.999:  # rounded up, since it is a bound
-        swap += f", and no {rivals} is better by more than {100.5 * gap:.3g}% of the objective"
-    claim = f"{swap}. It is not proven to be the best: {ending.value}."
-    return "unfinished" if ending.cut_short else "converged", claim
+        measured = f"The objective is not finite in {returned.dtype}"
+        return replace(found, error=math.inf, measured=measured, if_missed=Shortfall.RANGE)
+    cause = Shortfall.SINGLE_PRECISION if returned.dtype == np.float32 else Shortfall.CANCELLATION
+    measured = f"Rounding the coefficients and the intercept causes {loss:.1%} of the objective"
+    return replace(found, measured=measured, if_missed=cause)

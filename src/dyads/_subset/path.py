@@ -2,21 +2,24 @@
 
 import contextlib
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dyads._base.certificate import Certificate
-from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
+from dyads._base.certificate import (
+    Certificate,
+    summarised,
+)
+from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
+from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._data.design import Design
 from dyads._results.result import common_fields
 from dyads._subset.criteria import NO_CP, chosen, cross_validation, information, may_give_cp
 from dyads._subset.request import Request
 from dyads._subset.result import Replay, SubsetPath, SubsetResult
-from dyads._subset.solver import Solver
+from dyads._subset.solver import OUT_OF_REACH, Solver, warn_if_unfinished
 
 _WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
 _DEFAULT_LENGTH = 30
@@ -36,7 +39,7 @@ def path(
         raise InputError(NO_CP)
     length = max_k or _default_length(problem.count, problem.forced, rows)
     found = solver.solve("max_k" if max_k else None, length, path=True)
-    fits, notes, sizes = found.fits, list(found.notes), np.array([fit.k for fit in found.fits])
+    fits, sizes = found.fits, np.array([fit.k for fit in found.fits])
     rss, freedom = np.transpose([(answer.rss, answer.freedom) for answer in found.answers])
     figures: dict[str, Any] = {"cv": None}
     figures |= information(found.problem, sizes, rss, freedom, rows, standard.y_length)
@@ -44,17 +47,16 @@ def path(
         with contextlib.suppress(KeyboardInterrupt):
             figures["cv"] = cross_validation(request, sizes, standard.lengths, folds, meter)
     usual = "ebic" if np.count_nonzero(~request.excluded) >= rows else "bic"
-    criterion = _available(criterion, usual, figures, notes)
+    criterion = _available(criterion, usual, figures)
     best = fits[chosen(criterion, figures[criterion])]
     if sizes[-1] == length < problem.count:
         if best is fits[-1]:
-            notes.append("The chosen size is the largest that was tried. Raise max_k.")
+            note("The chosen size is the largest that was tried. Raise max_k.")
         elif max_k is None:
-            notes.append(f"Sizes above {length:,} were not tried. Give max_k to go further.")
+            note(f"Sizes above {length:,} were not tried. Give max_k to go further.")
     certificate = _path_certificate(fits)
-    if any(f.certificate.status == "unfinished" for fit in fits for f in (fit, *fit.runners_up)):
-        late = "" if certificate.status == "unfinished" else "The runners-up are not all proven. "
-        warn(late + certificate.claim, ConvergenceWarning)
+    warn_if_unfinished(certificate, fits)
+    advice = [text for fit in fits for text in fit.notes if text.startswith(OUT_OF_REACH)]
     return SubsetPath(
         fits=fits,
         sizes=sizes,
@@ -69,11 +71,11 @@ def path(
         intercept=best.intercept,
         replay=Replay(request, standard.lengths, folds),
         certificate=certificate,
-        **common_fields(data.labels, notes),
+        **common_fields(data.labels, *advice[:1]),
     )
 
 
-def _available(asked: str | None, usual: str, figures: dict[str, Any], notes: list[str]) -> str:
+def _available(asked: str | None, usual: str, figures: dict[str, Any]) -> str:
     """The criterion to go by. A search that is done is not lost for want of the one asked for."""
     if asked == "cv" and figures["cv"] is None:
         cause = "Cross-validation was interrupted"
@@ -81,7 +83,7 @@ def _available(asked: str | None, usual: str, figures: dict[str, Any], notes: li
         cause = "This data gives no Cp"
     else:
         return asked or usual
-    notes.append(noted(f"{cause}, so the size was chosen by {usual!r}."))
+    caution(f"{cause}, so the size was chosen by {usual!r}.")
     return usual
 
 
@@ -96,20 +98,23 @@ def _default_length(count: int, forced: int, rows: int) -> int:
 def _path_certificate(fits: tuple[SubsetResult, ...]) -> Certificate:
     """That of the least certain fit, for the path as a whole."""
     order = ("optimal", "converged", "unfinished")
-    worst = max(fits, key=lambda f: (order.index(f.certificate.status), f.certificate.gap))
-    certificates, whole = [fit.certificate for fit in fits], worst.certificate
-    tolerance = max(c.tolerance for c in certificates)
-    claim = f"At each size, no subset has an objective lower by more than {tolerance:.1g} of it."
-    if unproven := [fit.k for fit in fits if fit.certificate.status != "optimal"]:
-        claim = (
-            f"Proven optimal at {len(fits) - len(unproven):,} of {counted(len(fits), 'size')}, but "
-            f"not at {listing(unproven)}. The least certain is size {worst.k:,}. {whole.claim}"
-        )
-    return replace(
-        whole,
-        claim=claim,
+    worst = max(
+        fits,
+        key=lambda f: (
+            order.index(f.certificate.status),
+            f.certificate.tolerance,
+            f.certificate.gap,
+        ),
+    )
+    certificates = [fit.certificate for fit in fits]
+    unproven = [fit.k for fit in fits if fit.certificate.status != "optimal"]
+    preface = f"Proven optimal at {len(fits) - len(unproven):,} of {counted(len(fits), 'size')}"
+    preface += f", but not at {listing(unproven)}" if unproven else ""
+    return summarised(
+        worst.certificate,
+        f"{preface}. The least certain is size {worst.k:,}.",
         error=max(c.error for c in certificates),
-        tolerance=tolerance,
+        tolerance=max(c.tolerance for c in certificates),
         method=max((c.method for c in certificates), key=len),
         objective=None,
         lower_bound=None,

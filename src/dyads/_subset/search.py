@@ -7,10 +7,10 @@ import numpy as np
 
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
+from dyads._base.shortfalls import Shortfall
 from dyads._kernels import clock
 from dyads._kernels.threads import single_threaded_blas
 from dyads._matrices import costs
-from dyads._subset.certify import Ending
 from dyads._subset.heuristics.local import LocalSearch
 from dyads._subset.problem import Problem, View, compressed
 from dyads._subset.proofs.prover import WIDEST_TREE, Prover
@@ -27,7 +27,7 @@ class Outcome:
     problem: Problem
     rankings: dict[int, Ranking]
     methods: dict[int, str]  # the proof that each size was given
-    endings: dict[int, Ending]  # why a size may have none
+    endings: dict[int, Shortfall]  # why a size may have none
     interrupted: bool
     late: bool  # the swaps' own time ran out
 
@@ -49,7 +49,9 @@ def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Ou
             raise
         interrupted = True
     prover.publish()
-    endings = dict.fromkeys(local.rankings, Ending.INTERRUPTED) if interrupted else prover.endings
+    endings = (
+        dict.fromkeys(local.rankings, Shortfall.INTERRUPTED) if interrupted else prover.endings
+    )
     late = clock.now() > start + local_limit
     return Outcome(problem, local.rankings, prover.methods, endings, interrupted, late)
 

@@ -1,22 +1,26 @@
 """From a checked request to certified fits in the user's units."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dyads._base.certificate import Certificate
-from dyads._base.errors import InputError, noted
+from dyads._base.certificate import (
+    Certificate,
+)
+from dyads._base.errors import ConvergenceWarning, InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
+from dyads._base.notes import alert, caution, note
 from dyads._base.progress import Meter
+from dyads._base.shortfalls import Shortfall
 from dyads._data.design import Design
 from dyads._kernels.threads import single_threaded_blas
 from dyads._results.result import common_fields
-from dyads._subset.certify import Candidate, Ending, Evidence, Measurement, certificate, measured
+from dyads._subset.certify import Candidate, Measurement, Rivals, certificate, measured
 from dyads._subset.fit import Score, refit
 from dyads._subset.problem import Problem
 from dyads._subset.request import Request
@@ -25,6 +29,7 @@ from dyads._subset.search import Outcome, search
 from dyads._subset.standard import standardised
 
 LARGEST_SUBSET = 1000  # not counting forced columns
+OUT_OF_REACH = "A proof is out of reach, so none was tried."
 
 
 class Answer(NamedTuple):
@@ -39,7 +44,6 @@ class Solution:
     fits: tuple[SubsetResult, ...]  # in order of size
     answers: list[Answer]  # one for each fit
     problem: Problem  # as the search held it
-    notes: list[str]
     interrupted: bool
 
 
@@ -52,9 +56,9 @@ class Solver:
     def solve(self, name: str | None, k: int, *, path: bool) -> Solution:
         """`name` is the argument that set the size, if the user did."""
         sizes = self._sizes(name, k, path)
-        notes = self._data_notes()
+        self._note_data()
         outcome = search(self.standard.problem, sizes, self._request.options, self._meter)
-        notes += self._search_notes(outcome, sizes[-1], name, k)
+        self._note_search(outcome, sizes[-1], name, k)
         rankings = dict(sorted(outcome.rankings.items()))
         with single_threaded_blas():  # as in the search, whose threads share out the passes
             ranked = [
@@ -63,18 +67,17 @@ class Solver:
             ]
             candidates = ([one for one, _ in ranking] for ranking in ranked)
             figures = iter(measured(self.standard, outcome.problem, candidates))
-        fits, answers, advice, tol = [], [], list[str](), self._request.options.tol
+        fits, answers, tol = [], [], self._request.options.tol
         for size, ranking in zip(rankings, ranked, strict=True):
             found = list(islice(figures, len(ranking)))
-            evidence = _evidence(outcome, size, [one.gain for one in found], tol)
+            rivals = _rivals(outcome, size, [one.gain for one in found], tol)
             best, *others = (
-                self._result(one, own, known, notes)
-                for (one, _), own, known in zip(ranking, found, evidence, strict=True)
+                self._result(one, own, known)
+                for (one, _), own, known in zip(ranking, found, rivals, strict=True)
             )
             fits.append(replace(best, runners_up=tuple(others)))
             answers.append(Answer(found[0].rss, ranking[0][1]))
-            advice = advice or self._advice(best.certificate, outcome.endings.get(size))
-        return Solution(tuple(fits), answers, outcome.problem, notes + advice, outcome.interrupted)
+        return Solution(tuple(fits), answers, outcome.problem, outcome.interrupted)
 
     def _sizes(self, name: str | None, k: int, path: bool) -> range:
         problem = self.standard.problem
@@ -97,44 +100,29 @@ class Solver:
         require_memory(32 * columns * (p + held), job, "Ask for fewer.")
         return range(min(max(problem.forced, 1), most) if path else most, most + 1)
 
-    def _data_notes(self) -> list[str]:
+    def _note_data(self) -> None:
         standard, labels = self.standard, self._data.labels
         left_out = {
             "as constant" if self._request.intercept else "as all zero": standard.constant,
             "as copies of other columns, up to their units": standard.copies,
         }
-        notes = [
-            f"Left out {why}: {labels.columns(columns.tolist())}."
-            for why, columns in left_out.items()
-            if columns.size
-        ]
+        for why, columns in left_out.items():
+            if columns.size:
+                note(f"Left out {why}: {labels.columns(columns.tolist())}.")
         if not standard.y_length:
-            notes.append(noted("y is constant, so every subset fits it equally well."))
-        return notes
+            caution("y is constant, so every subset fits it equally well.")
 
-    def _search_notes(self, outcome: Outcome, planned: int, name: str | None, k: int) -> list[str]:
-        notes, rankings = [], outcome.rankings
+    def _note_search(self, outcome: Outcome, planned: int, name: str | None, k: int) -> None:
+        rankings, n_best = outcome.rankings, self._request.options.n_best
         if (reached := max(rankings)) < planned and outcome.interrupted:
-            notes.append(f"The search was interrupted before the sizes above {reached:,}.")
+            note(f"The search was interrupted before the sizes above {reached:,}.")
         elif reached < k and name:
-            notes.append(
+            note(
                 f"{name}={k:,} was capped at {reached:,}, the number of usable columns: no other "
                 "adds anything to these."
             )
-        n_best = self._request.options.n_best
         if any(len(one.scores) < n_best and not one.proven for one in rankings.values()):
-            notes.append(f"The search ended before it had ranked n_best={n_best:,} subsets.")
-        return notes
-
-    def _advice(self, proof: Certificate, ending: Ending | None) -> list[str]:
-        """Only for a subset that lacks a proof. Other sizes and ranks may well have one."""
-        if proof.status == "optimal" or ending not in (Ending.NO_BOUND, Ending.TOO_WIDE):
-            return []
-        ridge = "A larger ridge" if self._request.ridge else "A ridge"
-        return [
-            f"A proof is out of reach, so none was tried. {ridge} gives a bound at any width; "
-            "a smaller k, fewer columns or a longer time_limit can also help."
-        ]
+            note(f"The search ended before it had ranked n_best={n_best:,} subsets.")
 
     def _candidate(self, problem: Problem, score: Score) -> tuple[Candidate, float]:
         """A subset with the coefficients to return, and the trace of its hat matrix."""
@@ -143,21 +131,20 @@ class Solver:
         shrunk = float(problem.penalty[fit.columns] @ np.sum(fit.W**2, axis=1))
         return Candidate(score, fit.columns, fit.x, coef, intercept), len(fit.columns) - shrunk
 
-    def _result(
-        self, answer: Candidate, found: Measurement, evidence: Evidence, notes: list[str]
-    ) -> SubsetResult:
+    def _result(self, answer: Candidate, found: Measurement, rivals: Rivals) -> SubsetResult:
         data, standard, length = self._data, self.standard, self.standard.y_length
         support, names = standard.support(answer.score.units), data.labels.column_names
+        notes = []
         if len(support) > len(answer.columns):
             idle = np.setdiff1d(support, standard.view.columns[answer.columns])
             named = data.labels.columns(idle.tolist())
-            notes = [*notes, f"In the subset with coefficient 0, as they add nothing: {named}."]
+            notes.append(f"In the subset with coefficient 0, as they add nothing: {named}.")
         tol, passes, returned = self._request.options.tol, self._meter.passes, found.returned
         proof = certificate(
-            found.score, evidence, unit=length, tol=tol, passes=passes, returned=returned
+            found.score, rivals, unit=length, tol=tol, passes=passes, returned=returned
         )
-        notes = [*notes, *self._advice(proof, evidence.ending)]
-        common: dict[str, Any] = common_fields(data.labels, notes)
+        if proof.status != "optimal" and rivals.ending in (Shortfall.NO_BOUND, Shortfall.TOO_WIDE):
+            notes.append(f"{OUT_OF_REACH} {rivals.ending.remedy}.")
         return SubsetResult(
             k=len(answer.score.units),
             support=support,
@@ -170,14 +157,14 @@ class Solver:
             target=data.target,
             schema=data.schema,
             certificate=proof,
-            **common,
+            **common_fields(data.labels, *notes),
         )
 
 
-def _evidence(outcome: Outcome, size: int, gains: list[float], tol: float) -> Iterator[Evidence]:
+def _rivals(outcome: Outcome, size: int, gains: list[float], tol: float) -> Iterator[Rivals]:
     """For each of the ranked subsets of a size."""
     problem, ranking = outcome.problem, outcome.rankings[size]
-    ending = Ending.ROUNDING if ranking.proven else outcome.endings.get(size, Ending.ROUNDING)
+    ending = Shortfall.ROUNDING if ranking.proven else outcome.endings.get(size, Shortfall.ROUNDING)
     bound = min(ranking.bound, ranking.cutoff) * (1 - problem.drift)
     challengers = [ranking.challenger]  # from the last rank back to the first
     for score in ranking.scores[:0:-1]:
@@ -187,5 +174,14 @@ def _evidence(outcome: Outcome, size: int, gains: list[float], tol: float) -> It
     for rank, gain in enumerate(gains):
         # A better neighbour is left over where the clock stopped the swaps.
         stopped = outcome.late and gain > tol and not ending.cut_short
-        cause = Ending.OUT_OF_TIME if stopped else ending
-        yield Evidence(rank, gain, challengers.pop(), bound, cause, method)
+        cause = Shortfall.TIME if stopped else ending
+        yield Rivals(rank, gain, challengers.pop(), bound, cause, method)
+
+
+def warn_if_unfinished(certificate: Certificate, fits: Iterable[SubsetResult]) -> None:
+    """Once for the whole answer, which holds these fits."""
+    late = [x for fit in fits for x in fit.runners_up if x.certificate.status == "unfinished"]
+    if certificate.status == "unfinished":
+        alert(certificate.claim, ConvergenceWarning)
+    elif late:
+        alert(f"The runners-up are not all proven. {late[0].certificate.claim}", ConvergenceWarning)

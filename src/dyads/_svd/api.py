@@ -9,6 +9,9 @@ import numpy as np
 
 from dyads._base.arguments import flag, fraction, term_count
 from dyads._base.arrays import Array
+from dyads._base.certificate import (
+    announced,
+)
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
@@ -28,7 +31,7 @@ from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
 from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.iterate import batches
-from dyads._svd.low_rank import Approximation, at_rank, certify_approximation, within
+from dyads._svd.low_rank import Approximation, at_rank, findings_on, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
 from dyads._svd.solver import SVDOptions, SVDSolver, require_room
 
@@ -110,8 +113,8 @@ def svd(
             s=user_values(matrix, s),
             Vt=V.conj().T.astype(storage.dtype, copy=False),
             rank=int(np.count_nonzero(s > noise_floor(matrix, s[0]))),
-            certificate=solver.certificate(solution, f"the {counted(k, 'triplet')}"),
-            **common_fields(table.labels, solver.notes),
+            certificate=announced(solver.findings(solution, f"the {counted(k, 'triplet')}")),
+            **common_fields(table.labels),
         )
         return delivered(result, table)
 
@@ -184,7 +187,7 @@ def _dyads(solver: SVDSolver, progress: Progress) -> Iterator[Dyad]:
             return
         U, s, V = batch.triplets.U, user_values(A, batch.triplets.s), batch.triplets.V
         count += len(s)
-        certificate = solver.certificate(batch, f"the first {counted(count, 'dyad')}")
+        certificate = announced(solver.findings(batch, f"the first {counted(count, 'dyad')}"))
         for j, strength in enumerate(s.tolist()):
             left, right = U[:, j].astype(A.dtype), V[:, j].conj().astype(A.dtype)
             yield Dyad(strength=strength, left=left, right=right, certificate=certificate)
@@ -252,13 +255,13 @@ def _approximation(
     """`goal` is the relative error that was asked for, or zero."""
     matrix, found, s = solver.A, best.left.shape[1], best.solution.triplets.s
     share = math.nan if matrix.norm is None else best.frobenius_error / (matrix.norm or 1)
-    certificate = certify_approximation(solver, best)
     if matrix.norm is None:
         note("The operator is too large to scan, so its Frobenius error is unknown.")
     elif goal and share > goal * (1 + 1e-9):
         cause = "the rest is rounding noise" if best.solution.finished else "the passes ran out"
         caution(f"The relative error stays at {share:.1e}, above {goal:g}: {cause}.")
     frobenius, spectral = matrix.in_user_units([best.frobenius_error, best.spectral_error]).tolist()
+    objective = None if math.isnan(share) else frobenius
     return LowRankResult(
         left=matrix.in_user_units(best.left),
         right=best.right,
@@ -267,6 +270,6 @@ def _approximation(
         frobenius_error=frobenius,
         spectral_error=spectral,
         relative_error=share,
-        certificate=replace(certificate, objective=None if math.isnan(share) else frobenius),
-        **common_fields(table.labels, solver.notes),
+        certificate=announced(replace(findings_on(solver, best), objective=objective)),
+        **common_fields(table.labels),
     )

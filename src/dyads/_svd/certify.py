@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate, status_from
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._linalg.orthogonal import orthogonality_loss
 from dyads._linalg.tall import column_distances, inner, scale_columns
 from dyads._matrices.matrix import Matrix
@@ -113,20 +115,22 @@ def relative_error(A: Matrix, triplets: Triplets, largest: float) -> float:
     return float(figure) + rounding_allowance(A)
 
 
-def certificate(
+def findings(
     error: float, tol: float, proof: Proof | None, *, subject: str, method: str, passes: int
-) -> Certificate:
+) -> Findings:
     """`subject` names the triplets, as in "the 3 components"."""
-    status = status_from(error, tol, proof is not None)
-    held = f"The singular value equations of {subject} hold to {error:.1e} of the largest value"
-    if status == "unfinished":
-        claim = f"{held}, which misses the tolerance of {tol:.1e}; nothing more is proven."
-    elif proof is None:
-        claim = f"{held}; that no larger value was missed is not proven."
-    else:
+    basis = None
+    if proof is not None:
         chance = proof.failure_probability
         caveat = f", which fails with probability at most {chance:.0e}" if chance else ""
-        claim = f"{held}, and no larger value was missed (by {proof.basis}{caveat})."
-    return Certificate(
-        status=status, claim=claim, error=error, tolerance=tol, method=method, passes=passes
+        basis = f"and no larger value was missed (by {proof.basis}{caveat})"
+    return Findings(
+        error=error,
+        tolerance=tol,
+        method=method,
+        passes=passes,
+        measured=f"The singular value equations of {subject} hold to {error:.1e} of the "
+        "largest value",
+        proof=basis,
+        unproven="that no larger value was missed is not proven",
     )

@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._base.labels import counted
 from dyads._linalg.rank import noise_floor
 from dyads._svd.growth import rank_leaving
@@ -66,19 +68,19 @@ def within(solver: SVDSolver, relative_error: float) -> Approximation:
         k = min(most, k + max(math.ceil((errors[k] ** 2 - goal**2) / s[k] ** 2), k // 2, 1))
 
 
-def certify_approximation(solver: SVDSolver, best: Approximation) -> Certificate:
+def findings_on(solver: SVDSolver, best: Approximation) -> Findings:
     """The approximation is optimal once nothing left is stronger than its own last dyad.
 
     That is easier to prove than that the next value, the spectral error, is the largest left.
     """
     solution, rank = best.solution, best.left.shape[1]
-    s, caveat = solution.triplets.s, ""
+    s, limits = solution.triplets.s, list[str]()
     if solution.proof is None and rank:
         limit = solver.ceiling(s[rank - 1], s[0])
         solution = replace(solution, proof=by_counting(solver.A, solution.triplets, limit))
-        caveat = "; the spectral error is proven only as a lower bound"
-    certificate = solver.certificate(solution, f"the {counted(rank or 1, 'dyad')}")
-    if certificate.status != "optimal":
-        return certificate
-    closest = f", so no matrix of rank {rank} is closer, to the tolerance{caveat}."
-    return replace(certificate, claim=certificate.claim.removesuffix(".") + closest)
+        limits.append("the spectral error is proven only as a lower bound")
+    found = solver.findings(solution, f"the {counted(rank or 1, 'dyad')}")
+    closest = (
+        found.proof and f"{found.proof}, so no matrix of rank {rank} is closer, to the tolerance"
+    )
+    return replace(found, proof=closest, limits=tuple(limits) if found.status == "optimal" else ())

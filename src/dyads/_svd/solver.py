@@ -7,9 +7,13 @@ import numpy as np
 
 from dyads._base.arguments import choice, flag, tolerance, whole_number
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
-from dyads._base.errors import ConvergenceWarning, InputError, noted, warn
+from dyads._base.certificate import (
+    Findings,
+)
+from dyads._base.errors import InputError
+from dyads._base.notes import note
 from dyads._base.progress import Meter
+from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import scale_columns
 from dyads._matrices.matrix import Matrix
@@ -25,11 +29,7 @@ from dyads._svd.leading import LeadingVectors
 
 _RETRIES = 3
 _LEAST_TOL = 1e-15
-_CAVEATS = {
-    "refuted": "A singular value larger than the last one was missed. Try another seed or method.",
-    "undecided": "The proof that no larger value was missed ran out of passes or of precision. "
-    "Raise max_passes or tol.",
-}
+_OBSTACLES = {"refuted": Shortfall.MISSED_VALUE, "undecided": Shortfall.UNDECIDED}
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class SVDSolution:
     error: float
     proof: Proof | None
     finished: bool
-    caveat: str | None = None  # why a proof that was asked for is missing
+    obstacle: Shortfall | None = None  # why a proof that was asked for is missing
 
 
 class SVDSolver:
@@ -78,7 +78,6 @@ class SVDSolver:
         """`remedy` says what to ask for when a request cannot fit in memory."""
         self.A, self.options, self._remedy = A, options, remedy
         self._perturbation = perturbation
-        self.notes: list[str] = []
         self.method = options.method
         self._tall = _tall(A)
         self._allowed = _methods(options)
@@ -133,11 +132,6 @@ class SVDSolver:
         """Give up the Gram method for good."""
         self._failed.add("gram")
         self._allowed, self._whole = (self._allowed | {"direct", "lanczos"}) - {"gram"}, None
-        if self.options.method == "gram":
-            self.notes.append(
-                "The gram method squares the singular values, which loses the smallest of those "
-                "asked for, so another method took over."
-            )
 
     def solve(self, k: int) -> SVDSolution:
         """The k leading triplets, measured, with a proof where one is cheap or was asked for."""
@@ -156,8 +150,8 @@ class SVDSolver:
             if not (wrong and retries_left and leading.finished and self._try_harder()):
                 break
         proof = verdict if isinstance(verdict, Proof) else None
-        caveat = _CAVEATS[verdict] if isinstance(verdict, str) else None
-        return SVDSolution(self.oriented(A, triplets), error, proof, leading.finished, caveat)
+        obstacle = _OBSTACLES[verdict] if isinstance(verdict, str) else None
+        return SVDSolution(self.oriented(A, triplets), error, proof, leading.finished, obstacle)
 
     def finish(self, leading: LeadingVectors, k: int, earlier: Array | None = None) -> Triplets:
         return finish(leading, k, self._tol, self._random, earlier)
@@ -223,29 +217,18 @@ class SVDSolver:
                 scale_columns(X, factors)
         return replace(triplets, AhU=None)
 
-    def certificate(self, solution: SVDSolution, subject: str) -> Certificate:
-        """The certificate, with a warning if a limit ran out."""
-        tol, passes = self.options.tol, self.A.meter.passes
-        result = certify.certificate(
+    def findings(self, solution: SVDSolution, subject: str) -> Findings:
+        if self.options.method == "gram" != self.method:
+            note(
+                "The gram method squares the singular values, which loses the smallest of those "
+                "asked for, so another method took over."
+            )
+        tol, passes, late = self.options.tol, self.A.meter.passes, not solution.finished
+        found = certify.findings(
             solution.error, tol, solution.proof, subject=subject, method=self.method, passes=passes
         )
-        if result.status == "unfinished":
-            remedy = (
-                "Raise tol: this precision cannot give it"
-                if solution.finished
-                else "Raise max_passes or tol"
-            )
-            warn(
-                f"Stopped after {passes} passes with an error of {solution.error:.1e}, above "
-                f"tol={tol:.1e}. {remedy}.",
-                ConvergenceWarning,
-            )
-        elif solution.caveat is not None:
-            self.notes.append(noted(solution.caveat, ConvergenceWarning))
-        elif result.status == "converged" and not solution.finished:
-            note = "The passes ran out before the search for small or repeated values had ended."
-            self.notes.append(noted(note, ConvergenceWarning))
-        return result
+        obstacle = solution.obstacle or (Shortfall.PASSES if late else None)
+        return replace(found, if_missed=passes_or_precision(late, self.A.dtype), obstacle=obstacle)
 
 
 def _tall(A: Matrix) -> Matrix:

@@ -1,15 +1,19 @@
 """Fitting the dynamic model, and what a fitted one says about a panel."""
 
 import contextlib
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import (
+    Findings,
+)
 from dyads._base.errors import InputError
 from dyads._base.notes import note
 from dyads._base.progress import Meter
+from dyads._base.shortfalls import Shortfall
 from dyads._factors import certify
 from dyads._factors.dynamic.em import highest
 from dyads._factors.dynamic.starts import starting_points
@@ -27,7 +31,7 @@ _DOUBLE_TOL = 1e-8
 
 def fit_dynamic(
     Z: Array, units: Array, k: int, settings: Settings, meter: Meter
-) -> tuple[Parameters, Certificate]:
+) -> tuple[Parameters, Findings]:
     """Z has unit spread, and the result describes ``Z * units``. That sets the factors' basis."""
     ar1, limit = settings.noise == "ar1", meter.passes + (settings.max_passes or _MOST_PASSES)
     tol = aim = settings.tol
@@ -40,13 +44,14 @@ def fit_dynamic(
         model = _principal(point := likelihood.at(model), units / units.max())
         reached = settings.single and likelihood.score(point).gain <= tol * likelihood.cells
         point = _in_float32(likelihood, model, units) if settings.single else likelihood.at(model)
-        certificate = certify.dynamic(likelihood, point, tol, rounded=reached)
+        found = certify.dynamic(likelihood, point, tol)
     if any(behind):
         note(
             f"The likelihood seems to have several peaks: {behind.count(0)} of {len(behind)} "
             "starts reached this one, and the others stopped lower. More may find a higher one."
         )
-    return point.model, certificate
+    cause = Shortfall.PASSES if meter.passes >= limit - 2 else Shortfall.FLAT_LIKELIHOOD
+    return point.model, replace(found, if_missed=Shortfall.SINGLE_PRECISION if reached else cause)
 
 
 def _in_float32(likelihood: Likelihood, model: Parameters, units: Array) -> Evaluation:

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from dyads._base.progress import Meter
+from dyads._base.shortfalls import Shortfall
 from dyads._kernels import clock
 from dyads._kernels.threads import thread_count
 from dyads._matrices import costs
-from dyads._subset.certify import Ending
 from dyads._subset.heuristics.local import LocalSearch
 from dyads._subset.problem import View
 from dyads._subset.proofs import exhaustive, pairs, perspective
@@ -44,7 +44,7 @@ class Prover:
         self._candidates = np.arange(self._problem.count) >= self._problem.forced
         self._trees: list[Tree] = []
         self.methods: dict[int, str] = {}
-        self.endings: dict[int, Ending] = {}
+        self.endings: dict[int, Shortfall] = {}
 
     def run(self) -> None:
         if not (sizes := self._open()):
@@ -82,10 +82,10 @@ class Prover:
     def _columns(self) -> int:
         return int(self._problem.widths[self._candidates].sum())
 
-    def _obstacle(self) -> Ending:
+    def _obstacle(self) -> Shortfall:
         if not self._limit:
-            return Ending.NOT_TRIED
-        return Ending.NO_BOUND if self._columns > self._problem.room else Ending.TOO_WIDE
+            return Shortfall.NOT_TRIED
+        return Shortfall.NO_BOUND if self._columns > self._problem.room else Shortfall.TOO_WIDE
 
     def _restart(self, sizes: list[int]) -> None:
         chosen = [sizes[-1 - i] for i in range(0, len(sizes), -(-len(sizes) // _RESTARTS) or 1)]
@@ -175,7 +175,7 @@ class Prover:
     def _race(self, makers: list[Callable[[], Method]], sizes: list[int], name: str) -> None:
         """Advance the methods by turns, until each size is closed by one of them."""
         self.methods |= dict.fromkeys(sizes, name)
-        self.endings |= dict.fromkeys(sizes, Ending.OUT_OF_TIME)
+        self.endings |= dict.fromkeys(sizes, Shortfall.TIME)
         running: list[Tree] = []
         next_report = 0.0
         for turn in itertools.count():
