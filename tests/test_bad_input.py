@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from matrices import rng
 from scipy.sparse.linalg import LinearOperator
 
 import dyads
+from support.matrices import rng
 
 A = rng(0).normal(size=(60, 40))
 TAKE_GAPS = [lambda X: dyads.pca(X, 2), lambda X: dyads.pca(A, 2).transform(X)]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from anywhere import command
 from numpy.testing import assert_allclose
 
 import dyads
+from support.anywhere import command
 
 pytestmark = pytest.mark.filterwarnings("ignore::dyads.DataWarning")
 

@@ -35,7 +35,7 @@ from dyads._kernels.threads import single_threaded_blas
 from dyads._matrices.centring import Columns, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Storage, is_placed
+from dyads._matrices.protocol import Storage
 from dyads._results.stored import Values, taken
 
 _MOST_FACTORS = 32
@@ -141,9 +141,10 @@ class Filling:
 
 def dense_with_gaps(storage: Storage, labels: Labels, meter: Meter) -> Array | None:
     """A copy in float64, if the storage has a gap. A model of gaps needs the table in memory."""
-    if is_placed(storage) or (cell := storage.find_non_finite()) is None or not np.isnan(cell[2]):
-        return None
     m, n = storage.shape
+    cell = storage.find_non_finite() if m <= storage.traits.held_rows else None
+    if cell is None or not np.isnan(cell[2]):
+        return None
     advice = "Use fewer rows. For a sparse matrix whose unstored cells are gaps, call complete."
     require_memory(72 * m * n, f"PCA of a {m:,} x {n:,} table with gaps", advice)
     X = Matrix(storage, meter).to_array()

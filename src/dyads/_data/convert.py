@@ -6,13 +6,14 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import Array, library_of, on_host
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, listing
 from dyads._data.frames import frame_table
 from dyads._data.table import Table
 from dyads._matrices.intake import require_matrix, storage_of
 from dyads._matrices.protocol import Storage, answer_dtype
+from dyads._outofcore.arrays import library_of, on_host
 from dyads._outofcore.places import refuse_placed
 
 Vector = Literal["column", "row"] | None  # what a single vector stands for; None refuses it

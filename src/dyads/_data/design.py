@@ -19,7 +19,7 @@ from dyads._data.pairing import common_dtype, paired_vector, relative_weights, r
 from dyads._data.schema import Schema
 from dyads._data.table import Table, relabelled, with_rows
 from dyads._matrices.protocol import Storage, is_placed
-from dyads._outofcore.tall import numbered_rows
+from dyads._matrices.rows import row_numbers
 
 Unused = Callable[[Schema, Labels], Array]  # flags the predictors that no model will hold
 
@@ -93,7 +93,7 @@ def _as_streamed(table: Table, y: Array, intercept: bool) -> tuple[Table, Schema
     require_finite("y", y, table.labels)
     _note_levels(levels, m, intercept)
     numeric = n - sum(len(own) - 1 for own in levels.values())
-    rows = numbered_rows(table.values.place, m)
+    rows = row_numbers(table.values)
     return table, _schema(table.labels, numeric, levels), rows
 
 

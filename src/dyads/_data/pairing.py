@@ -13,7 +13,8 @@ from dyads._data.convert import as_table
 from dyads._data.names import Lookup
 from dyads._data.table import Table, without_column
 from dyads._matrices.protocol import answer_dtype
-from dyads._outofcore.tall import Tall, first_flagged
+from dyads._matrices.rows import first_flagged
+from dyads._outofcore.tall import Tall
 
 
 class Paired(NamedTuple):

@@ -13,7 +13,7 @@ from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import LstsqSolution
 from dyads._lstsq.solver import LstsqOptions, certificate_of, reads_whole, solve
 from dyads._matrices.protocol import working_dtype
-from dyads._outofcore.tall import Tall
+from dyads._matrices.rows import real_parts
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
 from dyads._results.delivery import delivered
@@ -87,7 +87,8 @@ def lstsq(
         )
         # For a real matrix, the real and the imaginary part of b are two problems.
         split = dtype.kind == "c" and storage.dtype.kind != "c"
-        B = _as_columns(B, working_dtype(dtype), split)
+        B = B.astype(working_dtype(dtype), copy=False)
+        B = real_parts(B) if split else B
 
         meter, whole = Meter(listener), reads_whole(storage, options)
         problem = pose(storage, B, weights, options.ridge, False, labels, meter, as_array=whole)
@@ -107,18 +108,6 @@ def lstsq(
             **common_fields(labels),
         )
         return delivered(result, table)
-
-
-def _as_columns(B: Any, dtype: np.dtype[Any], split: bool) -> Any:
-    """`split` puts each column's real and imaginary part side by side."""
-    if isinstance(B, Tall):
-        return B.astype(dtype).mapped(_parts) if split else B.astype(dtype)
-    B = np.ascontiguousarray(B, dtype)
-    return B.view(float) if split else B
-
-
-def _parts(xp: Any, B: Any) -> Any:
-    return xp.reshape(xp.stack([xp.real(B), xp.imag(B)], axis=2), (B.shape[0], -1))
 
 
 def _null_space(problem: LstsqProblem, solution: LstsqSolution) -> NullSpace | None:

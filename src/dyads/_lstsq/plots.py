@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dyads._base.arrays import on_host
+from dyads._outofcore.arrays import on_host
 from dyads._results.charts import Bars, largest_bars
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyads._base.arrays import Array, on_host
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
@@ -15,6 +15,7 @@ from dyads._data.schema import Schema
 from dyads._data.table import Table
 from dyads._linalg.signs import sign_factors
 from dyads._lstsq import plots
+from dyads._outofcore.arrays import on_host
 from dyads._outofcore.places import like
 from dyads._results.applied import predicted, product
 from dyads._results.charts import Plot

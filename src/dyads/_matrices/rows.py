@@ -64,3 +64,23 @@ def empty_basis(storage: Storage, count: int) -> Rows:
 def in_passing(storage: Storage, make: Callable[[], Rows]) -> Rows | None:
     """``make()`` if the next pass over the data can work it out for free, and otherwise None."""
     return None
+
+
+@singledispatch
+def real_parts(B: Rows) -> Rows:
+    """Each complex column as its real and its imaginary part, side by side."""
+    return np.ascontiguousarray(B).view(float)
+
+
+@singledispatch
+def first_flagged(flags: Rows, values: Rows) -> tuple[int, int, Any] | None:
+    """The row, the column (0 in a vector) and the value of the first cell with a true flag."""
+    return first_in_span(np, flags, values, range(len(flags)))[0]
+
+
+def first_in_span(xp: Any, flags: Any, values: Any, span: range) -> list[Any]:
+    if not xp.any(flags):
+        return [None]
+    p = int(xp.nonzero(xp.reshape(flags, (-1,)))[0][0])
+    i, j = divmod(p, flags.shape[1] if flags.ndim == 2 else 1)
+    return [(span[i], j, xp.reshape(values, (-1,))[p].item())]

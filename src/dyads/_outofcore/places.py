@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dyads._base.arrays import is_stored, library_of, map_of, on_host
 from dyads._base.errors import InputError, imported
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._matrices.intake import require_matrix
 from dyads._matrices.protocol import answer_dtype, is_placed
+from dyads._outofcore.arrays import is_stored, library_of, map_of, on_host
 from dyads._outofcore.chunked import Chunked
 from dyads._outofcore.device.dense import DenseOnDevice
 from dyads._outofcore.device.place import Device, numpy_dtype
@@ -22,7 +22,7 @@ from dyads._outofcore.disk.stores import open_store
 from dyads._outofcore.tall import Tall, cast
 
 
-class Placed(NamedTuple):
+class Located(NamedTuple):
     values: Any  # a storage, or an array that turned out to fit in memory
     labels: Labels = Labels()
 
@@ -33,15 +33,15 @@ def _source_of(values: Any) -> tuple[Source, Labels] | None:
     return open_store(getattr(values, "group", values)) if is_stored(values) else None
 
 
-def _on_disk(values: Any, files: ExitStack, meter: Meter) -> Placed | None:
+def _on_disk(values: Any, files: ExitStack, meter: Meter) -> Located | None:
     if (found := _source_of(values)) is None:
         return None
     source, labels = found
     require_matrix(source.shape, source.dtype)
-    return Placed(on_disk(source) if source.bytes > block_bytes() else source.whole(), labels)
+    return Located(on_disk(source) if source.bytes > block_bytes() else source.whole(), labels)
 
 
-def _on_cluster(values: Any, files: ExitStack, meter: Meter) -> Placed | None:
+def _on_cluster(values: Any, files: ExitStack, meter: Meter) -> Located | None:
     if library_of(values) != "dask":
         return None
     from dyads._outofcore.dask.place import on_cluster, with_known_shape
@@ -49,10 +49,10 @@ def _on_cluster(values: Any, files: ExitStack, meter: Meter) -> Placed | None:
     array = with_known_shape(values)
     meter.passes += array is not values
     require_matrix(array.shape, array.dtype)
-    return Placed(on_cluster(array, meter))
+    return Located(on_cluster(array, meter))
 
 
-def _on_device(values: Any, files: ExitStack, meter: Meter) -> Placed | None:
+def _on_device(values: Any, files: ExitStack, meter: Meter) -> Located | None:
     if (library := library_of(values)) not in ("cupy", "torch"):
         return None
     if library == "cupy":  # it works on the current device, wherever its operands are
@@ -60,19 +60,19 @@ def _on_device(values: Any, files: ExitStack, meter: Meter) -> Placed | None:
     array = values.detach() if library == "torch" else values
     require_matrix(tuple(array.shape), numpy_dtype(array))
     if hasattr(array, "tocsr") or "sparse" in str(getattr(array, "layout", "")):
-        return Placed(sparse_on_device(array))
-    return Placed(DenseOnDevice(Device(array), array))
+        return Located(sparse_on_device(array))
+    return Located(DenseOnDevice(Device(array), array))
 
 
 # Each kind of storage, by the function that opens its arrays and gives None for others.
-_KINDS: tuple[Callable[[Any, ExitStack, Meter], Placed | None], ...] = (
+_KINDS: tuple[Callable[[Any, ExitStack, Meter], Located | None], ...] = (
     _on_disk,
     _on_cluster,
     _on_device,
 )
 
 
-def placed(values: Any, files: ExitStack, meter: Meter) -> Placed | None:
+def placed(values: Any, files: ExitStack, meter: Meter) -> Located | None:
     """None for what is in memory. `files` closes what is opened, and `meter` counts passes."""
     return next(filter(None, (kind(values, files, meter) for kind in _KINDS)), None)
 

@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dyads._base.arrays import Array
 from dyads._matrices.powers import halves, times_power
-from dyads._matrices.rows import gathered, remembered
+from dyads._matrices.rows import first_flagged, first_in_span, gathered, real_parts, remembered
 from dyads._outofcore.program import SPAN, Function, Node, Place, added
 
 _STANDARD_NAMES = {"absolute": "abs", "invert": "bitwise_invert", "power": "pow"}
@@ -187,11 +187,14 @@ def _times_power(X: Tall, exponent: int) -> Any:
     return math.prod(halves(exponent), start=X) if exponent else X
 
 
-def first_flagged(flags: Any, values: Any) -> tuple[int, int, Any] | None:
-    """The row, the column (0 in a vector) and the value of the first cell with a true flag."""
-    if isinstance(flags, Tall):
-        return flags.reduced(_first_flagged, values, SPAN, merge=_earlier)[0]
-    return _first_flagged(np, flags, values, range(len(flags)))[0]
+@first_flagged.register
+def _first_flagged(flags: Tall, values: Any) -> tuple[int, int, Any] | None:
+    return flags.reduced(first_in_span, values, SPAN, merge=_earlier)[0]
+
+
+@real_parts.register
+def _real_parts(B: Tall) -> Tall:
+    return B.mapped(_side_by_side)
 
 
 def _nodes(operands: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -260,12 +263,8 @@ def _gaussian(xp: Any, span: range, seed: int, columns: int) -> Array:
     return np.random.default_rng([seed, span.start]).standard_normal((len(span), columns))
 
 
-def _first_flagged(xp: Any, flags: Any, values: Any, span: range) -> list[Any]:
-    if not xp.any(flags):
-        return [None]
-    p = int(xp.nonzero(xp.reshape(flags, (-1,)))[0][0])
-    i, j = divmod(p, flags.shape[1] if flags.ndim == 2 else 1)
-    return [(span[i], j, xp.reshape(values, (-1,))[p].item())]
+def _side_by_side(xp: Any, B: Any) -> Any:
+    return xp.reshape(xp.stack([xp.real(B), xp.imag(B)], axis=2), (B.shape[0], -1))
 
 
 def _earlier(xp: Any, a: list[Any], b: list[Any]) -> list[Any]:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dyads._base.arrays import Array, on_host
+from dyads._base.arrays import Array
+from dyads._outofcore.arrays import on_host
 from dyads._results.charts import Curve, Points
 from dyads._results.row_groups import point_names, row_groups
 

@@ -17,7 +17,7 @@ from dyads._data.schema import Schema
 from dyads._data.table import Table
 from dyads._matrices.dense import Dense
 from dyads._matrices.projection import project
-from dyads._matrices.protocol import Storage, is_placed
+from dyads._matrices.protocol import Storage
 from dyads._outofcore.places import rows_handed_over
 from dyads._pca import plots
 from dyads._pca.gaps import caution_unscored
@@ -154,8 +154,8 @@ class PCAResult(Result):
     def _rows_of(self, storage: Storage, labels: Labels) -> Array:
         m, n, origin = storage.shape[0], len(self.mean), np.zeros(self.k)
         axes = (self.loadings.T if self.whiten else self.components) * self.scale.astype(np.float64)
-        if not is_placed(storage):
-            require_memory(12 * m * n, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
+        size = 12 * min(m, storage.traits.held_rows) * n
+        require_memory(size, f"A dense {m:,} x {n:,} array", "Pass fewer rows at a time.")
         if (given := dense_with_gaps(storage, labels, Meter())) is not None:
             blank: Any = np.isnan(given).all(axis=1)  # the scores of a row with no values
             storage = Dense(np.where(blank[:, None], 0, given))

@@ -8,9 +8,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from dyads._base.arrays import Array, map_of, on_host, read_rows, row_ranges
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.memory import require_memory
+from dyads._outofcore.arrays import map_of, on_host, read_rows, row_ranges
 from dyads._persist import format_1
 from dyads._persist.description import Builder, Describer
 from dyads._results.stored import Storable, Stored, UnknownNameError, restored, stored_form

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import library_of
 from dyads._base.labels import Labels
 from dyads._base.memory import within_budget
 from dyads._base.notes import taking_notes
@@ -16,6 +15,7 @@ from dyads._base.staging import path_from
 from dyads._data.convert import Vector, as_array, as_table, unwrapped
 from dyads._data.streamed import planned
 from dyads._data.table import Table
+from dyads._outofcore.arrays import library_of
 from dyads._outofcore.disk.sources import reading
 from dyads._outofcore.places import beside, placed, refuse_placed, steady
 from dyads._read.files import file_table, whole_file

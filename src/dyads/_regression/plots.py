@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from dyads._base.arrays import on_host
 from dyads._base.labels import shortened
+from dyads._outofcore.arrays import on_host
 from dyads._results.charts import Bars, Points, largest_bars
 from dyads._results.row_groups import row_groups
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from dyads._base.arguments import choice, fraction
-from dyads._base.arrays import Array, on_host
+from dyads._base.arrays import Array
 from dyads._base.errors import DataWarning, InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.notes import alert
@@ -19,8 +19,9 @@ from dyads._linalg.tall import lengths
 from dyads._lstsq.result import RankedResult
 from dyads._matrices.projection import project
 from dyads._matrices.protocol import Storage, answer_dtype
+from dyads._matrices.rows import first_flagged
+from dyads._outofcore.arrays import on_host
 from dyads._outofcore.places import rows_handed_over
-from dyads._outofcore.tall import first_flagged
 from dyads._read.inputs import in_memory, opened
 from dyads._regression import plots
 from dyads._regression.equations import Dependency

@@ -15,10 +15,10 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from dyads._base.arrays import on_host
 from dyads._base.certificate import Certificate
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, printable, shortened
+from dyads._outofcore.arrays import on_host
 from dyads._report.pictures import options_of
 from dyads._report.plots import marks
 from dyads._report.plots.draw import draw

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
-from dyads._base.arrays import row_ranges
+from dyads._outofcore.arrays import row_ranges
 from dyads._results.tables import ResultTable
 
 Columns = Sequence[tuple[str, Any]]  # each heading, with an array of numbers or a list of labels

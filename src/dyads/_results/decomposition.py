@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array, on_host
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
+from dyads._outofcore.arrays import on_host
 from dyads._results.charts import MOST_BARS, BarGrid, Plot, Points, largest, names_at, some
 from dyads._results.result import Result
 from dyads._results.row_groups import point_names, row_groups

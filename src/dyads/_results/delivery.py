@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dyads._base.arrays import library_of, map_of, read_rows, row_ranges
 from dyads._data.table import Table
+from dyads._outofcore.arrays import library_of, map_of, read_rows, row_ranges
 from dyads._outofcore.places import handed_over, passes_made, persisted
 from dyads._results.result import Result, public_values
 

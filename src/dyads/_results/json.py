@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import library_of, map_of, on_host
 from dyads._base.certificate import Certificate
 from dyads._base.labels import listing
 from dyads._base.memory import budget
+from dyads._outofcore.arrays import library_of, map_of, on_host
 from dyads._results.result import Result
 
 _PRINTED_BYTES = 256  # for each row, as Python floats and as text, over all the vectors

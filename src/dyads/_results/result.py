@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from dyads._base.arrays import library_of, on_host
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, listing, printable
 from dyads._base.notes import notes_taken
 from dyads._data.schema import Schema
 from dyads._data.table import Table
+from dyads._outofcore.arrays import library_of, on_host
 from dyads._read.options import ReadOptions
 from dyads._results.charts import Plot
 from dyads._results.stored import Storable, Stored, Values, restored, stored_form, taken

@@ -32,10 +32,6 @@ class Stored:
     def adding(self, model: Mapping[str, Any], rows: Mapping[str, Any] = {}) -> "Stored":
         return replace(self, values={**self.values, **model, **rows}, by_row=self.by_row | {*rows})
 
-    def needing(self, *names: str) -> "Stored":
-        """These values have a row for each training row, but the model is no use without them."""
-        return replace(self, by_row=self.by_row - {*names})
-
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Storable:

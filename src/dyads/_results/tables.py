@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array, on_host, read_rows
+from dyads._base.arrays import Array
 from dyads._base.labels import shortened
+from dyads._outofcore.arrays import on_host, read_rows
 
 _SHOWN_COLUMNS = 6
 

@@ -13,7 +13,6 @@ from dyads._base.progress import Meter
 from dyads._data.pairing import relative_weights
 from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
-from dyads._outofcore.places import refuse_placed
 from dyads._subset.fit import EXACT, refit
 from dyads._subset.problem import Problem, View
 from dyads._subset.request import Request
@@ -78,7 +77,6 @@ def cross_validation(
     request: Request, sizes: Array, lengths: Array, folds: int, meter: Meter
 ) -> Array:
     """The mean squared error on held-out rows, with the whole search repeated in each fold."""
-    refuse_placed(request.values, "Cross-validation")
     storage, y, labels = storage_of(request.values), request.y, Labels()
     if not np.allclose(standardised(request, storage, labels, meter).lengths, lengths, 1e-9, 0):
         raise InputError(

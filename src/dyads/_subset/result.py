@@ -15,6 +15,7 @@ from dyads._data.incomplete import on_complete_rows
 from dyads._data.schema import Schema
 from dyads._data.table import Table
 from dyads._matrices.matrix import Matrix
+from dyads._outofcore.places import refuse_placed
 from dyads._read.inputs import in_memory
 from dyads._results.applied import predicted
 from dyads._results.charts import Plot
@@ -232,6 +233,7 @@ class SubsetPath(Result):
                 "Cross-validation needs the data, which a saved path or an estimator does not "
                 "keep. Fit again with criterion='cv'."
             )
+        refuse_placed(replay.request.values, "Cross-validation")
         return cross_validation(replay.request, self.sizes, replay.lengths, replay.folds, Meter())
 
     def predict(self, X: Any) -> Array:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dyads._base.arrays import Array, on_host
+from dyads._base.arrays import Array
+from dyads._outofcore.arrays import on_host
 from dyads._results.charts import Curve
 
 

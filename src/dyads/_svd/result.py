@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import Array, library_of
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
 from dyads._data.schema import Schema
 from dyads._data.table import Table
+from dyads._outofcore.arrays import library_of
 from dyads._results.applied import applied, product
 from dyads._results.charts import Plot
 from dyads._results.decomposition import Decomposition

@@ -13,12 +13,13 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import Array, library_of
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.memory import memory_limit
 from dyads._base.progress import Meter
 from dyads._kernels.threads import on_threads
 from dyads._matrices.sparse_intake import sparse_storage
+from dyads._outofcore.arrays import library_of
 from dyads._outofcore.chunked import Chunked, ChunkPlace
 from dyads._outofcore.dask.snapshot import active_client
 from dyads._outofcore.program import Function, Job, Node, Program

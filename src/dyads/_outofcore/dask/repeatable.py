@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from dask._task_spec import Alias, DataNode, NestedContainer, Task, TaskRef, convert_legacy_graph
 from dask.utils import SerializableLock
 
-from dyads._base.arrays import is_stored
+from dyads._outofcore.arrays import is_stored
 
 _MODULES = {
     "_operator",

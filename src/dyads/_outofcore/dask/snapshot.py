@@ -23,8 +23,9 @@ from dask.base import get_scheduler
 from dask.core import flatten
 from dask.utils import key_split
 
-from dyads._base.arrays import Array, library_of
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
+from dyads._outofcore.arrays import library_of
 from dyads._outofcore.dask.repeatable import graph_of, is_repeatable, origin
 from dyads._outofcore.disk.place import block_bytes, no_room
 

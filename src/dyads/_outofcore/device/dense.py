@@ -8,11 +8,11 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._kernels.sums import RUN, pairwise
 from dyads._matrices.protocol import Adjustment, Traits, answer_dtype, working_dtype
-from dyads._matrices.rows import squared_lengths
+from dyads._matrices.rows import first_flagged, squared_lengths
 from dyads._outofcore.device.place import Device, numpy_dtype
 from dyads._outofcore.device.storage import OnDevice
 from dyads._outofcore.program import Node
-from dyads._outofcore.tall import Tall, first_flagged, inner_product
+from dyads._outofcore.tall import Tall, inner_product
 
 
 class DenseOnDevice(OnDevice):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import library_of, on_host
 from dyads._base.errors import InputError, imported
 from dyads._matrices import costs
+from dyads._outofcore.arrays import library_of, on_host
 from dyads._outofcore.program import Function, Job, Node, Place, added
 from dyads._outofcore.tall import Tall
 

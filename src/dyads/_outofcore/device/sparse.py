@@ -12,15 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array, library_of, on_host
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._kernels.sums import by_extraction
 from dyads._matrices.protocol import Adjustment, Traits, answer_dtype, working_dtype
+from dyads._matrices.rows import first_flagged
+from dyads._outofcore.arrays import library_of, on_host
 from dyads._outofcore.device.dense import columns_on_device
 from dyads._outofcore.device.place import WIDTH, Device, numpy_dtype
 from dyads._outofcore.device.storage import OnDevice
 from dyads._outofcore.program import SPAN, Node
-from dyads._outofcore.tall import Tall, cast, first_flagged
+from dyads._outofcore.tall import Tall, cast
 
 
 def csr_on_device(starts: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Any:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import row_ranges
 from dyads._base.errors import InputError, imported
 from dyads._matrices.intake import storage_of
 from dyads._matrices.sparse import Sparse
+from dyads._outofcore.arrays import row_ranges
 from dyads._outofcore.device.dense import DenseOnDevice
 from dyads._outofcore.device.place import Device
 from dyads._outofcore.device.sparse import csr_on_device, sparse_on_device

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import HUGE_PAGE, Array, advise, map_of
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._matrices.sparse_intake import sparse_storage
+from dyads._outofcore.arrays import HUGE_PAGE, advise, map_of
 
 _ROW_EXTRA = 128  # bytes for the vectors that have an entry for each row of a block
 _SPARSE_ROW_EXTRA = 512  # and for a block of vectors, which can be wider than a sparse row

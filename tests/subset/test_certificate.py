@@ -1,0 +1,47 @@
+"""The certificate of a subset, recomputed from the returned coefficients and by enumeration."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dyads
+from support.oracles import any_of, extended, quietly
+from support.subsets import Case, correlated, independent
+
+
+@given(st.integers(0, 2**32))
+def test_what_a_subset_claims_is_true(seed):
+    g = np.random.default_rng(seed)
+    kind, dtype = any_of([independent, correlated], g), any_of("fd", g)
+    (n, p), k = any_of([(8, 10), (12, 9), (60, 8)], g), any_of([1, 2, 4], g)
+    X = (kind(g, n, p) + any_of([0, 100], g)).astype(dtype)
+    y = (X[:, 0] - X[:, 1] + any_of([1, 1e-2], g) * g.normal(size=n)).astype(dtype)
+    options = {"ridge": any_of([0, 0, 0.1], g), "intercept": any_of([True, False], g)}
+    data, limit = any_of([np.array, np.asfortranarray, sp.csr_array], g)(X), any_of([0, 60], g)
+    fit = quietly(dyads.best_subset, data, y, k, time_limit=limit, **options)
+
+    proof, coef = fit.certificate, extended(fit.coef)
+    rss = float(np.sum((y - extended(X) @ coef - fit.intercept) ** 2))
+    objective = rss + options["ridge"] * float(coef @ coef)
+    assert (fit.rss, proof.objective) == pytest.approx((rss, objective), rel=1e-7)
+    case = Case(kind, X, X.astype(float), y.astype(float), k, [(j,) for j in range(p)], options)
+    objectives = case.objectives(subsets := case.subsets(k))[0]
+    swaps = objectives[[len(set(fit.support) - set(subset)) <= 1 for subset in subsets]]
+    assert proof.lower_bound <= objectives.min() * (1 + 1e-8)
+    assert 1 - swaps.min() / objective <= proof.error + 1e-7
+    if proof.status == "optimal":
+        assert 1 - objectives.min() / objective <= proof.tolerance + 1e-8
+        assert not [note for note in fit.notes if "proof" in note]
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_only_a_size_without_a_proof_says_that_none_was_tried(noise):
+    g = np.random.default_rng(0)
+    X = g.normal(size=(30, 700))
+    path = dyads.subset_path(X, X[:, :5].sum(axis=1) + noise * g.normal(size=30), 6, time_limit=1)
+    for fit in path.fits:
+        said = any("none was tried" in note for note in fit.notes)
+        assert not (said and fit.certificate.status == "optimal")
+    assert path.fits[0].certificate.status == "optimal"

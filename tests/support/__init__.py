@@ -1,0 +1,1 @@
+"""Constructions and oracles that the tests of several folders share."""
