@@ -311,7 +311,7 @@ def test_only_small_arrays_reach_the_client(cluster):
 
 def test_unstable_rows_on_a_cluster(cluster):
     def shaken(block):
-        return permuted(block, np.random.default_rng())
+        return np.random.default_rng().permutation(block)  # a worker cannot import this module
 
     with dask.config.set(scheduler=cluster):
         frame = merged()
@@ -356,7 +356,7 @@ def test_a_worker_is_killed_in_mid_run(cluster, tmp_path):
 
 def test_lost_rows_come_back_the_same_or_not_at_all(cluster):
     def shaken(block):
-        return permuted(block, np.random.default_rng())
+        return np.random.default_rng().permutation(block)  # a worker cannot import this module
 
     X = table(300, 3)
     lazy = da.from_array(X, (100, 3))
