@@ -16,18 +16,33 @@ class Labels:
     order: tuple[Any, ...] = ()  # the numeric and the label columns' names, as they stood
     # Of a table that is not in memory: the levels of the text that is read as dummies.
     levels: Mapping[Any, tuple[Any, ...]] = field(default_factory=dict)
+    streamed: bool = False  # so that its rows' labels were not read
     lines: Sequence[int] | None = None  # the line of its file that each row came from
     library: str | None = None  # the frame's, such as "pandas"
     notes: tuple[str, ...] = ()
     # What the user or the container declared of label columns. Others go by what they hold.
-    categories: frozenset[str] = frozenset()
+    categories: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # with any set order
     not_categories: frozenset[str] = frozenset()
     gap_markers: frozenset[str] = frozenset()  # the texts that are gaps in a column of categories
-    # What the reader keeps for a time series, since it does not know whether one is wanted.
-    from_file: bool = False
-    dates: str | None = None  # the option: "day-first", "month-first" or "none"
-    time_columns: frozenset[str] = frozenset()  # numbers that would be its years, months or days
     transform_codes: Mapping[Any, float] = field(default_factory=dict)  # FRED-MD's, by column
+    rows_above: int = 0  # that the frame had for those codes
+
+    # What the reader knows of a file. It does not know what the table is wanted for.
+    from_file: bool = False
+    reading: Mapping[str, Any] = field(default_factory=dict)  # the options that were given
+    ids: tuple[str, ...] = ()  # columns of numbers that name the rows
+    trends: tuple[str, ...] = ()  # and those that count the years or the rows
+    time_columns: frozenset[str] = frozenset()  # the years, months or days of a time series
+    value_names: Mapping[str, Mapping[float, str]] = field(default_factory=dict)  # of codes
+
+    @property
+    def headless(self) -> bool:
+        """The reader numbers the columns of a file with no header."""
+        return bool(self.order) and self.order == tuple(map(str, range(1, len(self.order) + 1)))
+
+    @property
+    def bare(self) -> bool:
+        return self.headless and not self.label_columns
 
     def row(self, i: int) -> str:
         """How a message names row i."""

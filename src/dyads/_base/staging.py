@@ -35,12 +35,12 @@ def require_free(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()
         raise InputError(f"Writing {str(target)!r} would overwrite {obstacle}. Write elsewhere.")
 
 
-def write_files(folder: Path, writers: Mapping[str, Writer], inputs: Iterable[Path] = ()) -> None:
+def write_files(folder: Path, writers: Mapping[str, Writer], prefix: str = ".dyads-") -> None:
     """Each file under its name. None replaces an earlier one until all are on the disk."""
-    require_free(folder, writers, inputs)
+    require_free(folder, writers)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".dyads-", dir=folder) as staging:
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=folder) as staging:
             for name, write in writers.items():
                 with Path(staging, name).open("wb") as file:
                     write(file)
@@ -56,4 +56,4 @@ def write_files(folder: Path, writers: Mapping[str, Writer], inputs: Iterable[Pa
 
 def write_file(path: object, write: Writer) -> None:
     target = Path(os.path.realpath(path_from(path)))  # a link stays, and its file is replaced
-    write_files(target.parent, {target.name: write})
+    write_files(target.parent, {target.name: write}, ".dyads.")  # which --out leaves alone

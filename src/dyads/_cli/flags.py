@@ -50,12 +50,16 @@ class Shared:
     exclude: Annotated[_Texts, _data("Columns to leave out.")] = None
     labels: Annotated[_Texts, _data("Columns that are labels, not data.")] = None
     exclude_rows: Annotated[_Texts, _data("A row to leave out. Repeatable.", "LABEL")] = None
+    keep: Annotated[
+        _Texts, _data("An id column, total row or code that is data. Repeatable.", "NAME")
+    ] = None
     transpose: Annotated[bool, _data("The file's rows are the columns.", None, "--transpose")] = (
         False
     )
 
     sheet: Annotated[str | None, _reading("A workbook's sheet, or an array in a .npz.")] = None
-    encoding: Annotated[str, _reading("Such as cp1252 or utf-16.")] = "utf-8"
+    table: Annotated[int | None, _reading("Which of several tables, from 1.", metavar="N")] = None
+    encoding: Annotated[str | None, _reading("Such as cp1251 or latin-1.")] = None
     separator: Annotated[str | None, _reading("One character, 'tab' or 'space'.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark: . or ,")] = None
     skip_rows: Annotated[int | None, _reading("How many lines are above the table.")] = None

@@ -8,6 +8,7 @@ from typing import Annotated
 from dyads._base.progress import Progress
 from dyads._cli.flags import Shared, Weights, option
 from dyads._cli.output import Outcome, run
+from dyads._data.set_aside import Job
 from dyads._data.table import Table
 from dyads._read.options import ReadOptions
 from dyads._results.result import Result
@@ -25,14 +26,16 @@ class Regression:
     intercept: Annotated[bool, option(help="Whether to fit a constant.")] = True
 
 
-def run_on_table(shared: Shared, fit: Callable[..., Result], weights: str | None = None) -> None:
+def run_on_table(
+    shared: Shared, fit: Callable[..., Result], weights: str | None = None, job: Job = Job.ANALYSIS
+) -> None:
     """Call ``fit(table, progress=...)``. `weights` is the column that it takes out of the table."""
 
     def analyse(table: Table, progress: Progress) -> Outcome:
         result, shape = fit(table, progress=progress), table.shape
         return Outcome(result, (shape[0], shape[1] - (weights is not None)))
 
-    run(shared, analyse, lambda options: options.with_roles(weights))
+    run(shared, analyse, lambda options: replace(options, job=job).with_roles(weights))
 
 
 def run_on_target(shared: Shared, model: Regression, fit: Callable[..., Result]) -> None:

@@ -17,11 +17,13 @@ from dyads._base.staging import require_free
 from dyads._cli.flags import Shared
 from dyads._cli.folder import write_folder
 from dyads._cli.placing import table_of
+from dyads._data.set_aside import for_job
 from dyads._data.table import Table
+from dyads._read.inherited import read_like
 from dyads._read.options import ReadOptions
 from dyads._results.delivery import worked_out
 from dyads._results.json import json_of
-from dyads._results.result import Result
+from dyads._results.result import Result, needs_of
 
 BAD_INPUT, UNFINISHED = 2, 3
 
@@ -39,10 +41,12 @@ def run(
     analyse: Callable[[Table, Progress], Outcome],
     reading: Callable[[ReadOptions], ReadOptions] = lambda options: options,
     other_inputs: Sequence[Path] = (),
+    model: Result | None = None,
 ) -> None:
     """Read the file, get an `Outcome` from `analyse`, write it and print it.
 
-    `reading` adds what the command asks of the file to the user's flags.
+    `reading` adds what the command asks of the file to the user's flags. `model` is the
+    one that is being applied, if any.
     """
     inputs = [shared.file, *other_inputs]
     with refusing():
@@ -59,7 +63,14 @@ def run(
             warnings.simplefilter("always", ConvergenceWarning)
             if listener:
                 listener("reading the file")
-            table = held.enter_context(table_of(shared, reading(shared.reading)))
+            options = reading(shared.reading)
+            if model is None:
+                table = for_job(
+                    held.enter_context(table_of(shared, options)), options.job, options.roles
+                )
+            else:
+                table = read_like(shared.file, options, model.reading, needs_of(model).schema)
+                table = for_job(table, options.job)
             result, shape, tables = analyse(table, listener)
             if shared.out is not None or shared.as_json:
                 result = worked_out(result)
@@ -67,7 +78,9 @@ def run(
             if shared.out is not None:
                 if listener:
                     listener("writing the files")
-                written = write_folder(shared.out, result, tables, inputs, shared.color)
+                written = write_folder(
+                    shared.out, result, tables, inputs, shared.color, model is not None
+                )
     if shared.as_json:
         print(json.dumps(printed, allow_nan=False))
     else:

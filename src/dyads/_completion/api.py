@@ -21,6 +21,7 @@ from dyads._completion.held_out import Scores
 from dyads._completion.observed import Observed
 from dyads._completion.result import CompletionResult
 from dyads._data.cells import ObservedCells, cells_of_long_table, cells_of_table, checked_cell_names
+from dyads._data.set_aside import Job, for_job
 from dyads._kernels.threads import single_threaded_blas
 from dyads._matrices.powers import power_below
 from dyads._outofcore.places import refuse_placed
@@ -109,7 +110,8 @@ def _observed_cells(M: Any, names: tuple[Any, ...] | None) -> ObservedCells:
         refuse_placed(M, "Completion")
         given = cells_of_long_table(in_memory(M, "Completion", reading) if is_path(M) else M, names)
     else:
-        table = in_memory(M, "Completion")
+        refuse_long_table(table := in_memory(M, "Completion", ReadOptions(job=Job.AS_READ)))
+        table = for_job(table, Job.ANALYSIS)
         if sp.issparse(table.values):  # before anything is stored for each row
             require_room(table.shape, 1)
         given = cells_of_table(table)

@@ -1,6 +1,6 @@
 """A fitted model in the form that predicts cells, gives their uncertainty and fills new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +51,12 @@ class Model:
     def factors(self) -> Factors:
         units = Units(self.centre[:-1], self.scale[:-1], False, False)
         return units.factors(self.rows.means[:-1], self.columns.means[:-1])
+
+    def for_new_rows(self) -> "Model":
+        """With one typical row in place of those that were fitted."""
+        means, covariances, _, groups = (part[[-1, -1]] for part in self.rows)
+        noise = np.array([1 / np.mean(1 / self.rows.noise[:-1]), self.rows.noise[-1]])
+        return replace(self, rows=type(self.rows)(means, covariances, noise, groups))
 
     def predict(self, i: Array, j: Array) -> Array:
         return self.centre[j] + self.scale[j] * cell_products(

@@ -1,8 +1,8 @@
 """The result of `complete`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,6 +21,7 @@ from dyads._completion.stored import flattened, rebuilt
 from dyads._data.cells import cells_of_long_table, cells_of_table, has_columns, id_columns
 from dyads._data.ids import Ids, id_array
 from dyads._data.schema import Schema
+from dyads._data.set_aside import Job
 from dyads._data.table import Table
 from dyads._read.inputs import in_memory, is_path
 from dyads._read.options import ReadOptions
@@ -96,10 +97,11 @@ class CompletionResult(Result):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.left), len(self.column_offsets)
+        return self._row_count(self.left), len(self.column_offsets)
 
     def to_array(self) -> Array:
         """The model's value in every cell."""
+        self._require_factors()
         _require_dense(self.shape, self.left.itemsize)
         whole = self.left @ self.right
         whole += self.row_offsets[:, None]
@@ -108,6 +110,7 @@ class CompletionResult(Result):
 
     def filled(self) -> Array:
         """The observed cells as they were given, and the model in the gaps."""
+        self._require_rows()
         whole, (rows, columns, values) = self.to_array(), self.observed.T
         whole[rows.astype(np.intp), columns.astype(np.intp)] = values
         return whole
@@ -136,21 +139,22 @@ class CompletionResult(Result):
         A frame's columns are matched by name. After a fit with `cells`, a long table with the same
         three columns gives one row for each of its row ids, in sorted order.
         """
-        if is_path(new_rows):
-            reading = ReadOptions(needed_text=tuple(map(str, (self.cells or ())[:2])))
-            new_rows = in_memory(
-                new_rows, "Filling", reading if self.cells else self._needs().reading()
-            )
+        if is_path(new_rows) and self.cells is not None:
+            reading = ReadOptions(needed_text=tuple(map(str, self.cells[:2])), job=Job.AS_READ)
+            new_rows = in_memory(new_rows, "Filling", reading)
+        new_rows = self._new_rows(new_rows)
         if self.cells is not None and has_columns(new_rows, self.cells):
             given = cells_of_long_table(new_rows, self.cells)
             data = Observed.of(given.stored, Meter())
             data = self._in_own_columns(data, given.labels.column_names or ())
         else:
             schema = Schema(self.shape[1], self.column_names)
-            given = cells_of_table(schema.matched(in_memory(new_rows, "Filling")))
+            given = cells_of_table(
+                schema.matched(in_memory(new_rows, "Filling", self._needs().reading()))
+            )
             data = Observed.of(given.stored, Meter())
         _require_dense(data.shape, 16)
-        needed = min(self.rank + self.row_offsets.any(), self.shape[1])
+        needed = min(self.rank + self.model.columns.means[:, self.rank].any(), self.shape[1])
         if (few := np.flatnonzero(data.counts[0] < needed)).size:
             alert(
                 f"Too few cells at rank {self.rank} leave {counted(len(few), 'new row')} "
@@ -161,6 +165,10 @@ class CompletionResult(Result):
         whole = self.model.new_rows(data, self.shrink)
         whole[data.lines(0), data.lines(1)] = data.values
         return whole.astype(given.dtype, copy=False)
+
+    def _require_factors(self) -> None:
+        if not len(self.left):
+            self._require_rows()
 
     def _in_own_columns(self, data: Observed, ids: tuple[Any, ...]) -> Observed:
         j = self._positions(1, np.fromiter(ids, object))[data.lines(1)]
@@ -175,6 +183,7 @@ class CompletionResult(Result):
         return Ids(self.row_names or ()), Ids(self.column_names or ())
 
     def _places(self, rows: Any, columns: Any) -> tuple[Array, ...]:
+        self._require_factors()
         ids = id_array(rows), id_array(columns)
         try:
             np.broadcast_shapes(ids[0].shape, ids[1].shape)
@@ -222,9 +231,11 @@ class CompletionResult(Result):
                 "column", self.column_names, names, np.c_[self.right.T, self.column_offsets]
             ),
         }
-        if self.dense:
+        if self.dense and self.fitted_rows is None:
             headings = self.column_names or [str(j) for j in range(self.shape[1])]
             tables["filled"] = self._by_row(headings, self.filled())
+        if self.cells is not None:  # its rows are ids, and not those of the frame
+            tables["rows"] = replace(tables["rows"], positions=None)
         return tables
 
     def _summary(self) -> Summary:
@@ -232,9 +243,10 @@ class CompletionResult(Result):
         kind = "with offsets and shrinkage" if self.shrink else "by least squares"
         exact = self.certificate.status == "optimal"
         unique = " No nearby matrix of this rank fits as it does." if self.identifiable else ""
+        source = f" from {counted(cells, 'cell')} ({100 * cells / (m * n):.3g}%)" if cells else ""
         finding = (
-            f"Completion of {counted(m, 'row')} and {counted(n, 'column')} from "
-            f"{counted(cells, 'cell')} ({100 * cells / (m * n):.3g}%): rank {self.rank} {kind}, "
+            f"Completion of {counted(m, 'row')} and {counted(n, 'column')}{source}: "
+            f"rank {self.rank} {kind}, "
             + ("an exact fit." if exact else f"and noise of {self.noise:.3g}.")
             + unique
         )
@@ -251,7 +263,7 @@ class CompletionResult(Result):
             "gaps": partial(plots.gaps, self),
             **({"held_out": partial(plots.held_out, self)} if self.held_out_cells else {}),
             "residuals": partial(plots.residuals, self),
-            **({"spectrum": partial(plots.spectrum, self)} if self.rank else {}),
+            **({"spectrum": partial(plots.spectrum, self)} if self.rank and len(self.left) else {}),
             **Decomposition(self, numbered("factor", self.rank), self.left, self.right).plots(),
         }
 
@@ -272,6 +284,13 @@ class CompletionResult(Result):
         (rows, columns), level = id_columns(table, ids), asked.level or LEVEL
         values = np.c_[self.predict(rows, columns), *self.interval(rows, columns, level)]
         return predicted(self, table, values, level=level)
+
+    def _without_rows(self) -> Self:
+        """Predictions for a long table need its ids and their factors, but not its values."""
+        bare = super()._without_rows()
+        if self.cells is None:
+            return replace(bare, model=self.model.for_new_rows())
+        return replace(bare, **self._named("row_names left row_offsets undetermined_rows"))
 
     def _stored(self) -> Stored:
         return super()._stored().adding(*flattened(self.model))

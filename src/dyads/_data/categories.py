@@ -1,6 +1,7 @@
 """Which label columns hold categories, their levels, and each cell's place among those."""
 
 import datetime
+import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
@@ -32,19 +33,25 @@ def levels_in(labels: Labels) -> dict[Any, tuple[Any, ...]]:
 
 
 def levels_of(name: Any, counts: Mapping[Any, int], labels: Labels) -> tuple[Any, ...]:
-    """A column's levels in sorted order, from how often each cell occurs; none if it has none.
+    """A column's levels in order, from how often each cell occurs; none if it holds labels.
 
-    Text in which nothing repeats names the rows. Dates place the rows in time, however they are
-    spelled, unless their text was declared to be categories.
+    Text in which nothing repeats names the rows. Unless they are declared to be categories, so do
+    dates, names with a few repeats, and remarks that most rows lack.
     """
-    cells = [cell for cell in counts if not is_gap(cell, labels.gap_markers)]
+    markers = labels.gap_markers
+    codes = [cell for cell in counts if cell != "NA" and not is_gap(cell, markers)]
+    if codes and all(isinstance(cell, str) and re.fullmatch("[A-Z]{2}", cell) for cell in codes):
+        markers -= {"NA"}  # Namibia, or North America
+    cells = [cell for cell in counts if not is_gap(cell, markers)]
     if name in labels.not_categories or all(counts[cell] == 1 for cell in cells):
         return ()
-    if any(isinstance(cell, _TIMES) for cell in cells):
+    rows, filled = sum(counts.values()), sum(counts[cell] for cell in cells)
+    dates = any(isinstance(cell, _TIMES) for cell in cells) or mostly_dates(cells)
+    if name not in labels.categories and (dates or 2 * len(cells) > rows or 2 * filled < rows):
         return ()
-    if name not in labels.categories and mostly_dates(cells):
-        return ()
-    return tuple(sorted(cells, key=str if len(set(map(type, cells))) > 1 else None))
+    cells.sort(key=str if len(set(map(type, cells))) > 1 else None)
+    declared = {level: j for j, level in enumerate(labels.categories.get(name, ()))}
+    return tuple(sorted(cells, key=lambda cell: declared.get(cell, len(declared))))
 
 
 def level_codes(name: Any, cells: Sequence[Any], levels: Sequence[Any], labels: Labels) -> Array:

@@ -1,5 +1,6 @@
 """A table as its observed cells, from a table with gaps, a sparse matrix or a long table."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from dyads._data.ids import first_missing, id_array, numbered_ids
 from dyads._data.names import Lookup
 from dyads._data.table import Table
 from dyads._matrices.protocol import answer_dtype
+
+_LEAST_CELLS = 10
 
 
 class ObservedCells(NamedTuple):
@@ -82,7 +85,9 @@ def cells_of_long_table(data: Any, names: Sequence[Any]) -> ObservedCells:
     notes = source.notes
     if gaps := int(np.isnan(values).sum()):
         notes += (f"Taken as gaps: {counted(gaps, 'cell')} with no value.",)
-    labels = Labels(row_names, column_names, library=source.library, notes=notes)
+    labels = Labels(
+        row_names, column_names, library=source.library, notes=notes, reading=source.reading
+    )
     shape = len(row_names), len(column_names)
     stored = _without_repeats(sp.coo_array((values.astype(float), (i, j)), shape), labels, source)
     return ObservedCells(_finite(stored, labels), labels, values.dtype, dense=False)
@@ -186,3 +191,30 @@ def _finite(stored: Any, labels: Labels) -> Any:
     kept = ~np.isnan(cells.data)
     coordinates = cells.row[kept], cells.col[kept]
     return _compressed(sp.coo_array((cells.data[kept], coordinates), cells.shape))
+
+
+def refuse_long_table(table: Table) -> None:
+    """A file that lists cells, one a line, is not itself a table with gaps to fill."""
+    labels = table.labels
+    if (
+        not labels.from_file
+        or {"columns", "keep"} & set(labels.reading)
+        or not 3 <= len(labels.order) <= 6
+    ):
+        return
+    columns = _long_columns(table)[0]
+    first, second = ids = [id_array(columns[name]) for name in labels.order[:2]]
+    numeric = [name for name in labels.order[2:] if name in (table.column_names or ())]
+    has_gaps = any(np.isnan(columns[name]).any() for name in numeric)
+    if not numeric or (has_gaps and len(labels.order) > 3) or len(first) < _LEAST_CELLS:
+        return
+    if any(first_missing(x) is not None or (x.dtype.kind == "f" and (x % 1).any()) for x in ids):
+        return
+    (rows, i), (others, j) = map(numbered_ids, (first, second))
+    distinct = len(np.unique(i.astype(np.int64) * len(others) + j))
+    if 2 * max(len(rows), len(others)) <= len(i) and distinct >= 0.95 * len(i):
+        names = " ".join(map(shlex.quote, (*labels.order[:2], numeric[0])))
+        raise InputError(
+            f"The file looks like a list of cells, with ids in {listing(labels.order[:2])}. Add "
+            f"--cells {names} to complete their table, or name the columns to fill with --columns."
+        )

@@ -8,9 +8,11 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels, listing
+from dyads._base.labels import listing
+from dyads._data.annotated import unwrapped
 from dyads._data.frames import frame_table
 from dyads._data.table import Table
+from dyads._data.transform_row import without_transform_row
 from dyads._matrices.intake import require_matrix, storage_of
 from dyads._matrices.protocol import Storage, answer_dtype
 from dyads._outofcore.arrays import library_of, on_host
@@ -25,24 +27,20 @@ def as_table(data: Any, vector: Vector = None) -> Table:
         return data
     data, labels = unwrapped(data)
     refuse_placed(data)
+    if hasattr(data, "isna") and not hasattr(data, "iloc") and data.dtype.kind in "fiub":
+        # An Index, or a nullable array.
+        data = data.to_numpy(answer_dtype(np.dtype(data.dtype.type)), na_value=np.nan)
     if vector is not None and hasattr(data, "to_frame"):  # a series
         is_row = vector == "row" and hasattr(data, "reindex")  # which pandas labels by column
         data = data.to_frame().T.infer_objects() if is_row else data.to_frame()
     if (table := frame_table(data)) is not None:
-        return table
+        return without_transform_row(table)
     values = data if sp.issparse(data) or _is_operator(data) else as_array(data)
     if len(values.shape) == 1 and vector is not None:
         values = values.reshape((1, -1) if vector == "row" else (-1, 1))
     if len(values.shape) != 2:
         require_matrix(values.shape)
     return Table(values, labels)
-
-
-def unwrapped(data: Any) -> tuple[Any, Labels]:
-    """An AnnData object's matrix, with the names of its variables."""
-    if hasattr(type(data), "var_names") and hasattr(type(data), "X"):
-        return data.X, Labels(column_names=tuple(data.var_names))
-    return data, Labels()
 
 
 def _is_operator(data: Any) -> bool:

@@ -24,19 +24,20 @@ TIME_HEADING = (
 )
 
 # A spelling is a regular expression in lower case, with the `_FIELDS` in it.
-_ISO = "%Y[-/.m]%m[-/.d]%d%T"
-_ORDERS = {"day-first": "%d[-/.]%m[-/.]%y%T", "month-first": "%m[-/.]%d[-/.]%y%T"}
+_ISO = "%A%Y[-/.m]%m[-/.d]%d%T"
+_ORDERS = {"day-first": "%A%d[-/.]%m[-/.]%y%T", "month-first": "%A%m[-/.]%d[-/.]%y%T"}
 _YEAR_MONTH, _SPLIT_YEAR = "%Y(?:[-/:]|[- ]?m)%m", "%Y[-/:]%e"
 _SPELLINGS = (
     _ISO,
     *_ORDERS.values(),
-    r"%d\.?[-/ ]?%b[-/ ]?%y%T",
-    "%b[-/ ]%d(?:,? |[-/])%y%T",
+    r"%A%d%o\.?(?:[-/ ]| of | de )?%b(?:[-/ ]|, | de )?%y%T",
+    "%A%b[-/ ] ?%d%o(?:, ?| |[-/])%y%T",
+    "%A%b +%d%T %Y",  # as C's ctime gives it
     "%Y[-/ ]%b[-/ ]%d%T",
     _YEAR_MONTH,
     "%m[-/]%Y",
     "%Y[-/ ]?%b",
-    "%b[-/ ]?%y",
+    "%b(?:[-/ ]|, | de )?%y",
     "%Y[-/:. ]?[qtk]0?%q",
     "[qt]%q[-/ ]?%y",
     "%qq[-/ ]?%y",
@@ -62,7 +63,13 @@ _MONTHS = {
     for name in names.split()
 }
 _CLOCK = r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))? ?(?P<noon>[ap]m)?"
+_WEEKDAYS = (
+    "mon|tue|wed|thu|fri|sat|sun|die|mit|don|fre|sam|son"
+    "|lun|mardi|mer|jeu|ven|dim|martes|mié|jue|vie|sáb|dom"
+)
 _FIELDS = {
+    "%A": rf"(?:(?:{_WEEKDAYS})[a-zéá]{{0,7}}\.?,? (?:the |den )?)?",
+    "%o": "(?:st|nd|rd|th|er)?",
     "%Y": r"(?P<year>[12]\d{3})",
     "%y": r"(?P<year>[12]\d{3}|\d\d)",
     "%J": r"(?P<year_again>\d+)",
@@ -75,10 +82,14 @@ _FIELDS = {
     "%V": r"(?P<week>\d\d?)",
     "%d": r"(?P<day>\d\d?)",
     "%D": r"(?P<day>\d\d)",
-    "%T": rf"(?:(?:t|,? +){_CLOCK} ?(?:z|utc|gmt|(?P<zone>[-+]\d\d(?::?\d\d)?))?)?",
+    "%T": rf"(?:(?:t|,? +| at ){_CLOCK} ?(?:z|utc|gmt|(?P<zone>[-+]\d\d(?::?\d\d)?))?)?",
     "%s": r"(?P<serial>[1-6]\d{4}(?:\.\d+)?)",  # a spreadsheet's count of days
 }
 _STRFTIME = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
+_LIKE_A_DATE = (
+    r"(?i)(?<!\d)(?:1[6-9]|20)\d\d(?!\d)|\d\d?[-/.]\d\d?[-/.]\d\d"
+    rf"|\d\W?(?:{'|'.join(_MONTHS)})|\b(?:{'|'.join(_MONTHS)})\w*\W*\d"
+)
 _SAMPLE = 40
 EVEN = 1.15  # the longest step over the shortest, which is 31/28 for months
 
@@ -120,6 +131,12 @@ def is_time_heading(name: object) -> bool:
 
 def looks_like_date(text: str) -> bool:
     return any(_pattern(spelling).fullmatch(text) for spelling in _SPELLINGS)
+
+
+def resembles_dates(cells: Sequence[object]) -> bool:
+    """Whether most have a year, a month's name or the digits of a date, in whatever spelling."""
+    sample = cells[:: 1 + len(cells) // _SAMPLE]
+    return 2 * sum(bool(re.search(_LIKE_A_DATE, str(x))) for x in sample) > len(sample)
 
 
 def mostly_dates(cells: Sequence[object]) -> bool:

@@ -14,6 +14,7 @@ from dyads._base.labels import Labels, counted, listing
 from dyads._base.notes import caution, note
 from dyads._data.categories import GAP, Levels, level_codes, levels_in
 from dyads._data.convert import real_numbers_of
+from dyads._data.dates import shown
 from dyads._data.incomplete import gaps_in
 from dyads._data.pairing import common_dtype, paired_vector, relative_weights, require_finite
 from dyads._data.schema import Schema
@@ -22,6 +23,8 @@ from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.rows import row_numbers
 
 Unused = Callable[[Schema, Labels], Array]  # flags the predictors that no model will hold
+
+_FEW_ROWS = 1 / 3  # of those with a response
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,18 @@ class Design:
 
 
 def design(
-    table: Table, y: Any, weights: Any, *, intercept: bool, unused: Unused | None = None
+    table: Table,
+    y: Any,
+    weights: Any,
+    *,
+    intercept: bool,
+    unused: Unused | None = None,
+    whole: bool = False,
 ) -> Design:
     """Categories become dummies, and rows with gaps are left out.
 
     `y` and `weights` hold a value for each row, or name a column. Gaps in `unused` predictors cost
-    no rows.
+    no rows. `whole` says that all predictors are to be fitted together, with no penalty.
     """
     if not table.shape[0]:
         raise InputError("The table is empty: it has no rows.")
@@ -59,8 +68,10 @@ def design(
         weights = None if weights is None else relative_weights(weights, table.labels)
     else:
         _warn_if_its_own_predictor(table, y, target)
-        labels = table.labels  # a message counts the rows as the user does
+        given, labels = table, table.labels  # a message counts the rows as the user does
         table, schema, rows = _complete_rows(table, vectors, intercept, unused)
+        if whole:
+            _require_freedom(given, schema, len(rows), len(y), intercept)
         y, weights = y[rows], None if weights is None else _weights_of(rows, weights, labels)
     storage = real_numbers_of(table, "Regression", "call lstsq")
     return Design(
@@ -76,6 +87,22 @@ def design(
     )
 
 
+def _require_freedom(table: Table, schema: Schema, kept: int, rows: int, intercept: bool) -> None:
+    """Refuse a fit that only its dummies or its gaps make exact. A wide table is another matter."""
+    widths = Counter({name: len(own) - 1 for name, own in schema.levels.items()})
+    if not rows > schema.count - widths.total() + intercept or kept > schema.count + intercept:
+        return
+    causes = [f"{name!r} has {count + 1:,} levels" for name, count in widths.most_common(3)]
+    if kept < rows:
+        gappy = table.labels.columns(np.flatnonzero(gaps_in(table)[1]).tolist())
+        causes.append(f"gaps cost {counted(rows - kept, 'row')}{gappy and f' (in {gappy})'}")
+    raise InputError(
+        f"{counted(schema.count + intercept, 'coefficient')} would be fitted to {counted(kept, 'row')}, "
+        f"which leaves no degrees of freedom: {'; '.join(causes)}. Leave out such columns "
+        "(--exclude), or add a ridge."
+    )
+
+
 def _weights_of(rows: Array, weights: Array, labels: Labels) -> Array:
     kept = np.zeros(len(weights))
     kept[rows] = weights[rows]
@@ -84,14 +111,14 @@ def _weights_of(rows: Array, weights: Array, labels: Labels) -> Array:
 
 def _as_streamed(table: Table, y: Array, intercept: bool) -> tuple[Table, Schema, Array]:
     """Its dummies are made as its blocks are read. Every row is used, so a gap is an error."""
-    (m, n), levels = table.shape, table.labels.levels
+    n, levels = table.shape[1], table.labels.levels
     if text := levels_in(table.labels):
         raise InputError(
             f"The text in {listing(list(text))} cannot become dummies once the numbers have been "
             "sent to a cluster or a device. Leave it out, or save the table as Parquet."
         )
     require_finite("y", y, table.labels)
-    _note_levels(levels, m, intercept)
+    _note_levels(levels, intercept)
     numeric = n - sum(len(own) - 1 for own in levels.values())
     rows = row_numbers(table.values)
     return table, _schema(table.labels, numeric, levels), rows
@@ -111,11 +138,12 @@ def _complete_rows(
     for name, values in vectors.items():
         require_finite(name, values, labels, gaps=True)
     gaps = {c: column == GAP for c, column in codes.items()}
-    rows = _rows_without(table, gaps | {name: np.isnan(x) for name, x in vectors.items()})
+    unknown = {name: np.isnan(x) for name, x in vectors.items()}
+    rows = _rows_without(table, gaps, unknown)
     for c, column in codes.items():  # a level may have gone with its rows
         present, codes[c] = np.unique(column[rows], return_inverse=True)
         levels[c] = tuple(levels[c][j] for j in present)
-    _note_levels(levels, len(rows), intercept)
+    _note_levels(levels, intercept)
     schema, table = _schema(labels, table.shape[1], levels), with_rows(table, rows)
     table = Table(schema.matrix(table.values, codes), table.labels)
     return relabelled(table, column_names=schema.names), schema, rows
@@ -165,9 +193,13 @@ def _blanked(
     return Table(numbers, table.labels), codes
 
 
-def _rows_without(table: Table, gaps: dict[Any, Array]) -> Array:
-    """The places of the rows with no gap among their numbers, and none of these others."""
+def _rows_without(table: Table, gaps: dict[Any, Array], unknown: dict[str, Array]) -> Array:
+    """The places of the rows with no gap among their numbers, and none of these others.
+
+    `unknown` are those of the response and the weights, without which a row was never of use.
+    """
     (broken, counts), labels = gaps_in(table), table.labels
+    usable, gaps = ~np.any(list(unknown.values()), axis=0), gaps | unknown
     broken |= np.any(list(gaps.values()), axis=0)
     if broken.any():
         causes = Counter({repr(name): int(column.sum()) for name, column in gaps.items()})
@@ -179,12 +211,23 @@ def _rows_without(table: Table, gaps: dict[Any, Array]) -> Array:
             raise InputError(
                 f"Every row has a gap ({most}). Drop the emptiest columns, or fill them."
             )
+        left, kept = int(np.sum(~broken)), labels.reading.get("keep", ())
+        if left < _FEW_ROWS * usable.sum() and causes.most_common(1)[0][0] not in map(repr, kept):
+            remedy = (
+                "--exclude, or name the first in --keep"
+                if labels.from_file
+                else "drop them, or drop those rows first"
+            )
+            raise InputError(
+                f"Gaps leave only {left:,} of {counted(len(broken), 'row')} ({most}). Leave out the "
+                f"emptiest columns: {remedy} to fit the few that are left."
+            )
         caution(f"Left out {counted(int(broken.sum()), 'row')} with gaps ({most}).")
     return np.flatnonzero(~broken)
 
 
-def _note_levels(levels: Levels, rows: int, intercept: bool) -> None:
-    if baselines := [f"{name}={own[0]}" for name, own in levels.items() if len(own) > 1]:
+def _note_levels(levels: Levels, intercept: bool) -> None:
+    if baselines := [f"{name}={shown(own[0])}" for name, own in levels.items() if len(own) > 1]:
         made = f"Text columns became dummies, against the first levels {listing(baselines)}"
         if intercept:
             note(f"{made}.")
@@ -192,5 +235,3 @@ def _note_levels(levels: Levels, rows: int, intercept: bool) -> None:
             caution(f"{made}, which no intercept stands for.")
     if single := [name for name, own in levels.items() if len(own) == 1]:
         note(f"Left out for having one level: {listing(single)}.")
-    if many := [name for name, own in levels.items() if len(own) > max(rows / 2, 10)]:
-        caution(f"Most rows have a level of their own in {listing(many)}. Drop such columns.")

@@ -16,7 +16,8 @@ from dyads._base.labels import Labels, listing
 from dyads._base.notes import note
 from dyads._data.dates import as_objects, is_time_heading, read_clock
 from dyads._data.moments import Moments, dates_after
-from dyads._data.table import Table, numeric_names, relabelled, with_columns
+from dyads._data.set_aside import as_labels
+from dyads._data.table import Table, numeric_names, relabelled
 
 _WITHIN_YEAR = r"(?i)(month|mon?|quarter|qtr|q|period)", "(?i)day"  # headings, longest unit first
 
@@ -52,19 +53,11 @@ def with_file_dates(table: Table, earlier: Moments | None = None) -> Table:
 
 
 def _with_time_columns_as_text(table: Table) -> Table:
-    labels, names = table.labels, numeric_names(table)
-    text = {
-        name: tuple("" if np.isnan(x) else f"{x:.15g}" for x in table.values[:, j].tolist())
-        for j, name in enumerate(names)
-        if name in labels.time_columns
-    }
-    if not text:
+    if not (chosen := sorted(table.labels.time_columns & set(numeric_names(table)))):
         return table
-    note(f"Taken as dates: {listing(sorted(text))}. --dates none overrides that.")
-    table = with_columns(table, [j for j, name in enumerate(names) if name not in text])
-    every = text | dict(labels.label_columns)
-    columns = {name: every[name] for name in labels.order if name in every}
-    return relabelled(table, label_columns=columns, row_names=next(iter(columns.values())))
+    note(f"Taken as dates: {listing(chosen)}. --dates none overrides that.")
+    table = as_labels(table, chosen)
+    return relabelled(table, row_names=next(iter(table.labels.label_columns.values())))
 
 
 def _times(name: str, labels: Labels, earlier: Moments | None) -> Array | None:
@@ -72,7 +65,7 @@ def _times(name: str, labels: Labels, earlier: Moments | None) -> Array | None:
         return None
     cells = _with_parts_of_year(name, labels.label_columns)
     expected = is_time_heading(name) or name in labels.order[:1]
-    if (dates := dates_after(earlier, cells, labels.dates, expected)) is None:
+    if (dates := dates_after(earlier, cells, labels.reading.get("dates"), expected)) is None:
         return None
     for i in np.flatnonzero(np.isnat(dates.times))[:1].tolist():
         place = f"{labels.row(i)}, column {name!r}" if labels.lines else name

@@ -12,6 +12,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import DataWarning, InputError
 from dyads._base.labels import Labels, listing
 from dyads._base.notes import alert
+from dyads._data.pandas_metadata import PandasLayout, period_starts
 from dyads._data.table import Table
 
 _LIBRARIES = ("pandas", "polars", "pyarrow")
@@ -44,9 +45,17 @@ def _split(frame: Any) -> Table:
     import narwhals as nw
 
     numeric, converted, text = [], {}, {}
-    sparse = _sparse_columns(frame)
+    sparse, native = _sparse_columns(frame), frame.to_native()
+    layout = PandasLayout.of(
+        native.schema.pandas_metadata if frame.implementation.is_pyarrow() else None
+    )
     for name, dtype in frame.schema.items():
-        if str(name).startswith("__index_level_"):  # a pandas index that went through Arrow
+        if name in layout.periods:
+            ordinals = native[name].combine_chunks()
+            text[name] = period_starts(
+                getattr(ordinals, "storage", ordinals).to_pylist(), layout.periods[name]
+            )
+        elif name in layout.index or str(name).startswith("__index_level_"):  # from pandas
             text[name] = tuple(frame.get_column(name).to_list())
         elif dtype.is_numeric() or dtype == nw.Boolean or name in sparse:
             numeric.append(name)
@@ -55,13 +64,13 @@ def _split(frame: Any) -> Table:
             converted[name] = numbers
         else:
             text[str(name)] = tuple(frame.get_column(name).to_list())
-    declared = {str(c) for c, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}
+    declared = _declared(frame)
     doubts = (_numbers_as_text(name, text[name]) for name in text if name not in declared)
     notes = tuple(filter(None, doubts))
     for doubt in notes:
         alert(doubt, DataWarning)
     index = nw.maybe_get_index(frame)
-    row_names, index_names = next(iter(text.values()), None), ()
+    row_names, index_names = next(map(text.get, (*layout.index, *text)), None), ()
     if index is not None and not (index.name is None and index.equals(_range_index(frame))):
         row_names, index_names = tuple(index.tolist()), tuple(index.names)
     labels = Labels(
@@ -72,11 +81,30 @@ def _split(frame: Any) -> Table:
         order=tuple(frame.columns),
         library=str(frame.implementation),
         notes=notes,
-        categories=frozenset(declared),
+        categories=declared,
+        not_categories=frozenset(layout.index),
     )
     if sparse and len(sparse) == len(numeric):
         return Table(frame.to_native()[numeric].sparse.to_coo().tocsc(), labels)
     return Table(_numbers(frame, numeric, converted), labels)
+
+
+def _declared(frame: Any) -> dict[str, tuple[Any, ...]]:
+    """The categorical columns, with the order of their levels. polars keeps one only in an Enum."""
+    import narwhals as nw
+
+    declared = {}
+    for name, kind in frame.schema.items():
+        if kind in (nw.Categorical, nw.Enum):
+            column = frame.get_column(name).to_native()
+            if frame.implementation.is_pandas_like():
+                levels = getattr(column.dtype, "categories", ())
+            elif frame.implementation.is_pyarrow():
+                levels = column.combine_chunks().dictionary.to_pylist()
+            else:
+                levels = getattr(kind, "categories", ())
+            declared[str(name)] = tuple(levels)
+    return declared
 
 
 def _sparse_columns(frame: Any) -> set[Any]:

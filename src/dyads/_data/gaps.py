@@ -9,7 +9,7 @@ AMONG_NUMBERS = (
 )
 # In a file's column of categories. The other markers, such as ND or None, are often levels there.
 AMONG_LEVELS = frozenset(
-    ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "..", ":")
+    ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "..", ":", "?")
 )
 
 

@@ -1,5 +1,6 @@
 """Labels that stand for things, such as users, films or levels, and their positions."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -52,7 +53,7 @@ def _places(keys: Iterable[Any]) -> dict[Any, int]:
 def _as_printed(one: Any) -> str:
     if isinstance(one, float) and one.is_integer():
         return str(int(one))
-    return str(one).removesuffix(" 00:00:00")
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(one).removesuffix(" 00:00:00"))
 
 
 def _distinct(cells: list[Any]) -> list[Any]:

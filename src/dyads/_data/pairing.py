@@ -1,6 +1,6 @@
 """Arguments with a value for each row of a table: responses, weights and colours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
+from dyads._data.alignment import require_aligned
 from dyads._data.convert import as_table
 from dyads._data.names import Lookup
 from dyads._data.table import Table, without_column
@@ -25,7 +26,7 @@ class Paired(NamedTuple):
 
 def paired(table: Table, argument: str, given: Any) -> Paired:
     """Numbers that were passed beside the table, or the column of it that they name."""
-    if isinstance(given, str):
+    if isinstance(given, str) or (isinstance(given, tuple) and given in (table.column_names or ())):
         table, column, name = without_column(
             table, given, "target" if argument == "y" else argument
         )
@@ -34,6 +35,8 @@ def paired(table: Table, argument: str, given: Any) -> Paired:
     name = title if isinstance(title, str) and title else None
     if isinstance(given, Tall):
         return Paired(table, given if given.ndim == 2 else given[:, None], name)  # type: ignore[arg-type]
+    if (above := table.labels.rows_above) and len(given) == table.shape[0] + above:
+        given = getattr(given, "iloc", given)[above:]
     try:
         own = as_table(given, "column")
     except InputError as error:
@@ -47,21 +50,9 @@ def paired(table: Table, argument: str, given: Any) -> Paired:
             f"{argument} has shape {np.shape(given)}, but the data has {table.shape[0]:,} rows. "
             "Give one value for each row."
         )
-    _require_same_order(argument, given, table)
+    require_aligned(argument, given, table.labels, table.shape[0])
     values = own.values.toarray() if sp.issparse(own.values) else np.asarray(own.values)
     return Paired(table, values, name)
-
-
-def _require_same_order(argument: str, given: Any, table: Table) -> None:
-    """Rows are paired by position, which is wrong if pandas indexes list them in two orders."""
-    labels = table.labels
-    if labels.library == "pandas" and hasattr(given, "reindex"):
-        own = labels.row_names if labels.index_names else tuple(range(table.shape[0]))
-        if tuple(given.index) != own and set(given.index) == set(own or ()):
-            raise InputError(
-                f"The index of {argument} is in another order than the frame's. Pass "
-                f"{argument}.loc[frame.index], or {argument}.to_numpy() to pair them by position."
-            )
 
 
 def paired_vector(table: Table, argument: str, given: Any) -> Paired:
@@ -110,17 +101,16 @@ def relative_weights(weights: Array, labels: Labels) -> Array:
     return values * (np.count_nonzero(values) / values.sum())
 
 
-def colours(
-    color: Any, label_columns: Mapping[str, Sequence[Any]], numeric: Sequence[Any], rows: int
-) -> tuple[str, Sequence[Any]]:
+def colours(color: Any, labels: Labels, rows: int) -> tuple[str, Sequence[Any]]:
     """A title and a label for each row, from the name of a label column or from those labels."""
     if not isinstance(color, str):
         if not hasattr(color, "__len__") or len(color) != rows:
             raise InputError(f"color must name a label column, or hold {counted(rows, 'label')}.")
+        require_aligned("color", color, labels, rows)
         return str(getattr(color, "name", None) or ""), list(color)
-    if not label_columns or color in numeric:
+    if not labels.label_columns or color in (labels.column_names or ()):
         raise InputError(
             f"The result has no label column {color!r} to colour by. Give a label for each "
             "row, or on the command line name a column of --labels."
         )
-    return list(label_columns.items())[Lookup(label_columns).position(color)]
+    return list(labels.label_columns.items())[Lookup(labels.label_columns).position(color)]

@@ -1,5 +1,6 @@
 """The columns that a model reads, and how a table's columns become its matrix."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,7 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted, listing
 from dyads._data.categories import GAP, Levels, level_codes
 from dyads._data.convert import Vector
+from dyads._data.dates import shown
 from dyads._data.names import Lookup
 from dyads._data.table import Table, relabelled, with_columns
 from dyads._matrices.protocol import answer_dtype
@@ -42,7 +44,9 @@ class Schema:
         return tuple(
             name
             for c in self.columns
-            for name in ([f"{c}={x}" for x in self.levels[c][1:]] if c in self.levels else [c])
+            for name in (
+                [f"{c}={shown(x)}" for x in self.levels[c][1:]] if c in self.levels else [c]
+            )
         )
 
     @property
@@ -85,10 +89,7 @@ class Schema:
     def goes_by_name(self, table: Table) -> bool:
         if self.columns is None or table.column_names is None:
             return False
-        # The reader numbers the columns of a file with no header.
-        given = table.labels.order
-        numbered = bool(given) and given == tuple(map(str, range(1, len(given) + 1)))
-        return not numbered or set(map(str, self.columns)) <= set(given)
+        return not table.labels.headless or set(map(str, self.columns)) <= set(table.labels.order)
 
     def _by_name(self, table: Table) -> Table:
         assert self.columns is not None
@@ -110,6 +111,12 @@ class Schema:
     def _places(self, given: Sequence[Any]) -> dict[Any, int]:
         assert self.columns is not None
         lookup, own = Lookup(given), set(self.columns)
+        counts = Counter(self.columns) | Counter(given)
+        if repeated := [c for c in dict.fromkeys(self.columns) if counts[c] > 1]:
+            raise InputError(
+                f"Several columns share the names {listing(repeated)}, so they cannot be matched by "
+                "name. Give the model's columns alone and in its order, or make the names unique."
+            )
         found = {c: lookup.find(c) for c in self.columns}
         # A column that has the very name of another of the model's cannot stand in for this one.
         places = {
@@ -128,6 +135,8 @@ class Schema:
         else:
             values = with_columns(table, [place]).values
             cells = (values.toarray() if sp.issparse(values) else values)[:, 0].tolist()
+            if names := table.labels.value_names.get(column):
+                cells = list(map(names.get, cells))
         return level_codes(column, cells, self.levels[column], rows)
 
     def matrix(self, numbers: Any, codes: Mapping[Any, Array], *, dense: bool = False) -> Any:

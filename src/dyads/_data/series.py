@@ -16,6 +16,7 @@ from dyads._data.file_dates import with_file_dates
 from dyads._data.gaps import is_gap
 from dyads._data.moments import Moment, Moments, labels_like, moments_of
 from dyads._data.schema import Schema
+from dyads._data.set_aside import Job, for_job
 from dyads._data.spacing import instant
 from dyads._data.table import Table, relabelled, with_rows
 from dyads._data.timeline import Timeline, are_times
@@ -114,9 +115,10 @@ def _finite(series: Series) -> Series:
 
 def _by_date(table: Table, earlier: Moments | None) -> tuple[Table, str, Moments | None]:
     """The table with its dates as row names and in their order, their heading, and the dates."""
-    table = _without_codes(table)
-    if table.labels.from_file and table.labels.dates != "none":
+    if table.labels.from_file and table.labels.reading.get("dates") != "none":
         table = with_file_dates(table, earlier)
+    if earlier is None:  # new rows are matched by name
+        table = for_job(table, Job.ANALYSIS)
     if (found := _date_column(table.labels, earlier)) is None:
         return table, "row", None
     (name, cells, moments), labels = found, table.labels
@@ -140,19 +142,6 @@ def _by_date(table: Table, earlier: Moments | None) -> tuple[Table, str, Moments
         name,
         replace(moments, values=[moments.values[i] for i in order]),
     )
-
-
-def _without_codes(table: Table) -> Table:
-    """FRED-MD has a row of transforms under its header. FRED-QD has a row of flags above that."""
-    for cells in (table.row_names or (), *table.labels.label_columns.values()):
-        heads = [str(cell).strip(": ").lower() for cell in cells[:2]]
-        if heads[:1] == ["transform"] or heads == ["factors", "transform"]:
-            row = heads.index("transform")
-            if row + 1 == len(cells):
-                raise InputError("The table has no dates under its row of transforms.")
-            codes = dict(zip(table.column_names or (), table.values[row].tolist(), strict=False))
-            return relabelled(with_rows(table, range(row + 1, len(cells))), transform_codes=codes)
-    return table
 
 
 def _date_column(labels: Labels, earlier: Moments | None) -> tuple[str, Any, Moments] | None:

@@ -18,7 +18,6 @@ from dyads._data.dates import mostly_dates
 from dyads._data.schema import Schema
 
 _MOST_LEVELS = 2000  # their dummies are dense
-_NAMES = 0.8  # a column with about this many different values for each row holds names
 _SAMPLE = 40
 
 
@@ -27,14 +26,15 @@ class LazyFrame(Protocol):
     names: list[Any]  # of the columns that are wanted
     numeric: list[Any]
     text: list[Any]  # those that may hold categories
-    declared: list[Any]  # and those of them that are said to
+    declared: dict[Any, tuple[Any, ...]]  # and those of them that are said to, with any set order
     dtype: np.dtype[Any]
+    notes: list[str]
 
     def census(self, names: Sequence[Any]) -> tuple[int, Mapping[Any, float]]:
         """The number of rows, and about how many different values each of these columns has."""
 
     def counts(self, name: Any) -> Mapping[Any, int]:
-        """How often each value occurs in a column."""
+        """How often each value occurs in a column, a gap included."""
 
     def sample(self, name: Any, count: int) -> Sequence[Any]: ...
 
@@ -70,18 +70,18 @@ def planned(frame: LazyFrame, dummies: bool) -> tuple[Coder, Labels]:
             "measurements to numbers."
         )
     labels = Labels(None, schema.names, order=tuple(used), levels=levels, library=frame.library)
-    notes = (f"Taken as labels, and not read: {listing(others)}.",) * bool(others)
-    return Coder(schema, frame.dtype), replace(labels, notes=notes)
+    notes = (*frame.notes,) + (f"Taken as labels, and not read: {listing(others)}.",) * bool(others)
+    return Coder(schema, frame.dtype), replace(labels, notes=notes, streamed=True)
 
 
 def _levels(frame: LazyFrame) -> dict[Any, tuple[Any, ...]]:
     (rows, distinct), levels = frame.census(frame.text), {}
-    declared = Labels(categories=frozenset(frame.declared))
+    declared = Labels(categories=frame.declared)
     for name, count in distinct.items():
         if count <= _MOST_LEVELS:
             if own := levels_of(name, frame.counts(name), declared):
                 levels[name] = own
-        elif count < _NAMES * rows and not mostly_dates(frame.sample(name, _SAMPLE)):
+        elif 2 * count <= rows and not mostly_dates(frame.sample(name, _SAMPLE)):
             raise InputError(
                 f"Column {name!r} has about {count:,.0f} levels, and a table that is not in memory "
                 f"can have {_MOST_LEVELS:,}. Leave it out, or merge its rare levels."

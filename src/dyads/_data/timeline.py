@@ -1,5 +1,7 @@
 """The time index of a table whose rows are in order: its spacing, and the dates that follow."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -7,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.notes import caution, note
-from dyads._data.dates import shown
+from dyads._data.dates import is_time_heading, read_dates, resembles_dates, shown
 from dyads._data.moments import Moments, labels_like, moments_of
 from dyads._data.spacing import Spacing, instant
 
@@ -52,6 +55,7 @@ class Timeline:
         """For a model to which the distance between dates matters."""
         places = self.spacing.places
         if self.moments is None and self.labels.row_names is not None:
+            self._refuse_unread_dates()
             note(
                 "The labels were not read as dates, so the rows were taken in order, a step apart."
             )
@@ -62,6 +66,35 @@ class Timeline:
             note(
                 f"Taken as gaps: {counted(skipped, 'date')} with no row, the first after {before}."
             )
+
+    def _refuse_unread_dates(self) -> None:
+        """The rows' order may not be that of time, unless the labels are numbers that rise."""
+        labels = self.labels
+        if labels.reading.get("dates") == "none":
+            return
+        index = {str(labels.index_names[0]): labels.row_names or ()} if labels.index_names else {}
+        for name, cells in (index | dict(labels.label_columns)).items():
+            text = isinstance(cells[0], str) and name not in labels.categories
+            if text and (is_time_heading(name) or resembles_dates(cells)) and not _rise(cells):
+                dates = read_dates(list(map(str, cells)))
+                cause = (
+                    "could have the day or the month first"
+                    if dates and dates.doubt
+                    else "were not understood"
+                )
+                remedy = "add --dates none" if labels.from_file else "leave them out"
+                raise InputError(
+                    f"Dates such as {cells[0]!r} {cause}, so the order of the rows in time is not "
+                    f"known. Write them as 2024-01-31, or {remedy} if the rows are in order, "
+                    "earliest first."
+                )
+
+
+def _rise(cells: Sequence[Any]) -> bool:
+    """As 1990.25, 1990.5 do, or "week 1", "week 2"."""
+    found = [re.fullmatch(r"(\D*)(\d+\.?\d*)", str(cell)) for cell in cells]
+    parts = [(match[1], float(match[2])) for match in found if match]
+    return len(parts) == len(cells) and all(a[0] == b[0] and a < b for a, b in pairwise(parts))
 
 
 def are_times(moments: Moments, named_index: bool) -> bool:

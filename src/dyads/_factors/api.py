@@ -13,6 +13,7 @@ from dyads._base.labels import counted
 from dyads._base.notes import caution, note, taking_notes
 from dyads._base.progress import Progress, listening
 from dyads._data.series import Series, as_series
+from dyads._data.set_aside import Job
 from dyads._factors.fit import TooFewDates, fitted
 from dyads._factors.model import PanelModel
 from dyads._factors.panel import dense_table, require_domain
@@ -80,7 +81,7 @@ def factor_model(
     array([ 1. , -2. ,  0.5])
     """
     with taking_notes(), listening(progress) as listener:
-        series = as_series(dense_table(panel, ReadOptions()))
+        series = as_series(dense_table(panel, ReadOptions(job=Job.AS_READ)))
         lags, dtype = whole_number("lags", lags, least=0), series.values.dtype
         if choice("noise", noise, NOISES) != "white" and not lags:
             raise InputError(f"noise={noise!r} belongs to the dynamic model. Add lags=1.")

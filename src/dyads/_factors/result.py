@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -132,7 +132,7 @@ class FactorResult(Result):
         the model already has is refused, unless `revise` lets the new row replace the old.
         """
         with taking_notes():
-            table = dense_table(new_rows, self._needs().reading(), "row")
+            table = dense_table(self._new_rows(new_rows), self._needs().reading(), "row")
             panel = extended(self._panel(), table, flag("revise", revise))
             require_domain(panel, self.transform)
             if is_timed(self.model.settings) and panel.timeline.spacing.regular:
@@ -275,6 +275,10 @@ class FactorResult(Result):
         if steps is None:
             return fit
         return replace(fit, companions={"forecast": fit.forecast(steps, level or LEVEL)})
+
+    def _without_rows(self) -> Self:
+        """Forecasts and updates start from the panel's history."""
+        return self
 
     def _stored(self) -> Stored:
         return super()._stored().adding(flattened(self.model))

@@ -8,6 +8,7 @@ import numpy as np
 from dyads._base.progress import Meter, Progress, listening
 from dyads._data.convert import numbers_of
 from dyads._data.pairing import common_dtype, paired, require_finite, weighted
+from dyads._data.set_aside import Job
 from dyads._lstsq.problem import LstsqProblem, pose
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import LstsqSolution
@@ -72,7 +73,7 @@ def lstsq(
     >>> solution.null_space().round(3).T
     array([[ 0.707, -0.707]])
     """
-    reading = ReadOptions().with_roles(b, weights)
+    reading = ReadOptions(job=Job.LINEAR_SYSTEM).with_roles(b, weights)
     with (
         opened_with(A, memory, reading, b=b, weights=weights) as (table, b, weights),
         listening(progress) as listener,

@@ -1,9 +1,9 @@
 """The result of `lstsq`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -108,6 +108,7 @@ class LstsqResult(RankedResult):
 
     def null_space(self) -> Array:
         """(n, n - rank): orthonormal columns N. Every solution is ``x + N @ t`` for some t."""
+        self._require_rows()
         if self.null is None:
             raise InputError(
                 "The null space is not known: the matrix was solved by iterating, with a ridge or "
@@ -141,6 +142,10 @@ class LstsqResult(RankedResult):
         values = product(self._needs().schema.matched(table), self.x.reshape(len(self.x), -1))
         headings = None if self.x.ndim == 1 else numbered("b", values.shape[1])
         return predicted(self, table, values, headings=headings)
+
+    def _without_rows(self) -> Self:
+        """The null space of a wide matrix is held as the span of its rows."""
+        return replace(super()._without_rows(), null=None)
 
     def _stored(self) -> Stored:
         return (

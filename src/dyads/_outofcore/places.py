@@ -38,7 +38,10 @@ def _on_disk(values: Any, files: ExitStack, meter: Meter) -> Located | None:
         return None
     source, labels = found
     require_matrix(source.shape, source.dtype)
-    return Located(on_disk(source) if source.bytes > block_bytes() else source.whole(), labels)
+    return Located(
+        on_disk(source) if source.streams and source.bytes > block_bytes() else source.whole(),
+        labels,
+    )
 
 
 def _on_cluster(values: Any, files: ExitStack, meter: Meter) -> Located | None:

@@ -17,7 +17,7 @@ _MOST_LATER = 20
 
 def spectrum(fit: "PCAResult") -> Curve:
     shares, k, level = 100 * _ratios(fit), fit.k, None
-    others, kept = min(fit.scores.shape[0] - 1, len(fit.mean)) - k, shares[:k].sum()
+    others, kept = min(fit._row_count(fit.scores) - 1, len(fit.mean)) - k, shares[:k].sum()
     caption = f"Each component's share of the variance. Those that were kept hold {kept:.1f}%."
     if others > 0 and len(shares) == k:
         level = k + 0.5, k + min(others, max(k // 2, 3)) + 0.5, max(100 - kept, 0) / others

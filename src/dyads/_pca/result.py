@@ -117,7 +117,7 @@ class PCAResult(Result):
 
         A row with gaps gets its expected scores, given the cells that it has.
         """
-        with opened(X, None, self._needs().reading()) as table:
+        with opened(self._new_rows(X), None, self._needs().reading()) as table:
             fit = self._on_host()
             storage = _real(rows := fit._needs().schema.matched(table))
             scores = fit._scores_of(storage, rows.labels).astype(storage.dtype, copy=False)
@@ -194,7 +194,7 @@ class PCAResult(Result):
         tables = self._small_tables()
         rotated = "" if self.rotation is None else f", rotated by {self.rotation},"
         return [
-            f"PCA of {counted(len(self.scores), 'row')} and {counted(len(self.mean), 'column')}: "
+            f"PCA of {counted(self._row_count(self.scores), 'row')} and {counted(len(self.mean), 'column')}: "
             f"{counted(self.k, 'component')}{rotated} with {self.variance_ratio.sum():.1%} of the "
             "variance.",
             tables["variance"],

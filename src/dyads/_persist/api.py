@@ -3,13 +3,15 @@
 from functools import partial
 from typing import Any
 
+from dyads._base.arguments import flag
 from dyads._base.errors import InputError
 from dyads._base.staging import path_from, write_file
 from dyads._persist.archive import read_model, write_model
+from dyads._results.result import without_rows
 from dyads._results.stored import is_storable
 
 
-def save(result: Any, path: Any) -> None:
+def save(result: Any, path: Any, *, rows: bool = True) -> None:
     """Write a result to one .npz file, which every later release of dyads can load.
 
     Nothing is pickled. The file appears whole, or any earlier one stays as it was.
@@ -20,6 +22,9 @@ def save(result: Any, path: Any) -> None:
         What any function of dyads returned.
     path : str or path
         Used as given. No suffix is added.
+    rows : bool
+        False writes only what is needed to apply the model: no scores, residuals, row labels or
+        notes. The ids of a long table and the history of a panel are part of those models.
 
     Examples
     --------
@@ -35,7 +40,7 @@ def save(result: Any, path: Any) -> None:
             f"save takes a result of dyads and then a path, not a {type(result).__name__}. For an "
             "estimator, pass its result_."
         )
-    write_file(path, partial(write_model, result))
+    write_file(path, partial(write_model, result if flag("rows", rows) else without_rows(result)))
 
 
 def load(path: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,7 +25,8 @@ class RawTable:
     lines: Sequence[int] | None
     notes: list[str]
     row_names: str | None = None  # the column that the file marks as such
-    declared: frozenset[str] = frozenset()  # the columns that the file marks as categories
+    declared: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # as categories
+    index: tuple[str, ...] = ()  # the columns that were a pandas index
     transform_codes: Mapping[str, float] = field(default_factory=dict)
 
     def with_numeric(self, kept: Array) -> "RawTable":
@@ -32,6 +34,14 @@ class RawTable:
             return self
         names = [name for name, keep in zip(self.numeric, kept, strict=True) if keep]
         return replace(self, numeric=names, values=self.values[:, kept])
+
+    def with_rows(self, kept: Array) -> "RawTable":
+        return replace(
+            self,
+            values=self.values[kept],
+            text={name: cells.filter(kept) for name, cells in self.text.items()},
+            lines=self.lines and np.asarray(self.lines)[kept].tolist(),
+        )
 
     def with_text(self, names: Sequence[str]) -> "RawTable":
         """Turn these columns of numbers into labels."""
@@ -153,12 +163,7 @@ def _without_rows(table: RawTable, names: tuple[str, ...]) -> RawTable:
     if not kept.any():
         raise InputError("--exclude-rows leaves no row.")
     table.notes.append(f"Left out {counted(int(np.sum(~kept)), 'row')} by name.")
-    return replace(
-        table,
-        values=table.values[kept],
-        text={name: cells.filter(kept) for name, cells in table.text.items()},
-        lines=table.lines and np.asarray(table.lines)[kept].tolist(),
-    )
+    return table.with_rows(kept)
 
 
 def _transposed(table: RawTable) -> RawTable:

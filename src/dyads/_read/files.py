@@ -7,13 +7,14 @@ from pathlib import Path
 
 from dyads._base.errors import InputError
 from dyads._base.memory import budget, memory_limit, size_text
-from dyads._data.table import Table
+from dyads._data.table import Table, relabelled
 from dyads._matrices.intake import require_matrix
 from dyads._outofcore.disk.place import block_bytes, on_disk
 from dyads._read.formats import FORMATS, TEXT
 from dyads._read.options import ReadOptions
-from dyads._read.recognise import recognised, stored_format, undamaged
+from dyads._read.recognise import recognised, stored_format
 from dyads._read.stream import Stream
+from dyads._read.unpack import undamaged
 
 _WHOLE_SHARE = 8  # with no budget, a file within this part of the memory is read whole
 
@@ -21,9 +22,10 @@ _WHOLE_SHARE = 8  # with no budget, a file within this part of the memory is rea
 def whole_file(path: Path, options: ReadOptions) -> Table:
     with _readable(path):
         kind, content = recognised(path)
-        options.require_only(kind.options, f"{kind.name} files")
+        options = options.only_those(kind.options, f"{kind.name} files")
         with nullcontext() if kind is TEXT else undamaged(path, kind.name):
-            return kind.reader.read(content, options)
+            table: Table = kind.reader.read(content, options)
+    return relabelled(table, reading={**options.given, **table.labels.reading})
 
 
 def file_table(path: Path, options: ReadOptions, files: ExitStack) -> Table:
@@ -35,7 +37,7 @@ def file_table(path: Path, options: ReadOptions, files: ExitStack) -> Table:
 
 
 def whole_within_budget(path: Path, options: ReadOptions) -> Table:
-    if path.is_file() and (size := path.stat().st_size) > budget() and not _streams(path):
+    if path.is_file() and (size := path.stat().st_size) > budget() and not streams(path):
         streamed = ", ".join(kind.name for kind in FORMATS if kind.stream_options)
         raise InputError(
             f"{str(path)!r} takes {size_text(size)}, which is more than --memory, and only "
@@ -44,7 +46,7 @@ def whole_within_budget(path: Path, options: ReadOptions) -> Table:
     return whole_file(path, options)
 
 
-def _streams(path: Path) -> bool:
+def streams(path: Path) -> bool:
     return bool((kind := stored_format(path)) and kind.stream_options)
 
 
@@ -56,7 +58,7 @@ def file_stream(path: Path, options: ReadOptions, files: ExitStack, least: float
         with undamaged(path, kind.name):
             if kind.reader.size(path) <= least:
                 return None
-            options.require_only(kind.stream_options, "a file that is read in blocks")
+            options = options.only_those(kind.stream_options, "a file that is read in blocks")
             stream: Stream = kind.reader.stream(path.absolute(), options, files)
     require_matrix(stream.source.shape, stream.source.dtype)
     return stream

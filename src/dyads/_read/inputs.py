@@ -12,7 +12,10 @@ from dyads._base.memory import within_budget
 from dyads._base.notes import taking_notes
 from dyads._base.progress import Meter
 from dyads._base.staging import path_from
-from dyads._data.convert import Vector, as_array, as_table, unwrapped
+from dyads._data.alignment import misaligned, require_aligned
+from dyads._data.annotated import unwrapped
+from dyads._data.convert import Vector, as_array, as_table
+from dyads._data.set_aside import Job, for_job
 from dyads._data.streamed import planned
 from dyads._data.table import Table
 from dyads._outofcore.arrays import library_of
@@ -32,9 +35,9 @@ def is_path(data: Any) -> bool:
 def in_memory(data: Any, job: str, options: ReadOptions = _USUAL, vector: Vector = None) -> Table:
     """For a `job` that cannot work on blocks. A file is read whole, and nothing else is fetched."""
     if is_path(data):
-        return whole_file(path_from(data), options)
+        data = whole_file(path_from(data), options)
     refuse_placed(data.values if isinstance(data, Table) else unwrapped(data)[0], job)
-    return as_table(data, vector)
+    return for_job(as_table(data, vector), options.job, options.roles)
 
 
 @contextmanager
@@ -57,22 +60,36 @@ def opened_with(
     with within_budget(memory), taking_notes(), ExitStack() as files:
         values, labels = (data.values, data.labels) if isinstance(data, Table) else unwrapped(data)
         arrays = {name: x for name, x in by_row.items() if not isinstance(x, str | None)}
+        _require_same_dask_index(data, arrays)
         arrays, copied = steady({_DATA: values, **arrays})
         meter = Meter()
         meter.passes += _DATA in copied
         if is_path(values := arrays.pop(_DATA)):
             table = file_table(path_from(values), options, files)
         else:
-            values, own = _as_lazy_array(values, options.dummies)
+            values, own = _as_lazy_array(values, options.job is Job.REGRESSION)
             if (found := placed(values, files, meter)) is None:
                 table = as_table(data, vector)
             else:
                 named = isinstance(data, Table) or labels.column_names
                 table = Table(found.values, own or (labels if named else found.labels))
+        table = for_job(table, options.job, options.roles)
         for name, x in arrays.items():
+            require_aligned(name, x, table.labels, table.shape[0])
             x = _vector_at(x) if is_path(x) else x
             by_row[name] = beside(table.values, name, _as_lazy_array(x, False)[0], as_array)
         yield table, *by_row.values()
+
+
+def _require_same_dask_index(data: Any, arrays: dict[str, Any]) -> None:
+    for name, x in arrays.items():
+        if "dask" in (library_of(data), library_of(x)) and all(
+            hasattr(y, "loc") for y in (data, x)
+        ):
+            from dyads._outofcore.dask.frames import same_index
+
+            if same_index(data, x) is False:
+                raise misaligned(name)
 
 
 def _vector_at(path: Any) -> Any:

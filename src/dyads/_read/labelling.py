@@ -14,8 +14,11 @@ from dyads._data.dates import EVEN, Dates, as_objects, is_time_heading, mostly_d
 from dyads._data.file_dates import is_part_of_year
 from dyads._data.gaps import AMONG_LEVELS
 from dyads._data.table import Table
+from dyads._data.transform_row import without_transform_row
 from dyads._read.columns import RawTable, as_text, named, selected
-from dyads._read.hints import hints
+from dyads._read.guesses.gap_codes import without_gap_codes
+from dyads._read.guesses.ids import ids_and_trends
+from dyads._read.guesses.totals import without_totals
 from dyads._read.options import ReadOptions
 
 _FIRST_COLUMNS = 8  # among which numbers may be dates
@@ -23,7 +26,7 @@ _YEAR = 3.2e13  # in microseconds, with some to spare
 
 
 def labelled_table(table: RawTable, options: ReadOptions) -> Table:
-    table = selected(table, options)
+    table = without_totals(selected(table, options), options)
     days, periods = numbers_that_are_dates(table, options)
     if days:
         table.notes.append(f"Taken as dates: {listing(sorted(days))}. --dates none overrides that.")
@@ -34,27 +37,35 @@ def labelled_table(table: RawTable, options: ReadOptions) -> Table:
         raise InputError(
             f"No column holds numbers{found}. If that is split wrongly, give --separator."
         )
+    ids, trends = ids_and_trends(table, options)
+    table, gap_codes = without_gap_codes(table, options, [*ids, *trends])
     names = list(table.text)
     codes = {*compress(names, named(options.categories, names, lenient=True)), *table.declared}
     as_typed = codes | {*compress(names, named(options.needed_text, names, lenient=True))}
     text = _label_columns(table, options, as_typed)
+    as_text_dates = {
+        name for name, x in text.items() if options.dates == "none" and mostly_dates(x)
+    }
     kept = {*table.numeric, *text}
     labels = Labels(
-        row_names=next(iter(text.values()), None),
+        row_names=next((text[name] for name in (*table.index, *text) if name in text), None),
         column_names=tuple(table.numeric),
         label_columns=text,
         order=tuple(name for name in table.order if name in kept),
         lines=table.lines,
-        notes=(*table.notes, *hints(table, options, periods)),
-        categories=frozenset(names if options.dates == "none" else codes),
-        not_categories=frozenset(compress(names, named(options.labels, names, lenient=True))),
+        notes=tuple(table.notes),
+        categories={name: table.declared.get(name, ()) for name in codes | as_text_dates},
+        not_categories=frozenset(compress(names, named(options.labels, names, lenient=True)))
+        | set(table.index),
         gap_markers=AMONG_LEVELS if table.lines and options.default_missing else frozenset(),
         from_file=True,
-        dates=options.dates,
+        reading={"gap_codes": gap_codes} if gap_codes else {},
+        ids=tuple(ids),
+        trends=tuple(trends),
         time_columns=frozenset(periods),
         transform_codes=table.transform_codes,
     )
-    return Table(table.values, labels)
+    return without_transform_row(Table(table.values, labels))
 
 
 def _label_columns(
@@ -63,7 +74,7 @@ def _label_columns(
     with ThreadPoolExecutor(1) as pool:  # polars parses dates while Python makes its strings
         parsing = pool.submit(_days, table, options, as_typed)
         words = {
-            name: _labels(cells)
+            name: _labels(_one_spelling(cells) if name in as_typed and table.lines else cells)
             for name, cells in table.text.items()
             if not mostly_dates(cells[:1].to_list())
         }
@@ -71,6 +82,11 @@ def _label_columns(
     return {
         name: dates.get(name) or words.get(name) or _labels(x) for name, x in table.text.items()
     }
+
+
+def _one_spelling(cells: pl.Series) -> pl.Series:
+    """A code that went through a column of floats, as 100.0, is the code 100."""
+    return cells.str.replace(r"^(-?\d+)\.0+$", "$1")
 
 
 def _labels(cells: pl.Series) -> tuple[Any, ...]:
@@ -86,8 +102,7 @@ def _labels(cells: pl.Series) -> tuple[Any, ...]:
 def numbers_that_are_dates(table: RawTable, options: ReadOptions) -> tuple[list[str], list[str]]:
     """Columns such as 20240131 under a heading that says so; and those that are dates only in a
     time series, such as its years and months."""
-    given = options.columns + options.only + options.needed + options.roles
-    asked, first = named(given, table.numeric, lenient=True), table.numeric[:_FIRST_COLUMNS]
+    asked, first = named(options.asked, table.numeric, lenient=True), table.numeric[:_FIRST_COLUMNS]
     certain, possible = [], []
     for j, name in enumerate(first if options.dates != "none" else ()):
         timely, leading = is_time_heading(name), name == table.order[0] and not table.text

@@ -30,7 +30,7 @@ def chosen_matrix(table: Table, options: ReadOptions) -> Table:
             raise InputError("--missing does not apply to a sparse matrix. Leave it out.")
         values = with_gaps(values, options)
     if options.transpose:
-        values, labels = values.T, Labels(row_names=labels.column_names)
+        values, labels = values.T, Labels(labels.column_names, labels.row_names)
     table, places = Table(values, labels), _wanted(labels, values.shape[1], options)
     return table if places is None else with_columns(table, places)
 
@@ -45,14 +45,15 @@ def whole_matrix(opener: Opener, options: ReadOptions) -> Table:
 
 def matrix_bytes(opener: Opener) -> int:
     with ExitStack() as files:
-        return opener(files)[0].bytes
+        source = opener(files)[0]
+        return source.bytes if source.streams else 0
 
 
 def matrix_stream(opener: Opener, options: ReadOptions, files: ExitStack) -> Stream:
     source, labels = opener(files)
     require_matrix(source.shape, source.dtype)
     if options.transpose:
-        source, labels = _transposed(source), Labels(row_names=labels.column_names)
+        source, labels = _transposed(source), Labels(labels.column_names, labels.row_names)
     reopen = partial(_reopened, opener, options.transpose)
     return Stream(source, labels, reopen, _wanted(labels, source.shape[1], options))
 

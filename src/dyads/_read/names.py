@@ -70,3 +70,12 @@ def distinct(names: Iterable[str]) -> list[str]:
             name += f" ({j})"
         seen[name] = None
     return list(seen)
+
+
+def is_dashes(row: Sequence[str]) -> bool:
+    """Whether this is a row of units in which a dash stands for none."""
+    filled = [cell for cell in row if cell]
+    dashes = [bool(re.fullmatch(r"[(\[]?[-\u2013\u2014]+[)\]]?", cell)) for cell in filled]
+    return any(dashes) and all(
+        dash or is_units([x]) for dash, x in zip(dashes, filled, strict=True)
+    )

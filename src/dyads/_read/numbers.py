@@ -17,7 +17,7 @@ EMPTY, GAP, NUMBER, NEAR, WORD = range(5)
 
 _BLANK = " \u00a0\u2009\u202f"
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|kr\.?|zł|Kč)"
-_SIGNS = rf"{_CURRENCY}|[%‰]"
+SIGNS = rf"{_CURRENCY}|[%‰]"
 _MINUS = r"[-+−\u2013]"
 _TRUTH = {"true": "1", "false": "0"}
 _ONE_GROUP = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
@@ -32,7 +32,7 @@ def _unsigned(decimal: str) -> str:
 
 
 def _signed(digits: str) -> str:
-    before, after = rf"(?:{_CURRENCY}\s?)?", rf"(?:\s?(?:{_SIGNS}))?"
+    before, after = rf"(?:{_CURRENCY}\s?)?", rf"(?:\s?(?:{SIGNS}))?"
     forms = (
         rf"{_MINUS}?\s?{before}{digits}{after}",
         rf"{before}{_MINUS}{digits}",
@@ -146,7 +146,7 @@ class Spelling:
                 self._notes[note] = None
         group = "." if decimal == "," else ","
         digits = (
-            cells.str.replace_all(rf"{_SIGNS}|[{group}\s'\u2019()]|-$", "")
+            cells.str.replace_all(rf"{SIGNS}|[{group}\s'\u2019()]|-$", "")
             .str.strip_chars_start("-+−\u2013")
             .str.replace_many([",", "d", "D"], [".", "e", "e"])
         )

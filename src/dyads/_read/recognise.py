@@ -1,43 +1,44 @@
-"""Which format a file has, after any compression."""
+"""Which format a file has."""
 
-import io
-import os
 import re
-import sys
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from dyads._base.errors import InputError
 from dyads._base.labels import listing
 from dyads._read.formats import BY_SUFFIX, FORMATS, TEXT, Format, store_of
-
-Content = Path | bytes
+from dyads._read.unpack import Content, unpacked, zip_archive
 
 _NOT_READ = (
     *(".json", ".jsonl", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".mat", ".rds", ".rdata"),
-    *(".dta", ".sav", ".sas7bdat", ".db", ".sqlite", ".tar"),
+    *(".db", ".sqlite", ".tar"),
 )
 
 
 def stored_format(path: Path) -> Format | None:
-    """Of a file that is neither compressed nor a pipe, if its first bytes or a store tell it."""
+    """Of a folder, or of a file that is neither compressed nor a pipe, if its first bytes tell."""
     if store := store_of(path):
         return store[0]
-    return _by_signature(_start(path)) if path.is_file() else None
+    if not path.is_dir():
+        return _by_signature(_start(path)) if path.is_file() else None
+    for kind in FORMATS:
+        if kind.in_folder and any(path.glob(kind.in_folder)):
+            return kind
+    known = " or ".join(kind.name for kind in FORMATS if kind.in_folder)
+    raise InputError(f"{str(path)!r} is a folder, and not one of {known} files. Name a file in it.")
 
 
 def recognised(path: Path) -> tuple[Format, Content]:
     """By the first bytes, then by the name. The default is text. ``-`` is standard input."""
-    if kind := stored_format(path):
+    if str(path) != "-" and (kind := stored_format(path)):
         return kind, path
-    content = _unpacked(path)
-    start, suffix = _start(content), Path(path.name.lower().removesuffix(".gz")).suffix
+    return _of_content(path, *unpacked(path))
+
+
+def _of_content(path: Path, content: Content, name: str) -> tuple[Format, Content]:
+    start, suffix = _start(content), Path(name.lower()).suffix
+    if start.startswith(b"PK\x03\x04"):
+        return _of_archive(path, content)
     kind = _by_signature(start) or BY_SUFFIX.get(suffix)
-    if kind is None and start.startswith(b"PK\x03\x04"):
-        kind = _by_members(path, content)
     if (kind is None and suffix in _NOT_READ) or (kind and kind.nested):
         known = ", ".join(each.name for each in FORMATS)
         what = "compressed stores" if kind else f"{suffix} files"
@@ -45,21 +46,17 @@ def recognised(path: Path) -> tuple[Format, Content]:
     return kind or TEXT, content
 
 
-def _unpacked(path: Path) -> Content:
-    """The path itself, or the bytes of a pipe or a compressed file."""
-    from xopen import xopen
-
-    stream: BinaryIO
-    if str(path) == "-":
-        if sys.stdin is None or sys.stdin.isatty():
-            raise InputError("Nothing is piped to standard input. Name a file instead of '-'.")
-        stream = io.BytesIO(sys.stdin.buffer.read())
-    elif path.is_file():  # by its number, since xopen would go by the name and not the content
-        stream = open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")  # noqa: SIM115
-    else:
-        stream = io.BytesIO(path.read_bytes())
-    with stream, undamaged(path, "compressed"), xopen(stream, "rb", threads=0) as file:
-        return path if file is stream and path.is_file() else file.read()
+def _of_archive(path: Path, content: Content) -> tuple[Format, Content]:
+    with zip_archive(content, path) as archive:
+        members = [x for x in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", x)]
+        for kind in FORMATS:
+            if kind.zip_member and any(re.fullmatch(kind.zip_member, name) for name in members):
+                return kind, content
+        if len(members) != 1 or members[0].lower().endswith(".zip"):
+            raise InputError(
+                f"{str(path)!r} is a zip archive of {listing(members)}. Unpack it first."
+            )
+        return _of_content(path, archive.read(members[0]), members[0])
 
 
 def _start(content: Content) -> bytes:
@@ -71,26 +68,3 @@ def _start(content: Content) -> bytes:
 
 def _by_signature(start: bytes) -> Format | None:
     return next((x for x in FORMATS if x.signature and start.startswith(x.signature)), None)
-
-
-def _by_members(path: Path, content: Content) -> Format:
-    file = io.BytesIO(content) if isinstance(content, bytes) else content
-    with undamaged(path, "zip"), zipfile.ZipFile(file) as archive:
-        members = archive.namelist()
-    for kind in FORMATS:
-        if kind.zip_member and any(re.fullmatch(kind.zip_member, name) for name in members):
-            return kind
-    raise InputError(f"{str(path)!r} is a zip archive of {listing(members)}. Unpack it first.")
-
-
-@contextmanager
-def undamaged(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # a damaged file raises a dozen kinds, a Rust panic among them
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"{str(path)!r} is not a whole {kind} file of numbers: {reason}."
-        ) from None

@@ -73,7 +73,7 @@ def regress(
         opened_with(X, memory, reading, "column", y=y, weights=weights) as (table, y, weights),
         listening(progress) as listener,
     ):
-        data = design(table, y, weights, intercept=intercept)
+        data = design(table, y, weights, intercept=intercept, whole=not ridge)
         storage = data.storage
         require_scan(storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
         options = LstsqOptions.checked(

@@ -144,7 +144,7 @@ class RegressionResult(RankedResult):
         fit equally well would predict other values for it.
         """
         schema = self.predictor.schema
-        with opened(X, None, self._needs().reading(), schema.vector) as table:
+        with opened(self._new_rows(X), None, self._needs().reading(), schema.vector) as table:
             values = self._at(schema.matched(table), None)[0]
             return rows_handed_over(values, table.values)
 
@@ -155,7 +155,7 @@ class RegressionResult(RankedResult):
         """
         noise = self.sigma if choice("of", of, ("value", "mean")) == "value" else 0.0
         schema = self.predictor.schema
-        table = in_memory(X, "An interval", self._needs().reading(), schema.vector)
+        table = in_memory(self._new_rows(X), "An interval", self._needs().reading(), schema.vector)
         return self._around(*self._at(schema.matched(table), noise), level)
 
     def _at(self, rows: Table, noise: float | None) -> tuple[Array, Array]:
@@ -194,18 +194,12 @@ class RegressionResult(RankedResult):
         return ResultTable("term", names, headings, cells, shown_rows=_SHOWN_COEFFICIENTS)
 
     def _tables(self) -> dict[str, ResultTable]:
-        rows, numbers = self.row_names, self.row_numbers
-        if rows is None and on_host(numbers[-1:])[0] >= len(numbers):  # some were left out
-            rows = tuple(numbers.tolist())
+        numbers, values = self.row_numbers, SideBySide(self.fitted, self.residuals)
+        left_out = len(numbers) and on_host(numbers[-1:])[0] >= len(numbers)
         return {
             "coefficients": self._coefficients(),
-            "residuals": ResultTable(
-                "row",
-                rows,
-                ["fitted", "residual"],
-                SideBySide(self.fitted, self.residuals),
-                extra=self.label_columns,
-                levels=self.index_names,
+            "residuals": self._by_row(
+                ["fitted", "residual"], values, numbers if left_out else None
             ),
         }
 

@@ -145,7 +145,7 @@ def _excerpt(name: str, table: ResultTable) -> _Excerpt:
     m, n = table.values.shape
     height = m if m <= _WHOLE_ROWS else min(m, max(_FIRST_ROWS, table.shown_rows))
     values, labels = on_host(table.values[:height, :_COLUMNS]), table.label_columns()
-    del labels[_LABEL_COLUMNS:]
+    del labels[1 if table.index_name == "row" else _LABEL_COLUMNS :]  # others may be private
     rows = [
         ([shortened(cells[i], _LONGEST_LABEL) for _, cells in labels], list(map(_number, row)))
         for i, row in enumerate(values.tolist())

@@ -6,12 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, listing, printable
 from dyads._base.notes import notes_taken
+from dyads._base.staging import path_from
 from dyads._data.schema import Schema
+from dyads._data.set_aside import Job
 from dyads._data.table import Table
 from dyads._outofcore.arrays import library_of, on_host
+from dyads._read.files import streams
+from dyads._read.inherited import read_like
+from dyads._read.inputs import is_path
 from dyads._read.options import ReadOptions
 from dyads._results.charts import Plot
 from dyads._results.stored import Storable, Stored, Values, restored, stored_form, taken
@@ -19,7 +26,14 @@ from dyads._results.tables import ResultTable
 
 Summary = list[str | ResultTable]
 
-_COMMON, _COMMON_BY_ROW = "notes column_names frame_library index_names", "row_names label_columns"
+_COMMON, _COMMON_BY_ROW = (
+    "notes column_names frame_library index_names reading fitted_rows",
+    "row_names label_columns",
+)
+
+_NO_ROWS = "This model was saved without the rows that it was fitted to."
+
+_OF_ROWS = ("scores", "biplot", "residuals", "fit", "quantiles", "gaps")  # kinds of plot
 
 
 class Needs(NamedTuple):
@@ -34,8 +48,10 @@ class Needs(NamedTuple):
         names = tuple(map(str, self.schema.columns or ()))
         text = tuple(map(str, (*self.schema.levels, *self.text)))
         if self.dated:  # its dates may be in other columns, of numbers
-            return replace(options, roles=names, needed_text=text)
-        return replace(options, needed=names, needed_text=text)
+            return replace(options, roles=names, needed_text=text, job=Job.AS_READ)
+        return replace(
+            options, needed=names, needed_text=text, job=Job.AS_READ if names else Job.MATRIX
+        )
 
 
 class Asked(NamedTuple):
@@ -67,6 +83,10 @@ class Result(Storable):
     companions : mapping
         Other results, by name, that are printed, written and saved with this one, such as the
         forecast that a command was asked for.
+    reading : mapping
+        The options with which the input file was read. A file of new rows is read likewise.
+    fitted_rows : int or None
+        Their number, in a model that was saved without them. Its arrays by row are then empty.
     """
 
     notes: tuple[str, ...] = ()
@@ -76,6 +96,8 @@ class Result(Storable):
     frame_library: str | None = None
     index_names: tuple[Any, ...] = ()
     companions: Mapping[str, "Result"] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    fitted_rows: int | None = None
 
     # A subclass implements these six, and declares its stored form as `Storable` describes.
 
@@ -102,6 +124,27 @@ class Result(Storable):
         """What the model says of new rows, which were read as `_needs` says."""
         raise NotImplementedError
 
+    def _without_rows(self) -> Self:
+        """Only what new rows need. Notes may quote rows, so they go too."""
+        arrays = self._named(self._BY_ROW)
+        count = self.fitted_rows or (len(next(iter(arrays.values()))) if arrays else 0)
+        return replace(
+            self,
+            **{name: np.array(on_host(x[:0])) for name, x in arrays.items()},
+            fitted_rows=count,
+            row_names=None,
+            label_columns=dict.fromkeys(self.label_columns, ()),
+            notes=(_NO_ROWS,),
+        )
+
+    def _row_count(self, array: Any) -> int:
+        """That of the fit, from one of the arrays by row."""
+        return self.fitted_rows or len(array)
+
+    def _require_rows(self) -> None:
+        if self.fitted_rows is not None:
+            raise InputError(f"{_NO_ROWS} Fit it again, or use the CSV files that came with it.")
+
     def tables(self) -> dict[str, Any]:
         """Labelled frames by name, in the input's frame library, or else in polars."""
         return {name: x.to_frame(self.frame_library) for name, x in tables_of(self).items()}
@@ -125,10 +168,28 @@ class Result(Storable):
     def _parts(self) -> Summary:
         return [*summary_of(self), str(self.certificate), *(f"Note: {n}" for n in self.notes)]
 
-    def _by_row(self, headings: Sequence[str], values: Any) -> ResultTable:
-        """A table with a row for each row of the input."""
-        labels = self.label_columns
-        return ResultTable("row", self.row_names, headings, values, labels, self.index_names)
+    def _by_row(self, headings: Sequence[str], values: Any, numbers: Any = None) -> ResultTable:
+        """A table with a row for each row of the input, or for those with these numbers."""
+        table = ResultTable(
+            "row", self.row_names, headings, values, self.label_columns, self.index_names
+        )
+        if self.index_names:
+            return table
+        index = table.index if self.row_names or numbers is None else tuple(numbers.tolist())
+        return replace(
+            table, index=index, positions=range(values.shape[0]) if numbers is None else numbers
+        )
+
+    def _new_rows(self, data: Any, options: ReadOptions = ReadOptions()) -> Any:  # noqa: B008
+        """A path as a table, read as the file of the fit was. Anything else stays as it is."""
+        if not is_path(data) or (not self.reading and streams(path_from(data))):
+            return data
+        needs = needs_of(self)
+        return read_like(path_from(data), needs.reading(options), self.reading, needs.schema)
+
+    def _labels(self) -> Labels:
+        names = self.row_names, self.column_names, self.index_names
+        return Labels(*names, self.label_columns, library=self.frame_library)
 
     def _on_host(self) -> Self:
         """This result with any arrays on a device fetched."""
@@ -161,7 +222,10 @@ def summary_of(result: Result) -> Summary:
 
 
 def tables_of(result: Result) -> dict[str, ResultTable]:
-    return {name: x for each in _with_companions(result) for name, x in each._tables().items()}
+    tables = {name: x for each in _with_companions(result) for name, x in each._tables().items()}
+    return {
+        name: x for name, x in tables.items() if result.fitted_rows is None or x.values.shape[0]
+    }
 
 
 def plots_of(result: Result) -> dict[str, Plot]:
@@ -169,7 +233,9 @@ def plots_of(result: Result) -> dict[str, Plot]:
     plots: dict[str, Plot] = {}
     for each in _with_companions(result):
         plots |= {kind: plot for kind, plot in each._plots().items() if kind not in plots}
-    return plots
+    return {
+        kind: x for kind, x in plots.items() if result.fitted_rows is None or kind not in _OF_ROWS
+    }
 
 
 def needs_of(result: Storable) -> Needs:
@@ -178,6 +244,10 @@ def needs_of(result: Storable) -> Needs:
             f"A {type(result).__name__} is not a model that can be applied to new rows."
         )
     return needs._replace(text=(*needs.text, *result.label_columns))
+
+
+def without_rows(result: Storable) -> Storable:
+    return result._without_rows()
 
 
 def with_notes(result: Result, *notes: str) -> Any:
@@ -194,6 +264,7 @@ def common_fields(labels: Labels, *notes: str) -> dict[str, Any]:
         "column_names": labels.column_names,
         "index_names": labels.index_names,
         "frame_library": labels.library,
+        "reading": labels.reading,
     }
 
 

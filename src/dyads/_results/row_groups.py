@@ -14,7 +14,7 @@ def row_groups(result: Result, color: Any, rows: int) -> Groups | None:
     if color is False:
         return None
     if color is not None:
-        return colours(color, result.label_columns, result.column_names or (), rows)
+        return colours(color, result._labels(), rows)
     for name, cells in (*result.label_columns.items(), ("", result.row_names or ())):
         most = min(len(cells) // 2, _MOST_GROUPS)
         if len(set(map(str, cells[:1000]))) <= most and 1 < len(set(map(str, cells))) <= most:

@@ -6,7 +6,7 @@ has a default. docs/saved-models.md lists them.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from dyads._base.certificate import Certificate
 from dyads._data.schema import Schema
@@ -52,6 +52,11 @@ class Storable:
 
     def _named(self, *lists: str) -> Values:
         return {name: getattr(self, name) for names in lists for name in names.split()}
+
+    def _without_rows(self) -> Self:
+        return replace(
+            self, **{name: x[:0].copy() for name, x in self._named(self._BY_ROW).items()}
+        )
 
     def _stored(self) -> Stored:
         empty = Stored(self._KIND, _stored_certificate(self.certificate), {})

@@ -36,6 +36,7 @@ class ResultTable:
     extra: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # more label columns
     levels: tuple[Any, ...] = ()  # the names that a pandas index had
     shown_rows: int = 12
+    positions: Sequence[int] | None = None  # the rows' index in a pandas frame with the default one
 
     def label_columns(self) -> list[tuple[str, Any]]:
         """The index, under the name of the column that it came from, then the other labels."""
@@ -47,7 +48,9 @@ class ResultTable:
     def number_columns(self, rows: slice = slice(None)) -> dict[str, Array]:
         """A complex column becomes two, since neither polars nor CSV has such a type."""
         values = read_rows(self.values, rows)
-        numbers = dict(zip(self.headings, values.T, strict=True))
+        numbers: dict[str, Array] = {}
+        for heading, column in zip(self.headings, values.T, strict=True):  # genes may share a name
+            numbers[_unused(heading, numbers) if heading in numbers else heading] = column
         if not np.iscomplexobj(values):
             return numbers
         parts = ("real", "imag")
@@ -66,10 +69,15 @@ class ResultTable:
             labels[_unused(name, numbers | labels)] = list(cells)
         if backend.is_pandas_like():
             pandas = backend.to_native_namespace()
-            frame = pandas.DataFrame(labels | numbers, index=pandas.Index(index))
-            return frame.rename_axis(list(self.levels) or index_name)
+            if self.positions is not None:
+                named = {_unused(name, numbers): list(x) for name, x in self.extra.items()}
+                return pandas.DataFrame(named | numbers, index=pandas.Index(self.positions))
+            names = list(self.levels) or index_name
+            rows = pandas.Index(index, tupleize_cols=len(self.levels) > 1)
+            return pandas.DataFrame(labels | numbers, index=rows).rename_axis(names)
         labels = {_unused(index_name, numbers | labels): list(index), **labels}
-        columns = {name: _one_type(cells) for name, cells in labels.items()} | numbers
+        columns = {name: _one_type(cells) for name, cells in labels.items()}
+        columns |= {str(name): column for name, column in numbers.items()}  # type: ignore[misc]
         return nw.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
     def to_text(self) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -93,7 +93,9 @@ class SubsetResult(Result):
 
         A frame needs only the chosen columns, by name. An array holds all the predictors.
         """
-        table = in_memory(X, "Predicting", self._needs().reading(), self.schema.vector)
+        table = in_memory(
+            self._new_rows(X), "Predicting", self._needs().reading(), self.schema.vector
+        )
         used = np.arange(len(self.coef)) if hasattr(table.values, "matvec") else self.support
         rows, coef = self.schema.matched(table, used), self.coef[used, None].astype(np.float64)
         if not len(used):
@@ -153,6 +155,10 @@ class SubsetResult(Result):
 
     def _applied(self, table: Table, asked: Asked) -> Result:
         return predicted(self, table, self.predict(table)[:, None], target=self.target)
+
+    def _without_rows(self) -> Self:
+        others = tuple(fit._without_rows() for fit in self.runners_up)
+        return replace(super()._without_rows(), runners_up=others)
 
     def _stored(self) -> Stored:
         others = {"runners_up": tuple(map(stored_form, self.runners_up))}
@@ -283,6 +289,11 @@ class SubsetPath(Result):
 
     def _applied(self, table: Table, asked: Asked) -> Result:
         return self.best()._applied(table, asked)
+
+    def _without_rows(self) -> Self:
+        return replace(
+            super()._without_rows(), fits=tuple(fit._without_rows() for fit in self.fits)
+        )
 
     def _stored(self) -> Stored:
         return super()._stored().adding({"fits": tuple(map(stored_form, self.fits))})

@@ -27,6 +27,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
 from dyads._matrices.rows import gathered
 from dyads._read.inputs import in_memory, opened
+from dyads._read.options import AS_MATRIX
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
 from dyads._svd.certify import Perturbation, rounding_allowance, underflow
@@ -92,7 +93,7 @@ def svd(
     >>> dyads.svd([[1, 2], [2, 4]]).rank
     1
     """
-    with opened(A, memory) as table, listening(progress) as listener:
+    with opened(A, memory, AS_MATRIX) as table, listening(progress) as listener:
         storage = numbers_of(table)
         options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
         remedy = _TOP_FEW if k is None else "Ask for a smaller k."
@@ -171,7 +172,7 @@ def iter_dyads(
     >>> [dyad.strength for dyad in dyads.iter_dyads([[3, 0, 0], [0, 4, 0], [0, 0, 0]])]
     [4.0, 3.0]
     """
-    storage = numbers_of(table := in_memory(A, "iter_dyads"))
+    storage = numbers_of(table := in_memory(A, "iter_dyads", AS_MATRIX))
     options = SVDOptions.checked(storage.dtype, method, tol, False, None, seed)
     with listening(progress) as listener:
         matrix = scanned(storage, table.labels, Meter(listener))
@@ -230,7 +231,7 @@ def low_rank(
     >>> best @ [1, 1, 1]
     array([12.,  0.,  0.])
     """
-    with opened(A, memory) as table, listening(progress) as listener:
+    with opened(A, memory, AS_MATRIX) as table, listening(progress) as listener:
         storage = numbers_of(table)
         options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
         if (rank is None) == (relative_error is None):

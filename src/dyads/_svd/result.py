@@ -79,7 +79,7 @@ class SVDResult(Result):
         return {"values": _values_table(self.s), **_factor_tables(self, self.U, self.Vt)}
 
     def _summary(self) -> Summary:
-        m, n, k = len(self.U), self.Vt.shape[1], len(self.s)
+        m, n, k = self._row_count(self.U), self.Vt.shape[1], len(self.s)
         found = counted(k, "singular value")
         known = self.rank < k or k == min(m, n)
         return [
@@ -89,7 +89,7 @@ class SVDResult(Result):
         ]
 
     def _plots(self) -> dict[str, Plot]:
-        k, whole = len(self.s), len(self.s) == min(len(self.U), self.Vt.shape[1])
+        k, whole = len(self.s), len(self.s) == min(self._row_count(self.U), self.Vt.shape[1])
         return {
             "spectrum": partial(plots.spectrum, self.s, self.rank),
             "error": partial(plots.error_by_rank, self.s, 0 if whole else np.nan),
@@ -167,10 +167,11 @@ class LowRankResult(Result):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.left), self.right.shape[1]
+        return self._row_count(self.left), self.right.shape[1]
 
     def to_array(self) -> Array:
         """The approximation as a dense array."""
+        self._require_rows()
         m, n = self.shape
         remedy = "Multiply with @, or use the factors left and right."
         if library_of(self.left) is None:
@@ -184,6 +185,7 @@ class LowRankResult(Result):
         return (self._operand(other, -1, self.shape[0]) @ self.left) @ self.right
 
     def _operand(self, other: Any, axis: int, size: int) -> Any:
+        self._require_rows()
         other = other if sp.issparse(other) or library_of(other) else np.asarray(other)
         if other.ndim not in (1, 2) or other.shape[axis] != size:
             raise InputError(

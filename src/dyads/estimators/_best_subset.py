@@ -5,12 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import base
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._subset.api import best_subset, subset_path
-from dyads.estimators._shell import NUMBERS, Shell, checked_weights, named_table, seed_from
+from dyads.estimators._shell import (
+    NUMBERS,
+    Shell,
+    checked_weights,
+    named_table,
+    seed_from,
+    validated,
+)
 
 
 class BestSubsetRegression(Shell, base.RegressorMixin, base.BaseEstimator):
@@ -68,7 +75,7 @@ class BestSubsetRegression(Shell, base.RegressorMixin, base.BaseEstimator):
         `weights` are relative. Unlike a ``sample_weight`` of 2, a weight of 2 does not count as
         two rows when the size is chosen.
         """
-        values, y = validate_data(self, X, y, **NUMBERS, y_numeric=True, ensure_min_samples=2)
+        values, y = validated(self, X, y, **NUMBERS, y_numeric=True, ensure_min_samples=2)
         table, given = named_table(self, X, values), self.get_params()
         k, path = given.pop("k"), {name: given.pop(name) for name in ("max_k", "criterion")}
         given["intercept"] = given.pop("fit_intercept")
@@ -87,4 +94,4 @@ class BestSubsetRegression(Shell, base.RegressorMixin, base.BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The fit at new rows."""
         check_is_fitted(self)
-        return self.result_.predict(validate_data(self, X, **NUMBERS, reset=False))
+        return self.result_.predict(validated(self, X, **NUMBERS, reset=False))

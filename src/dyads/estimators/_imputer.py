@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import base
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from dyads._base.arrays import Array
 from dyads._completion.api import complete
-from dyads.estimators._shell import NUMBERS, Shell, named_table, seed_from
+from dyads.estimators._shell import NUMBERS, Shell, named_table, seed_from, validated
 
 
 class LowRankImputer(Shell, base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEstimator):
@@ -67,4 +67,4 @@ class LowRankImputer(Shell, base.OneToOneFeatureMixin, base.TransformerMixin, ba
 
     def _values(self, X: Any, reset: bool) -> Array:
         dtype = NUMBERS["dtype"]
-        return validate_data(self, X, dtype=dtype, ensure_all_finite="allow-nan", reset=reset)
+        return validated(self, X, dtype=dtype, ensure_all_finite="allow-nan", reset=reset)

@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse as sp
 from joblib import effective_n_jobs
 from sklearn import linear_model
-from sklearn.utils.validation import validate_data
 from threadpoolctl import threadpool_limits
 
 from dyads._base.arrays import Array
@@ -25,6 +24,7 @@ from dyads.estimators._shell import (
     checked_weights,
     named_table,
     refusal,
+    validated,
 )
 
 _GRAM_CONDITION = 1e4  # up to here, a Gram matrix gives the smallest singular value to 8 digits
@@ -49,7 +49,7 @@ class LinearRegression(Shell, linear_model.LinearRegression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted squared error. Of several solutions, take the shortest."""
         changed = check_options(self, ("fit_intercept", "copy_X", "tol", "n_jobs"))
-        values, y = validate_data(self, X, y, **NUMBERS, y_numeric=True, multi_output=True)
+        values, y = validated(self, X, y, **NUMBERS, y_numeric=True, multi_output=True)
         dense, tol = not sp.issparse(values), self.tol if "tol" in changed else 0
         if dense and tol and tol > type(self)().tol:
             raise refusal(self, "tol")

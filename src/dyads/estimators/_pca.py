@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn import decomposition
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from dyads._base.arrays import Array
 from dyads._pca.api import pca
@@ -21,6 +21,7 @@ from dyads.estimators._shell import (
     refusal,
     require_count,
     solver_options,
+    validated,
 )
 
 
@@ -46,7 +47,7 @@ class PCA(Shell, decomposition.PCA):
         check_options(self, (*SHARED, "copy", "whiten", "svd_solver"))
         if self.n_components in ("mle", 0):
             raise refusal(self, "n_components")
-        values = validate_data(self, X, **NUMBERS, ensure_all_finite=False, ensure_min_samples=2)
+        values = validated(self, X, **NUMBERS, ensure_all_finite=False, ensure_min_samples=2)
         size, most = self.n_components, min(values.shape)
         if size is None:  # scikit-learn's ARPACK leaves out the last component
             arpack = ("arpack", "auto") if sp.issparse(values) else ("arpack",)
@@ -71,7 +72,7 @@ class PCA(Shell, decomposition.PCA):
     def transform(self, X: Any) -> Array:
         """The scores of new rows, along `components_` as they now stand."""
         check_is_fitted(self)
-        values = validate_data(self, X, **NUMBERS, ensure_all_finite=False, reset=False)
+        values = validated(self, X, **NUMBERS, ensure_all_finite=False, reset=False)
         fit, axes = self.result_, self.components_.T
         if fit.whiten:
             axes = axes * np.hypot.reduce(fit.projection, axis=0)[: axes.shape[1]]

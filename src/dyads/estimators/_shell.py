@@ -6,15 +6,16 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.utils.validation import check_random_state
+from sklearn.utils.validation import check_random_state, validate_data
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
+from dyads._data.convert import as_array
 from dyads._data.pairing import weighted
 from dyads._data.table import Table
 from dyads._persist.archive import read_model, write_model
-from dyads._results.result import Result, with_notes
+from dyads._results.result import Result, with_notes, without_rows
 
 Answer = TypeVar("Answer", bound=Result)
 
@@ -43,7 +44,7 @@ class Shell:
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """The result is pickled as a saved model, which every later release can load."""
+        """The result is pickled as a saved model without its rows, which every later release loads."""
         state = dict(super().__getstate__())  # type: ignore[call-overload]
         if (fit := state.get("result_")) is not None:
             state["result_"] = tuple(map(_saved, fit)) if isinstance(fit, tuple) else _saved(fit)
@@ -57,7 +58,7 @@ class Shell:
 
 
 def _saved(fit: Result) -> bytes:
-    write_model(fit, file := io.BytesIO())
+    write_model(without_rows(fit), file := io.BytesIO())
     return file.getvalue()
 
 
@@ -130,7 +131,16 @@ def checked_weights(sample_weight: Any, rows: int) -> Array | None:
     """Checked, but not rescaled."""
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight)
+    weights = (
+        np.ma.filled(sample_weight, np.nan) if np.ma.is_masked(sample_weight) else sample_weight
+    )
+    weights = np.asarray(weights)
     weights = weights if weights.ndim else np.full(rows, weights)
     weighted(Table(np.empty((rows, 0))), weights)
     return np.asarray(weights, np.float64)
+
+
+def validated(estimator: Any, *data: Any, **options: Any) -> Any:
+    """scikit-learn's checks would drop a mask, and read the numbers under it."""
+    unmasked = (as_array(x) if np.ma.is_masked(x) else x for x in data)
+    return validate_data(estimator, *unmasked, **options)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import decomposition
-from sklearn.utils.validation import validate_data
 
 from dyads._base.arrays import Array
 from dyads._base.labels import Labels
@@ -21,6 +20,7 @@ from dyads.estimators._shell import (
     noting_effort,
     require_count,
     solver_options,
+    validated,
 )
 
 
@@ -41,7 +41,7 @@ class TruncatedSVD(Shell, decomposition.TruncatedSVD):
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Find the leading singular vectors of X, and return its coordinates along them."""
         check_options(self, (*SHARED, "algorithm"))
-        values = validate_data(self, X, **NUMBERS, ensure_all_finite=False)
+        values = validated(self, X, **NUMBERS, ensure_all_finite=False)
         require_count(self.n_components, values.shape[1])
         k, solver = min(self.n_components, values.shape[0]), solver_options(self, self.algorithm)
         self.result_ = fit = noting_effort(self, svd(named_table(self, X, values), k, **solver))

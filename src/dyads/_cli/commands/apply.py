@@ -41,4 +41,4 @@ def apply(
     def analyse(table: Table, progress: Progress) -> Outcome:
         return Outcome(apply_model(fit, table, Asked(level, forecast, revise)), table.shape)
 
-    run(shared, analyse, needs.reading, [model])
+    run(shared, analyse, needs.reading, [model], fit)

@@ -1,6 +1,7 @@
 """`dyads complete`."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,15 +19,16 @@ from dyads._cli.flags import option
 from dyads._cli.output import Outcome, run
 from dyads._data.cells import id_columns
 from dyads._data.ids import UNKNOWN, Ids
+from dyads._data.set_aside import Job, for_job
 from dyads._data.table import Table
 from dyads._read.files import whole_file
 from dyads._read.options import ReadOptions
 from dyads._results.result import with_notes
 
-_MOST_WRITTEN = 10_000_000  # cells of a filled table that the input did not already hold
+_WRITTEN_UNASKED = 250_000, 4  # cells of a filled table, or so many for each that was observed
 _TOO_LARGE = (
-    f"The filled table would have more than {_MOST_WRITTEN:,} cells, so it and its intervals were "
-    "not written. For a long table, list the cells that you need with --predict."
+    "The filled table and its intervals would be far larger than the input, so they were not "
+    "written. Add --filled to get them, or list the cells that you need with --predict."
 )
 _FILLED, _INTERVALS, _PREDICTIONS = "filled", "intervals", "predictions"
 
@@ -44,6 +46,9 @@ def complete(
     predict: Annotated[
         Path | None, option(help="Write only the cells that this file lists.", metavar="PAIRS")
     ] = None,
+    filled: Annotated[
+        bool, option("--filled", help="Write the filled table, however large.")
+    ] = False,
     level: Annotated[float, option(help="The intervals' chance of holding a value.")] = 0.9,
     holdout: Annotated[float, option(help="The share of cells to score on; 0 skips that.")] = 0.1,
     tol: flags.Tol = None,
@@ -72,16 +77,23 @@ def complete(
         if pairs is not None:
             tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
             notes = _unseen(result, pairs)
-        elif out is not None and (result.dense or math.prod(result.shape) <= _MOST_WRITTEN):
-            tables = _whole(result, table.labels, level)
+        elif out is not None and (filled or result.dense or _is_small(result)):
+            tables = _whole(result, for_job(table, Job.ANALYSIS).labels, level)
         elif out is not None:
             notes = [_TOO_LARGE]
         return Outcome(with_notes(result, *notes), result.shape, tables)
 
     def reading(options: ReadOptions) -> ReadOptions:
-        return options if cells is None else options.for_long_table(cells[:2], cells[2])
+        if cells is None:
+            return replace(options, job=Job.AS_READ)
+        return options.for_long_table(cells[:2], cells[2])
 
     run(shared, analyse, reading, [] if predict is None else [predict])
+
+
+def _is_small(result: dyads.CompletionResult) -> bool:
+    cells, times = _WRITTEN_UNASKED
+    return math.prod(result.shape) <= max(cells, times * len(result.observed))
 
 
 def _pairs(path: Path, options: ReadOptions, cells: tuple[str, ...]) -> list[Any]:

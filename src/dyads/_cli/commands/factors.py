@@ -10,6 +10,7 @@ from dyads._base.progress import Progress
 from dyads._cli import flags
 from dyads._cli.flags import SOLVER, option
 from dyads._cli.output import Outcome, run
+from dyads._data.set_aside import Job
 from dyads._data.table import Table, numeric_names
 from dyads._factors.transforms import NAMES
 
@@ -67,7 +68,7 @@ def factors(
             shown["backtest"] = fit.backtest(forecast or 1, level=level, progress=progress)
         return Outcome(replace(fit, companions=shown), fit.observed.shape)
 
-    run(shared, analyse)
+    run(shared, analyse, lambda options: replace(options, job=Job.AS_READ))
 
 
 def _transform(given: list[str], table: Table) -> Any:
@@ -79,5 +80,6 @@ def _transform(given: list[str], table: Table) -> Any:
     own = {column: name for column, _, name in pairs if column}
     if not (own and general):
         return own or next(iter(general), None)
-    series = [name for name in numeric_names(table) if name not in table.labels.time_columns]
+    aside = {*table.labels.time_columns, *table.labels.ids, *table.labels.trends}
+    series = [name for name in numeric_names(table) if name not in aside]
     return dict.fromkeys(series, general[0]) | own

@@ -7,6 +7,7 @@ import dyads
 from dyads._cli import flags
 from dyads._cli.flags import option
 from dyads._cli.models import run_on_table
+from dyads._data.set_aside import Job
 from dyads._data.table import Table
 from dyads._results.result import with_notes
 
@@ -24,7 +25,7 @@ def low_rank(
     """The best approximation of a given rank, or the smallest within a given error."""
     fit = partial(dyads.low_rank, rank=rank, relative_error=relative_error)
     chosen = _noting_default if rank is None and relative_error is None else fit
-    run_on_table(shared, partial(chosen, **vars(solver)))
+    run_on_table(shared, partial(chosen, **vars(solver)), job=Job.MATRIX)
 
 
 def _noting_default(table: Table, **arguments: Any) -> dyads.LowRankResult:

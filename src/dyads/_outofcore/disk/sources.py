@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
+from dyads._base.memory import require_memory
 from dyads._matrices.sparse_intake import sparse_storage
 from dyads._outofcore.arrays import HUGE_PAGE, advise, map_of
 
@@ -35,6 +36,10 @@ class Source:
     def least_bytes(self) -> int:
         """What the smallest possible read takes."""
         return self._row_bytes
+
+    @property
+    def streams(self) -> bool:
+        return True
 
     def cuts(self, block_bytes: int) -> list[int]:
         """The rows at which blocks start, and the number of rows."""
@@ -142,10 +147,10 @@ class Mapped(Source):
 class CompressedRows(Source):
     """A group with the arrays data, indices and indptr, as AnnData stores a CSR matrix."""
 
-    def __init__(self, group: Any) -> None:
+    def __init__(self, group: Any, shape: tuple[int, int] | None = None) -> None:
         self._name = group.name
         self._data, self._indices, self._starts = (group[x] for x in ("data", "indices", "indptr"))
-        super().__init__(tuple(group.attrs["shape"]), self._data.dtype)
+        super().__init__(shape or tuple(group.attrs["shape"]), self._data.dtype)
         self.entries = int(self._data.shape[0])
         self._entry_bytes = max(self.dtype.itemsize, 8) + self._indices.dtype.itemsize
         if self._starts.shape != (self.shape[0] + 1,) or self._indices.shape != self._data.shape:
@@ -192,3 +197,27 @@ class CompressedRows(Source):
             return sparse_storage(block).data
         except InputError as error:
             raise InputError(f"Counting from row {span.start}: {error}") from None
+
+
+class CompressedColumns(Source):
+    """The same for a CSC matrix, which has no blocks of rows, and so is read whole or not at all."""
+
+    def __init__(self, group: Any) -> None:
+        m, n = map(int, group.attrs["shape"])
+        self._name, self._turned = group.name, CompressedRows(group, (n, m))
+        super().__init__((m, n), self._turned.dtype)
+
+    @property
+    def bytes(self) -> int:
+        return self._turned.bytes
+
+    @property
+    def streams(self) -> bool:
+        return False
+
+    def whole(self) -> Any:
+        job = f"The sparse matrix {self._name!r}, which is stored by columns (CSC),"
+        require_memory(
+            2 * self.bytes, job, "Or write it again after X.tocsr(), to read it in blocks."
+        )
+        return self._turned.whole().T

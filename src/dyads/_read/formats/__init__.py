@@ -24,6 +24,7 @@ class Format:
     zip_member: str | None = None  # or else a pattern for a name in its zip archive
     stream_options: tuple[str, ...] | None = None  # those that apply in blocks, if it can stream
     nested: bool = False  # it is known by its suffix alone, and a path may go on inside it
+    in_folder: str | None = None  # a pattern for a file by which a folder is known
 
     @property
     def reader(self) -> Any:
@@ -33,7 +34,7 @@ class Format:
 _TYPED = (*ABOUT_NUMBERS, *ABOUT_LABELS)
 _SHEET = (*_TYPED, *ABOUT_CELLS, "sheet")
 _ARRAY_BLOCKS = ("columns", "exclude", "transpose")
-_TYPED_BLOCKS = ("columns", "exclude", "labels", "categories")
+_TYPED_BLOCKS = ("columns", "exclude", "labels", "categories", "keep", "default_missing")
 
 TEXT = Format("text", "delimited", (), (*_TYPED, *ABOUT_CELLS, *ABOUT_TEXT))
 FORMATS = (
@@ -46,7 +47,19 @@ FORMATS = (
         b"\xd0\xcf\x11\xe0",
         zip_member=r"\[Content_Types\]\.xml|content\.xml",
     ),
-    Format("Parquet", "parquet", (".parquet", ".pq"), _TYPED, b"PAR1\x15", None, _TYPED_BLOCKS),
+    Format(
+        "Parquet",
+        "parquet",
+        (".parquet", ".pq"),
+        _TYPED,
+        b"PAR1\x15",
+        stream_options=_TYPED_BLOCKS,
+        in_folder="**/*.parquet",
+    ),
+    Format(
+        "Stata, SPSS, SAS", "statistical", (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"), _TYPED
+    ),
+    Format("Cell Ranger", "cell_ranger", (), ABOUT_NUMBERS, in_folder="*matrix.mtx*"),
     Format("Arrow", "arrow", (), _TYPED, b"ARROW1\0"),
     Format(".npy", "npy", (".npy",), ABOUT_NUMBERS, b"\x93NUMPY", None, _ARRAY_BLOCKS),
     Format(".npz", "npz", (".npz",), (*ABOUT_NUMBERS, "sheet"), zip_member=r".*\.npy"),

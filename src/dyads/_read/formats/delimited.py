@@ -23,26 +23,48 @@ def read(source: Path | bytes, options: ReadOptions) -> Table:
 
 
 def _decoded(source: Path | bytes, options: ReadOptions) -> RawTable:
-    try:
-        if isinstance(source, bytes) or source.stat().st_size < _LARGE_BYTES:
-            return _table(source if isinstance(source, bytes) else source.read_bytes(), options)
+    data: Buffer
+    if isinstance(source, bytes) or source.stat().st_size < _LARGE_BYTES:
+        data = source if isinstance(source, bytes) else source.read_bytes()
+    else:
         with source.open("rb") as file:
-            return _table(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), options)
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    try:
+        return _table(data, options.encoding or "utf-8", options)
     except UnicodeError as error:
         reason = getattr(error, "reason", error)
-        raise InputError(
-            f"The file is not {options.encoding} text ({reason}). Name its encoding with "
-            "--encoding, such as cp1252, latin-1 or utf-16."
-        ) from None
+        if options.encoding or (encoding := _detected(data)) is None:
+            raise InputError(
+                f"The file is not {options.encoding or 'UTF-8, UTF-16 or Windows-1252'} text "
+                f"({reason}). Name its encoding with --encoding, such as cp1251, cp949 or latin-1."
+            ) from None
+    table = _table(data, encoding, options)
+    if encoding == "cp1252":
+        words = (*table.order, *(x for cells in table.text.values() for x in cells[:1000]))
+        example = next((f", which gives {x!r}" for x in words if not x.isascii()), "")
+        table.notes.insert(
+            0, f"The text was read as Windows-1252{example}. --encoding overrides that."
+        )
+    return table
 
 
-def _table(data: Buffer, options: ReadOptions) -> RawTable:
+def _detected(data: Buffer) -> str | None:
+    """Among these few alone, since a free choice garbles most Western headings."""
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(
+        bytes(data), cp_isolation=["utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+    ).best()
+    return best.encoding if best else None
+
+
+def _table(data: Buffer, encoding: str, options: ReadOptions) -> RawTable:
     try:
-        if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
-            data = str(data, options.encoding).encode()
+        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+            data = str(data, encoding).encode()
     except LookupError:
         raise InputError(
-            f"--encoding must be one such as cp1252, latin-1 or utf-16, not {options.encoding!r}."
+            f"--encoding must be one such as cp1252, latin-1 or utf-16, not {encoding!r}."
         ) from None
     if 4 * data[:400].count(0) > len(data[:400]):
         raise UnicodeError("it is full of zero bytes")

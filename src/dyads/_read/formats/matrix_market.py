@@ -22,10 +22,10 @@ _VALUES = {"integer": [_INTEGER], "complex": [_REAL, _REAL], "pattern": []}
 
 
 def read(source: Path | bytes, options: ReadOptions) -> Table:
-    return chosen_matrix(Table(_matrix(source)), options)
+    return chosen_matrix(Table(matrix_in(source)), options)
 
 
-def _matrix(source: Path | bytes) -> Any:
+def matrix_in(source: Path | bytes) -> Any:
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         head = []
         for line in file:  # the banner, comments, and the line of sizes

@@ -9,15 +9,19 @@ import polars as pl
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
+from dyads._data import transform_row
 from dyads._data.dates import TRANSFORM
 from dyads._read.columns import RawTable, choice
-from dyads._read.names import ROW_NAMES, distinct, headings
+from dyads._read.names import ROW_NAMES, distinct, headings, is_dashes
 from dyads._read.numbers import EMPTY, GAP, WORD, Spelling, matches
 from dyads._read.options import ReadOptions
+from dyads._read.text import stacked, units
 from dyads._read.text.bottom import find_end
 from dyads._read.text.cells import Cells
 from dyads._read.text.profile import COMMENT, Profile
 from dyads._read.text.top import find_top
+
+_TABLE_ROWS = 5  # a shorter block is a note on the table, or its settings
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Body:
     spelling: Spelling
     notes: list[str]
     row_names: str | None
+    free: Array  # the places of the text that is wanted, and was not declared to be text
+    signs: list[tuple[str, int, int]] = field(default_factory=list)  # each with its line and column
     transform_codes: dict[str, float] = field(default_factory=dict)
     blank: int = 0
     remarks: list[int] = field(default_factory=list)
@@ -59,10 +65,39 @@ class Body:
             cells.text.gather(chosen), kinds[written], cells.plain[chosen], written.nonzero()[1]
         )
         self._refuse_bad_cell(cells, rows, np.isnan(values) & (kinds > GAP))
+        i, k = np.nonzero(written & (kinds > GAP) & np.isnan(cells.plain[places]))
+        if len(i):
+            signs = units.signs_in(cells.text.gather(places[i, k]))
+            some = signs.is_not_null().to_numpy()
+            self.signs += zip(
+                signs.drop_nulls(),
+                cells.lines[rows[i[some]]].tolist(),
+                k[some].tolist(),
+                strict=True,
+            )
         return Part(values, [cells.column(rows, j) for j in self.textual], cells.lines[rows])
 
     def table(self, part: Part) -> RawTable:
+        name = dict(zip(self.places.tolist(), self.names, strict=True))
+        self._require_one_sign(part, [name[j] for j in self.numeric.tolist()])
+        numbers = dict.fromkeys(name[j] for j in self.numeric.tolist())
+        text = {name[j]: cells for j, cells in zip(self.textual.tolist(), part.text, strict=True)}
+        found = {
+            name[j]: units.measures(name[j], text[name[j]], part.lines, self.spelling)
+            for j in self.free.tolist()
+        }
+        measures = {key: x for key, x in found.items() if x is not None}
+        numeric, values = (
+            [key for key in self.names if key in numbers or key in measures],
+            part.values,
+        )
         notes = [*self.notes, *self.spelling.notes()]
+        if measures:
+            columns = dict(zip(numbers, values.T, strict=True)) | measures
+            values = np.array([columns[key] for key in numeric]).T
+            notes.append(
+                f"The units were dropped in {listing(list(measures))}. --labels keeps the text."
+            )
         if self.blank:
             notes.append(f"Skipped {counted(self.blank, 'blank row')} inside the table.")
         if self.remarks:
@@ -72,19 +107,46 @@ class Body:
                 f"There are too few cells at line {listing(sorted(self.short))}. The last columns "
                 "were given gaps."
             )
-        name = dict(zip(self.places.tolist(), self.names, strict=True))
         first, last = int(part.lines[0]), int(part.lines[-1])
         unbroken = last - first + 1 == len(part.lines)
         return RawTable(
             order=self.names,
-            numeric=[name[j] for j in self.numeric.tolist()],
-            values=part.values,
-            text={name[j]: text for j, text in zip(self.textual.tolist(), part.text, strict=True)},
+            numeric=numeric,
+            values=values,
+            text={key: cells for key, cells in text.items() if key not in measures},
             lines=range(first, last + 1) if unbroken else part.lines.tolist(),
             notes=notes,
             row_names=self.row_names,
             transform_codes=self.transform_codes,
         )
+
+    def _require_one_sign(self, part: Part, names: list[str]) -> None:
+        """In each variable, which is a row if the table is to be transposed."""
+        if not self.signs:
+            return
+        options, (signs, lines, columns) = (
+            self.spelling.options,
+            map(np.array, zip(*self.signs, strict=True)),
+        )
+        rows, bare = (
+            np.searchsorted(part.lines, lines),
+            np.isfinite(part.values) & (part.values != 0),
+        )
+        bare[rows, columns] = False
+        unwanted = options.exclude_rows + (options.exclude if options.transpose else ())
+        used = np.ones(len(bare), bool)
+        for cells in part.text if unwanted else ():
+            used &= ~cells.is_in(unwanted).to_numpy()
+        variables = rows if options.transpose else columns
+        for v in np.unique(variables[used[rows]]).tolist():
+            own = (variables == v) & used[rows]
+            others = (
+                np.full(bare[v].sum(), part.lines[v])
+                if options.transpose
+                else part.lines[bare[:, v] & used]
+            )
+            name = "A row" if options.transpose else f"Column {names[v]!r}"
+            units.require_one_sign(name, signs[own].tolist(), lines[own], others)
 
     def _without_remarks(self, cells: Cells, rows: Array) -> Array:
         """Comments, and the header again where files were joined."""
@@ -113,7 +175,8 @@ class Body:
             raise InputError(
                 f"Line {cells.lines[i]} does not fit the table: it has "
                 f"{counted(cells.counts[i], 'cell')}, and the table has {needed}. Look there for a "
-                "stray separator or quote. --skip-rows and --skip-footer leave lines out."
+                "stray separator or quote. --skip-rows and --skip-footer leave lines out, and "
+                "--table chooses one of several tables."
             )
         self.short += cells.lines[short].tolist()
 
@@ -131,7 +194,7 @@ class Body:
             f"Correct it, or add --missing {cell[:80]!r} if it marks a gap."
         )
         if 2 * bad[i].sum() > bad.shape[1] > 1 or i < 5:
-            remedy += " If the line is not data, see --header-rows, --skip-rows and --skip-footer."
+            remedy += " If the line is not data, see --header-rows, --skip-rows, --skip-footer and --table."
         raise BadCellError(
             f"The cell at line {cells.lines[rows[i]]}, column {name!r} is {cell[:80]!r}, which is "
             f"not a number. {remedy} If the column is not data, add --labels {name!r}.",
@@ -142,10 +205,13 @@ class Body:
 def _refuse_second_table(cells: Cells, above: int) -> None:
     """A header that returns under a title of its own is not that of a joined file."""
     texts = [text for text in cells.row(above) if text]
-    if len(texts) == 1 and " " in texts[0]:
+    set_off = above > 0 and (
+        cells.blank[above - 1] or cells.lines[above - 1] < cells.lines[above] - 1
+    )
+    if len(texts) == 1 and (" " in texts[0] or set_off):
         raise InputError(
             f"A second table begins at line {cells.lines[above]}, with {texts[0][:80]!r}. Choose "
-            "one with --skip-rows or --skip-footer."
+            "one with --table NUMBER, counting from 1."
         )
 
 
@@ -156,8 +222,18 @@ class BadCellError(InputError):
 
 
 def table_of_cells(cells: Cells, options: ReadOptions, notes: list[str]) -> RawTable:
-    body, rows = find_body(cells, options, notes)
-    part = body.read(cells, rows)
+    filled = np.flatnonzero(~cells.blank)
+    unchosen = (options.table, options.skip_rows, options.skip_footer) == (None, None, None)
+    tables = stacked.tables_in(cells, filled) if unchosen and len(filled) else []
+    try:
+        body, rows = find_body(cells, options, notes)
+        part = body.read(cells, rows)
+    except InputError:
+        if len(tables) > 1 and len(tables[0]) > _TABLE_ROWS < len(tables[1]):
+            raise stacked.several_tables(cells, tables) from None
+        raise
+    if any(len(other) > _TABLE_ROWS and other[0] > rows[-1] for other in tables):
+        raise stacked.several_tables(cells, tables)
     if not len(part.lines):
         raise InputError("The file has a header, but no rows under it.")
     return body.table(part)
@@ -166,6 +242,8 @@ def table_of_cells(cells: Cells, options: ReadOptions, notes: list[str]) -> RawT
 def find_body(cells: Cells, options: ReadOptions, notes: list[str]) -> tuple[Body, Array]:
     """The reader of this table's rows, and which rows those are."""
     rows = np.flatnonzero(~cells.blank & (cells.lines > (options.skip_rows or 0)))
+    if options.table and len(rows):
+        rows = stacked.chosen_table(cells, rows, options.table)
     rows = rows[: max(len(rows) - (options.skip_footer or 0), 0)]
     if not len(rows):
         left = " once those lines are skipped" if options.skip_rows or options.skip_footer else ""
@@ -174,15 +252,26 @@ def find_body(cells: Cells, options: ReadOptions, notes: list[str]) -> tuple[Bod
     top, start = find_top(profile, options, notes)
     if start >= len(profile.rows):
         raise InputError("The file has a header, but no rows under it.")
+    if (
+        top < start < len(profile.rows) - 1
+        and options.header_rows is None
+        and is_dashes(profile.texts(start))
+    ):
+        notes.append(
+            f"Skipped the row of units at line {profile.lines[start]}. --header-rows overrides that."
+        )
+        start, above = start + 1, start
+    else:
+        above = start
     end = find_end(profile, start) if options.skip_footer is None else len(profile.rows)
-    header = profile.rows[top:start]
+    header = profile.rows[top:above]
     inside = np.arange(profile.rows[start], profile.rows[end - 1] + 1)
     _note_skipped(cells, profile.rows[top], rows, inside[-1], options, notes)
     codes = [i for i in header[1:] if re.fullmatch(TRANSFORM, cells.row(i, 1)[0])][:1]
     header = header[~np.isin(header, codes)]
     body = _columns(profile, header, profile.rows[start:end], options, notes, bool(codes))
     if codes:
-        notes.append("The Transform: row is not data. Only a factor model applies it.")
+        notes.append(transform_row.NOTE)
         names = np.array(body.names)[np.searchsorted(body.places, body.numeric)].tolist()
         row = cells.plain[cells.places(np.array(codes), body.numeric)][0].tolist()
         body.transform_codes = dict(zip(names, row, strict=True))
@@ -246,6 +335,7 @@ def _columns(
         spelling=Spelling(options, cells.separator),
         notes=notes,
         row_names=names[0] if unnamed else None,
+        free=places[textual & wanted & ~forced],
     )
 
 

@@ -35,7 +35,11 @@ class _Piece:
 def large_table(data: Buffer, options: ReadOptions) -> RawTable | None:
     """None if the ends of the file do not show what the rest is like."""
     first, last = _ends(data)
-    if first >= last or any(b"\r" in x.replace(b"\r\n", b"") for x in (data[:first], data[last:])):
+    if (
+        options.table
+        or first >= last
+        or any(b"\r" in x.replace(b"\r\n", b"") for x in (data[:first], data[last:]))
+    ):
         return None
     head, tail, notes = str(data[:first], "utf-8-sig"), str(data[last:], "utf-8"), list[str]()
     separator = find_separator(head, options, notes)
@@ -48,6 +52,8 @@ def large_table(data: Buffer, options: ReadOptions) -> RawTable | None:
         between = sum(piece.lines for piece in pieces)
         cells = split(head + tail, separator, options)
         cells = replace(cells, lines=cells.lines + between * (cells.lines >= line))
+        if (options.skip_footer or 0) >= np.sum(~cells.blank & (cells.lines >= line)):
+            return None
         body, rows = find_body(cells, options, notes)
         if not cells.lines[rows[0]] < line <= cells.lines[rows[-1]]:
             return None

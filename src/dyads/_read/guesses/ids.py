@@ -1,0 +1,74 @@
+"""Columns of numbers that name the rows, or count them."""
+
+import re
+
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._data.dates import is_time_heading
+from dyads._data.file_dates import is_part_of_year
+from dyads._read.columns import RawTable, named
+from dyads._read.names import ROW_NAMES
+from dyads._read.options import ReadOptions
+
+SAMPLED_ROWS = 1000  # enough to go by, however large the table
+
+_ID = r"(?i:(?:.*[ _.-])?(?:id|fips|zip|zip ?code|seqn)|id[ _.-].*)|.*[a-z]I[dD]"
+# These can also head a measurement, such as that of nitric oxide, so the values must differ too.
+_MAYBE_ID = (
+    r"(?i)(?:.*[ _.])?(?:code|code number|key|no\.?|nr\.?)|index|obs|row|#|number|subject|sample"
+)
+_LEAST_ROWS = 10  # of a column that has only its shape to show
+_MOSTLY = 0.8
+
+
+def ids_and_trends(table: RawTable, options: ReadOptions) -> tuple[list[str], list[str]]:
+    """Those that name the rows, and those that put them in order, as years do."""
+    values, names = table.values[:SAMPLED_ROWS], table.numeric
+    headless = table.order[0] == "1" and table.order[-1] == str(len(table.order))
+    free = ~named(options.asked, names, lenient=True)
+    with np.errstate(all="ignore"):
+        whole = np.all((values % 1 == 0) | np.isnan(values), axis=0)
+        counting = whole & (
+            np.sum(np.diff(values, axis=0) == 1, axis=0) > _MOSTLY * (len(values) - 1)
+        )
+    counting &= len(values) >= _LEAST_ROWS and len(names) > 2
+    ids, trends = [], []
+    for j in np.flatnonzero(free & (whole | (np.arange(len(names)) < 8))).tolist():
+        name, column = names[j], values[:, j]
+        unheaded = name in ROW_NAMES or (headless and j == 0 and column[0] in (0, 1))
+        if (whole[j] and (re.fullmatch(_ID, name) or (unheaded and counting[j]))) or (whole[j] and re.fullmatch(_MAYBE_ID, name) and _names_rows(column)):
+            ids.append(name)
+        elif counting[j] or (_is_time(name, column) and _runs(column)):
+            trends.append(name)
+    if any(map(is_time_heading, trends)):
+        parts = (x for x, ok in zip(names, free & whole, strict=True) if ok and is_part_of_year(x))
+        trends += [name for name in parts if name not in trends]
+    return ids, trends
+
+
+def _names_rows(column: Array) -> bool:
+    """They count up, or they are long and nearly all differ."""
+    if len(column) < 5:
+        return False
+    rising = np.mean(np.diff(column) == 1) > _MOSTLY
+    long = np.nanmin(column) >= 1000 and len(np.unique(column)) > _MOSTLY * len(column)
+    return bool(rising or long)
+
+
+def _is_time(name: str, column: Array) -> bool:
+    """Not a duration, such as that of a race or a treatment."""
+    if re.fullmatch("(?i)year|yr|jahr|année|año", name):
+        return bool(np.all((column >= 1000) & (column < 3000)))
+    return is_time_heading(name) and len(np.unique(column)) == len(column) >= _LEAST_ROWS
+
+
+def _runs(column: Array) -> bool:
+    """Most steps are the same, or nothing. In a panel, the years start again for each unit."""
+    steps = np.diff(column)
+    if not (moving := steps[steps != 0]).size:
+        return len(column) >= _LEAST_ROWS
+    usual = np.sort(moving)[len(moving) // 2]
+    even = np.abs(steps - usual) <= 0.15 * abs(usual)
+    again = (steps * usual < 0) & np.isin(column[1:], column[:1])
+    return bool(np.mean(even | again | (steps == 0)) > _MOSTLY)

@@ -1,0 +1,74 @@
+"""Numbers that carry a unit, as 12%, $4 or 12 kg. A variable has only one."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from dyads._base.arrays import Array
+from dyads._base.errors import InputError
+from dyads._read.numbers import GAP, NUMBER_LIKE, SIGNS, Spelling, classify, matches
+
+_WORDS = (
+    r"[kmµμn]?g|lbs?|oz|[kcmµμn]?m[23²³]?|mi|ft|in|sq ?ft|m?[lL]|°[CF]?|mph|km/h|m/s|[kMG]?Hz|[kM]?Wh?"
+    r"|b?hp|cc|CC|m?V|mAh|[kKMGT]B|ms|sec|min|h|hrs?|(?:second|minute|hour|day|week|month|year|yr)s?"
+    r"|pp[mb]|k?cal|[hk]?Pa|bar|psi|dB|px|mpg|kmpl|Nm|rpm|[mµμ]?g/(?:d?[lL]|m3|kg)"
+)
+_MEASURE = rf"^({NUMBER_LIKE}) ?({_WORDS})$"
+_CHOICES = 12  # so few different cells, such as "6 months" and "1 year", are categories
+
+
+def signs_in(cells: pl.Series) -> pl.Series:
+    """Each cell's percent or currency sign, or null."""
+    return cells.str.extract(SIGNS, 0)
+
+
+def require_one_sign(name: str, signs: Sequence[str], lines: Array, bare: Array) -> None:
+    """`bare` are the lines of the variable's other numbers. An amount may well lack its currency."""
+    others = bare if {"%", "‰"} & set(signs) else bare[:0]
+    _require_one_unit(name, [*signs, *[""] * len(others)], np.r_[lines, others])
+
+
+def _require_one_unit(name: str, units: Sequence[str], lines: Array) -> None:
+    if len(counts := Counter(units)) < 2:
+        return
+    usual, odd = (unit for unit, _ in (counts.most_common()[0], counts.most_common()[-1]))
+    has = [repr(unit) if unit else "no unit" for unit in (odd, usual)]
+    raise InputError(
+        f"{name} mixes units: line {lines[units.index(odd)]} has {has[0]}, and line "
+        f"{lines[units.index(usual)]} has {has[1]}. Convert them to one, or leave them out."
+    )
+
+
+def measures(name: str, cells: pl.Series, lines: Array, spelling: Spelling) -> Array | None:
+    """The numbers of a column of text in which they all have one unit. None for other text."""
+    first = cells[:200].to_list()
+    if (
+        2
+        * sum(
+            bool(x[-1:].isalpha() or x[-1:] in "°²³") and x[:1] in "0123456789-−."
+            for x in first
+            if x
+        )
+        <= sum(map(bool, first)) / 2
+    ):
+        return None
+    filled = np.flatnonzero(classify(cells, spelling.options)[0] > GAP)
+    written = cells.gather(filled)
+    with_unit = matches(written, _MEASURE)
+    if not with_unit.any() or not (with_unit | matches(written, f"^{NUMBER_LIKE}$")).all():
+        return None
+    digits = written.str.extract(_MEASURE, 1).fill_null(written)
+    units = written.str.extract(_MEASURE, 2).fill_null("").str.replace("([a-z]{2})s$", "$1")
+    counted = (digits != "0").to_numpy()  # nothing is nothing in any unit
+    if units.filter(counted).n_unique() > 1 and written.n_unique() <= min(
+        _CHOICES, len(written) / 2
+    ):
+        return None
+    _require_one_unit(f"Column {name!r}", units.filter(counted).to_list(), lines[filled][counted])
+    values = np.full(len(cells), np.nan)
+    values[filled] = spelling.read(
+        digits, *classify(digits, spelling.options), np.zeros(len(digits), int)
+    )
+    return None if np.isnan(values[filled]).any() else values
