@@ -11,11 +11,11 @@ from sklearn.datasets import load_wine
 
 import dyads
 from dyads._base.progress import Meter
-from dyads._completion.bayes.variational import Ascent
-from dyads._completion.blocks import pack, solve_lines, unpack
+from dyads._completion.bayes.variational import VariationalAscent
+from dyads._completion.blocks import pack, solve_rows, unpack
 from dyads._completion.certify import remaining_gain
 from dyads._completion.observed import Observed
-from dyads._completion.units import Units
+from dyads._completion.units import ColumnUnits
 from dyads._data.cells import present_cells
 from support.matrices import of_rank, rng, with_gaps
 
@@ -144,7 +144,7 @@ def test_a_column_of_equal_ratings_is_not_another_unit():
     ratings = with_gaps(rng(13).integers(1, 6, (200, 300)).astype(float), 0.95)
     ratings[:, :2] = np.nan
     ratings[:40, :2], ratings[0, 1] = 5, 4.5
-    assert Units.of(Observed.of(present_cells(ratings), Meter())).shared
+    assert ColumnUnits.of(Observed.of(present_cells(ratings), Meter())).shared
 
 
 def test_unseen_ids_get_the_offsets_and_a_wide_interval():
@@ -165,7 +165,7 @@ def test_unseen_ids_get_the_offsets_and_a_wide_interval():
 
 def converged(gappy):
     data = Observed.of(present_cells(gappy), Meter())
-    ascent = Ascent.start(data, Units.of(data), None)
+    ascent = VariationalAscent.start(data, ColumnUnits.of(data), None)
     ascent.search(5, False, rng(0))
     assert ascent.finish(1e-10, False) <= 1e-10
     return ascent
@@ -180,7 +180,7 @@ def test_the_certificate_rejects_a_spoiled_posterior():
         replace(rows, prior_covariance=1.01 * rows.prior_covariance),
         replace(rows, moments=-rows.moments),
     ):
-        assert not remaining_gain(ascent.evidence, (spoiled, columns)) < 1e-7
+        assert not remaining_gain(ascent.statistics, (spoiled, columns)) < 1e-7
 
 
 def test_the_reported_gain_is_that_of_the_bound():
@@ -200,7 +200,7 @@ def test_the_reported_gain_is_that_of_the_bound():
     moments = pack(rows.covariances() + means[:, :, None] * means[:, None, :])
     moved = replace(rows, means=means, moments=moments)
     loss = (bound(rows.means[0]) - bound(means[0])) / len(data)
-    assert loss <= remaining_gain(ascent.evidence, (moved, columns)) < 1.5 * loss
+    assert loss <= remaining_gain(ascent.statistics, (moved, columns)) < 1.5 * loss
 
 
 @pytest.mark.parametrize("kernel", [False, True])
@@ -209,7 +209,7 @@ def test_the_small_solves(kernel, d):
     g = rng(d)
     roots, h, weights = g.normal(size=(13, d, 2)), g.normal(size=(13, d)), g.random(13)
     G, P, p = roots @ roots.mT, np.eye(d) + 0.1, g.normal(size=d)
-    found = solve_lines((pack(G), h.copy()), weights, (P, p), kernel)
+    found = solve_rows((pack(G), h.copy()), weights, (P, p), kernel)
     S = np.linalg.inv(P + weights[:, None, None] * G)
     x = np.einsum("iab,ib->ia", S, p + weights[:, None] * h)
     moments = S + x[:, :, None] * x[:, None, :]

@@ -191,7 +191,7 @@ def test_a_noisy_fit_is_stationary_and_claims_no_more(offset):
 
 def test_the_certificate_rejects_spoiled_answers():
     data, fit = Observed.of(present_cells(X), Meter()), complete(X)
-    goal, U, V = certify.Goal.of(data, 1e-8, X.dtype), fit.left, fit.right.T
+    goal, U, V = certify.ResidualGoal.of(data, 1e-8, X.dtype), fit.left, fit.right.T
 
     def status(U, V, rank=2):
         return certify.least_squares(data, U, V, rank, goal, 1.0).status

@@ -16,7 +16,7 @@ from dyads._lstsq.bounds import Hints
 from dyads._lstsq.measure import measure
 from dyads._lstsq.problem import pose
 from dyads._matrices.intake import storage_of
-from support.matrices import CONTAINERS, rng, skew, with_spectrum
+from support.matrices import CONTAINERS, orthogonality_loss, rng, with_spectrum
 
 METHODS = ["gram", "qr", "cg"]
 
@@ -48,7 +48,7 @@ def test_the_shortest_solution(method, container, m, n, rank, dtype):
     N = fit.null_space()
     assert N.shape == (n, n - rank)
     assert_allclose(A @ N, 0, atol=1e-8)
-    assert n == rank or skew(N) < 1e-12
+    assert n == rank or orthogonality_loss(N) < 1e-12
 
 
 @pytest.mark.parametrize("seed", range(12))

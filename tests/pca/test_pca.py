@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import dyads
-from support.matrices import CONTAINERS, METHODS, rng, skew, with_spectrum
+from support.matrices import CONTAINERS, METHODS, orthogonality_loss, rng, with_spectrum
 
 methods = pytest.mark.parametrize("method", METHODS)
 containers = pytest.mark.parametrize("wrap", CONTAINERS.values(), ids=CONTAINERS)
@@ -205,7 +205,7 @@ def test_large_sparse_data_is_not_densified():
     X = sp.hstack([1e9 + rng(9).normal(size=(200_000, 1)) * 5, X], format="csr")
     fit = dyads.pca(X, 1)
     assert fit.variances[0] == pytest.approx(X[:, [0]].toarray().var(ddof=1), rel=1e-6)
-    assert skew(fit.components.T) < 1e-14
+    assert orthogonality_loss(fit.components.T) < 1e-14
     assert_allclose(fit.transform(X[:50]), fit.scores[:50], atol=1e-6)
 
 

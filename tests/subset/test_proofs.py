@@ -11,7 +11,7 @@ import scipy.linalg
 import dyads
 from dyads._base.shortfalls import Shortfall
 from dyads._subset.certify import Rivals, certificate
-from dyads._subset.fit import Score
+from dyads._subset.fit import SubsetScore
 from support.matrices import rng
 from support.subsets import Case, check, correlated, random_case, spectra, use_trees, weaken
 
@@ -72,7 +72,7 @@ def test_bounds_hold_wherever_the_search_is_interrupted(dual):
 def test_local_search_alone_on_a_working_set(seed, monkeypatch):
     monkeypatch.setattr("dyads._subset.search._held", lambda problem, *_: problem)
     monkeypatch.setattr("dyads._subset.heuristics.local._STAGE", 2)
-    monkeypatch.setattr("dyads._subset.heuristics.local._WORKING_UNITS", 4)
+    monkeypatch.setattr("dyads._subset.heuristics.local._WORKING_TERMS", 4)
     assert "unfinished" not in solved(random_case(seed, widest=14), seed, time_limit=0)
 
 
@@ -168,14 +168,14 @@ def test_a_spoiled_answer_is_not_certified(monkeypatch):
         (None, 1.0, 0.0, "optimal", 1e-8),
         (None, 0.999, 0.0, "converged", 1e-8),
         (None, 1.0, 0.01, "unfinished", 1e-8),  # a bound does not outvote a better neighbour
-        (Score(1.1, (1,), 1e-5), 1.0, 0.0, "optimal", 1e-8),
-        (Score(1 - 5e-6, (1,), 1e-5), 1.0, 0.0, "optimal", 3e-5),
-        (Score(0.99, (1,), 1e-5), 1.0, 0.0, "converged", 1e-8),
-        (Score(1.01, (1,), 0.2), 1.0, 0.0, "converged", 3e-3),
+        (SubsetScore(1.1, (1,), 1e-5), 1.0, 0.0, "optimal", 1e-8),
+        (SubsetScore(1 - 5e-6, (1,), 1e-5), 1.0, 0.0, "optimal", 3e-5),
+        (SubsetScore(0.99, (1,), 1e-5), 1.0, 0.0, "converged", 1e-8),
+        (SubsetScore(1.01, (1,), 0.2), 1.0, 0.0, "converged", 3e-3),
     ],
 )
 def test_the_status_follows_from_the_figures(challenger, bound, gain, status, tolerance):
     evidence = Rivals(0, gain, challenger, bound, Shortfall.ROUNDING, "enumeration")
-    proof = certificate(Score(1.0, (0,), 1e-15), evidence, unit=1.0, tol=1e-8, passes=1)
+    proof = certificate(SubsetScore(1.0, (0,), 1e-15), evidence, unit=1.0, tol=1e-8, passes=1)
     assert (proof.status, proof.tolerance) == (status, pytest.approx(tolerance))
     assert proof.lower_bound <= (challenger.least if challenger else bound)

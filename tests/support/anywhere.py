@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import dyads
 from dyads._cli.app import app
 from dyads._outofcore.arrays import on_host
-from support.matrices import SPECTRA, residual, rng, skew, with_spectrum
+from support.matrices import SPECTRA, orthogonality_loss, residual, rng, with_spectrum
 
 
 @dataclass
@@ -41,7 +41,7 @@ def assert_triplets(A, found, k, tol=1e-8):
     U, s, Vt = map(on_host, found)
     exact = np.linalg.svd(A.astype(np.result_type(A, float)), compute_uv=False)
     assert_allclose(s, exact[:k], rtol=0, atol=tol * exact[0])
-    measured = max(residual(A, U, s, Vt), skew(U), skew(Vt.conj().T))
+    measured = max(residual(A, U, s, Vt), orthogonality_loss(U), orthogonality_loss(Vt.conj().T))
     assert measured <= found.certificate.error + 1e-14 <= tol
 
 

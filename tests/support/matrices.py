@@ -50,7 +50,7 @@ def residual(A, U, s, Vt):
     return max(np.linalg.norm(X, axis=0).max() for X in (forward, backward)) / (s[0] or 1)
 
 
-def skew(Q):
+def orthogonality_loss(Q):
     Q = Q.astype(complex)
     return np.abs(Q.conj().T @ Q - np.eye(Q.shape[1])).max()
 

@@ -167,7 +167,7 @@ def weaken(patch, seed):
     def any_usable(gain):
         return int(g.choice(np.flatnonzero(gain >= min(gain.max(), 0))))
 
-    patch.setattr("dyads._subset.heuristics.local._first_best", any_usable)
+    patch.setattr("dyads._subset.heuristics.local.first_best", any_usable)
     for step in ("improve", "restart", "fill", "settle"):
         patch.setattr(LocalSearch, step, lambda *_, **__: None)
 
@@ -187,6 +187,6 @@ def use_trees(patch, seed, *, dual=False, rounds=None):
     patch.setattr("dyads._subset.proofs.tree._LAST_BUDGET", 10 * budget)
     patch.setattr("dyads._subset.proofs.tree._SLICES", 1)
     patch.setattr("dyads._subset.proofs.deletion._WORTH_SPLITTING", rng(seed).choice([1e-5, 5e-3]))
-    patch.setattr(Prover, "_has_dual", lambda *_: dual)
+    patch.setattr(Prover, "has_dual", lambda *_: dual)
     if dual:
-        patch.setattr(Prover, "_blind_seconds", lambda *_: np.inf)
+        patch.setattr(Prover, "unbounded_seconds", lambda *_: np.inf)

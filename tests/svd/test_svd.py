@@ -12,7 +12,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import LinearOperator
 
 import dyads
-from support.matrices import CONTAINERS, METHODS, SPECTRA, residual, rng, skew, with_spectrum
+from support.matrices import (
+    CONTAINERS,
+    METHODS,
+    SPECTRA,
+    orthogonality_loss,
+    residual,
+    rng,
+    with_spectrum,
+)
 
 methods = pytest.mark.parametrize("method", METHODS)
 containers = pytest.mark.parametrize("wrap", CONTAINERS.values(), ids=CONTAINERS)
@@ -25,7 +33,7 @@ def check(result, A, s, tol=1e-8):
     assert (np.diff(result.s) <= 0).all()
     assert residual(A, *result) <= result.certificate.error + 1e-15
     assert result.certificate.error <= tol
-    assert max(skew(result.U), skew(result.Vt.T)) < tol / 1000
+    assert max(orthogonality_loss(result.U), orthogonality_loss(result.Vt.T)) < tol / 1000
 
 
 @methods
@@ -100,7 +108,7 @@ def test_full_factors(method, shape):
     A = with_spectrum(5, *shape, s)
     U, found, Vt = result = dyads.svd(A, full=True, method=method)
     assert (U.shape, Vt.shape, result.rank) == (shape[:1] * 2, shape[1:] * 2, len(s))
-    assert max(skew(U), skew(Vt)) < 1e-14
+    assert max(orthogonality_loss(U), orthogonality_loss(Vt)) < 1e-14
     assert_allclose(U.T @ A @ Vt.T, np.eye(*shape) * np.pad(found, (0, 7))[: shape[1]], atol=1e-14)
 
 
@@ -205,8 +213,8 @@ def test_dyads_come_in_order_and_sum_to_the_matrix(method, spectrum, shape, dtyp
     total = sum((strength * np.outer(left, right) for strength, left, right in terms), 0 * A)
     assert_allclose(total, A, atol=1e-8)
     if terms:
-        assert skew(np.array([term.left for term in terms]).T) < 1e-11
-        assert skew(np.array([term.right for term in terms]).T) < 1e-11
+        assert orthogonality_loss(np.array([term.left for term in terms]).T) < 1e-11
+        assert orthogonality_loss(np.array([term.right for term in terms]).T) < 1e-11
 
 
 def test_dyads_are_computed_only_as_they_are_taken():

@@ -16,8 +16,8 @@ from dyads._base.labels import Labels, counted, listing
 from dyads._base.notes import caution, note, taking_notes
 from dyads._base.progress import Meter, Progress, listening
 from dyads._completion import held_out
-from dyads._completion.fit import Fit, Problem, fitted, require_room
-from dyads._completion.held_out import Scores
+from dyads._completion.fit import CompletionFit, CompletionProblem, fitted, require_room
+from dyads._completion.held_out import HeldOutErrors
 from dyads._completion.observed import Observed
 from dyads._completion.result import CompletionResult
 from dyads._data.cells import ObservedCells, cells_of_long_table, cells_of_table, checked_cell_names
@@ -47,7 +47,7 @@ def complete(
     ----------
     M : array, data frame or sparse matrix
         NaN and masked cells are gaps. A sparse matrix's stored cells are the observed ones, zeros
-        included. With `cells`, a table with one line for each observed cell.
+        included. With `cells`, a table with one row for each observed cell.
     rank : int or "auto"
         The most dyads, apart from any offsets. "auto" learns it from the data.
     shrink : bool or "auto"
@@ -94,7 +94,9 @@ def complete(
         asked = None if automatic else term_count("rank", rank, data.shape)
         require_room(data.shape, asked or 1)
 
-        problem = Problem(*_moderated(data), given.dtype, tolerance(tol, given.dtype), passes, seed)
+        problem = CompletionProblem(
+            *_moderated(data), given.dtype, tolerance(tol, given.dtype), passes, seed
+        )
         fit = fitted(problem, asked, None if isinstance(shrink, str) else bool(shrink))
         scores = held_out.scores(problem, fit, holdout)
         note(*fit.notes)
@@ -119,12 +121,17 @@ def _observed_cells(M: Any, names: tuple[Any, ...] | None) -> ObservedCells:
 
 
 def _result(
-    given: ObservedCells, data: Observed, fit: Fit, scores: Scores, unit: float, names: Any
+    given: ObservedCells,
+    data: Observed,
+    fit: CompletionFit,
+    scores: HeldOutErrors,
+    unit: float,
+    names: Any,
 ) -> CompletionResult:
     model = replace(fit.model, centre=fit.model.centre * unit, scale=fit.model.scale * unit)
     left, right, row_offsets, column_offsets = (x.astype(given.dtype) for x in model.factors())
     observed = np.empty((len(data), 3))
-    observed[:, 0], observed[:, 1], observed[:, 2] = data.lines(0), data.lines(1), data.values
+    observed[:, 0], observed[:, 1], observed[:, 2] = data.coords(0), data.coords(1), data.values
     return CompletionResult(
         left=left,
         right=right,
@@ -158,21 +165,21 @@ def _moderated(data: Observed) -> tuple[Observed, float]:
     return data.with_values(data.values / unit), unit
 
 
-def _doubts(fit: Fit, labels: Labels) -> list[str]:
+def _doubts(fit: CompletionFit, labels: Labels) -> list[str]:
     """What the cells leave undetermined."""
     found, doubts = fit.coverage, []
     outcome = "lean on what is typical of the others" if fit.shrink else "are guesses"
 
     def named(chosen: Any) -> str:
         parts = []
-        for noun, names, lines, groups in zip(
+        for noun, names, places, groups in zip(
             ("row", "column"),
             (labels.row_names, labels.column_names),
             found.undetermined,
             found.groups,
             strict=True,
         ):
-            if picked := lines[chosen(groups[lines])].tolist():
+            if picked := places[chosen(groups[places])].tolist():
                 shown = listing(picked if names is None else [names[i] for i in picked], most=5)
                 parts.append(f"{counted(len(picked), noun)} ({shown})")
         return " and ".join(parts)
@@ -191,4 +198,4 @@ def _doubts(fit: Fit, labels: Labels) -> list[str]:
             f"Too few cells: rank {found.rank} has {found.freedom:,} degrees of freedom, and "
             f"{found.cells:,} cells bear on them. The gaps are undetermined, and {outcome}."
         )
-    return doubts + fit.doubts
+    return doubts + fit.cautions

@@ -1,4 +1,4 @@
-"""A small symmetric matrix for each line (a row or a column), packed as its lower triangle."""
+"""A small symmetric matrix for each row or column, packed as its lower triangle."""
 
 import functools
 import math
@@ -24,34 +24,34 @@ def widened(block: Array) -> Array:
     return wide
 
 
-def aligned_empty(lines: int, width: int) -> Array:
+def aligned_empty(count: int, width: int) -> Array:
     """An array that starts on a cache line, and is not cleared."""
-    raw = np.empty(lines * width + 8)
+    raw = np.empty(count * width + 8)
     start = -raw.ctypes.data % 64 // 8
-    return raw[start : start + lines * width].reshape(lines, width)
+    return raw[start : start + count * width].reshape(count, width)
 
 
-def chunks(lines: int, width: int) -> list[slice]:
-    """Runs of lines that keep temporary arrays of this width in cache."""
-    return [slice(*part) for part in split(lines, math.ceil(lines * width / _CHUNK))]
+def chunks(count: int, width: int) -> list[slice]:
+    """Runs of rows that keep temporary arrays of this width in cache."""
+    return [slice(*part) for part in split(count, math.ceil(count * width / _CHUNK))]
 
 
 @functools.cache
-def triangle(d: int) -> tuple[Array, Array]:
+def _lower_indices(d: int) -> tuple[Array, Array]:
     a, b = np.tril_indices(d)
     return a, b
 
 
 @functools.cache
 def _places(d: int) -> Array:
-    a, b = triangle(d)
+    a, b = _lower_indices(d)
     places = np.empty((d, d), np.intp)
     places[a, b] = places[b, a] = np.arange(len(a))
     return places
 
 
 def pack(matrices: Array) -> Array:
-    return matrices[..., *triangle(matrices.shape[-1])]
+    return matrices[..., *_lower_indices(matrices.shape[-1])]
 
 
 def unpack(packed: Array, d: int) -> Array:
@@ -60,7 +60,7 @@ def unpack(packed: Array, d: int) -> Array:
 
 def outer(X: Array) -> Array:
     """Each row's packed outer product with itself, widened."""
-    (a, b), d = triangle(X.shape[1]), X.shape[1]
+    (a, b), d = _lower_indices(X.shape[1]), X.shape[1]
     products = aligned_zeros((len(X), round_up(max(len(a), 1), 8)))
     for part in chunks(len(X), d * d):
         np.multiply(X[part][:, a], X[part][:, b], out=products[part, : len(a)])
@@ -74,13 +74,13 @@ def forms(X: Array) -> Array:
 
 def doubled(packed: Array, d: int) -> Array:
     """Double what is off the diagonal, in place: then a dot product of packed ones is a trace."""
-    a, b = triangle(d)
+    a, b = _lower_indices(d)
     packed[:, : len(a)] *= np.where(a == b, 1.0, 2.0)
     return packed
 
 
-class Solved(NamedTuple):
-    """For each line, the Gaussian that `solve_lines` finds."""
+class Gaussians(NamedTuple):
+    """For each row, the Gaussian that `solve_rows` finds."""
 
     means: Array
     moments: Array  # E[x x'], packed and widened
@@ -88,31 +88,31 @@ class Solved(NamedTuple):
     log_dets: Array  # of the precision; NaN where that is not positive definite
 
 
-class Cells(NamedTuple):
-    """What the kernel needs to form the lines' sums itself, and then the other side's."""
+class FusedCells(NamedTuple):
+    """What the kernel needs to form the rows' sums itself, and then the other side's."""
 
     source: tuple[Array, Array, Array, float]  # starts, indices, values, and a floor under squares
     other: tuple[Array, Array, Array]  # the other side's moments, means and weights
-    trust: tuple[Array, float, float]  # a solved line weighs ``a[i] / (b + c * its error)``
+    weighting: tuple[Array, float, float]  # a solved row weighs ``a[i] / (b + c * its error)``
     sums: tuple[Array, Array, Array]  # the other side's G, h and q, to be added to
 
 
-def _no_cells() -> Cells:
+def _no_cells() -> FusedCells:
     block, vector = np.empty((0, 0)), np.empty(0)
     source = frozen(None, np.int64), frozen(None, np.int32), frozen(None), 0.0
     other = frozen(block), frozen(block), frozen(None)
-    return Cells(source, other, (frozen(None), 0.0, 0.0), (block, block, vector))
+    return FusedCells(source, other, (frozen(None), 0.0, 0.0), (block, block, vector))
 
 
 def solve_by_kernel(
-    lines: Array,
-    found: Solved,
+    rows: Array,
+    found: Gaussians,
     weights: Array,
     prior: tuple[Array, Array],
     fixed: tuple[int, float],
-    cells: Cells | None = None,
+    cells: FusedCells | None = None,
 ) -> None:
-    """These lines of `found`, which holds their h and G, widened, unless there are `cells`."""
+    """These rows of `found`, which holds their h and G, widened, unless there are `cells`."""
     from dyads._completion.kernels import solve
 
     h, G, misfits, log_dets = found
@@ -123,33 +123,33 @@ def solve_by_kernel(
     work = lanes, np.empty(8, np.int64), (np.empty(longest), np.empty(longest))
     packed = np.concatenate([pack(prior[0]), prior[1]]), int(fixed[0]), float(fixed[1])
     sums = G, h, frozen(weights)
-    solve(frozen(lines, np.int64), sums, packed, (misfits, log_dets), tuple(cells), work)
+    solve(frozen(rows, np.int64), sums, packed, (misfits, log_dets), tuple(cells), work)
 
 
-def solve_lines(
+def solve_rows(
     sums: tuple[Array, Array],
     weights: Array,
     prior: tuple[Array, Array],
     compiled: bool,
     fixed: tuple[int, float] = (-1, 0.0),
-) -> Solved:
+) -> Gaussians:
     """The Gaussians with precision ``P + weight G`` and precision times mean ``p + weight h``.
 
     `sums` is (G, h), which are overwritten, and `prior` is (P, p). `fixed` names a coordinate
     that is known, and its value.
     """
-    G, h, d, lines = widened(sums[0]), widened(sums[1]), len(prior[1]), len(weights)
-    misfits, log_dets = np.empty(lines), np.empty(lines)
+    G, h, d, count = widened(sums[0]), widened(sums[1]), len(prior[1]), len(weights)
+    misfits, log_dets = np.empty(count), np.empty(count)
     if compiled:
-        found = Solved(h, G, misfits, log_dets)
+        found = Gaussians(h, G, misfits, log_dets)
         run_each(
             lambda share: solve_by_kernel(np.arange(*share), found, weights, prior, fixed),
-            split(lines, threads_for(lines * d**3 / 4)),
+            split(count, threads_for(count * d**3 / 4)),
         )
         return found._replace(means=h[:, :d])
     free = np.flatnonzero(np.arange(d) != fixed[0])
     block = slice(None), free[:, None], free
-    for part in chunks(lines, d * d):
+    for part in chunks(count, d * d):
         gram, right = unpack(G[part], d), h[part, :d]
         precision = prior[0] + weights[part, None, None] * gram
         target = prior[1] + weights[part, None] * right
@@ -167,18 +167,18 @@ def solve_lines(
         misfits[part] = np.einsum("iab,iab->i", moments, gram) - 2 * np.vecdot(means, right)
         log_dets[part] = 2 * np.log(np.einsum("iaa->ia", roots)).sum(axis=1)
         h[part, :d], G[part, : d * (d + 1) // 2] = means, pack(moments)
-    return Solved(h[:, :d], G, misfits, log_dets)
+    return Gaussians(h[:, :d], G, misfits, log_dets)
 
 
 def inverses(G: Array, ridge: Array, compiled: bool) -> Array:
     """The inverses of ``G[i] + diag(ridge)``, packed. G is overwritten."""
-    lines, d = len(G), len(ridge)
-    sums, prior = (G, np.zeros((lines, d))), (np.diag(ridge), np.zeros(d))
-    return solve_lines(sums, np.ones(lines), prior, compiled).moments
+    count, d = len(G), len(ridge)
+    sums, prior = (G, np.zeros((count, d))), (np.diag(ridge), np.zeros(d))
+    return solve_rows(sums, np.ones(count), prior, compiled).moments
 
 
 def times(matrices: Array, X: Array, compiled: bool) -> Array:
-    """Each row of X, which is widened, times its line's matrix, whose rows are widened too."""
+    """Each row of X, which is widened, times its row's matrix, whose rows are widened too."""
     if not compiled:
         return (X[:, None, : matrices.shape[1]] @ matrices)[:, 0]
     from dyads._completion.kernels import multiply

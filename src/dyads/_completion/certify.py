@@ -11,14 +11,14 @@ from dyads._base.certificate import (
 )
 from dyads._completion.blocks import chunks, outer, pack, unpack, widened
 from dyads._completion.observed import Observed
-from dyads._completion.posterior import NOISE_CELLS, Evidence, Side, Sides
-from dyads._completion.units import Units
+from dyads._completion.posterior import NOISE_CELLS, Side, Sides, SufficientStatistics
+from dyads._completion.units import ColumnUnits
 
 _EPS = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
-class Goal:
+class ResidualGoal:
     """The sizes of residual that matter."""
 
     tol: float
@@ -26,7 +26,7 @@ class Goal:
     floor: float  # rounding alone leaves this much
 
     @staticmethod
-    def of(data: Observed, tol: float, dtype: np.dtype) -> "Goal":
+    def of(data: Observed, tol: float, dtype: np.dtype) -> "ResidualGoal":
         """The norm is about the mean, or a large offset would make any fit look exact.
 
         It grows towards the plain norm where the offset's rounding would exceed the tolerance.
@@ -34,7 +34,7 @@ class Goal:
         whole = float(np.linalg.norm(data.values))
         rounding = whole * max(float(np.finfo(dtype).eps) / 2, 8 * _EPS)
         norm = max(float(data.values.std()) * len(data) ** 0.5, min(4 * rounding / tol, whole))
-        return Goal(tol, norm, min(rounding, tol * norm))
+        return ResidualGoal(tol, norm, min(rounding, tol * norm))
 
     @property
     def exact(self) -> float:
@@ -47,24 +47,24 @@ def rounded(values: Array, dtype: np.dtype[Any], unit: float = 1.0) -> Array:
     return (values * unit).astype(dtype).astype(float) / unit
 
 
-def tangent_size(data: Observed, residual: Array, U: Array, V: Array) -> float:
+def gradient_norm(data: Observed, residual: Array, U: Array, V: Array) -> float:
     """The gradient's norm, with respect to each factor when the other is made orthonormal."""
     P, Q = (widened(np.linalg.qr(X)[0]) for X in (U, V))
     return float(np.linalg.norm(np.concatenate(data.both_sums(residual, P, Q))))
 
 
 def least_squares(
-    data: Observed, U: Array, V: Array, rank: int, goal: Goal, unit: float
+    data: Observed, U: Array, V: Array, rank: int, goal: ResidualGoal, unit: float
 ) -> Findings:
     """For U V' as the fit of rank at most `rank`. The data is the user's divided by `unit`."""
     residual = data.values - data.dots(U, V)
     size = float(np.linalg.norm(residual))
     # Each cell is a sum of r products, whose rounding the rows' and columns' lengths bound.
-    terms = np.vecdot(U, U) @ data.totals(0, np.vecdot(V, V)[data.lines(1)])
+    terms = np.vecdot(U, U) @ data.totals(0, np.vecdot(V, V)[data.coords(1)])
     rounding = (U.shape[1] + 1) * _EPS / 2 * float(np.sqrt(terms))
     exact = size + rounding <= goal.exact
     # Below the allowed rank any dyad may still be added, so the whole residual is the gradient.
-    figure = size if exact or U.shape[1] < rank else tangent_size(data, residual, U, V)
+    figure = size if exact or U.shape[1] < rank else gradient_norm(data, residual, U, V)
     error = (figure + rounding) / (goal.norm or 1)
     slope = f"The gradient of the squared error at rank {rank} is {error:.1e} of the data's size"
     return Findings(
@@ -83,7 +83,12 @@ def least_squares(
 
 
 def returned_gain(
-    evidence: Evidence, sides: Sides, *, units: Units, dtype: np.dtype[Any], unit: float = 1.0
+    statistics: SufficientStatistics,
+    sides: Sides,
+    *,
+    units: ColumnUnits,
+    dtype: np.dtype[Any],
+    unit: float = 1.0,
 ) -> float:
     """`remaining_gain` of the model that is returned.
 
@@ -101,17 +106,17 @@ def returned_gain(
     z[varying, r + 1] = (column_offsets - units.centre)[varying] / units.scale[varying]
     columns = replace(columns, means=z, moments=columns.moments - outer(columns.means) + outer(z))
     with np.errstate(all="ignore"):
-        sums = evidence.sums(columns)
+        sums = statistics.sums(columns)
         try:
             rows = _with_best_covariances(rows, x, sums[0])
         except np.linalg.LinAlgError:
             return np.nan
-        gain = _side_gain(rows, sums) + _side_gain(columns, evidence.sums(rows))
-    return gain / max(len(evidence.data), 1)
+        gain = _side_gain(rows, sums) + _side_gain(columns, statistics.sums(rows))
+    return gain / max(len(statistics.data), 1)
 
 
 def _with_best_covariances(side: Side, means: Array, G: Array) -> Side:
-    """A line's best covariance is ``(P + alpha G)^-1``, whatever its mean."""
+    """A row's best covariance is ``(P + alpha G)^-1``, whatever its mean."""
     d, moments, block = side.rank + 2, outer(means), (..., side.free[:, None], side.free)
     for part in chunks(len(means), d * d):
         precisions = side.prior[0] + side.precisions[part, None, None] * unpack(G[part], d)
@@ -121,15 +126,15 @@ def _with_best_covariances(side: Side, means: Array, G: Array) -> Side:
     return replace(side, means=means, moments=moments)
 
 
-def remaining_gain(evidence: Evidence, sides: Sides) -> float:
+def remaining_gain(statistics: SufficientStatistics, sides: Sides) -> float:
     """What the bound would gain, for each cell, from the best change to each block on its own.
 
-    The blocks are the lines' posteriors, their noise precisions and the two priors. The gains are
-    added up, and the sum is zero exactly at a stationary point.
+    The blocks are the posteriors of the rows and columns, their noise precisions and the two
+    priors. The gains are added up, and the sum is zero exactly at a stationary point.
     """
     with np.errstate(all="ignore"):
-        gains = [_side_gain(side, evidence.sums(other)) for side, other in (sides, sides[::-1])]
-    return sum(gains) / max(len(evidence.data), 1)
+        gains = [_side_gain(side, statistics.sums(other)) for side, other in (sides, sides[::-1])]
+    return sum(gains) / max(len(statistics.data), 1)
 
 
 def _side_gain(side: Side, sums: tuple[Array, Array, Array]) -> float:

@@ -21,13 +21,13 @@ from dyads._base.memory import require_memory
 from dyads._base.notes import caution
 from dyads._base.progress import Meter
 from dyads._base.shortfalls import passes_or_precision
-from dyads._completion.bayes.variational import Ascent
-from dyads._completion.blocks import chunks, outer, solve_lines, unpack
+from dyads._completion.bayes.variational import VariationalAscent
+from dyads._completion.blocks import chunks, outer, solve_rows, unpack
 from dyads._completion.certify import returned_gain
 from dyads._completion.fit import affordable
 from dyads._completion.identify import coverage
 from dyads._completion.observed import Observed
-from dyads._completion.units import Units, column_statistics
+from dyads._completion.units import ColumnUnits, column_statistics
 from dyads._data.cells import present_cells
 from dyads._data.incomplete import gaps_in
 from dyads._data.table import Table
@@ -41,7 +41,7 @@ from dyads._results.stored import Values, taken
 _MOST_FACTORS = 32
 
 
-class Effort(Protocol):
+class FitOptions(Protocol):
     @property
     def tol(self) -> float: ...
     @property
@@ -92,9 +92,9 @@ class GapModel:
     def _fill(self, X: Array, data: Observed) -> Array:
         """Returns the packed covariances of t."""
         m, q = len(X), self.loadings.shape[1]
-        data = Units(self.mean, self.noise, shared=False, centred=True).standardised(data)
+        data = ColumnUnits(self.mean, self.noise, shared=False, centred=True).standardised(data)
         sums = data.sums(0, outer(self.loadings)), data.sums(0, self.loadings, data.values)
-        found = solve_lines(sums, np.ones(m), (np.eye(q), np.zeros(q)), data.compiled)
+        found = solve_rows(sums, np.ones(m), (np.eye(q), np.zeros(q)), data.compiled)
         for part in chunks(*X.shape):
             means = self.mean + self.noise * (found.means[part] @ self.loadings.T)
             np.copyto(X[part], means, where=np.isnan(X[part]))
@@ -156,7 +156,7 @@ def measured(
     storage: Storage,
     weights: Array | None,
     labels: Labels,
-    effort: Effort,
+    options: FitOptions,
     meter: Meter,
     most: int = _MOST_FACTORS,
 ) -> tuple[Columns, Filling | None]:
@@ -169,12 +169,12 @@ def measured(
     except InputError:
         if (X := dense_with_gaps(storage, labels, meter)) is None:
             raise
-    filling = _modelled(X, Observed.of(present_cells(X), meter), weights, labels, effort, most)
+    filling = _modelled(X, Observed.of(present_cells(X), meter), weights, labels, options, most)
     return filling.columns, filling
 
 
 def _modelled(
-    X: Array, data: Observed, weights: Array | None, labels: Labels, effort: Effort, most: int
+    X: Array, data: Observed, weights: Array | None, labels: Labels, options: FitOptions, most: int
 ) -> Filling:
     """This fills X."""
     empty = data.counts[0] == 0
@@ -188,7 +188,7 @@ def _modelled(
         names = labels.columns(np.flatnonzero(blank).tolist())
         caution(f"Columns with no values, which no component uses: {names}.")
     with single_threaded_blas():
-        model, gain, out_of_passes = _fitted(used, weights[weights > 0], effort, most)
+        model, gain, out_of_passes = _fitted(used, weights[weights > 0], options, most)
         covariances = model._fill(X, data)
     if (apart := np.flatnonzero(coverage(used, 1).groups[1] > 0)).size:
         caution(
@@ -213,17 +213,17 @@ def _modelled(
 
 
 def _fitted(
-    data: Observed, weights: Array, effort: Effort, most: int
+    data: Observed, weights: Array, options: FitOptions, most: int
 ) -> tuple[GapModel, float, bool]:
-    units = Units(*column_statistics(data, weights), shared=False, centred=True)
-    ascent = Ascent.start(data, units, effort.max_passes, weights)
-    ascent.search(affordable(data.shape, most), True, np.random.default_rng(effort.seed))
+    units = ColumnUnits(*column_statistics(data, weights), shared=False, centred=True)
+    ascent = VariationalAscent.start(data, units, options.max_passes, weights)
+    ascent.search(affordable(data.shape, most), True, np.random.default_rng(options.seed))
     measure = partial(returned_gain, units=units, dtype=np.dtype(float))  # as GapModel holds it
-    gain = ascent.finish(effort.tol, True, measure)
+    gain = ascent.finish(options.tol, True, measure)
     (rows, columns), r = ascent.sides, ascent.rank  # the rows' factors are now standard normal
     second = rows.prior_covariance + np.outer(rows.prior_mean, rows.prior_mean)
-    doubt = np.einsum("jab,ab->j", columns.covariances(), second)
-    noise = np.sqrt(1 / columns.precisions + doubt)
+    of_loadings = np.einsum("jab,ab->j", columns.covariances(), second)
+    noise = np.sqrt(1 / columns.precisions + of_loadings)
     mean = units.centre + units.scale * columns.means[:, r + 1]
     model = GapModel(mean, units.scale * noise, columns.means[:, :r] / noise[:, None])
     return model, gain, ascent.out_of_passes

@@ -13,33 +13,33 @@ from dyads._base.certificate import (
 from dyads._base.memory import memory_limit, require_memory
 from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._completion import certify
-from dyads._completion.bayes.variational import Ascent
-from dyads._completion.exact.gauss_newton import Descent, Point, singular_form
+from dyads._completion.bayes.variational import VariationalAscent
+from dyads._completion.exact.gauss_newton import GaussNewton, Iterate, singular_form
 from dyads._completion.identify import (
     Coverage,
     Uniqueness,
-    blind_lines,
     coverage,
     least_rank,
+    rank_deficient,
     spare_cells,
     uniqueness,
 )
 from dyads._completion.jacobian import freedom, testable_rank
-from dyads._completion.model import Model, from_factors, from_posterior
+from dyads._completion.model import CompletionModel, from_factors, from_posterior
 from dyads._completion.observed import Observed, Pair
 from dyads._completion.regressions import nearest_fit, population
-from dyads._completion.units import Units, column_statistics
+from dyads._completion.units import ColumnUnits, column_statistics
 from dyads._linalg.signs import sign_factors
 
 _MOST_PASSES = 30_000  # of least squares, unless the caller says otherwise
 _MOST_NOISY_RANK, _MOST_EXACT_RANK = 64, 200  # where a search for the rank ends
 _FIRST_EXACT_RANK = 20  # a higher exact rank is looked for only if the noisy model points to one
 _NEARLY_EXACT = 1e-4  # of a column's spread, as when exact data is rounded to a few decimals
-_BYTES = 40  # for each line and each pair of coordinates
+_BYTES = 40  # for each row or column, and each pair of coordinates
 
 
 @dataclass(frozen=True)
-class Problem:
+class CompletionProblem:
     data: Observed  # the user's, divided by `unit`, which is a power of two
     unit: float
     dtype: np.dtype[Any]
@@ -48,31 +48,31 @@ class Problem:
     seed: int
 
     @cached_property
-    def goal(self) -> certify.Goal:
-        return certify.Goal.of(self.data, self.tol, self.dtype)
+    def goal(self) -> certify.ResidualGoal:
+        return certify.ResidualGoal.of(self.data, self.tol, self.dtype)
 
-    def descent(self, passes: float | None = None) -> Descent:
+    def descent(self, passes: float | None = None) -> GaussNewton:
         """One that may take this many more passes, and by default as many as are allowed."""
         passes = passes or self.max_passes or min(max(3e10 / len(self.data), 2000), _MOST_PASSES)
         limit = min(self.max_passes or math.inf, self.data.meter.passes + passes)
-        return Descent(self.data, self.goal, limit, np.random.default_rng(self.seed))
+        return GaussNewton(self.data, self.goal, limit, np.random.default_rng(self.seed))
 
 
 @dataclass(frozen=True)
-class Fit:
-    model: Model
+class CompletionFit:
+    model: CompletionModel
     shrink: bool
     noise: float
     findings: Findings
     coverage: Coverage
     identifiable: bool | None
     notes: list[str]
-    doubts: list[str]  # notes that are also warnings
+    cautions: list[str]  # notes that are also warnings
 
 
 def require_room(shape: tuple[int, int], rank: int) -> None:
     job = f"Rank {rank:,} for a {shape[0]:,} x {shape[1]:,} matrix"
-    remedy = "Lower the rank, or drop empty lines."
+    remedy = "Lower the rank, or drop empty rows and columns."
     require_memory(_BYTES * sum(shape) * (rank + 2) ** 2, job, remedy)
 
 
@@ -81,7 +81,7 @@ def affordable(shape: tuple[int, int], rank: int) -> int:
     return int(min(rank, max(math.sqrt(memory_limit() / _BYTES / sum(shape)) - 2, 1)))
 
 
-def fitted(problem: Problem, rank: int | None, shrink: bool | None) -> Fit:
+def fitted(problem: CompletionProblem, rank: int | None, shrink: bool | None) -> CompletionFit:
     """None leaves the rank, or the method, to the data."""
     data = problem.data
     if shrink:
@@ -112,7 +112,9 @@ def _testable_rank(data: Observed) -> int:
     return affordable(data.shape, min(rank, _MOST_EXACT_RANK) or 1)
 
 
-def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit | None:
+def _exact(
+    problem: CompletionProblem, rank: int | None, most: int, passes: float
+) -> CompletionFit | None:
     """The least-squares fit, if it is exact and that is no accident of counting."""
     data = problem.data
     most = min(most, _testable_rank(data))
@@ -124,7 +126,7 @@ def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit 
         return None
     # A noisy table with a column of totals is exact too, at a rank that may determine few rows.
     if 2 * point.rank > min(data.extent):
-        found = coverage(data, point.rank, blind=blind_lines(data, point.factors))
+        found = coverage(data, point.rank, deficient=rank_deficient(data, point.factors))
         groups = found.groups[data.long_axis]
         if np.mean(groups[data.counts[data.long_axis] > 0] >= 0) < 0.5:
             return None
@@ -132,7 +134,7 @@ def _exact(problem: Problem, rank: int | None, most: int, passes: float) -> Fit 
     return None if fit.findings.status == "unfinished" else fit
 
 
-def _just_determined(problem: Problem, rank: int, passes: float) -> Fit | None:
+def _just_determined(problem: CompletionProblem, rank: int, passes: float) -> CompletionFit | None:
     """With no cell to spare, nothing speaks against the user's rank, and nothing shows noise."""
     data = problem.data
     if rank >= min(data.shape) or len(data) != freedom(data.shape, rank):
@@ -143,7 +145,7 @@ def _just_determined(problem: Problem, rank: int, passes: float) -> Fit | None:
     return fit if fit.findings.status == "optimal" and fit.identifiable else None
 
 
-def _is_nearly_exact(problem: Problem, point: Point) -> bool:
+def _is_nearly_exact(problem: CompletionProblem, point: Iterate) -> bool:
     """In every column, so that one in small units is not overlooked."""
     data, spare = problem.data, spare_cells(problem.data, point.rank)
     means, spreads = column_statistics(data)
@@ -154,15 +156,17 @@ def _is_nearly_exact(problem: Problem, point: Point) -> bool:
     return spare > 0 and bool(all(data.totals(1, point.residual**2) <= allowed**2 * data.counts[1]))
 
 
-def _least_squares(problem: Problem, descent: Descent, point: Point, asked: int | None) -> Fit:
+def _least_squares(
+    problem: CompletionProblem, descent: GaussNewton, point: Iterate, asked: int | None
+) -> CompletionFit:
     """Polish the point, and assess it."""
     cut_short, point = descent.spent, descent.polish(point)
-    data, goal, r, notes, doubts = problem.data, problem.goal, point.rank, [], []
+    data, goal, r, notes, cautions = problem.data, problem.goal, point.rank, [], []
     spare, out_of_passes = spare_cells(data, r), descent.spent
     # A fit with no cell to spare is no evidence for a rank below the one asked for.
-    blind = blind_lines(data, point.factors)
-    found = coverage(data, max(r if spare else asked or r, 1), blind=blind)
-    U, s, V = singular_form(*_typical_where_free(data, point.factors, blind, found))
+    deficient = rank_deficient(data, point.factors)
+    found = coverage(data, max(r if spare else asked or r, 1), deficient=deficient)
+    U, s, V = singular_form(*_typical_where_free(data, point.factors, deficient, found))
     signs = sign_factors(V) * np.sqrt(len(U))
     # What is certified is what is returned, so round to the answer's type first.
     U = certify.rounded(U * signs, problem.dtype)
@@ -189,33 +193,40 @@ def _least_squares(problem: Problem, descent: Descent, point: Point, asked: int 
     loose = unique in (Uniqueness.LOOSE_HERE, Uniqueness.LOOSE_EVERYWHERE)
     if not found.enough or unique is Uniqueness.LOOSE_EVERYWHERE:
         # Cells that are too few for the rank asked for may still determine the lower one found.
-        lower = 0 < r < found.rank and coverage(data, r, blind=blind).enough
+        lower = 0 < r < found.rank and coverage(data, r, deficient=deficient).enough
         identifiable: bool | None = None if lower else False
     else:
         shown = unique is Uniqueness.SHOWN and findings.status != "unfinished"
         identifiable = True if shown else None
     if loose:
-        doubts.append(
+        cautions.append(
             "The fit can change in some gaps without changing the observed cells, so those gaps "
-            "are undetermined. Parts of the pattern that share too few lines do that."
+            "are undetermined. Parts of the pattern that share too few rows or columns do that."
         )
     elif found.enough and unique is Uniqueness.UNKNOWN and r:
-        doubts.append("The cells are enough by count, but the fit was not shown to be unique.")
+        cautions.append("The cells are enough by count, but the fit was not shown to be unique.")
 
     noise = point.size / math.sqrt(max(spare, 1))
     width = max(noise, 1e3 * goal.floor / math.sqrt(len(data)), 1e-150)
     if loose or found.cells <= found.freedom:  # no residual can show the noise
         width = max(width, data.values.std())
     model = from_factors(data, U, V, width, found, measured=width == noise)
-    return Fit(
-        model, False, noise, replace(findings, if_missed=cause), found, identifiable, notes, doubts
+    return CompletionFit(
+        model,
+        False,
+        noise,
+        replace(findings, if_missed=cause),
+        found,
+        identifiable,
+        notes,
+        cautions,
     )
 
 
-def _typical_where_free(data: Observed, factors: Pair, blind: Pair, found: Coverage) -> Pair:
-    """Many factors fit a blind line's cells. Give it the most typical ones."""
+def _typical_where_free(data: Observed, factors: Pair, deficient: Pair, found: Coverage) -> Pair:
+    """Many factors fit a rank-deficient row's cells. Give it the most typical ones."""
     chosen = list(factors)
-    for axis, few in enumerate(blind):
+    for axis, few in enumerate(deficient):
         if few.any():
             prior = population(chosen[axis], found.groups[axis])
             chosen[axis] = chosen[axis].copy()
@@ -223,10 +234,10 @@ def _typical_where_free(data: Observed, factors: Pair, blind: Pair, found: Cover
     return chosen[0], chosen[1]
 
 
-def _posterior(problem: Problem, asked: int | None) -> Fit:
-    data, units, notes, doubts = problem.data, Units.of(problem.data), [], []
+def _posterior(problem: CompletionProblem, asked: int | None) -> CompletionFit:
+    data, units, notes, cautions = problem.data, ColumnUnits.of(problem.data), [], []
     most = asked or affordable(data.shape, _MOST_NOISY_RANK)
-    ascent = Ascent.start(data, units, problem.max_passes)
+    ascent = VariationalAscent.start(data, units, problem.max_passes)
     ascent.search(most, asked is not None, np.random.default_rng(problem.seed))
     cut_short = ascent.out_of_passes
     measure = partial(certify.returned_gain, units=units, dtype=problem.dtype, unit=problem.unit)
@@ -234,7 +245,7 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
     cause = passes_or_precision(ascent.out_of_passes, problem.dtype)
     findings = certify.variational(gain, problem.tol, data.meter.passes)
     if asked is None and ascent.rank == most:
-        doubts.append(
+        cautions.append(
             f"The search for the rank stopped at its limit of {most}. Give a higher rank."
         )
     if asked is not None and ascent.rank < asked:
@@ -248,6 +259,6 @@ def _posterior(problem: Problem, asked: int | None) -> Fit:
     found = coverage(data, ascent.rank, (units.shared, True))
     model, noise = from_posterior(ascent.data, ascent.sides, units, found)
     identifiable = None if found.enough else False
-    return Fit(
-        model, True, noise, replace(findings, if_missed=cause), found, identifiable, notes, doubts
+    return CompletionFit(
+        model, True, noise, replace(findings, if_missed=cause), found, identifiable, notes, cautions
     )

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.bayes.variational import Ascent
-from dyads._completion.fit import Fit, Problem
+from dyads._completion.bayes.variational import VariationalAscent
+from dyads._completion.fit import CompletionFit, CompletionProblem
 from dyads._completion.identify import spare_cells
-from dyads._completion.units import Units
+from dyads._completion.units import ColumnUnits
 
 _MOST_CELLS = 100_000  # more would not change the figures
 
 
-class Scores(NamedTuple):
+class HeldOutErrors(NamedTuple):
     """Root mean square errors."""
 
     cells: int = 0
@@ -23,7 +23,7 @@ class Scores(NamedTuple):
     column_means: float = np.nan
 
 
-def scores(problem: Problem, fit: Fit, share: float) -> Scores:
+def scores(problem: CompletionProblem, fit: CompletionFit, share: float) -> HeldOutErrors:
     """For the same method at the same rank."""
     data, rank, random = problem.data, fit.model.rank, np.random.default_rng([problem.seed, 1])
     # Least squares has no prior to fall back on, so it gives up only cells that it can spare.
@@ -32,24 +32,24 @@ def scores(problem: Problem, fit: Fit, share: float) -> Scores:
     hidden = np.zeros(len(data), bool)
     hidden[random.choice(len(data), max(count, 0), replace=False)] = True
     for axis in () if fit.shrink else (0, 1):
-        hidden &= (data.counts[axis] - data.totals(axis, hidden) > rank)[data.lines(axis)]
+        hidden &= (data.counts[axis] - data.totals(axis, hidden) > rank)[data.coords(axis)]
     if not hidden.any():
-        return Scores()
+        return HeldOutErrors()
     data.meter.report("scoring on held-out cells")
     train, test = data.subset(~hidden), data.subset(hidden)
     limit = problem.max_passes and data.meter.passes + problem.max_passes
-    units, columns = Units.of(train), test.lines(1)
+    units, columns = ColumnUnits.of(train), test.coords(1)
 
     def error(predicted: Array) -> float:
         return float(np.sqrt(np.mean((predicted - test.values) ** 2)))
 
-    def posterior_error(ascent: Ascent) -> float:
+    def posterior_error(ascent: VariationalAscent) -> float:
         values = test.dots(ascent.sides[0].means, ascent.sides[1].means)
         return error(units.centre[columns] + units.scale[columns] * values)
 
     counts, sums = train.counts[1], train.totals(1, train.values)
     means = np.where(counts > 0, sums / np.maximum(counts, 1), train.values.mean())
-    ascent = Ascent.start(train, units, limit)
+    ascent = VariationalAscent.start(train, units, limit)
     ascent.search(0, True, random)
     offsets = posterior_error(ascent)
     if fit.shrink:
@@ -58,4 +58,4 @@ def scores(problem: Problem, fit: Fit, share: float) -> Scores:
     else:
         descent = replace(problem, data=train, max_passes=limit).descent()
         model = error(test.dots(*descent.solve(rank).factors))
-    return Scores(len(test), model, offsets, error(means[columns]))
+    return HeldOutErrors(len(test), model, offsets, error(means[columns]))

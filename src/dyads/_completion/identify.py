@@ -1,4 +1,9 @@
-"""What the pattern of observed cells can determine."""
+"""What the pattern of observed cells can determine.
+
+The rank of the Jacobian at a random point decides whether a pattern has a locally unique completion
+(Singer and Cucuringu, 2010). For the conditions on its bipartite graph, see Király, Theran and
+Tomioka (2015).
+"""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -19,7 +24,7 @@ from dyads._completion.observed import Observed, Pair
 
 # A Gaussian vector's part along a given direction is this small with about this probability.
 _UNSEEN = 1e-6
-_MOST_CROSSING = 2000  # lines in which to look for a block with no gaps
+_MOST_CROSSING = 2000  # rows in which to look for a block with no gaps
 _NO_EFFECT = 1e-9  # of what a typical step of the same size does to the observed cells
 
 
@@ -28,7 +33,7 @@ class Coverage:
     """The necessary conditions for a unique completion."""
 
     rank: int
-    groups: Pair  # each line's connected block: 0 for the largest, and -1 if it has too few cells
+    groups: Pair  # the block of each row and column: 0 for the largest, -1 with too few cells
     undetermined: Pair
     cells: int  # in the largest block
     freedom: int  # of the largest block
@@ -42,19 +47,19 @@ def coverage(
     data: Observed,
     rank: int,
     offsets: tuple[bool, bool] = (False, False),
-    blind: Pair | None = None,
+    deficient: Pair | None = None,
 ) -> Coverage:
-    """A line needs a cell for each of its factors, and one for its offset if it has one.
+    """A row or column needs a cell for each of its factors, and one for any offset.
 
-    Lines that are `blind` fall short whatever their count.
+    Those that are `deficient` fall short whatever their count.
     """
     from scipy.sparse.csgraph import connected_components
 
     (m, n), needs = data.shape, (rank + offsets[0], rank + offsets[1])
-    kept = _core(data, needs, blind)
+    kept = _core(data, needs, deficient)
     core = data
     if not (kept[0].all() and kept[1].all()):
-        core = data.subset(kept[0][data.lines(0)] & kept[1][data.lines(1)])
+        core = data.subset(kept[0][data.coords(0)] & kept[1][data.coords(1)])
     long = data.shape[data.long_axis]
     starts = np.pad(core.starts, (0, m + n - long), mode="edge")
     graph = sp.csr_array((np.ones(len(core)), core.indices + long, starts), shape=(m + n, m + n))
@@ -62,7 +67,7 @@ def coverage(
     sizes = np.bincount(blocks[:m], core.counts[0], m + n)
     blocks = np.argsort(np.argsort(-sizes, kind="stable"))[blocks]
     groups = [np.where(kept[axis], part, -1) for axis, part in enumerate(np.split(blocks, [m]))]
-    if not rank and not all(offsets):  # nothing ties one line to another
+    if not rank and not all(offsets):  # nothing ties a row to a column
         groups = [np.minimum(group, 0) for group in groups]
     rows, columns = (
         np.flatnonzero((groups[axis] != 0) & (data.counts[axis] < data.shape[1 - axis]))
@@ -77,21 +82,21 @@ def coverage(
 def spare_cells(data: Observed, rank: int) -> int:
     """At least this many cells are beyond what a fit of this rank can match whatever they hold.
 
-    A line with no more cells than the rank can match them all, so it spares none.
+    A row or column with no more cells than the rank can match them all, so it spares none.
     """
     rows, columns = _core(data, (rank + 1, rank + 1))
-    cells = np.count_nonzero(rows[data.lines(0)] & columns[data.lines(1)])
+    cells = np.count_nonzero(rows[data.coords(0)] & columns[data.coords(1)])
     return max(int(cells) - freedom((int(rows.sum()), int(columns.sum())), rank), 0) if cells else 0
 
 
-def blind_lines(data: Observed, factors: Pair) -> Pair:
-    """The lines whose cells leave a direction of their own factors free.
+def rank_deficient(data: Observed, factors: Pair) -> Pair:
+    """The rows and columns whose cells leave a direction of their own factors free.
 
-    Too few cells do that, and so do cells in lines that repeat each other or are zero.
+    Too few cells do that, and so do cells in columns that repeat each other or are zero.
     """
     r = factors[0].shape[1]
 
-    def blind(axis: int) -> Array:
+    def on_axis(axis: int) -> Array:
         basis = np.linalg.qr(factors[1 - axis])[0]
         lengths = np.linalg.norm(basis, axis=1, keepdims=True)  # units must not matter
         basis = np.linalg.qr(basis / np.where(lengths > 1e-13, lengths, np.inf))[0]
@@ -99,25 +104,25 @@ def blind_lines(data: Observed, factors: Pair) -> Pair:
         return ~(packed[:, np.cumsum(np.arange(1, r + 1)) - 1].sum(axis=1) < 1e12)
 
     few = data.counts[0] < r, data.counts[1] < r
-    return (few[0] | blind(0), few[1] | blind(1)) if r else few
+    return (few[0] | on_axis(0), few[1] | on_axis(1)) if r else few
 
 
-def _core(data: Observed, needs: tuple[int, int], blind: Pair | None = None) -> Pair:
-    """The lines that are left when those with too few cells are taken out, again and again."""
+def _core(data: Observed, needs: tuple[int, int], deficient: Pair | None = None) -> Pair:
+    """The k-core: what is left when rows and columns with too few cells go, again and again."""
     counts = [count.copy() for count in data.counts]
     kept = counts[0] >= needs[0], counts[1] >= needs[1]
-    if blind is not None:
-        kept = kept[0] & ~blind[0], kept[1] & ~blind[1]
+    if deficient is not None:
+        kept = kept[0] & ~deficient[0], kept[1] & ~deficient[1]
     leaving = [np.flatnonzero(~mask) for mask in kept]
     if any(map(len, leaving)):
         pattern = data.to_sparse(np.ones(len(data), bool))
-        by_line = pattern.tocsr(), pattern.T.tocsr()
+        by_axis = pattern.tocsr(), pattern.T.tocsr()
     while any(map(len, leaving)):
-        touched = by_line[1][leaving[1]].indices, by_line[0][leaving[0]].indices
+        touched = by_axis[1][leaving[1]].indices, by_axis[0][leaving[0]].indices
         for axis in 0, 1:
-            lines, losses = np.unique(touched[axis], return_counts=True)
-            counts[axis][lines] -= losses
-            leaving[axis] = lines[kept[axis][lines] & (counts[axis][lines] < needs[axis])]
+            places, losses = np.unique(touched[axis], return_counts=True)
+            counts[axis][places] -= losses
+            leaving[axis] = places[kept[axis][places] & (counts[axis][places] < needs[axis])]
             kept[axis][leaving[axis]] = False
     return kept
 
@@ -172,14 +177,14 @@ def _has_full_rank(data: Observed, U: Array, V: Array, random: np.random.Generat
 def least_rank(data: Observed, most: int) -> int:
     """A rank that every nearly exact fit must have, up to ``most + 1``, from a block with no gaps.
 
-    The block is picked greedily from the fullest lines.
+    The block is picked greedily from the fullest rows and columns.
     """
     for axis, count in (1 - data.long_axis, 4 * (most + 1)), (data.long_axis, _MOST_CROSSING):
         fullest = np.zeros(data.shape[axis], bool)
         fullest[np.argsort(-data.counts[axis], kind="stable")[:count]] = True
         data = data.only(axis, fullest)
     table = np.full(data.shape, np.nan)
-    table[data.lines(0), data.lines(1)] = data.values
+    table[data.coords(0), data.coords(1)] = data.values
     table = table.T if data.long_axis else table
     chosen: list[int] = []
     for _ in range(min(most + 1, table.shape[1])):

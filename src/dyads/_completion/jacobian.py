@@ -1,5 +1,6 @@
 """The normal equations of the observed cells of U V', by preconditioned conjugate gradients.
 
+The iteration is that of Hestenes and Stiefel (1952), with a block Jacobi preconditioner.
 A step (dU, dV) is one widened array, with the rows' part on top.
 """
 
@@ -35,7 +36,7 @@ def normal_product(data: Observed, X: Array, step: Array) -> Array:
 
 
 def preconditioner(data: Observed, X: Array, ridge: Array) -> Map:
-    """The inverses of the diagonal blocks of ``J'J + diag(ridge)``: one for each line."""
+    """The inverses of the diagonal blocks of ``J'J + diag(ridge)``: one for each row and column."""
     r = len(ridge)
     factors, matrices = halves(data, X[:, :r]), np.zeros((len(X), r, round_up(r, 8)))
     for axis, own in enumerate(halves(data, matrices)):

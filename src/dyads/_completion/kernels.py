@@ -1,4 +1,4 @@
-"""The two inner loops of completion: a sweep over the cells, and a small solve for each line.
+"""The two inner loops of completion: a sweep over the cells, and a small solve for each row.
 
 Blocks are stored by rows, padded with zeros to a multiple of eight columns.
 """
@@ -17,9 +17,9 @@ _ONE, _TWO, _FOUR, _EIGHT = (0,), (0, 1), (0, 1, 2, 3), (0, 1, 2, 3, 4, 5, 6, 7)
 
 
 @step
-def _add_dots(totals: Any, A: Array, i: int, B: Array, lines: Any) -> Any:
+def _add_dots(totals: Any, A: Array, i: int, B: Array, four: Any) -> Any:
     w = A.shape[1]
-    rows = (lines[0] * w, lines[1] * w, lines[2] * w, lines[3] * w)
+    rows = (four[0] * w, four[1] * w, four[2] * w, four[3] * w)
     for c in range(0, w, 8):
         own = simd.load(A, i * w + c, totals, None)
         totals = simd.multiply_add(own, simd.load(B, simd.moved(rows, c), totals, None), totals)
@@ -50,7 +50,7 @@ def _scatter(run: Any, A: Array, out: Array, i: int, c: int, group: Any) -> None
 
 
 @step
-def _gather_line(run: Any, B: Array, out: Array, i: int) -> None:
+def _gather_row(run: Any, B: Array, out: Array, i: int) -> None:
     """``out[i]`` becomes the sum of ``t B[j]`` over a run of cells."""
     for c in range(0, out.shape[1], 32):
         if out.shape[1] - c > 16:
@@ -60,7 +60,7 @@ def _gather_line(run: Any, B: Array, out: Array, i: int) -> None:
 
 
 @step
-def _scatter_line(run: Any, A: Array, out: Array, i: int) -> None:
+def _scatter_row(run: Any, A: Array, out: Array, i: int) -> None:
     """Add ``t A[i]`` to ``out[j]`` for each cell of a run."""
     for c in range(0, out.shape[1], 32):
         if out.shape[1] - c > 16:
@@ -70,15 +70,15 @@ def _scatter_line(run: Any, A: Array, out: Array, i: int) -> None:
 
 
 @kernel
-def sweep(source: Any, lines: Any, terms: Any, blocks: Any, outputs: Any, t: Array) -> None:
+def sweep(source: Any, span: Any, terms: Any, blocks: Any, outputs: Any, t: Array) -> None:
     """Give each cell (i, j) a number t, then form ``sum t B[j]`` by i and ``sum t A[i]`` by j.
 
     t is ``dA[i] . B[j] + A[i] . dB[j]`` if there is a dA, and else the product of the cell's
-    value and its lines' scales. An empty array leaves its part out.
+    value and the scales of its row and column. An empty array leaves its part out.
     """
     (starts, indices), (values, row_scale, column_scale) = source, terms
     (A, B, dA, dB), (cells, gathered, scattered) = blocks, outputs
-    for i in range(lines[0], lines[1]):
+    for i in range(span[0], span[1]):
         p = at(starts, i)
         count = at(starts, i + 1) - p
         if dA.size:
@@ -99,8 +99,8 @@ def sweep(source: Any, lines: Any, terms: Any, blocks: Any, outputs: Any, t: Arr
         for q in range(count if len(cells) else 0):
             cells[np.uintp(p + q)] = t[np.uintp(q)]
         run = indices, p, count, t
-        _gather_line(run, B, gathered, i)
-        _scatter_line(run, A, scattered, i)
+        _gather_row(run, B, gathered, i)
+        _scatter_row(run, A, scattered, i)
 
 
 @step
@@ -115,7 +115,7 @@ def _packed(a: int, b: int) -> int:
 
 @step
 def _rows(panel: Array, w: int) -> Any:
-    """Where the panel's eight lines begin, in a block of this width."""
+    """Where the panel's eight rows begin, in a block of this width."""
     a, b, c, d = panel[0] * w, panel[1] * w, panel[2] * w, panel[3] * w
     return a, b, c, d, panel[4] * w, panel[5] * w, panel[6] * w, panel[7] * w
 
@@ -138,7 +138,7 @@ def _from_lanes(work: Array, block: Array, panel: Array) -> None:
 
 @step
 def _invert(W: Array, pivots: Array, scalars: Array, skip: int) -> None:
-    """The symmetric sweep operator on a matrix with its right side as a last row.
+    """The sweep operator (Goodnight, 1979) on a matrix with its right side as a last row.
 
     It leaves minus the inverse, and the solution. The determinant is ``scalars[1] e^scalars[2]``.
     """
@@ -188,8 +188,8 @@ def _moments(W: Array, g: Array, x: Array, scalars: Array, d: int, skip: int) ->
 
 
 @step
-def _read_line(cells: Any, i: int, G: Array, h: Array, t: Any) -> float:
-    """Line i's G and h, from the other side's moments and means. Returns its q."""
+def _read_row(cells: Any, i: int, G: Array, h: Array, t: Any) -> float:
+    """Row i's G and h, from the other side's moments and means. Returns its q."""
     (starts, indices, values, floor), (moments, means, scale) = cells[0], cells[1]
     p, squares = at(starts, i), 0.0
     count = at(starts, i + 1) - p
@@ -197,14 +197,14 @@ def _read_line(cells: Any, i: int, G: Array, h: Array, t: Any) -> float:
         weight, value = scale[np.uintp(indices[np.uintp(p + q)])], values[np.uintp(p + q)]
         t[0][np.uintp(q)], t[1][np.uintp(q)] = weight, weight * value
         squares += weight * (value * value + floor)
-    _gather_line((indices, p, count, t[0]), moments, G, i)
-    _gather_line((indices, p, count, t[1]), means, h, i)
+    _gather_row((indices, p, count, t[0]), moments, G, i)
+    _gather_row((indices, p, count, t[1]), means, h, i)
     return squares
 
 
 @step
-def _spread_line(cells: Any, i: int, weight: float, moments: Array, means: Array, t: Any) -> None:
-    """Add line i's share to the other side's G, h and q."""
+def _spread_row(cells: Any, i: int, weight: float, moments: Array, means: Array, t: Any) -> None:
+    """Add row i's share to the other side's G, h and q."""
     (starts, indices, values, floor), (G, h, squares) = cells[0], cells[3]
     p = at(starts, i)
     count = at(starts, i + 1) - p
@@ -212,29 +212,29 @@ def _spread_line(cells: Any, i: int, weight: float, moments: Array, means: Array
         value = values[np.uintp(p + q)]
         t[0][np.uintp(q)], t[1][np.uintp(q)] = weight, weight * value
         squares[np.uintp(indices[np.uintp(p + q)])] += weight * (value * value + floor)
-    _scatter_line((indices, p, count, t[0]), moments, G, i)
-    _scatter_line((indices, p, count, t[1]), means, h, i)
+    _scatter_row((indices, p, count, t[0]), moments, G, i)
+    _scatter_row((indices, p, count, t[1]), means, h, i)
 
 
 @kernel
-def solve(lines: Array, sums: Any, prior: Any, outputs: Any, cells: Any, work: Any) -> None:
-    """`blocks.solve_lines` in place, for eight lines at a time: one in each lane.
+def solve(rows: Array, sums: Any, prior: Any, outputs: Any, cells: Any, work: Any) -> None:
+    """`blocks.solve_rows` in place, for eight rows at a time: one in each lane.
 
-    With `cells` (see `blocks.Cells`), the lines' sums are gathered just before, and their share of
-    the other side's sums is scattered just after, while all of it is in cache.
+    With `cells` (see `blocks.FusedCells`), the rows' sums are gathered just before, and their share
+    of the other side's sums is scattered just after, while all of it is in cache.
     """
     (G, h, weights), (packed, skip, value), (misfits, log_dets) = sums, prior, outputs
     (g, x, W, pivots, scalars), panel, t = work
     tops, bottom, slope = cells[2]
     d = len(pivots) - 1
     size = _packed(d, 0)
-    for top in range(0, len(lines), 8):
-        real = min(8, len(lines) - top)
+    for top in range(0, len(rows), 8):
+        real = min(8, len(rows) - top)
         for lane in range(8):
-            i = panel[lane] = lines[top + min(lane, real - 1)]
+            i = panel[lane] = rows[top + min(lane, real - 1)]
             scalars[0, lane], scalars[1, lane] = weights[i], 1.0
             scalars[2, lane], scalars[3, lane] = 0.0, value
-            misfits[i] = _read_line(cells, i, G, h, t) if len(tops) else 0.0
+            misfits[i] = _read_row(cells, i, G, h, t) if len(tops) else 0.0
         _to_lanes(G, panel, g)
         _to_lanes(h, panel, x)
         weight = _get(scalars, 0)
@@ -250,14 +250,14 @@ def solve(lines: Array, sums: Any, prior: Any, outputs: Any, cells: Any, work: A
             misfits[i] += scalars[0, lane]
             log_dets[i] = scalars[2, lane] + math.log(scalars[1, lane])
             if len(tops):
-                _spread_line(cells, i, tops[i] / (bottom + slope * max(misfits[i], 0.0)), G, h, t)
+                _spread_row(cells, i, tops[i] / (bottom + slope * max(misfits[i], 0.0)), G, h, t)
 
 
 @kernel
 def multiply(matrices: Array, X: Array, out: Array) -> None:
     """``out[i] = X[i, :r] @ matrices[i]``, for matrices of r padded rows."""
-    lines, r, w = matrices.shape
-    for i in range(lines):
+    count, r, w = matrices.shape
+    for i in range(count):
         for c in range(0, w, 8):
             total = simd.zeros(X, _EIGHT, _ONE)
             for k in range(r):

@@ -6,25 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import chunks, outer, solve_lines, unpack
+from dyads._completion.blocks import chunks, outer, solve_rows, unpack
 from dyads._completion.identify import Coverage
 from dyads._completion.observed import Observed, cell_products
 from dyads._completion.posterior import (
     LEAST_NOISE,
     NOISE_CELLS,
-    Evidence,
     Side,
     Sides,
+    SufficientStatistics,
     noise_precisions,
 )
 from dyads._completion.regressions import nearest_fit, population
-from dyads._completion.uncertainty import Errors, Known, propagated, sample
-from dyads._completion.units import Factors, Units
+from dyads._completion.uncertainty import ErrorQuantiles, SidePrior, propagated, sample
+from dyads._completion.units import ColumnUnits, Factors
 
 _MOST_ROUNDS = 30
 
 
-class Lines(NamedTuple):
+class SideEstimates(NamedTuple):
     """The rows, or the columns. An extra one at the end stands for any that was never seen."""
 
     means: Array  # x_i or z_j of `posterior`
@@ -34,14 +34,14 @@ class Lines(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class CompletionModel:
     """Cell (i, j) is ``centre[j] + scale[j] * (x_i . z_j + noise)``."""
 
-    rows: Lines
-    columns: Lines
+    rows: SideEstimates
+    columns: SideEstimates
     centre: Array
     scale: Array
-    errors: Errors
+    errors: ErrorQuantiles
     column_moments: Array  # packed, as the fit's own rows saw them; none after least squares
 
     @property
@@ -49,7 +49,7 @@ class Model:
         return self.rows.means.shape[1] - 2
 
     def factors(self) -> Factors:
-        units = Units(self.centre[:-1], self.scale[:-1], False, False)
+        units = ColumnUnits(self.centre[:-1], self.scale[:-1], False, False)
         return units.factors(self.rows.means[:-1], self.columns.means[:-1])
 
     def predict(self, i: Array, j: Array) -> Array:
@@ -70,18 +70,18 @@ class Model:
             Sx[apart] = rows.covariances[-1] + np.einsum(
                 "pa,pb->pab", *[x[apart] - rows.means[-1]] * 2
             )
-            doubts = (
+            of_model = (
                 np.einsum("pab,pab->p", Sx, Sz)
                 + np.vecdot(z, np.vecdot(Sx, z[:, None]))
                 + np.vecdot(x, np.vecdot(Sz, x[:, None]))
             )
-            variances[part] += np.maximum(doubts, 0)
+            variances[part] += np.maximum(of_model, 0)
         return self.scale[j] * np.sqrt(variances)
 
     def new_rows(self, data: Observed, shrink: bool) -> Array:
         """Every cell of new rows, with the columns held as they are."""
         z = self.columns.means[:-1]
-        data = Units(self.centre[:-1], self.scale[:-1], False, False).standardised(data)
+        data = ColumnUnits(self.centre[:-1], self.scale[:-1], False, False).standardised(data)
         if shrink:
             x = self._posterior_means(data)
         else:
@@ -91,17 +91,17 @@ class Model:
         return self.centre[:-1] + x @ (z.T * self.scale[:-1])
 
     def _posterior_means(self, data: Observed) -> Array:
-        def side(axis: int, lines: Lines, moments: Array) -> Side:
-            prior, ones = (lines.means[-1], lines.covariances[-1]), np.ones(len(lines.means) - 1)
-            return Side(axis, lines.means[:-1], moments, 1 / lines.noise[:-1], *prior, ones, ones)
+        def side(axis: int, own: SideEstimates, moments: Array) -> Side:
+            prior, ones = (own.means[-1], own.covariances[-1]), np.ones(len(own.means) - 1)
+            return Side(axis, own.means[:-1], moments, 1 / own.noise[:-1], *prior, ones, ones)
 
         rows = side(0, self.rows, self.column_moments[:0])
-        G, h, q = Evidence(data).sums(side(1, self.columns, self.column_moments))
+        G, h, q = SufficientStatistics(data).sums(side(1, self.columns, self.column_moments))
         typical = rows.typical_precision
         precisions = np.full(len(q), typical)
         for _ in range(_MOST_ROUNDS):  # a row's noise and its factors depend on each other
             sums = G.copy(), h.copy()
-            found = solve_lines(sums, precisions, rows.prior, data.compiled, rows.known)
+            found = solve_rows(sums, precisions, rows.prior, data.compiled, rows.known)
             before, errors = precisions, np.maximum(q + found.misfits, 0)
             precisions = noise_precisions(errors, data.counts[0], typical)
             if np.allclose(precisions, before, rtol=1e-9, atol=0):
@@ -110,67 +110,71 @@ class Model:
 
 
 def from_posterior(
-    data: Observed, sides: Sides, units: Units, found: Coverage
-) -> tuple[Model, float]:
+    data: Observed, sides: Sides, units: ColumnUnits, found: Coverage
+) -> tuple[CompletionModel, float]:
     """The model and its typical noise. `data` is standardised."""
-    (rows, columns), known = sides, [Known(s.means, s.prior[0], s.known[0]) for s in sides]
-    noise = 1 / (rows.precisions[data.lines(0)] * columns.precisions[data.lines(1)])
-    covariances, doubts = propagated(data, (known[0], known[1]), noise)
+    (rows, columns), known = sides, [SidePrior(s.means, s.prior[0], s.known[0]) for s in sides]
+    noise = 1 / (rows.precisions[data.coords(0)] * columns.precisions[data.coords(1)])
+    covariances, variances = propagated(data, (known[0], known[1]), noise)
     squares = data.dots(rows.means, columns.means)
     squares -= data.values
     squares *= squares
-    errors = _posterior_errors(data, sides, squares, doubts)
+    errors = _posterior_errors(data, sides, squares, variances)
     # A residual times the error of the same cell left out is, on average, the noise's variance.
-    doubts += 1
-    size = np.sqrt(data.totals(1, squares * doubts) @ units.scale**2 / max(len(data), 1))
+    variances += 1
+    size = np.sqrt(data.totals(1, squares * variances) @ units.scale**2 / max(len(data), 1))
 
-    def lines(side: Side) -> Lines:
+    def estimates(side: Side) -> SideEstimates:
         spreads = np.empty((len(side.means) + 1, *side.prior_covariance.shape))
         for part in chunks(len(side.means), spreads[0].size):
             spreads[part] = unpack(covariances[side.axis][part], side.rank + 2)
         spreads[-1] = side.prior_covariance
         means, groups = np.vstack([side.means, side.prior_mean]), found.groups[side.axis]
-        variances = np.append(1 / side.precisions, np.mean(1 / side.precisions))
-        return Lines(means, spreads, variances, np.append(groups, -1))
+        noises = np.append(1 / side.precisions, np.mean(1 / side.precisions))
+        return SideEstimates(means, spreads, noises, np.append(groups, -1))
 
-    by_row, by_column = lines(rows), lines(columns)
+    by_row, by_column = estimates(rows), estimates(columns)
     # An unseen column gets the mean offset, and no factors: they would have no unit.
     centre, scale = units.centre.mean(), units.scale.max()
     if units.centred and scale:
         by_column.covariances[-1, -1, -1] += np.var(units.centre / scale)
     levels = np.append(units.centre, centre), np.append(units.scale, scale)
-    return Model(by_row, by_column, *levels, errors, columns.moments), float(size)
+    return CompletionModel(by_row, by_column, *levels, errors, columns.moments), float(size)
 
 
-def _posterior_errors(data: Observed, sides: Sides, squares: Array, doubts: Array) -> Errors:
-    """From the squared residuals. A cell left out would not have raised its lines' noise either."""
+def _posterior_errors(
+    data: Observed, sides: Sides, squares: Array, variances: Array
+) -> ErrorQuantiles:
+    """From the squared residuals. A cell left out would not have raised the noise either."""
     some = sample(data)
-    lines, doubts = (data.lines(0)[some], data.lines(1)[some]), doubts[some]
-    precisions = sides[0].precisions[lines[0]] * sides[1].precisions[lines[1]]
+    coords, variances = (data.coords(0)[some], data.coords(1)[some]), variances[some]
+    precisions = sides[0].precisions[coords[0]] * sides[1].precisions[coords[1]]
     squares = squares[some] * precisions
-    surprise = squares + doubts / (1 + doubts)  # the cell's part in its lines' estimates of noise
-    for side, line in zip(sides, lines, strict=True):
-        cells = NOISE_CELLS + side.counts[line]
+    surprise = squares + variances / (1 + variances)  # the cell's part in the estimates of noise
+    for side, places in zip(sides, coords, strict=True):
+        cells = NOISE_CELLS + side.counts[places]
         squares *= (cells - 1) / np.maximum(cells - surprise, NOISE_CELLS / 2)
-    return Errors.of(np.sqrt(squares * (1 + doubts))[precisions < (10 * LEAST_NOISE) ** -2])
+    return ErrorQuantiles.of(
+        np.sqrt(squares * (1 + variances))[precisions < (10 * LEAST_NOISE) ** -2]
+    )
 
 
 def from_factors(
     data: Observed, U: Array, V: Array, noise: float, found: Coverage, measured: bool
-) -> Model:
+) -> CompletionModel:
     """A least-squares fit. `measured` says that its residual is a sample of the noise.
 
-    Lines with too few cells get the spread of the others, less what their own cells settle.
+    Rows and columns with too few cells get the spread of the others, less what their cells settle.
     """
     r, n = U.shape[1], len(V)
     sure = [groups >= 0 for groups in found.groups]
     flat = [np.diag(1e-12 * data.density * np.sum(F**2, axis=0) + 1e-150) for F in (V, U)]
-    inverses, doubts = propagated(data, (Known(U, flat[0]), Known(V, flat[1])), 1.0)
-    doubts = doubts[sample(data)]
-    scores = (data.values - data.dots(U, V))[sample(data)] * np.sqrt(1 + doubts) / noise
-    errors = Errors.of(scores[measured & (doubts < 100)])
+    inverses, variances = propagated(data, (SidePrior(U, flat[0]), SidePrior(V, flat[1])), 1.0)
+    variances = variances[sample(data)]
+    scores = (data.values - data.dots(U, V))[sample(data)] * np.sqrt(1 + variances) / noise
+    errors = ErrorQuantiles.of(scores[measured & (variances < 100)])
 
-    def lines(axis: int, own: Array, other: Array, noise_factor: float) -> Lines:
+    def estimates(axis: int, own: Array, other: Array, noise_factor: float) -> SideEstimates:
         means, spreads = np.zeros((len(own) + 1, r + 2)), np.zeros((len(own) + 1, r + 2, r + 2))
         for part in chunks(len(own), r * r + 1):
             spreads[part, :r, :r] = noise**2 * unpack(inverses[axis][part], r)
@@ -184,7 +188,7 @@ def from_factors(
             left = noise**2 / (noise**2 + values)
             spreads[np.flatnonzero(few), :r, :r] = (root @ Q * left[:, None]) @ (root @ Q).mT
         groups = np.append(found.groups[axis], -1)
-        return Lines(means, spreads, np.full(len(means), noise_factor), groups)
+        return SideEstimates(means, spreads, np.full(len(means), noise_factor), groups)
 
-    sides = lines(0, U, V, noise**2), lines(1, V, U, 1.0)
-    return Model(*sides, np.zeros(n + 1), np.ones(n + 1), errors, np.empty((0, 0)))
+    sides = estimates(0, U, V, noise**2), estimates(1, V, U, 1.0)
+    return CompletionModel(*sides, np.zeros(n + 1), np.ones(n + 1), errors, np.empty((0, 0)))

@@ -1,7 +1,10 @@
 """The observed cells of a matrix, and the sums over them that both methods are made of.
 
-Axis 0 is the rows and axis 1 the columns; a line is either. The cells are stored by the lines of
-the longer axis, so that the blocks which a sweep reads and writes out of order are the small ones.
+Axis 0 is the rows and axis 1 the columns. Throughout this folder, code that serves either axis is
+described for rows: on axis 1, exchange "row" and "column".
+
+The cells are compressed along the longer axis (CSR or CSC), so that the blocks which a sweep reads
+and writes out of order are the small ones.
 """
 
 import math
@@ -29,7 +32,7 @@ Pair = tuple[Array, Array]
 @dataclass(frozen=True)
 class Observed:
     shape: tuple[int, int]
-    starts: Array  # where each line of the longer axis begins
+    starts: Array  # the index pointer, along the longer axis
     indices: Array
     values: Array
     meter: Meter
@@ -38,10 +41,13 @@ class Observed:
     def of(stored: Any, meter: Meter) -> "Observed":
         """From a valid sparse array, whose stored cells are the observed ones."""
         m, n = stored.shape
-        lines = stored.tocsr() if m >= n else stored.tocsc()
-        lines = lines if lines.has_sorted_indices else lines.sorted_indices()
-        starts, end = frozen(lines.indptr, np.int64), lines.indptr[-1]
-        indices, values = frozen(lines.indices[:end], np.int32), frozen(lines.data[:end], float)
+        compressed = stored.tocsr() if m >= n else stored.tocsc()
+        compressed = compressed if compressed.has_sorted_indices else compressed.sorted_indices()
+        starts, end = frozen(compressed.indptr, np.int64), compressed.indptr[-1]
+        indices, values = (
+            frozen(compressed.indices[:end], np.int32),
+            frozen(compressed.data[:end], float),
+        )
         return Observed((m, n), starts, indices, values, meter)
 
     def __len__(self) -> int:
@@ -55,15 +61,15 @@ class Observed:
     def compiled(self) -> bool:
         return len(self) >= COMPILED_CELLS
 
-    def lines(self, axis: int) -> Array:
+    def coords(self, axis: int) -> Array:
         """The row, or the column, of each cell."""
         if axis != self.long_axis:
             return self.indices
         return np.repeat(np.arange(self.shape[axis], dtype=np.int32), np.diff(self.starts))
 
     def totals(self, axis: int, values: Array | None = None) -> Array:
-        """For each line, the sum of a number that every cell has; by default, its count."""
-        return np.bincount(self.lines(axis), values, self.shape[axis])
+        """For each row, the sum of a number that every cell has; by default, its count."""
+        return np.bincount(self.coords(axis), values, self.shape[axis])
 
     @cached_property
     def counts(self) -> Pair:
@@ -71,7 +77,7 @@ class Observed:
 
     @property
     def extent(self) -> tuple[int, int]:
-        """The shape without the lines that have no cells."""
+        """The shape without its empty rows and columns."""
         return int(np.count_nonzero(self.counts[0])), int(np.count_nonzero(self.counts[1]))
 
     @property
@@ -87,7 +93,7 @@ class Observed:
         return replace(self, starts=starts, indices=self.indices[kept], values=self.values[kept])
 
     def only(self, axis: int, kept: Array) -> "Observed":
-        """The smaller matrix of the lines that a mask keeps."""
+        """The smaller matrix of the rows that a mask keeps."""
         if kept.all():
             return self
         stored = self.to_sparse(self.values)
@@ -100,9 +106,9 @@ class Observed:
     def sums(
         self, axis: int, B: Array, values: Array | None = None, scale: Array | None = None
     ) -> Array:
-        """For each line, the sum over its cells of ``value * scale[k] * B[k]``, widened.
+        """For each row, the sum over its cells of ``value * scale[k] * B[k]``, widened.
 
-        k is the cell's line on the other axis.
+        k is the cell's index on the other axis.
         """
         B = widened(B)
         if not self.compiled:
@@ -130,7 +136,7 @@ class Observed:
             blocks = widened(U), widened(V)
             return self._sweep(blocks, (False, False), steps=self._first_only(blocks))[0]
         self.meter.passes += 1
-        return cell_products(U, V, self.lines(0), self.lines(1))
+        return cell_products(U, V, self.coords(0), self.coords(1))
 
     def normal_product(self, factors: Pair, steps: Pair) -> Pair:
         """J'J (dU, dV), where J is the Jacobian of the observed cells of U V'."""
@@ -154,7 +160,7 @@ class Observed:
         return matrix @ B
 
     def caches(self, width: int) -> bool:
-        """Whether a block of this width, for the short axis's lines, stays near the processor."""
+        """Whether a block of this width, along the short axis, stays near the processor."""
         return 8 * width * min(self.shape) <= _CACHED_BYTES
 
     def threads(self, width: int) -> int:
@@ -162,14 +168,14 @@ class Observed:
         return min(threads_for(len(self) * width), len(self) // min(self.shape) // 4 + 1)
 
     def shares(self, threads: int, overhead: float) -> list[Array]:
-        """The long axis's lines, for threads. A line costs its cells, and `overhead` cells more."""
+        """The long axis, shared among threads. A row costs its cells, and `overhead` cells more."""
         order, cells = self._by_length
         work = cells + overhead * np.arange(1, len(order) + 1)
         return np.split(order, np.searchsorted(work, np.arange(1, threads) * work[-1] / threads))
 
     @cached_property
     def _by_length(self) -> Pair:
-        """Nearby short lines go by their length, so that the processor foresees where loops end."""
+        """Nearby short rows go by their length, so that the processor foresees where loops end."""
         counts = np.diff(self.starts)
         order = np.lexsort((np.minimum(counts, 32), np.arange(len(counts)) // 1024))
         return order, np.cumsum(counts[order])
@@ -200,10 +206,10 @@ class Observed:
         cells = _NO_VECTOR if gather or scatter else np.empty(len(self))
         gathered = aligned_empty(long, width) if gather else _NO_BLOCK
 
-        def task(lines: tuple[int, int]) -> Array:
+        def task(span: tuple[int, int]) -> Array:
             scattered = aligned_zeros((short, width)) if scatter else _NO_BLOCK
             outputs = cells, gathered, scattered
-            sweep(source, lines, terms, inputs, outputs, np.empty(self._longest + 4))
+            sweep(source, span, terms, inputs, outputs, np.empty(self._longest + 4))
             return scattered
 
         threads = self.threads(width)

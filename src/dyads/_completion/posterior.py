@@ -4,9 +4,10 @@ Cell (i, j) is ``x_i . z_j`` plus Gaussian noise of precision ``alpha_i beta_j``
 
     x_i = (factors u_i, offset a_i, 1)        z_j = (factors v_j, c, offset b_j)
 
-and c is 1, or 0 to leave the row offsets out. On each axis the lines share a Gaussian prior with a
-learned mean and covariance, and their precisions share a gamma prior with a learned mean. The
-posterior is approximated by a Gaussian for each line. The bound that this maximises does not
+and c is 1, or 0 to leave the row offsets out. The rows share a Gaussian prior with a learned
+mean and covariance, and their precisions a gamma prior with a learned mean. So do the columns.
+The posterior is approximated by a Gaussian for each row and each column (Lim and Teh, 2007; Ilin
+and Raiko, 2010). "The bound" is the evidence lower bound (ELBO) that this maximises. It does not
 change when the factors are mixed or shifted, so no iterations are spent on finding a basis.
 """
 
@@ -19,7 +20,7 @@ from dyads._base.arrays import Array
 from dyads._completion.blocks import chunks, outer, pack, unpack, widened
 from dyads._completion.observed import Observed, Pair
 
-NOISE_CELLS = 20.0  # a line's noise is estimated as if it had this many more typical cells
+NOISE_CELLS = 20.0  # a row's noise is estimated as if it had this many more typical cells
 LEAST_NOISE = 1e-4  # of the data's spread: below it, sums of squares cancel to rounding
 
 
@@ -29,16 +30,16 @@ def noise_precisions(errors: Array, counts: Array, typical: float) -> Array:
 
 @dataclass(frozen=True)
 class Side:
-    """The lines of one axis: their posteriors and their prior."""
+    """The rows, or the columns: their posteriors and their prior."""
 
     axis: int
-    means: Array  # lines x (rank + 2)
+    means: Array  # a row of rank + 2 numbers for each
     moments: Array  # E[x x'], packed and widened
     precisions: Array  # alpha or beta
     prior_mean: Array
     prior_covariance: Array  # zero in the known coordinate's row and column
-    weights: Array  # how many times each line counts
-    counts: Array  # each line's cells, counted by the other side's weights
+    weights: Array  # how many times each row counts
+    counts: Array  # each row's cells, counted by the other side's weights
     own_noise: bool = True  # False holds the precisions as they are
     zero_mean: bool = False  # True holds the prior mean at zero
     slack: float = 0.0  # added to the offsets' variance, which would otherwise creep towards zero
@@ -99,12 +100,12 @@ class Side:
         return mean, covariance
 
     def best_precisions(self, errors: Array) -> Array:
-        """Given each line's expected squared error, weighted by the other side's precisions."""
+        """Given each row's expected squared error, weighted by the other side's precisions."""
         if not self.own_noise:
             return self.precisions
         return noise_precisions(errors, self.counts, self.typical_precision)
 
-    def without_lines(self) -> "Side":
+    def without_posteriors(self) -> "Side":
         """All that a sweep needs of the side that it updates first."""
         return replace(self, means=self.means[:0], moments=self.moments[:0])
 
@@ -126,8 +127,8 @@ Sides = tuple[Side, Side]
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What the cells say about the lines of one axis, given the other side."""
+class SufficientStatistics:
+    """What the cells say about one side, given the other."""
 
     data: Observed
 
@@ -136,7 +137,7 @@ class Evidence:
         return self.data.values**2 + LEAST_NOISE**2
 
     def sums(self, other: Side) -> tuple[Array, Array, Array]:
-        """G, h and q, such that a line's weighted squared error is ``x'G x - 2 h'x + q``."""
+        """G, h and q, such that a row's weighted squared error is ``x'G x - 2 h'x + q``."""
         data, axis, scale = self.data, 1 - other.axis, other.precisions * other.weights
         return (
             data.sums(axis, other.moments, None, scale),

@@ -1,4 +1,4 @@
-"""Each line's own least-squares fit to its cells, with the other axis's factors held."""
+"""Half a step of alternating least squares: each row's fit, with the columns' factors held."""
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from dyads._completion.observed import Observed
 
 
 def nearest_fit(data: Observed, axis: int, Z: Array, mean: Array, covariance: Array) -> Array:
-    """For each line, the x that fits its cells best as ``x . z``; of several, the most typical."""
-    # On an orthonormal basis of Z, only a line's own gaps decide which directions it cannot see.
+    """For each row, the x that fits its cells best as ``x . z``; of several, the most typical."""
+    # On an orthonormal basis of Z, only a row's own gaps decide which directions it cannot see.
     r, (basis, R) = len(mean), np.linalg.qr(Z)
     values, Q = np.linalg.eigh(unpack(data.sums(axis, outer(basis)), r))
     seen = (values > 1e-14 * values[:, -1:]) & (np.arange(r)[::-1] < data.counts[axis][:, None])
@@ -18,16 +18,16 @@ def nearest_fit(data: Observed, axis: int, Z: Array, mean: Array, covariance: Ar
     for _ in range(3):  # refinement wins back what the normal equations lose
         residual = data.values - data.dots(*((basis, x) if axis else (x, basis)))
         x += np.vecdot(inverse, data.sums(axis, basis, residual)[:, None, :r])
-    blind = ~seen.all(axis=1)
-    unseen = Q[blind] * ~seen[blind, None]
+    deficient = ~seen.all(axis=1)
+    unseen = Q[deficient] * ~seen[deficient, None]
     whiten = np.linalg.pinv(R @ np.linalg.cholesky(covariance))
-    away = (x[blind] - R @ mean) @ whiten.T
-    x[blind] -= (unseen @ np.linalg.pinv(whiten @ unseen) @ away[..., None])[..., 0]
+    away = (x[deficient] - R @ mean) @ whiten.T
+    x[deficient] -= (unseen @ np.linalg.pinv(whiten @ unseen) @ away[..., None])[..., 0]
     return x @ np.linalg.pinv(R).T
 
 
 def population(F: Array, groups: Array) -> tuple[Array, Array]:
-    """The mean and covariance of the factors of the lines that have enough cells.
+    """The mean and covariance of the factors of the rows that have enough cells.
 
     A little of the mean square is mixed in, so that no direction is ruled out.
     """

@@ -1,4 +1,7 @@
-"""The leading dyads of a residual, from which both methods grow their rank."""
+"""The leading dyads of a residual, from which both methods grow their rank.
+
+This is the spectral start of Keshavan, Montanari and Oh (2010), with scaling in place of trimming.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +15,7 @@ from dyads._linalg.factors import descending_eigh
 _ROUNDS = 6
 
 
-class Leading(NamedTuple):
+class ResidualDyads(NamedTuple):
     """``U diag(s) V'`` estimates the whole matrix of which the residual is a sample."""
 
     U: Array
@@ -26,14 +29,14 @@ def leading_dyads(
     residual: Array,
     count: int,
     random: np.random.Generator,
-    trust: Sequence[Array] | None = None,
-) -> Leading:
+    weights: Sequence[Array] | None = None,
+) -> ResidualDyads:
     """By subspace iteration: a start need not be accurate.
 
-    Lines are scaled by their counts, as otherwise the fullest would take every vector. A cell's
-    squared error is weighted by the product of its lines' `trust`.
+    Rows and columns are scaled by their counts, as otherwise the fullest would take every vector.
+    A cell's squared error is weighted by the product of its row's and its column's `weights`.
     """
-    roots = [np.sqrt(t / t.mean()) for t in trust or [np.ones(size) for size in data.shape]]
+    roots = [np.sqrt(t / t.mean()) for t in weights or [np.ones(size) for size in data.shape]]
     evens = [1 / np.sqrt(counts + 0.5 * counts.mean()) for counts in data.counts]
     left, right = roots[0] * evens[0], roots[1] * evens[1]
     count = min(count, *data.shape)
@@ -55,4 +58,4 @@ def leading_dyads(
     U, V = (
         X / np.where(root > 0, root, np.inf)[:, None] for X, root in zip((U, V), roots, strict=True)
     )
-    return Leading(U, s, V, int(clear))
+    return ResidualDyads(U, s, V, int(clear))

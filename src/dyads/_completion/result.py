@@ -15,7 +15,7 @@ from dyads._base.memory import require_memory
 from dyads._base.notes import alert
 from dyads._base.progress import Meter
 from dyads._completion import plots
-from dyads._completion.model import Model
+from dyads._completion.model import CompletionModel
 from dyads._completion.observed import Observed
 from dyads._completion.stored import flattened, rebuilt
 from dyads._data.cells import cells_of_long_table, cells_of_table, has_columns, id_columns
@@ -53,7 +53,7 @@ class CompletionResult(Result):
         True: no nearby matrix of this rank agrees with the fit on the observed cells. False: the
         cells are too few or disconnected. None: not established.
     undetermined_rows, undetermined_columns : arrays of int
-        The positions of lines with too few cells, or outside the largest connected block.
+        The positions of those with too few cells, or outside the largest connected block.
     held_out_cells : int
         How many cells a second fit was scored on.
     held_out_error, offsets_error, column_means_error : float
@@ -65,7 +65,7 @@ class CompletionResult(Result):
         The columns of a long table. `row_names` and `column_names` are then its ids, in order.
     dense : bool
         Whether the input was a whole table. Only then does `tables` include the filled one.
-    model : Model
+    model : CompletionModel
         The arrays behind `interval` and `transform`. Its layout is not public.
     """
 
@@ -92,7 +92,7 @@ class CompletionResult(Result):
     observed: Array
     cells: tuple[Any, ...] | None
     dense: bool
-    model: Model
+    model: CompletionModel
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -159,12 +159,12 @@ class CompletionResult(Result):
                 DataWarning,
             )
         whole = self.model.new_rows(data, self.shrink)
-        whole[data.lines(0), data.lines(1)] = data.values
+        whole[data.coords(0), data.coords(1)] = data.values
         return whole.astype(given.dtype, copy=False)
 
     def _in_own_columns(self, data: Observed, ids: tuple[Any, ...]) -> Observed:
-        j = self._positions(1, np.fromiter(ids, object))[data.lines(1)]
-        cells = data.values[j >= 0], (data.lines(0)[j >= 0], j[j >= 0])
+        j = self._positions(1, np.fromiter(ids, object))[data.coords(1)]
+        cells = data.values[j >= 0], (data.coords(0)[j >= 0], j[j >= 0])
         return Observed.of(sp.coo_array(cells, (data.shape[0], self.shape[1])), data.meter)
 
     def _shaped(self, values: Array, like: Array) -> Array:

@@ -1,8 +1,8 @@
-"""A start for patterns that come in clumps: blocks, bands and staircases.
+"""A start for patterns that come in clusters: blocks, bands and staircases.
 
-Descent on the whole of such a pattern fits each clump in a basis of its own, and two bases of
-opposite orientation cannot be turned into one another. So fit one clump, and go outwards from it:
-a line that has enough cells in lines already fitted is a small regression.
+Descent on the whole of such a pattern fits each cluster in a basis of its own, and two bases of
+opposite orientation cannot be turned into one another. So fit one cluster, and go outwards from it:
+a row that has enough cells in columns already fitted is a small regression, and likewise a column.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,45 +15,46 @@ from dyads._completion.observed import Observed, Pair
 from dyads._completion.regressions import nearest_fit
 
 _MOST_CLUMPS, _MOST_STEPS = 16, 400
-_DENSE = 0.3  # the share of a neighbourhood's cells that makes it a clump
+_DENSE = 0.3  # the share of a neighbourhood's cells that makes it a cluster
 _DENSER = 1.3  # times the whole pattern's density
 
 
 def stitched(data: Observed, fit: Callable[[Observed], Pair | None]) -> Pair | None:
-    """Factors for all lines; None if the pattern has no clumps, or `fit` declines the first."""
+    """Factors for both sides; None if the pattern has no clusters, or `fit` declines the first."""
     factors = [np.zeros((size, 0)) for size in data.shape]
     known, rest = [np.zeros(size, bool) for size in data.shape], data
     for done in range(_MOST_CLUMPS):
-        lines = _clump(rest)
-        if not (done or _stands_out(data, lines, share=1 / 3)):
+        masks = _cluster(rest)
+        if not (done or _stands_out(data, masks, share=1 / 3)):
             return None
-        if (found := fit(rest.only(0, lines[0]).only(1, lines[1]))) is None:
+        if (found := fit(rest.only(0, masks[0]).only(1, masks[1]))) is None:
             break
         rank = found[0].shape[1]
         for axis in 0, 1:
             more = max(rank - factors[axis].shape[1], 0)
             factors[axis] = np.pad(factors[axis], ((0, 0), (0, more)))
-            factors[axis][lines[axis], :rank] = found[axis]
-            known[axis] |= lines[axis]
+            factors[axis][masks[axis], :rank] = found[axis]
+            known[axis] |= masks[axis]
         r = factors[0].shape[1]
         for axis, new in _outwards(data, known, r) if r else ():
             part = data.only(axis, new).only(1 - axis, known[1 - axis])
             others = factors[1 - axis][known[1 - axis]]
             factors[axis][new] = nearest_fit(part, axis, others, np.zeros(r), np.eye(r))
-        rest = data.subset(~known[0][data.lines(0)] & ~known[1][data.lines(1)])
+        rest = data.subset(~known[0][data.coords(0)] & ~known[1][data.coords(1)])
         if not len(rest):
             break
     return (factors[0], factors[1]) if factors[0].size else None
 
 
 def stages(data: Observed) -> list[Pair]:
-    """Masks of ever more rows and columns, from a clump outwards.
+    """Masks of ever more rows and columns, from a cluster outwards.
 
-    There are none unless the clump holds most of its lines' cells, yet leads to all the others.
+    There are none unless the cluster holds most cells of its rows and columns, yet leads to all
+    the others.
     """
     if not len(data):
         return []
-    known = list(_clump(data))
+    known = list(_cluster(data))
     if not _stands_out(data, known, share=1 / 2):
         return []
     found = [(known[0], known[1]) for _ in _outwards(data, known, 1)]
@@ -61,20 +62,20 @@ def stages(data: Observed) -> list[Pair]:
 
 
 def _stands_out(data: Observed, masks: Sequence[Array], share: float) -> bool:
-    """Whether a clump is denser than the rest, and holds much of its lines' cells.
+    """Whether a cluster is denser than the rest, and holds many cells of its rows and columns.
 
     That is half on one axis, and `share` on the other. Chance makes small dense spots that do not.
     """
-    inside = np.count_nonzero(masks[0][data.lines(0)] & masks[1][data.lines(1)])
+    inside = np.count_nonzero(masks[0][data.coords(0)] & masks[1][data.coords(1)])
     rows, columns = (data.counts[axis][masks[axis]] for axis in (0, 1))
     dense = _DENSER * data.density * len(rows) * len(columns)
     fewer, more = sorted([rows.sum(), columns.sum()])
     return bool(inside >= max(dense, fewer / 2, share * more))
 
 
-def _clump(data: Observed) -> Pair:
+def _cluster(data: Observed) -> Pair:
     """Masks of a typical column's rows and the columns like it, or of the largest block."""
-    i, j, counts = data.lines(0), data.lines(1), data.counts[1]
+    i, j, counts = data.coords(0), data.coords(1), data.counts[1]
     order = np.argsort(counts, kind="stable")
     typical = order[np.searchsorted(np.cumsum(counts[order]), len(data) / 3)]
     rows = data.totals(0, j == typical) > 0
@@ -87,13 +88,13 @@ def _clump(data: Observed) -> Pair:
 
 
 def _outwards(data: Observed, known: list[Array], least: int) -> Iterator[tuple[int, Array]]:
-    """The axis and the mask of the next lines: those with the most cells in the known ones.
+    """The axis and the mask of the next rows or columns: those with most cells in known ones.
 
     They are then added to `known`.
     """
-    lines = data.lines(0), data.lines(1)
+    coords = data.coords(0), data.coords(1)
     for _ in range(_MOST_STEPS):
-        links = [data.totals(a, known[1 - a][lines[1 - a]]) * ~known[a] for a in (0, 1)]
+        links = [data.totals(a, known[1 - a][coords[1 - a]]) * ~known[a] for a in (0, 1)]
         axis = int(links[1].max() > links[0].max())
         if not (new := links[axis] >= max(least, links[axis].max() / 2, 1)).any():
             return

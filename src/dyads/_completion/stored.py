@@ -3,12 +3,12 @@
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.model import Lines, Model
-from dyads._completion.uncertainty import Errors
+from dyads._completion.model import CompletionModel, SideEstimates
+from dyads._completion.uncertainty import ErrorQuantiles
 from dyads._results.stored import Values
 
 
-def flattened(model: Model) -> tuple[Values, Values]:
+def flattened(model: CompletionModel) -> tuple[Values, Values]:
     """What any new row needs, and what tells of the fitted rows.
 
     A name that starts with ``new_`` is the entry for a row or a column that was never seen.
@@ -28,17 +28,19 @@ def flattened(model: Model) -> tuple[Values, Values]:
     return values, rows
 
 
-def rebuilt(values: Values) -> Model:
+def rebuilt(values: Values) -> CompletionModel:
     def whole(name: str) -> Array:
         return np.concatenate([values.pop(name), [values.pop(f"new_{name}")]])
 
-    def side(name: str) -> Lines:
+    def side(name: str) -> SideEstimates:
         means, covariances, noise = map(whole, _names(name))
-        return Lines(means, covariances, noise, np.append(values.pop(f"{name}_block"), -1))
+        return SideEstimates(means, covariances, noise, np.append(values.pop(f"{name}_block"), -1))
 
-    errors = Errors(values.pop("normal_quantiles"), values.pop("error_quantiles"))
+    errors = ErrorQuantiles(values.pop("normal_quantiles"), values.pop("error_quantiles"))
     units = whole("column_center"), whole("column_scale")
-    return Model(side("row"), side("column"), *units, errors, values.pop("column_second_moments"))
+    return CompletionModel(
+        side("row"), side("column"), *units, errors, values.pop("column_second_moments")
+    )
 
 
 def _names(side: str) -> list[str]:

@@ -18,7 +18,7 @@ Factors = tuple[Array, Array, Array, Array]  # left, right, and the rows' and co
 
 
 @dataclass(frozen=True)
-class Units:
+class ColumnUnits:
     """A cell is ``centre + scale * value``, by column. A scale of zero marks a constant."""
 
     centre: Array
@@ -27,20 +27,20 @@ class Units:
     centred: bool  # each column has its own centre
 
     @staticmethod
-    def of(data: Observed) -> "Units":
+    def of(data: Observed) -> "ColumnUnits":
         """Ratings share one centre and one scale, and a table of unlike measurements does not."""
         (means, spreads), counts = column_statistics(data), data.counts[1]
         if _unlike(spreads, counts, data.shape[0]):
             usual = np.median(spreads[spreads > 0])
             scale = np.where((spreads > 0) | (counts >= _TRUSTED), spreads, usual)
-            return Units(
+            return ColumnUnits(
                 np.where(counts > 0, means, np.median(means[counts > 0])), scale, False, True
             )
         n, mean, spread = len(means), data.values.mean(), data.values.std()
         within = np.sqrt(counts @ spreads**2 / max(len(data) - np.count_nonzero(counts), 1))
         if centred := bool(spread > _OTHER_LEVELS * within > 0):
-            return Units(np.where(counts > 0, means, mean), np.full(n, within), True, centred)
-        return Units(np.full(n, mean), np.full(n, spread or abs(mean) or 1.0), True, centred)
+            return ColumnUnits(np.where(counts > 0, means, mean), np.full(n, within), True, centred)
+        return ColumnUnits(np.full(n, mean), np.full(n, spread or abs(mean) or 1.0), True, centred)
 
     def factors(self, x: Array, z: Array) -> Factors:
         """For the rows' and columns' means, which are laid out as `posterior` says."""
@@ -52,8 +52,8 @@ class Units:
     def standardised(self, data: Observed) -> Observed:
         """Without the cells of constant columns, which say nothing about the rows."""
         if not self.scale.all():
-            data = data.subset(self.scale[data.lines(1)] > 0)
-        columns = data.lines(1)
+            data = data.subset(self.scale[data.coords(1)] > 0)
+        columns = data.coords(1)
         return data.with_values((data.values - self.centre[columns]) / self.scale[columns])
 
 
@@ -71,6 +71,6 @@ def _unlike(spreads: Array, counts: Array, rows: int) -> bool:
 
 def column_statistics(data: Observed, weights: Array | None = None) -> tuple[Array, Array]:
     """Each column's mean and root mean square about it, which is zero if it is only rounding."""
-    shares = 1.0 if weights is None else weights[data.lines(0)]
+    shares = 1.0 if weights is None else weights[data.coords(0)]
     totals = data.counts[1] if weights is None else data.totals(1, np.asarray(shares))
-    return measure_cells(data.values, data.lines(1), partial(data.totals, 1), totals, shares)
+    return measure_cells(data.values, data.coords(1), partial(data.totals, 1), totals, shares)

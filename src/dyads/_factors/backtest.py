@@ -181,11 +181,11 @@ def _hidden(X: Array, gap: int, random: np.random.Generator) -> Array:
 
 
 def _interpolated(X: Array) -> Array:
-    lines, dates = X.copy(), np.arange(len(X))
-    for series in lines.T:
+    filled, dates = X.copy(), np.arange(len(X))
+    for series in filled.T:
         if (seen := ~np.isnan(series)).any():
             series[~seen] = np.interp(dates[~seen], dates[seen], series[seen])
-    return lines
+    return filled
 
 
 def _paired(own: Array, simple: Array) -> tuple[Array, Array]:

@@ -1,4 +1,7 @@
-"""Principal-component factors. Gaps are first filled as `pca` fills them."""
+"""Principal-component factors. Gaps are first filled as `pca` fills them.
+
+This is the estimator of Stock and Watson (2002).
+"""
 
 from dataclasses import dataclass
 

@@ -16,7 +16,7 @@ _STATIC = {"standard_loadings": "loadings", "projection": "projection", "offset"
 _DYNAMIC = {
     "standard_loadings": "loadings",
     "noise_deviation": "noise",
-    "persistence_artanh": "stretched",
+    "persistence_artanh": "fisher_z",
     "stacked_transition": "transition",
     "shock_root": "shocks",
 }

@@ -13,7 +13,7 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._data.names import Lookup
 
-# In the order of FRED-MD's codes 1 to 7.
+# In the order of FRED-MD's codes 1 to 7 (McCracken and Ng, 2016).
 NAMES = ("level", "diff", "diff2", "log", "log_diff", "log_diff2", "growth_diff")
 ORDERS = dict(zip(NAMES, (0, 1, 2, 0, 1, 2, 2), strict=True))
 LOGS = NAMES[3:6]
@@ -148,8 +148,9 @@ def _discrete_spline(length: int, knots: Array, values: Array) -> Array:
 def trending(Y: Array) -> Array:
     """Which series a straight line mostly explains, or wander as a random walk does.
 
-    The second test is Sargan and Bhargava's: the number of dates times the mean squared change
-    over the variance stays small for a walk, and grows with the dates for a stationary series.
+    The second test is that of Sargan and Bhargava (1983): the number of dates times the mean
+    squared change over the variance stays small for a walk, and grows with the dates for a
+    stationary series.
     """
     seen, t = ~np.isnan(Y), np.arange(len(Y), dtype=float)
     (counts, times, moments), pairs = np.vander(t, 3, True).T @ seen, seen[1:] & seen[:-1]

@@ -3,7 +3,7 @@
 Adding m numbers one after another can be off by m u times the sum of their sizes, where u is the
 unit roundoff, and data with few distinct values comes close to that. So terms are added in short
 runs, and the runs in pairs or with compensation (Higham, Accuracy and Stability of Numerical
-Algorithms, chapter 4).
+Algorithms, 2002, chapter 4).
 """
 
 import math
@@ -45,7 +45,7 @@ def by_extraction(values: Any, add_up: Callable[[Any], Any], groups: Any) -> Any
 
     ``(x + sigma) - sigma`` rounds x to a grid on which every partial sum is exact, once sigma is
     well above the sum of the sizes. What is left of x is of the order of u sigma, so its own sum's
-    rounding is of second order (the error-free extraction of Rump, Ogita and Oishi).
+    rounding is of second order (the error-free extraction of Rump, Ogita and Oishi, 2008).
     """
     sigma = 4 * add_up(abs(values))[groups]
     high = (values + sigma) - sigma

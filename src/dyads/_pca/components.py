@@ -1,4 +1,8 @@
-"""From the triplets of the centred data to components, scores and outlier scores."""
+"""From the triplets of the centred data to components, scores and outlier scores.
+
+Rows are scored by the T² of Hotelling (1931), and by the squared residual, which is the Q of
+Jackson and Mudholkar (1979).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -3,6 +3,9 @@
 A factor model gives each gap a mean and an uncertainty. The components are those of the expected
 covariance: that of the filled table, plus what filling with means leaves out. With no gaps that
 is ordinary PCA, whatever the model.
+
+That covariance is the E step of EM for a normal sample (Dempster, Laird and Rubin, 1977):
+``E[X'X] = E[X]' E[X] + the sum over the rows of Cov(x)``.
 """
 
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Rotations that make each variable load on few components, with the conventions of R's stats."""
+"""Rotations that make each variable load on few components, with the conventions of R's stats.
+
+Varimax is that of Kaiser (1958), and promax that of Hendrickson and White (1964).
+"""
 
 from itertools import combinations
 

@@ -12,7 +12,7 @@ from dyads._matrices.centring import Columns, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
 from dyads._rank.result import RankChoice
-from dyads._rank.search import REMEDY, Prepared, search
+from dyads._rank.search import REMEDY, StandardisedTable, search
 from dyads._svd.solver import SVDOptions, SVDSolver
 
 TOL = 1e-4  # eigenvalues are then right to about its square, which is far more than a rule needs
@@ -56,7 +56,7 @@ def rank_of(
     tol: float = TOL,
 ) -> RankChoice:
     """For a table without gaps."""
-    table = Prepared.of(columns, labels, meter, center, scale)
+    table = StandardisedTable.of(columns, labels, meter, center, scale)
     small = min(table.A.shape) <= _WHOLE_SPECTRUM
     solver = SVDSolver(
         table.A, SVDOptions("gram" if small else "auto", tol, False, None, seed), REMEDY

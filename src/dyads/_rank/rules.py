@@ -1,4 +1,8 @@
-"""Four rules that read the number of factors from the eigenvalues."""
+"""Four rules that read the number of factors from the eigenvalues.
+
+They are those of Bai and Ng (2002), Ahn and Horenstein (2013), Onatski (2010), and Gavish and
+Donoho (2014).
+"""
 
 import math
 from dataclasses import dataclass
@@ -39,7 +43,7 @@ def eigenvalue_ratio(spectrum: Spectrum, limit: int) -> int:
 
 
 def onatski(spectrum: Spectrum, limit: int) -> int:
-    """The last gap that is too wide for the edge of the noise, where values fall like j^(2/3)."""
+    """The last drop too steep for the edge of the noise, where the values fall like j^(2/3)."""
     values, k, tried = spectrum.shares, limit, set()
     while k not in tried:
         tried.add(k)

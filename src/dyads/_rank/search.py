@@ -36,7 +36,7 @@ _SQUARED_FLOOR = 1e-7
 
 
 @dataclass(frozen=True)
-class Prepared:
+class StandardisedTable:
     """A table without gaps, centred and scaled as asked."""
 
     A: Matrix
@@ -46,13 +46,15 @@ class Prepared:
     rounding: Array  # of each column's cells, in the units of A
 
     @staticmethod
-    def of(columns: Columns, labels: Labels, meter: Meter, center: bool, scale: bool) -> "Prepared":
+    def of(
+        columns: Columns, labels: Labels, meter: Meter, center: bool, scale: bool
+    ) -> "StandardisedTable":
         count, weights = columns.count, columns.weights
         sizes, used = columns.sizes(center), ~columns.unused(center)
         divisors = np.where(used & scale, sizes, 1)
         A = centred(columns, divisors if scale else None, labels, meter, center)
         rows = count if weights is None else count**2 / (weights @ weights)
-        return Prepared(
+        return StandardisedTable(
             A if weights is None else A.weighted(weights),
             max(rows - center, 1),
             int(used.sum()),
@@ -67,7 +69,7 @@ class Prepared:
         return int(np.count_nonzero(values[: self.size] > floor))
 
 
-def search(table: Prepared, solver: SVDSolver, limit: int) -> RankChoice:
+def search(table: StandardisedTable, solver: SVDSolver, limit: int) -> RankChoice:
     """Ask every rule that the table is large enough for."""
     A, options = table.A, solver.options
     solution = solver.solve(max(min(limit + ONATSKI_TAIL, table.size), 1))
@@ -84,7 +86,7 @@ def search(table: Prepared, solver: SVDSolver, limit: int) -> RankChoice:
             errors, evenly = _validated(table, solution.triplets, options, reach)
             by_rule[_VALIDATION] = least_error_rank(errors, A.shape)
             k = min(_median(by_rule), by_rule[_VALIDATION])
-        notes = _doubts(by_rule, limits)
+        notes = _notes_on_rules(by_rule, limits)
         if evenly < k:
             k = evenly
             notes.append(f"The columns' noise is uneven. With it evened out, the rules find {k}.")
@@ -109,7 +111,7 @@ def _singular_values(solver: SVDSolver, measured: Array) -> Array:
 
 
 def _by_eigenvalues(
-    table: Prepared, values: Array, limit: int
+    table: StandardisedTable, values: Array, limit: int
 ) -> tuple[dict[str, int], dict[str, int]]:
     """Each rule's answer, and how far it could search."""
     rank, (short, long) = table.rank(values), sorted([table.rows, table.columns])
@@ -124,7 +126,7 @@ def _by_eigenvalues(
 
 
 def _validated(
-    table: Prepared, triplets: Triplets, options: SVDOptions, limit: int
+    table: StandardisedTable, triplets: Triplets, options: SVDOptions, limit: int
 ) -> tuple[Array, int]:
     """The held-out errors, and what the other rules find once each column has the same noise."""
     options, evenly = replace(options, tol=_VALIDATION_TOL), limit
@@ -148,7 +150,7 @@ def _median(by_rule: dict[str, int]) -> int:
     return sorted(by_rule.values())[len(by_rule) // 2]
 
 
-def _doubts(by_rule: dict[str, int], limits: dict[str, int]) -> list[str]:
+def _notes_on_rules(by_rule: dict[str, int], limits: dict[str, int]) -> list[str]:
     notes = []
     if len(set(by_rule.values())) > 1:
         answers = ", ".join(f"{name} {k}" for name, k in by_rule.items())

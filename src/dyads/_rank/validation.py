@@ -3,6 +3,9 @@
 The other rows give a probabilistic PCA model, whose inverse covariance is proportional to
 ``P = I - V diag(1 - noise / eigenvalues) V'``. The error in predicting cell i of a row x is then
 ``(P x)[i] / P[i, i]``, so one product with the held-out rows scores every cell at every rank.
+
+The model is that of Tipping and Bishop (1999). For ways to hold out cells, see Bro, Kjeldahl,
+Smilde and Kiers (2008).
 """
 
 from collections.abc import Callable
@@ -66,7 +69,7 @@ def _fold_errors(A: Matrix, squares: Array, held: Array, limit: int, solve: Solv
     values, V, product = model.s**2, model.V, test.gram_product(model.V)
     return np.array(
         [
-            _cell_errors(values[:k], V[:, :k], total, columns, held_squares, product[:, :k])
+            cell_errors(values[:k], V[:, :k], total, columns, held_squares, product[:, :k])
             for k in range(limit + 1)
         ]
     )
@@ -81,14 +84,14 @@ def _rescaled(A: Matrix, squares: Array, triplets: Triplets, limit: int) -> tupl
     k = min(limit, max(A.shape[0] // 4, 1))  # with more, the rows would be fitted, not predicted
     values, V = triplets.s[:k] ** 2, triplets.V[:, :k]
     columns = int(np.count_nonzero(squares))
-    noise = _cell_errors(values, V, squares.sum(), columns, squares, V * values)
+    noise = cell_errors(values, V, squares.sum(), columns, squares, V * values)
     noise = np.clip(noise, _LEAST_ERROR * squares, squares)
     weights = np.divide(1, noise, out=np.zeros(len(noise)), where=noise > 0)
     weights *= squares.sum() / (weights @ squares)
     return replace(A.with_columns_times(np.sqrt(weights)), norm=A.norm), squares * weights
 
 
-def _cell_errors(
+def cell_errors(
     values: Array, V: Array, total: float, columns: int, squares: Array, product: Array
 ) -> Array:
     """Each column's sum of squared errors, for rows X with these column `squares` and ``X'X V``."""

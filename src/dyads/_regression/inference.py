@@ -1,4 +1,9 @@
-"""The covariance of a regression's estimates, and the columns that inflate it."""
+"""The covariance of a regression's estimates, and the columns that inflate it.
+
+Robust covariances are the sandwich ``(X'X)^-1 X' diag(v) X (X'X)^-1``, where v holds the squared
+residuals (HC0: White, 1980), or those corrected for leverage or for the degrees of freedom (HC1 to
+HC3: MacKinnon and White, 1985).
+"""
 
 import math
 

@@ -12,7 +12,7 @@ from dyads._subset.arguments import checked
 from dyads._subset.criteria import CRITERIA
 from dyads._subset.path import path
 from dyads._subset.result import SubsetPath, SubsetResult
-from dyads._subset.solver import Solver, warn_if_unfinished
+from dyads._subset.solver import SubsetSolver, warn_if_unfinished
 
 
 def best_subset(
@@ -96,7 +96,7 @@ def best_subset(
             tol=tol,
             seed=seed,
         )
-        (fit,) = Solver(data, request, Meter(listener)).solve("k", k, path=False).fits
+        (fit,) = SubsetSolver(data, request, Meter(listener)).solve("k", k, path=False).fits
         warn_if_unfinished(fit.certificate, [fit])
         return delivered(fit, table)._on_host()
 

@@ -17,7 +17,7 @@ from dyads._data.names import Lookup
 from dyads._data.schema import Schema
 from dyads._data.table import Table
 from dyads._matrices.intake import require_scan
-from dyads._subset.request import Options, Request
+from dyads._subset.request import Request, SearchOptions
 
 MOST_RANKED = 1000
 
@@ -58,7 +58,7 @@ def checked(
         raise InputError(f"force and exclude both hold {named}. Take each out of one of them.")
     forced = (np.bincount(groups, forced)[groups] > 0) & ~excluded
     seed = whole_number("seed", seed, least=0)
-    options = Options(n_best, float(time_limit), tolerance(tol, data.dtype), seed)
+    options = SearchOptions(n_best, float(time_limit), tolerance(tol, data.dtype), seed)
     return data, Request(
         data.values, data.y, data.weights, intercept, ridge, groups, forced, excluded, options
     )

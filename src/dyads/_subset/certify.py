@@ -15,10 +15,10 @@ from dyads._base.certificate import (
     certified,
 )
 from dyads._base.shortfalls import Shortfall
-from dyads._subset.fit import EXACT, MOST_ROUNDING, Fit, Score, refit
+from dyads._subset.fit import EXACT, MOST_ROUNDING, SubsetFit, SubsetScore, refit
 from dyads._subset.neighbours import swaps
-from dyads._subset.problem import EPS, Problem, Units
-from dyads._subset.standard import Standard
+from dyads._subset.problem import EPS, SubsetProblem, Terms
+from dyads._subset.standard import Standardisation
 
 _SPARE_SWAPS = 16  # screened beyond those needed, in case a refit refutes some
 
@@ -29,7 +29,7 @@ class Rivals:
 
     rank: int  # how many are ranked above
     gain: float  # of the best single swap
-    challenger: Score | None  # of the rivals that were fitted, the one that may be lowest
+    challenger: SubsetScore | None  # of the rivals that were fitted, the one that may be lowest
     bound: float  # on all the other rivals
     ending: Shortfall  # why the search may have left a gap
     method: str
@@ -38,7 +38,7 @@ class Rivals:
 class Candidate(NamedTuple):
     """A ranked subset, with the very numbers that the result holds."""
 
-    score: Score
+    score: SubsetScore
     columns: Array  # those with a coefficient
     x: Array  # by least squares, on the standard problem
     coef: Array
@@ -54,14 +54,14 @@ class Returned(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    score: Score  # of the least-squares coefficients, before they are rounded
+    score: SubsetScore  # of the least-squares coefficients, before they are rounded
     rss: float  # of the same
     returned: Returned
     gain: float  # of the best single swap, relative to `score`
 
 
 def measured(
-    standard: Standard, problem: Problem, rankings: Iterable[list[Candidate]]
+    standard: Standardisation, problem: SubsetProblem, rankings: Iterable[list[Candidate]]
 ) -> list[Measurement]:
     """Each candidate's objective and that of its best swap, from residuals on the data itself.
 
@@ -71,7 +71,7 @@ def measured(
     for ranking in rankings:
         above = set()
         for one in ranking:
-            above.add(one.score.units)
+            above.add(one.score.terms)
             rival, first = _best_swap(problem, one.score, above), len(models)
             x, bias = standard.inverse_model(one.columns, one.coef, one.intercept)
             # float64 holds x to within the rounding that the score already allows for.
@@ -105,16 +105,18 @@ def measured(
     return found
 
 
-def _best_swap(problem: Problem, score: Score, above: Collection[Units]) -> Fit | None:
+def _best_swap(
+    problem: SubsetProblem, score: SubsetScore, above: Collection[Terms]
+) -> SubsetFit | None:
     """The best fit one swap away, if that is lower, other than the subsets ranked `above`."""
-    if not score.objective or len(score.units) in (problem.forced, problem.count):
+    if not score.objective or len(score.terms) in (problem.forced, problem.count):
         return None
     best, lowest = None, score.objective
-    nearby = swaps(problem, refit(problem, score.units), len(above) + _SPARE_SWAPS)
-    for predicted, units in nearby.below(score.objective):
+    nearby = swaps(problem, refit(problem, score.terms), len(above) + _SPARE_SWAPS)
+    for predicted, terms in nearby.below(score.objective):
         if predicted >= lowest:
             break
-        if units in above or (other := refit(problem, units)).redundant:
+        if terms in above or (other := refit(problem, terms)).redundant:
             continue
         rounding = max(other.score.rounding, score.rounding)
         if (highest := other.score.objective + rounding * score.objective) < lowest:
@@ -123,7 +125,7 @@ def _best_swap(problem: Problem, score: Score, above: Collection[Units]) -> Fit 
 
 
 def certificate(
-    score: Score,
+    score: SubsetScore,
     rivals: Rivals,
     *,
     unit: float,
@@ -153,7 +155,7 @@ def certificate(
         None, returned.dtype
     )
     tolerance = min(tolerance + loss, 1) if nearly_exact else tolerance
-    others = f"subset of size {len(score.units):,}"
+    others = f"subset of size {len(score.terms):,}"
     others += f" but the {rivals.rank:,} ranked above" if rivals.rank else ""
     ending, bound = rivals.ending, f"better by more than {100.5 * gap:.3g}% of the objective"
     found = Findings(

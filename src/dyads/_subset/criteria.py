@@ -1,4 +1,8 @@
-"""Figures that choose among the sizes of a path."""
+"""Figures that choose among the sizes of a path.
+
+BIC is that of Schwarz (1978), extended BIC that of Chen and Chen (2008) with gamma = 1, and Cp that
+of Mallows (1973).
+"""
 
 import math
 from dataclasses import replace
@@ -14,7 +18,7 @@ from dyads._data.pairing import relative_weights
 from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
 from dyads._subset.fit import EXACT, refit
-from dyads._subset.problem import Problem, View
+from dyads._subset.problem import ColumnView, SubsetProblem
 from dyads._subset.request import Request
 from dyads._subset.search import search
 from dyads._subset.standard import standardised
@@ -34,13 +38,13 @@ def chosen(criterion: str, values: Array) -> int:
     return int(np.argmin(np.where(np.isnan(signed), np.inf, signed)))
 
 
-def may_give_cp(problem: Problem) -> bool:
+def may_give_cp(problem: SubsetProblem) -> bool:
     """A few more columns than rows may still be dependent enough to leave a residual."""
     return 0 < problem.Z.shape[1] <= 4 * problem.room
 
 
 def information(
-    problem: Problem, sizes: Array, rss: Array, freedom: Array, rows: int, y_length: float
+    problem: SubsetProblem, sizes: Array, rss: Array, freedom: Array, rows: int, y_length: float
 ) -> dict[str, Array]:
     """From each fit's `rss` where y has length 1, and the degrees of `freedom` of its columns."""
     spare = np.where(problem.room - freedom > 1e-6, problem.room - freedom, np.nan)
@@ -56,10 +60,10 @@ def information(
     }
 
 
-def _noise_variance(problem: Problem) -> float:
+def _noise_variance(problem: SubsetProblem) -> float:
     """From the fit on all columns without a ridge; NaN if that leaves nothing to go by."""
     Z = problem.Z
-    if isinstance(Z, View) or not may_give_cp(problem):
+    if isinstance(Z, ColumnView) or not may_give_cp(problem):
         return math.nan
     lengths = np.maximum(np.linalg.norm(Z, axis=0), 1e-300)
     rank, rss = Z.shape[1], float(np.sum(problem.y[Z.shape[1] :] ** 2))
@@ -98,7 +102,7 @@ def cross_validation(
         if outcome.interrupted:
             raise KeyboardInterrupt
         found = (outcome.rankings[min(size, max(outcome.rankings))] for size in sizes)
-        fits = (refit(outcome.problem, ranking.scores[0].units) for ranking in found)
+        fits = (refit(outcome.problem, ranking.scores[0].terms) for ranking in found)
         models = [standard.model(fit.columns, fit.x) for fit in fits]
         coefs, intercepts = map(np.array, zip(*models, strict=True))
         predicted = Matrix(storage, inner).product(coefs.T)[held] + intercepts

@@ -9,16 +9,16 @@ from scipy.linalg import lapack
 
 from dyads._base.arrays import Array
 from dyads._matrices.rows import squared_lengths
-from dyads._subset.problem import Problem, Units, View
+from dyads._subset.problem import ColumnView, SubsetProblem, Terms
 
 EXACT = 1e-12  # a residual below this share of y is rounding
 MOST_ROUNDING = 1e-3  # an objective with fewer digits than this is not proven to be the least
 _BATCH_CELLS = 1 << 22
 
 
-class Score(NamedTuple):
+class SubsetScore(NamedTuple):
     objective: float  # zero for an exact fit
-    units: Units
+    terms: Terms
     rounding: float  # relative, in the objective
 
     @property
@@ -27,16 +27,16 @@ class Score(NamedTuple):
         return self.objective * (1 - self.rounding)
 
 
-def beats(new: Score, old: Score) -> bool:
+def beats(new: SubsetScore, old: SubsetScore) -> bool:
     """Whether the difference is more than rounding."""
     return new.objective < old.objective * (1 - min(max(new.rounding, old.rounding), 0.5))
 
 
 @dataclass(frozen=True)
-class Fit:
+class SubsetFit:
     """``Q R = [Z; diag(sqrt(penalty))]`` on the kept columns, and W is the inverse of R."""
 
-    score: Score
+    score: SubsetScore
     columns: Array  # without those that depend on earlier ones
     Q: Array
     W: Array
@@ -47,15 +47,15 @@ class Fit:
 
 
 def inverse(R: Array) -> Array:
-    """The inverse of an upper triangle, in which a zero pivot counts as a tiny one."""
+    """The inverse of an upper triangular factor, in which a zero pivot counts as a tiny one."""
     R = np.array(R, order="F")
     np.fill_diagonal(R, np.where(np.abs(R.diagonal()) < 1e-18, 1e-18, R.diagonal()))
     return np.asarray(lapack.dtrtri(R, overwrite_c=True)[0]) if len(R) else R
 
 
-def refit(problem: Problem, units: Units) -> Fit:
-    units = tuple(sorted(units))
-    wanted = columns = problem.columns_of(units)
+def refit(problem: SubsetProblem, terms: Terms) -> SubsetFit:
+    terms = tuple(sorted(terms))
+    wanted = columns = problem.columns_of(terms)
     block, d = problem.take(columns), len(problem.y)
     while True:
         k = len(columns)
@@ -79,23 +79,27 @@ def refit(problem: Problem, units: Units) -> Fit:
     slack = float(_slack(problem, x))
     saturated = k >= problem.room and not problem.penalty[columns].any()
     if saturated or objective <= min(max(EXACT, slack), 1e3 * EXACT) ** 2:
-        score = Score(0.0, units, 0.0)
+        score = SubsetScore(0.0, terms, 0.0)
     else:
-        score = Score(objective, units, min(2 * slack / math.sqrt(objective) + problem.drift, 1))
+        score = SubsetScore(
+            objective, terms, min(2 * slack / math.sqrt(objective) + problem.drift, 1)
+        )
     free = problem.starts[problem.forced]
     redundant = not problem.grouped and np.sum(columns >= free) < np.sum(wanted >= free)
-    return Fit(score, columns, Q, W, x, residual, float(noise[-1]) if k else 0.0, bool(redundant))
+    return SubsetFit(
+        score, columns, Q, W, x, residual, float(noise[-1]) if k else 0.0, bool(redundant)
+    )
 
 
-def _slack(problem: Problem, x: Array) -> Array:
+def _slack(problem: SubsetProblem, x: Array) -> Array:
     """By how much rounding may change the length of the residual."""
     return 8 * problem.eps * (1 + np.abs(x).sum(axis=-1))
 
 
-def least_objectives(problem: Problem, subsets: list[Units]) -> Array:
-    """`Score.least` for many subsets at a small part of the cost, or 0 where that takes a refit."""
+def least_objectives(problem: SubsetProblem, subsets: list[Terms]) -> Array:
+    """`SubsetScore.least` for many subsets, cheaply, or 0 where that takes a refit."""
     d, sizes, least = len(problem.y), np.array([*map(len, subsets)]), np.zeros(len(subsets))
-    if problem.grouped or isinstance(problem.Z, View) or d * sizes.sum() > _BATCH_CELLS:
+    if problem.grouped or isinstance(problem.Z, ColumnView) or d * sizes.sum() > _BATCH_CELLS:
         return least
     for k in np.unique(sizes).tolist():
         places, diagonal = np.flatnonzero(sizes == k), np.arange(k)
@@ -111,10 +115,10 @@ def least_objectives(problem: Problem, subsets: list[Units]) -> Array:
     return np.where(least > (1e3 * EXACT) ** 2, least, 0)
 
 
-def outside(problem: Problem, fit: Fit, columns: Array) -> tuple[Array, Array]:
+def outside(problem: SubsetProblem, fit: SubsetFit, columns: Array) -> tuple[Array, Array]:
     """What is left of other columns after the fit's own, and which of them keep more than noise.
 
-    The rows are those of `Fit.Q`, so a column's own penalty is not among them.
+    The rows are those of `SubsetFit.Q`, so a column's own penalty is not among them.
     """
     block = problem.take(columns)
     P = fit.Q[: len(block)].T @ block
@@ -124,7 +128,9 @@ def outside(problem: Problem, fit: Fit, columns: Array) -> tuple[Array, Array]:
     return V, squares > noise_squares(problem, fit, columns, fit.W @ P)
 
 
-def noise_squares(problem: Problem, fit: Fit, columns: Array | slice, coefficients: Array) -> Array:
+def noise_squares(
+    problem: SubsetProblem, fit: SubsetFit, columns: Array | slice, coefficients: Array
+) -> Array:
     """The squared distance from the fit's span below which a column depends on it."""
     carried = problem.floor[fit.columns] ** 2 @ coefficients**2
     return (problem.floor[columns] ** 2 + carried) / (1 - fit.noise)

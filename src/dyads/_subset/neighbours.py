@@ -7,8 +7,8 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._matrices.rows import squared_lengths
-from dyads._subset.fit import Fit, noise_squares, outside, refit
-from dyads._subset.problem import Problem, Units
+from dyads._subset.fit import SubsetFit, noise_squares, outside, refit
+from dyads._subset.problem import SubsetProblem, Terms
 
 CANCELLED = 1e-6  # a squared distance below this has lost too many digits to 1 - |Q'z|²
 _BLOCK_CELLS = 1 << 22
@@ -25,28 +25,28 @@ class Survey(NamedTuple):
 
 
 class Swaps(NamedTuple):
-    """The best exchanges of one free unit of a subset for one outside it."""
+    """The best exchanges of one free term of a subset for one outside it."""
 
-    units: Units
+    terms: Terms
     predicted: Array  # objectives, in ascending order
     leaving: Array
     entering: Array
-    promising: Array  # the units that come closest to entering, in order
+    promising: Array  # the terms that come closest to entering, in order
 
-    def below(self, limit: float) -> Iterator[tuple[float, Units]]:
+    def below(self, limit: float) -> Iterator[tuple[float, Terms]]:
         for at in np.flatnonzero(self.predicted < limit):
-            units = {*self.units, int(self.entering[at])} - {int(self.leaving[at])}
-            yield float(self.predicted[at]), tuple(sorted(units))
+            terms = {*self.terms, int(self.entering[at])} - {int(self.leaving[at])}
+            yield float(self.predicted[at]), tuple(sorted(terms))
 
 
-def survey(problem: Problem, fit: Fit) -> Survey:
+def survey(problem: SubsetProblem, fit: SubsetFit) -> Survey:
     d = len(problem.y)
     products = problem.correlations[None, :].copy()
     if fit.columns.size:
         products = problem.cross(np.column_stack([fit.Q[:d], fit.residual[:d]]))
     P, t = products[:-1], products[-1]
     s = 1 - squared_lengths(P, axis=0)
-    s[problem.columns_of(fit.score.units)] = np.inf
+    s[problem.columns_of(fit.score.terms)] = np.inf
     near, width = np.flatnonzero(s < CANCELLED), max(_BLOCK_CELLS // d, 1)
     for first in range(0, len(near), width):
         columns = near[first : first + width]
@@ -56,50 +56,50 @@ def survey(problem: Problem, fit: Fit) -> Survey:
     return Survey(P, t, s, noise_squares(problem, fit, slice(None), fit.W @ P))
 
 
-def gains(problem: Problem, fit: Fit, seen: Survey) -> Array:
-    """By how much each unit would lower the objective; -1 for one that adds no direction."""
+def gains(problem: SubsetProblem, fit: SubsetFit, seen: Survey) -> Array:
+    """By how much each term would lower the objective; -1 for one that adds no direction."""
     usable = (seen.s > seen.noise) & (seen.s < np.inf)
     single = np.where(usable, seen.t**2 / np.where(usable, seen.s, 1), -1)
     if not problem.grouped:
         return single
     result = np.maximum.reduceat(single, problem.starts[:-1])
-    for units, columns, grams in problem.group_grams:
-        free = result[units] >= 0
-        units, columns, P = units[free], columns[free], seen.P.T[columns[free]]
+    for terms, columns, grams in problem.group_grams:
+        free = result[terms] >= 0
+        terms, columns, P = terms[free], columns[free], seen.P.T[columns[free]]
         values, vectors = np.linalg.eigh(grams[free] - P @ P.mT)
         parts = (seen.t[columns][:, None] @ vectors)[:, 0]
-        result[units] = np.sum(parts**2 / np.maximum(values, CANCELLED), axis=1)
+        result[terms] = np.sum(parts**2 / np.maximum(values, CANCELLED), axis=1)
         close = values[:, 0] < np.maximum(CANCELLED, seen.noise[columns].sum(axis=1))
-        for unit, own in zip(units[close], columns[close], strict=True):
-            result[unit] = _group_gain(problem, fit, own[usable[own]], seen.noise)
+        for term, own in zip(terms[close], columns[close], strict=True):
+            result[term] = _group_gain(problem, fit, own[usable[own]], seen.noise)
     return result
 
 
-def _group_gain(problem: Problem, fit: Fit, columns: Array, noise: Array) -> float:
+def _group_gain(problem: SubsetProblem, fit: SubsetFit, columns: Array, noise: Array) -> float:
     """From the columns themselves, for a group that nearly depends on the fit."""
     V = np.r_[outside(problem, fit, columns)[0], np.diag(np.sqrt(problem.penalty[columns]))]
     U, values, _ = np.linalg.svd(V / np.sqrt(noise[columns]), full_matrices=False)
     return float(np.sum((fit.residual @ U[: len(fit.residual), values > 1]) ** 2))
 
 
-def drop_costs(problem: Problem, fit: Fit) -> Array:
-    """What dropping each free unit would add to the objective; for a group, roughly."""
+def drop_costs(problem: SubsetProblem, fit: SubsetFit) -> Array:
+    """What dropping each free term would add to the objective; for a group, roughly."""
     costs = np.zeros(problem.starts[-1])
     costs[fit.columns] = fit.x**2 / np.sum(fit.W**2, axis=1)
-    return np.add.reduceat(costs, problem.starts[:-1])[list(fit.score.units[problem.forced :])]
+    return np.add.reduceat(costs, problem.starts[:-1])[list(fit.score.terms[problem.forced :])]
 
 
-def swaps(problem: Problem, fit: Fit, count: int, promising: int = 0) -> Swaps:
-    """The `count` best swaps of a fit, and so many `promising` units."""
-    units, free = fit.score.units, np.array(fit.score.units[problem.forced :], np.intp)
+def swaps(problem: SubsetProblem, fit: SubsetFit, count: int, promising: int = 0) -> Swaps:
+    """The `count` best swaps of a fit, and so many `promising` terms."""
+    terms, free = fit.score.terms, np.array(fit.score.terms[problem.forced :], np.intp)
     if not free.size:
-        return Swaps(units, np.empty(0), free, free, free)
-    table = _group_swaps(problem, units) if problem.grouped else _column_swaps(problem, fit)
-    table[:, list(units)] = np.inf
+        return Swaps(terms, np.empty(0), free, free, free)
+    table = _group_swaps(problem, terms) if problem.grouped else _column_swaps(problem, fit)
+    table[:, list(terms)] = np.inf
     near = lowest(table.min(axis=0), max(count, promising))
     table = table[:, near[:count]]
     rows, places = np.divmod(lowest(table.ravel(), count), max(table.shape[1], 1))
-    return Swaps(units, table[rows, places], free[rows], near[places], near[:promising])
+    return Swaps(terms, table[rows, places], free[rows], near[places], near[:promising])
 
 
 def lowest(values: Array, count: int) -> Array:
@@ -110,7 +110,7 @@ def lowest(values: Array, count: int) -> Array:
     return places[np.argsort(np.ldexp(fraction.round(11), exponent), kind="stable")[:count]]
 
 
-def _column_swaps(problem: Problem, fit: Fit) -> Array:
+def _column_swaps(problem: SubsetProblem, fit: SubsetFit) -> Array:
     # Dropping column i frees one direction, along which y has the part b and a column the part a.
     # The objective then changes by b² - (t + a b)² / (s + a²), written here so that b² cancels.
     P, t, s, noise = survey(problem, fit)
@@ -128,10 +128,10 @@ def _column_swaps(problem: Problem, fit: Fit) -> Array:
     return table
 
 
-def _group_swaps(problem: Problem, units: Units) -> Array:
+def _group_swaps(problem: SubsetProblem, terms: Terms) -> Array:
     rows = []
-    for leaving in units[problem.forced :]:
-        rest = refit(problem, tuple(unit for unit in units if unit != leaving))
+    for leaving in terms[problem.forced :]:
+        rest = refit(problem, tuple(term for term in terms if term != leaving))
         gain = gains(problem, rest, survey(problem, rest))
         rows.append(rest.score.objective - np.maximum(gain, 0))
     return np.array(rows)
@@ -140,12 +140,12 @@ def _group_swaps(problem: Problem, units: Units) -> Array:
 class Neighbours:
     """The swaps of each subset that was asked about, so that none costs a second pass."""
 
-    def __init__(self, problem: Problem, count: int, promising: int) -> None:
+    def __init__(self, problem: SubsetProblem, count: int, promising: int) -> None:
         self._problem, self._count, self._promising = problem, count, promising
-        self._known: dict[Units, Swaps] = {}
+        self._known: dict[Terms, Swaps] = {}
 
-    def of(self, units: Units) -> Swaps:
-        if units not in self._known:
-            fit = refit(self._problem, units)
-            self._known[units] = swaps(self._problem, fit, self._count, self._promising)
-        return self._known[units]
+    def of(self, terms: Terms) -> Swaps:
+        if terms not in self._known:
+            fit = refit(self._problem, terms)
+            self._known[terms] = swaps(self._problem, fit, self._count, self._promising)
+        return self._known[terms]

@@ -19,7 +19,7 @@ from dyads._results.result import common_fields
 from dyads._subset.criteria import NO_CP, chosen, cross_validation, information, may_give_cp
 from dyads._subset.request import Request
 from dyads._subset.result import Replay, SubsetPath, SubsetResult
-from dyads._subset.solver import OUT_OF_REACH, Solver, warn_if_unfinished
+from dyads._subset.solver import OUT_OF_REACH, SubsetSolver, warn_if_unfinished
 
 _WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
 _DEFAULT_LENGTH = 30
@@ -33,7 +33,7 @@ def path(
     folds: int,
     meter: Meter,
 ) -> SubsetPath:
-    solver = Solver(data, request, meter)
+    solver = SubsetSolver(data, request, meter)
     standard, problem, rows = solver.standard, solver.standard.problem, solver.rows
     if criterion == "cp" and not may_give_cp(problem):
         raise InputError(NO_CP)

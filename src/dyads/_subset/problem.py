@@ -1,7 +1,7 @@
-"""The problem as the searches see it: ``|y - Z x|² + sum(penalty x²)`` over subsets of units.
+"""The problem as the searches see it: ``|y - Z x|² + sum(penalty x²)`` over subsets of terms.
 
-A unit is a column, or a group of columns that enter together. Each column of Z, with the square
-root of its penalty below it, has length 1, and so has y.
+A term, as in a model formula, is a column or a group of columns that enter together. Each column of
+Z, with the square root of its penalty below it, has length 1, and so has y.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import scaled
 
 EPS = float(np.finfo(np.float64).eps)
-Units = tuple[int, ...]
+Terms = tuple[int, ...]
 
 _GRAM_DRIFT = 1e-10  # the most that a Gram matrix may change any objective, relatively
 _TILE = 1024  # columns
@@ -27,7 +27,7 @@ _SMALL_QR = 1e7  # multiply-adds that are not worth saving
 
 
 @dataclass(frozen=True)
-class View:
+class ColumnView:
     """Some columns of the standardised data, which stays in the caller's storage."""
 
     A: Matrix
@@ -80,13 +80,13 @@ class View:
 
 
 @dataclass(frozen=True)
-class Problem:
-    Z: Array | View
+class SubsetProblem:
+    Z: Array | ColumnView
     y: Array
     penalty: Array
     floor: Array  # how far rounding may have moved each column
-    starts: Array  # unit u has the columns starts[u] to starts[u + 1]
-    forced: int  # the first units are in every subset
+    starts: Array  # term u has the columns starts[u] to starts[u + 1]
+    forced: int  # the first terms are in every subset
     room: int  # the most independent columns that the rows allow, without a ridge
     grouped: bool
     correlations: Array  # Z'y
@@ -103,18 +103,18 @@ class Problem:
 
     @cached_property
     def group_grams(self) -> list[tuple[Array, Array, Array]]:
-        """For each width above 1: its units, their columns, and the Gram matrix of each."""
+        """For each width above 1: its terms, their columns, and the Gram matrix of each."""
         classes = []
         for width in np.unique(self.widths[self.widths > 1]):
-            units, diagonal = np.flatnonzero(self.widths == width), np.arange(width)
-            columns = self.starts[units, None] + diagonal
+            terms, diagonal = np.flatnonzero(self.widths == width), np.arange(width)
+            columns = self.starts[terms, None] + diagonal
             grams = np.array([block.T @ block for block in map(self.take, columns)])
             grams[:, diagonal, diagonal] += self.penalty[columns]
-            classes.append((units, columns, grams))
+            classes.append((terms, columns, grams))
         return classes
 
-    def columns_of(self, units: Iterable[int] | Array) -> Array:
-        chosen = np.asarray(units, np.intp)
+    def columns_of(self, terms: Iterable[int] | Array) -> Array:
+        chosen = np.asarray(terms, np.intp)
         if not self.grouped:
             return chosen
         widths = self.widths[chosen]
@@ -122,43 +122,43 @@ class Problem:
 
     def take(self, columns: Array) -> Array:
         """A copy of some columns."""
-        return self.Z.take(columns) if isinstance(self.Z, View) else self.Z[:, columns]
+        return self.Z.take(columns) if isinstance(self.Z, ColumnView) else self.Z[:, columns]
 
     def cross(self, V: Array, end: int | None = None) -> Array:
         """V'Z, on the columns before `end`."""
-        if isinstance(Z := self.Z, View):
+        if isinstance(Z := self.Z, ColumnView):
             return replace(Z, columns=Z.columns[:end]).cross(V)
         return V.T @ Z[:, :end]
 
-    def restricted(self, units: Array) -> "Problem":
-        """The problem on some units, in ascending order and with the forced ones, held densely."""
-        columns = self.columns_of(units)
+    def restricted(self, terms: Array) -> "SubsetProblem":
+        """The problem on some terms, in ascending order and with the forced ones, held densely."""
+        columns = self.columns_of(terms)
         return replace(
             self,
             Z=np.asfortranarray(self.take(columns)),
             penalty=self.penalty[columns],
             floor=self.floor[columns],
             correlations=self.correlations[columns],
-            starts=np.r_[0, self.widths[units].cumsum()],
+            starts=np.r_[0, self.widths[terms].cumsum()],
         )
 
     def gram_shift(self, columns: int) -> float:
         """More than rounding can move an eigenvalue of a unit Gram matrix and its elimination.
 
         With this taken off the diagonal, positive pivots prove that the last one, which is the
-        objective, is not overstated (Rump's test for positive definiteness).
+        objective, is not overstated (the test for positive definiteness of Rump, 2006).
         """
         return (columns + 1) * (columns + len(self.y) + 8) * EPS
 
 
-def compressed(problem: Problem) -> Problem:
+def compressed(problem: SubsetProblem) -> SubsetProblem:
     """A tall problem as the triangular factor of ``[Z y]``, which has the same objectives."""
     Z, y, (n, p) = problem.Z, problem.y, problem.Z.shape
     if n <= p + 1:
         return problem
     R, drift = None, 0.0
-    if n * p * p > _SMALL_QR and (not isinstance(Z, View) or 2 * p > Z.A.shape[1]):
-        G = Z.A.gram[np.ix_(Z.columns, Z.columns)] if isinstance(Z, View) else Z.T @ Z
+    if n * p * p > _SMALL_QR and (not isinstance(Z, ColumnView) or 2 * p > Z.A.shape[1]):
+        G = Z.A.gram[np.ix_(Z.columns, Z.columns)] if isinstance(Z, ColumnView) else Z.T @ Z
         c = problem.correlations[None, :]
         G = np.block([[G, c.T], [c, y @ y]])
         rounding = 4 * math.sqrt(p + math.sqrt(n)) * problem.eps**2 / EPS
@@ -167,6 +167,6 @@ def compressed(problem: Problem) -> Problem:
             np.linalg.cholesky(G - rounding / _GRAM_DRIFT * np.diag(np.diag(G)))
             R, drift = np.linalg.cholesky(G).T, _GRAM_DRIFT
     if R is None:
-        R = Z.triangular_factor(y) if isinstance(Z, View) else r_factor(np.c_[Z, y])
+        R = Z.triangular_factor(y) if isinstance(Z, ColumnView) else r_factor(np.c_[Z, y])
     drift += problem.drift
     return replace(problem, Z=np.asfortranarray(R[:, :p]), y=R[:, p].copy(), drift=drift)

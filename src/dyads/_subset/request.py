@@ -7,7 +7,7 @@ from dyads._base.arrays import Array
 
 
 @dataclass(frozen=True)
-class Options:
+class SearchOptions:
     n_best: int
     time_limit: float
     tol: float
@@ -24,4 +24,4 @@ class Request:
     groups: Array  # ascending; predictors with the same number enter together
     forced: Array  # a flag for each predictor
     excluded: Array
-    options: Options
+    options: SearchOptions

@@ -12,10 +12,10 @@ from dyads._kernels import clock
 from dyads._kernels.threads import single_threaded_blas
 from dyads._matrices import costs
 from dyads._subset.heuristics.local import LocalSearch
-from dyads._subset.problem import Problem, View, compressed
+from dyads._subset.problem import ColumnView, SubsetProblem, compressed
 from dyads._subset.proofs.prover import WIDEST_TREE, Prover
 from dyads._subset.ranking import Ranking
-from dyads._subset.request import Options
+from dyads._subset.request import SearchOptions
 
 _LOCAL_SECONDS = 2.0  # the swaps have at least this long, whatever the limit
 _DENSE_CELLS = 1 << 22  # a copy this small is cheaper than reading the data again
@@ -23,8 +23,8 @@ _ALWAYS_COMPRESSED = 512  # columns
 
 
 @dataclass(frozen=True)
-class Outcome:
-    problem: Problem
+class SearchOutcome:
+    problem: SubsetProblem
     rankings: dict[int, Ranking]
     methods: dict[int, str]  # the proof that each size was given
     endings: dict[int, Shortfall]  # why a size may have none
@@ -32,7 +32,9 @@ class Outcome:
     late: bool  # the swaps' own time ran out
 
 
-def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Outcome:
+def search(
+    problem: SubsetProblem, sizes: range, options: SearchOptions, meter: Meter
+) -> SearchOutcome:
     start, limit = clock.now(), options.time_limit
     problem = _held(problem, limit, meter)
     local_limit = max(limit, _LOCAL_SECONDS) if limit else math.inf
@@ -53,13 +55,13 @@ def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Ou
         dict.fromkeys(local.rankings, Shortfall.INTERRUPTED) if interrupted else prover.endings
     )
     late = clock.now() > start + local_limit
-    return Outcome(problem, local.rankings, prover.methods, endings, interrupted, late)
+    return SearchOutcome(problem, local.rankings, prover.methods, endings, interrupted, late)
 
 
-def _held(problem: Problem, time_limit: float, meter: Meter) -> Problem:
+def _held(problem: SubsetProblem, time_limit: float, meter: Meter) -> SubsetProblem:
     """The problem in an array of its own, if it is small or compresses to that in time."""
     Z, (n, p) = problem.Z, problem.Z.shape
-    assert isinstance(Z, View)
+    assert isinstance(Z, ColumnView)
     if not Z.held_rows:
         require_memory(64 * p * p, f"Compressing the rows of {p:,} columns", "Exclude some.")
         meter.report("compressing the rows")

@@ -21,11 +21,11 @@ from dyads._data.design import Design
 from dyads._kernels.threads import single_threaded_blas
 from dyads._results.result import common_fields
 from dyads._subset.certify import Candidate, Measurement, Rivals, certificate, measured
-from dyads._subset.fit import Score, refit
-from dyads._subset.problem import Problem
+from dyads._subset.fit import SubsetScore, refit
+from dyads._subset.problem import SubsetProblem
 from dyads._subset.request import Request
 from dyads._subset.result import SubsetResult
-from dyads._subset.search import Outcome, search
+from dyads._subset.search import SearchOutcome, search
 from dyads._subset.standard import standardised
 
 LARGEST_SUBSET = 1000  # not counting forced columns
@@ -40,20 +40,20 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Solution:
+class SubsetSolution:
     fits: tuple[SubsetResult, ...]  # in order of size
     answers: list[Answer]  # one for each fit
-    problem: Problem  # as the search held it
+    problem: SubsetProblem  # as the search held it
     interrupted: bool
 
 
-class Solver:
+class SubsetSolver:
     def __init__(self, data: Design, request: Request, meter: Meter) -> None:
         self._data, self._request, self._meter = data, request, meter
         self.standard = standardised(request, data.storage, data.labels, meter)
         self.rows = self.standard.problem.room + request.intercept
 
-    def solve(self, name: str | None, k: int, *, path: bool) -> Solution:
+    def solve(self, name: str | None, k: int, *, path: bool) -> SubsetSolution:
         """`name` is the argument that set the size, if the user did."""
         sizes = self._sizes(name, k, path)
         self._note_data()
@@ -77,7 +77,7 @@ class Solver:
             )
             fits.append(replace(best, runners_up=tuple(others)))
             answers.append(Answer(found[0].rss, ranking[0][1]))
-        return Solution(tuple(fits), answers, outcome.problem, outcome.interrupted)
+        return SubsetSolution(tuple(fits), answers, outcome.problem, outcome.interrupted)
 
     def _sizes(self, name: str | None, k: int, path: bool) -> range:
         problem = self.standard.problem
@@ -112,7 +112,7 @@ class Solver:
         if not standard.y_length:
             caution("y is constant, so every subset fits it equally well.")
 
-    def _note_search(self, outcome: Outcome, planned: int, name: str | None, k: int) -> None:
+    def _note_search(self, outcome: SearchOutcome, planned: int, name: str | None, k: int) -> None:
         rankings, n_best = outcome.rankings, self._request.options.n_best
         if (reached := max(rankings)) < planned and outcome.interrupted:
             note(f"The search was interrupted before the sizes above {reached:,}.")
@@ -124,16 +124,16 @@ class Solver:
         if any(len(one.scores) < n_best and not one.proven for one in rankings.values()):
             note(f"The search ended before it had ranked n_best={n_best:,} subsets.")
 
-    def _candidate(self, problem: Problem, score: Score) -> tuple[Candidate, float]:
+    def _candidate(self, problem: SubsetProblem, score: SubsetScore) -> tuple[Candidate, float]:
         """A subset with the coefficients to return, and the trace of its hat matrix."""
-        fit = refit(problem, score.units)
+        fit = refit(problem, score.terms)
         coef, intercept = self.standard.model(fit.columns, fit.x, self._data.dtype)
         shrunk = float(problem.penalty[fit.columns] @ np.sum(fit.W**2, axis=1))
         return Candidate(score, fit.columns, fit.x, coef, intercept), len(fit.columns) - shrunk
 
     def _result(self, answer: Candidate, found: Measurement, rivals: Rivals) -> SubsetResult:
         data, standard, length = self._data, self.standard, self.standard.y_length
-        support, names = standard.support(answer.score.units), data.labels.column_names
+        support, names = standard.support(answer.score.terms), data.labels.column_names
         notes = []
         if len(support) > len(answer.columns):
             idle = np.setdiff1d(support, standard.view.columns[answer.columns])
@@ -146,7 +146,7 @@ class Solver:
         if proof.status != "optimal" and rivals.ending in (Shortfall.NO_BOUND, Shortfall.TOO_WIDE):
             notes.append(f"{OUT_OF_REACH} {rivals.ending.remedy}.")
         return SubsetResult(
-            k=len(answer.score.units),
+            k=len(answer.score.terms),
             support=support,
             support_names=None if names is None else tuple(names[j] for j in support),
             coef=answer.coef,
@@ -161,7 +161,7 @@ class Solver:
         )
 
 
-def _rivals(outcome: Outcome, size: int, gains: list[float], tol: float) -> Iterator[Rivals]:
+def _rivals(outcome: SearchOutcome, size: int, gains: list[float], tol: float) -> Iterator[Rivals]:
     """For each of the ranked subsets of a size."""
     problem, ranking = outcome.problem, outcome.rankings[size]
     ending = Shortfall.ROUNDING if ranking.proven else outcome.endings.get(size, Shortfall.ROUNDING)

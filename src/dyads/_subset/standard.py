@@ -14,7 +14,7 @@ from dyads._linalg.tall import lengths as column_lengths
 from dyads._matrices import centring
 from dyads._matrices.protocol import Storage
 from dyads._matrices.rows import gathered, gaussian_rows
-from dyads._subset.problem import EPS, Problem, Units, View
+from dyads._subset.problem import EPS, ColumnView, SubsetProblem, Terms
 from dyads._subset.request import Request
 
 _HIGHEST_FLOOR = 1e-4  # a column with fewer digits than this is taken at face value beyond them
@@ -25,9 +25,9 @@ _PROBES = 8  # columns ten times further apart than copies pass them all with pr
 
 
 @dataclass(frozen=True)
-class Standard:
-    problem: Problem  # on the data itself
-    view: View
+class Standardisation:
+    problem: SubsetProblem  # on the data itself
+    view: ColumnView
     lengths: Array  # what each predictor was divided by
     centres: Array  # in two rows, whose sum has more digits than one number holds
     y_length: float
@@ -36,8 +36,8 @@ class Standard:
     constant: Array  # the predictors that are left out as constant
     copies: Array  # those left out as multiples of an earlier one
 
-    def support(self, units: Units) -> Array:
-        return np.sort(self.view.columns[self.problem.columns_of(units)])
+    def support(self, terms: Terms) -> Array:
+        return np.sort(self.view.columns[self.problem.columns_of(terms)])
 
     @property
     def y_rounding(self) -> float:
@@ -82,7 +82,9 @@ class Standard:
         return squares
 
 
-def standardised(request: Request, storage: Storage, labels: Labels, meter: Meter) -> Standard:
+def standardised(
+    request: Request, storage: Storage, labels: Labels, meter: Meter
+) -> Standardisation:
     weights, intercept = request.weights, request.intercept
     columns = centring.measure_columns(storage, weights, labels, meter)
     rows, size = columns.count, columns.sizes(centre=False)
@@ -112,16 +114,16 @@ def standardised(request: Request, storage: Storage, labels: Labels, meter: Mete
     order = np.r_[np.flatnonzero(forced), np.flatnonzero(kept & ~forced)]
     y, y_centre, y_length = _response(request.y, weights, intercept)
     y = y if len(y) > len(order) + 1 else gathered(y)  # a wide search holds columns in memory
-    correlations = View(A, np.arange(len(kept)), plain).cross(y[:, None])[0]
+    correlations = ColumnView(A, np.arange(len(kept)), plain).cross(y[:, None])[0]
     copies = np.zeros(len(kept), bool)
     if not request.ridge:  # under a ridge, two copies share the penalty and do better than one
         alone = order[(np.bincount(groups)[groups] == 1)[order] & ~constant[order]]
-        copies[_later_copies(View(A, alone, plain), correlations[alone], floor[alone])] = True
+        copies[_later_copies(ColumnView(A, alone, plain), correlations[alone], floor[alone])] = True
         copies &= ~forced
         order = order[~copies[order]]
     starts = np.r_[np.flatnonzero(np.diff(groups[order], prepend=-1)), len(order)]
-    problem = Problem(
-        Z=(view := View(A, order, plain)),
+    problem = SubsetProblem(
+        Z=(view := ColumnView(A, order, plain)),
         y=y,
         penalty=np.where(constant, 0, math.sqrt(request.ridge) / lengths)[order] ** 2,
         floor=floor[order],
@@ -134,7 +136,7 @@ def standardised(request: Request, storage: Storage, labels: Labels, meter: Mete
     )
     centres = np.array([columns.shift, columns.rest]) * intercept
     left_out = (np.flatnonzero(flags) for flags in (~kept & ~request.excluded, copies))
-    return Standard(problem, view, lengths, centres, y_length, y_centre, rows, *left_out)
+    return Standardisation(problem, view, lengths, centres, y_length, y_centre, rows, *left_out)
 
 
 def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, Fraction, float]:
@@ -147,7 +149,7 @@ def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, 
     return y / length, centre * Fraction(unit), length * unit
 
 
-def _later_copies(Z: View, correlations: Array, floor: Array) -> Array:
+def _later_copies(Z: ColumnView, correlations: Array, floor: Array) -> Array:
     """Those of the columns that equal an earlier one, or its negative, to within rounding."""
     near = np.minimum(floor, _COPY_DISTANCE)
     if not (np.diff(np.sort(np.abs(correlations))) <= 2 * near.max(initial=0)).any():

@@ -1,4 +1,11 @@
-"""One sweep of coordinate ascent on the variational bound: the long side, then the short one."""
+"""One sweep of coordinate ascent on the variational bound: the long side, then the short one.
+
+With the prior's precision P and mean m, and its sums G and h, a row of noise precision a gets
+
+    covariance = (P + a G)^-1        mean = covariance (P m + a h)
+
+The noise and the prior are then set to their best values (Ilin and Raiko, 2010).
+"""
 
 from dataclasses import replace
 
@@ -6,32 +13,32 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._completion.blocks import (
-    Cells,
-    Solved,
+    FusedCells,
+    Gaussians,
     aligned_empty,
     solve_by_kernel,
-    solve_lines,
+    solve_rows,
     widened,
 )
-from dyads._completion.posterior import LEAST_NOISE, NOISE_CELLS, Evidence, Side, Sides
+from dyads._completion.posterior import LEAST_NOISE, NOISE_CELLS, Side, Sides, SufficientStatistics
 from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.threads import added, run_each
 
-Sums = tuple[Array, ...]  # G, h and q of `Evidence.sums`
+Sums = tuple[Array, ...]  # G, h and q of `SufficientStatistics.sums`
 
 
-def swept(evidence: Evidence, start: Sides) -> tuple[Sides, float]:
+def swept(statistics: SufficientStatistics, start: Sides) -> tuple[Sides, float]:
     """The new sides and their bound, less a constant. That is NaN if the start was no model."""
-    data = evidence.data
+    data = statistics.data
     long, short = start[data.long_axis], start[1 - data.long_axis]
     try:
         with np.errstate(all="ignore"):
             if data.compiled and data.caches(short.moments.shape[1]):
-                found, sums = _fused(evidence, long, short)
+                found, sums = _fused(statistics, long, short)
                 long, first = _updated(long, found)
             else:
-                long, first = _updated(long, _solved(long, evidence.sums(short), data.compiled))
-                sums = evidence.sums(long)
+                long, first = _updated(long, _solved(long, statistics.sums(short), data.compiled))
+                sums = statistics.sums(long)
             found = _solved(short, sums, data.compiled)
             short, second = _updated(short, found)
             errors = (short.weights * short.precisions) @ np.maximum(found.misfits, 0)
@@ -41,15 +48,15 @@ def swept(evidence: Evidence, start: Sides) -> tuple[Sides, float]:
     return (short, long) if data.long_axis else (long, short), bound
 
 
-def _solved(side: Side, sums: Sums, compiled: bool) -> Solved:
-    """With each line's whole expected squared error as its misfit."""
+def _solved(side: Side, sums: Sums, compiled: bool) -> Gaussians:
+    """With each row's whole expected squared error as its misfit."""
     G, h, q = sums
-    found = solve_lines((G, h), side.precisions, side.prior, compiled, side.known)
+    found = solve_rows((G, h), side.precisions, side.prior, compiled, side.known)
     return found._replace(misfits=found.misfits + q)
 
 
-def _updated(side: Side, found: Solved) -> tuple[Side, float]:
-    """The side with these lines and the noise and prior to suit, and its part of the bound."""
+def _updated(side: Side, found: Gaussians) -> tuple[Side, float]:
+    """The side with these posteriors and the noise and prior to suit, and its part of the bound."""
     precisions = side.best_precisions(np.maximum(found.misfits, 0))
     side = replace(side, means=found.means, moments=found.moments, precisions=precisions)
     mean, covariance = side.best_prior()
@@ -60,26 +67,26 @@ def _updated(side: Side, found: Solved) -> tuple[Side, float]:
     return side, float(own - side.weights.sum() * shared) / 2
 
 
-def _fused(evidence: Evidence, side: Side, other: Side) -> tuple[Solved, Sums]:
+def _fused(statistics: SufficientStatistics, side: Side, other: Side) -> tuple[Gaussians, Sums]:
     """`_solved` for the long side, and the short side's sums, in one pass over the cells."""
-    data, d, prior = evidence.data, side.rank + 2, side.prior
+    data, d, prior = statistics.data, side.rank + 2, side.prior
     data.meter.passes += 1
     blocks = frozen(other.moments), frozen(widened(other.means))
     widths, long, short = [B.shape[1] for B in blocks], len(side.weights), len(other.weights)
     G, h = (aligned_empty(long, width) for width in widths)
-    found = Solved(h, G, np.empty(long), np.empty(long))
+    found = Gaussians(h, G, np.empty(long), np.empty(long))
     source = frozen(data.starts), frozen(data.indices), frozen(data.values), LEAST_NOISE**2
     given = (*blocks, frozen(other.precisions * other.weights))
     if side.own_noise:  # the weight times `noise_precisions`
         tops = side.weights * (NOISE_CELLS + side.counts)
-        trust = frozen(tops), NOISE_CELLS / side.typical_precision, 1.0
+        weighting = frozen(tops), NOISE_CELLS / side.typical_precision, 1.0
     else:
-        trust = frozen(side.weights * side.precisions), 1.0, 0.0
+        weighting = frozen(side.weights * side.precisions), 1.0, 0.0
 
-    def task(lines: Array) -> Sums:
+    def task(rows: Array) -> Sums:
         G, h = (aligned_zeros((short, width)) for width in widths)
-        cells = Cells(source, given, trust, (G, h, np.zeros(short)))
-        solve_by_kernel(lines, found, side.precisions, prior, side.known, cells)
+        cells = FusedCells(source, given, weighting, (G, h, np.zeros(short)))
+        solve_by_kernel(rows, found, side.precisions, prior, side.known, cells)
         return cells.sums
 
     threads = data.threads(2 * sum(widths))

@@ -1,4 +1,8 @@
-"""Variational Bayes for noisy data: coordinate ascent on the bound, and the search for the rank."""
+"""Variational Bayes for noisy data: coordinate ascent on the bound, and the search for the rank.
+
+The learned prior shrinks needless dyads to zero: automatic relevance determination, as in the
+variational PCA of Bishop (1999).
+"""
 
 import math
 from collections.abc import Callable
@@ -13,17 +17,17 @@ from dyads._completion.bayes.sweep import swept
 from dyads._completion.blocks import forms, outer, pack, unpack
 from dyads._completion.certify import remaining_gain
 from dyads._completion.observed import Observed, Pair
-from dyads._completion.posterior import LEAST_NOISE, Evidence, Side, Sides
+from dyads._completion.posterior import LEAST_NOISE, Side, Sides, SufficientStatistics
 from dyads._completion.residual import leading_dyads
 from dyads._completion.stitch import stages
-from dyads._completion.units import Units
+from dyads._completion.units import ColumnUnits
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.signs import sign_factors
 
 _TRIAL_SWEEPS = 12  # before new dyads are judged
 _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
-_STAGE_SWEEPS = 4  # before more lines are let in
+_STAGE_SWEEPS = 4  # before more rows or columns are let in
 _BATCH = 6
 _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
@@ -32,10 +36,10 @@ _LEAP = 2.0  # by which a leap divides the noise
 
 
 @dataclass
-class Ascent:
+class VariationalAscent:
     """A posterior that is being improved."""
 
-    evidence: Evidence
+    statistics: SufficientStatistics
     sides: Sides
     limit: float  # on the meter's passes
     sweeps_left: float
@@ -44,11 +48,11 @@ class Ascent:
 
     @staticmethod
     def start(
-        data: Observed, units: Units, limit: float | None, weights: Array | None = None
-    ) -> "Ascent":
+        data: Observed, units: ColumnUnits, limit: float | None, weights: Array | None = None
+    ) -> "VariationalAscent":
         """At rank 0. Row `weights` also give all rows the same noise."""
         data = units.standardised(data)
-        # Lines with no cells would only slow the learning of the priors.
+        # Empty rows and columns would only slow the learning of the priors.
         shares = [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
         shares[0] *= 1 if weights is None else weights
 
@@ -61,13 +65,13 @@ class Ascent:
         rows = side(0, 1, own_noise=weights is None)
         columns = side(1, units.shared, zero_mean=not units.shared, slack=float(units.centred))
         limits = (limit, np.inf) if limit else (np.inf, _MOST_SWEEPS)
-        ascent = Ascent(Evidence(data), (rows, columns), *limits)
+        ascent = VariationalAscent(SufficientStatistics(data), (rows, columns), *limits)
         ascent._weigh(*shares)
         return ascent
 
     @property
     def data(self) -> Observed:
-        return self.evidence.data
+        return self.statistics.data
 
     @property
     def rank(self) -> int:
@@ -75,14 +79,14 @@ class Ascent:
 
     @property
     def noise(self) -> float:
-        """The root mean square over the lines."""
+        """The root mean square over the rows and columns."""
         return math.prod(
             math.sqrt(np.average(1 / side.precisions, weights=side.weights)) for side in self.sides
         )
 
     @property
     def typical_noise(self) -> float:
-        """Which a few very noisy lines do not sway."""
+        """Which a few very noisy rows or columns do not sway."""
         return math.prod(side.typical_precision for side in self.sides) ** -0.5
 
     @property
@@ -103,7 +107,7 @@ class Ascent:
         for _ in range(sweeps):
             self.sweeps_left -= 1
             sides, bound = swept(
-                self.evidence, start if proposal is None else self._unflattened(proposal)
+                self.statistics, start if proposal is None else self._unflattened(proposal)
             )
             if proposal is None and not np.isfinite(bound):
                 self.broken = True
@@ -130,7 +134,7 @@ class Ascent:
         for done, masks in enumerate(stages(self.data) if most > self.rank else ()):
             if self.spent:
                 break
-            # Lines of no weight are fitted to the others, but do not shape them.
+            # Rows and columns of no weight are fitted to the others, but do not shape them.
             self._weigh(weights[0] * masks[0], weights[1] * masks[1])
             if done:
                 self.climb(_STAGE_SWEEPS, 1e-4, self.sides)
@@ -141,7 +145,7 @@ class Ascent:
 
     def _weigh(self, *weights: Array) -> None:
         data = self.data
-        counts = [data.totals(a, weights[1 - a][data.lines(1 - a)]) for a in (0, 1)]
+        counts = [data.totals(a, weights[1 - a][data.coords(1 - a)]) for a in (0, 1)]
         rows, columns = (
             replace(side, weights=weights[side.axis], counts=counts[side.axis])
             for side in self.sides
@@ -170,7 +174,10 @@ class Ascent:
             batch = max(_BATCH, self.rank // 2) if more else _BATCH // 2
 
     def finish(
-        self, tol: float, forced: bool, measure: Callable[[Evidence, Sides], float] = remaining_gain
+        self,
+        tol: float,
+        forced: bool,
+        measure: Callable[[SufficientStatistics, Sides], float] = remaining_gain,
     ) -> float:
         """Go on to a stationary point, and return the gain that `measure` finds there."""
         if not len(self.data):  # every column is constant, so there is nothing to fit
@@ -181,7 +188,7 @@ class Ascent:
             to_rows, to_columns = principal_maps(self.sides)
             self.sides = self.sides[0].mapped(to_rows), self.sides[1].mapped(to_columns)
             self._set_slack()
-            if (gain := measure(self.evidence, self.sides)) <= tol or self.spent:
+            if (gain := measure(self.statistics, self.sides)) <= tol or self.spent:
                 break
             aim /= 4
         return gain
@@ -203,7 +210,7 @@ class Ascent:
 
         On data without noise the bound is nearly linear in the log of the noise, down to its floor.
         With few cells to spare a sweep moves along that ridge by a tiny step, since the noise, the
-        lines' variances and those of the offsets each hold up the others.
+        posterior variances and those of the offsets each hold up the others.
         """
         if self.spent or self.typical_noise < _LEAP * LEAST_NOISE:
             return False
@@ -226,7 +233,7 @@ class Ascent:
     def _start(self, *maps: Array) -> Sides:
         """The sides in another basis, for a sweep to start from."""
         rows, columns = (
-            (side.without_lines() if side.axis == self.data.long_axis else side).mapped(T)
+            (side.without_posteriors() if side.axis == self.data.long_axis else side).mapped(T)
             for side, T in zip(self.sides, maps, strict=True)
         )
         return rows, columns
@@ -234,8 +241,8 @@ class Ascent:
     def _worth_keeping(self, maps: Pair, forced: bool) -> Array:
         """Which of the principal dyads have not faded and, unless `forced`, raise the bound.
 
-        A dyad's worth is the evidence for it on the long axis (the Savage-Dickey ratio), less
-        what its posterior costs on the short one.
+        A dyad's worth is the evidence for it on the long axis (the Savage-Dickey ratio: Dickey,
+        1971), less what its posterior costs on the short one.
         """
         r = self.rank
         worth, alive = np.zeros(r), np.ones(r, bool)
@@ -254,8 +261,8 @@ class Ascent:
         """A start with a batch of the residual's leading dyads, or more if they stand out."""
         data, r = self.data, self.rank
         residual = data.values - data.dots(self.sides[0].means, self.sides[1].means)
-        trust = [side.precisions * side.weights for side in self.sides]
-        U, s, V, clear = leading_dyads(data, residual, min(2 * batch, most - r), random, trust)
+        weights = [side.precisions * side.weights for side in self.sides]
+        U, s, V, clear = leading_dyads(data, residual, min(2 * batch, most - r), random, weights)
         U, s, V = (X[..., : max(batch, clear)] for X in (U, s, V))
         T, new = np.insert(np.eye(r + 2), [r] * len(s), 0, axis=0), np.arange(r, r + len(s))
         sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (U, V)]
@@ -271,9 +278,9 @@ class Ascent:
         return sides
 
     def _set_slack(self) -> None:
-        """Keep the offsets' variance above a four-hundredth of the noise in a line's mean."""
+        """Keep the offsets' variance above a four-hundredth of the noise in a row's mean."""
         cells, (rows, columns) = max(len(self.data), 1), self.sides
-        slack = [self.typical_noise**2 * lines / cells / 400 for lines in self.data.extent]
+        slack = [self.typical_noise**2 * size / cells / 400 for size in self.data.extent]
         self.sides = (
             rows if columns.zero_mean else replace(rows, slack=slack[0]),
             columns if columns.slack == 1 else replace(columns, slack=slack[1]),

@@ -3,6 +3,10 @@
 At each rank, Gauss-Newton steps on both factors minimise ``|residual|^2 + ridge (|U|^2 + |V|^2)``.
 The ridge falls with the residual. Until the fit is nearly exact it stops a dyad from spending
 itself on a few cells, which is how the bare problem fails near the information limit.
+
+With J the Jacobian of the observed cells, and X the two factors stacked, a step solves
+``(J'J + ridge) dX = J' residual - ridge X``. For Gauss-Newton on both factors at once, see Buchanan
+and Fitzgibbon (2005), and Zilber and Nadler (2022).
 """
 
 import math
@@ -15,7 +19,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._completion.blocks import widened
-from dyads._completion.certify import Goal, tangent_size
+from dyads._completion.certify import ResidualGoal, gradient_norm
 from dyads._completion.jacobian import (
     conjugate_gradients,
     freedom,
@@ -30,18 +34,18 @@ from dyads._completion.stitch import stitched
 from dyads._linalg.factors import dense_svd
 
 
-class Schedule(NamedTuple):
-    strength: float  # of the ridge, against the residual's norm on a typical line
+class RidgeSchedule(NamedTuple):
+    strength: float  # of the ridge, against the residual's norm on a typical row or column
     fall: float  # the least share of the ridge that a step keeps, where cells are scarce
     stall: float  # a step that takes less than this share off the residual ends a descent
 
 
 # A first attempt, and the more patient ones that follow a stall.
 _SCHEDULES = (
-    Schedule(0.25, 0.85, 0.01),
-    Schedule(0.33, 0.93, 0.003),
-    Schedule(0.42, 0.95, 0.002),
-    Schedule(0.15, 0.93, 0.002),
+    RidgeSchedule(0.25, 0.85, 0.01),
+    RidgeSchedule(0.33, 0.93, 0.003),
+    RidgeSchedule(0.42, 0.95, 0.002),
+    RidgeSchedule(0.15, 0.93, 0.002),
 )
 _PLENTY = 4  # times the degrees of freedom: with this many cells the ridge may fall freely
 _MOST_STEPS = 200
@@ -57,7 +61,7 @@ def singular_form(U: Array, V: Array) -> tuple[Array, Array, Array]:
 
 
 @dataclass(frozen=True)
-class Point:
+class Iterate:
     """Balanced factors, ``U'U = V'V = diag(s)``, stacked and widened."""
 
     data: Observed
@@ -67,11 +71,11 @@ class Point:
     size: float  # the residual's norm
 
     @staticmethod
-    def at(data: Observed, U: Array, V: Array) -> "Point":
+    def at(data: Observed, U: Array, V: Array) -> "Iterate":
         U, s, V = singular_form(U, V)
         X = widened(np.concatenate([U, V]) * np.sqrt(s))
         residual = data.values - data.dots(*halves(data, X))
-        return Point(data, X, s, residual, float(np.linalg.norm(residual)))
+        return Iterate(data, X, s, residual, float(np.linalg.norm(residual)))
 
     @property
     def rank(self) -> int:
@@ -90,40 +94,40 @@ class Point:
 
 
 @dataclass
-class Descent:
+class GaussNewton:
     data: Observed
-    goal: Goal
+    goal: ResidualGoal
     limit: float  # on the meter's passes
     random: np.random.Generator
-    schedule: Schedule = _SCHEDULES[0]
+    schedule: RidgeSchedule = _SCHEDULES[0]
 
     @property
     def spent(self) -> bool:
         return self.data.meter.passes >= self.limit
 
-    def solve(self, rank: int) -> Point:
+    def solve(self, rank: int) -> Iterate:
         """The best fit of at most this rank that several attempts find."""
-        first = self._from_clumps(lambda inner: inner._regrown(min(rank, *inner.data.shape)))
+        first = self._from_clusters(lambda inner: inner._regrown(min(rank, *inner.data.shape)))
         if first is not None and first.size <= self.goal.exact:
             return self.trimmed(first)
         return self._regrown(rank, first)
 
-    def search(self, most: int, least: int = 0) -> Point:
+    def search(self, most: int, least: int = 0) -> Iterate:
         """The exact fit of least rank, or else the last whose dyads did more than noise could.
 
         No rank below `least` is exact, so the search does not give up there.
         """
 
-        def exact(inner: Descent) -> Point | None:
+        def exact(inner: GaussNewton) -> Iterate | None:
             point = inner._grown_while_signal(min(most, max(testable_rank(inner.data), 1)))
             return point if point.size <= inner.goal.exact else None
 
-        first = self._from_clumps(exact)
+        first = self._from_clusters(exact)
         if first is not None and first.size <= self.goal.exact:
             return self.trimmed(first)
         return self._grown_while_signal(most, least)
 
-    def _from_clumps(self, fit: Callable[["Descent"], Point | None]) -> Point | None:
+    def _from_clusters(self, fit: Callable[["GaussNewton"], Iterate | None]) -> Iterate | None:
         """An attempt that gets half of the passes that are left."""
         brief = replace(self, limit=(self.limit + self.data.meter.passes) / 2)
 
@@ -135,9 +139,9 @@ class Descent:
 
         if (start := stitched(self.data, factors)) is None:
             return None
-        return brief._descend(Point.at(self.data, *start), weakening=100)
+        return brief._descend(Iterate.at(self.data, *start), weakening=100)
 
-    def _regrown(self, rank: int, best: Point | None = None) -> Point:
+    def _regrown(self, rank: int, best: Iterate | None = None) -> Iterate:
         """Growths under one schedule after another, until one is exact or two agree."""
         for self.schedule in _SCHEDULES:
             point = deque(self._growth(rank), maxlen=1).pop()
@@ -152,7 +156,7 @@ class Descent:
         assert best is not None
         return best
 
-    def _grown_while_signal(self, most: int, least: int = 0) -> Point:
+    def _grown_while_signal(self, most: int, least: int = 0) -> Iterate:
         """With few cells even true dyads do no more than noise, until the last of them is in."""
         growth = self._growth(most)
         best = before = next(growth)
@@ -164,13 +168,13 @@ class Descent:
             before = point
         return self.trimmed(best) if best.size <= self.goal.exact else best
 
-    def trimmed(self, point: Point) -> Point:
+    def trimmed(self, point: Iterate) -> Iterate:
         """An exact fit, without the dyads that it can do without."""
         while point.rank > 1:
             U, V = point.factors
             seen = np.sum(U**2 * self.data.sums(0, V**2)[:, : point.rank], axis=0)
             U, V = (np.delete(X, np.argmin(seen), axis=1) for X in (U, V))
-            smaller = Point.at(self.data, U, V)
+            smaller = Iterate.at(self.data, U, V)
             wanted = min(max(self.goal.floor, 3 * point.size), self.goal.exact)
             if smaller.size > wanted and not self.spent:
                 smaller = self._descend(smaller)
@@ -179,11 +183,11 @@ class Descent:
             point = smaller
         return point
 
-    def polish(self, point: Point) -> Point:
+    def polish(self, point: Iterate) -> Iterate:
         """Damped Newton steps on the bare problem, to a stationary point."""
         none, caution = np.zeros(point.rank), 1.0
         for _ in range(_MOST_STEPS if point.size > self.goal.floor else 0):
-            slope = tangent_size(self.data, point.residual, *point.factors)
+            slope = gradient_norm(self.data, point.residual, *point.factors)
             if slope <= max(self.goal.tol * point.size / 4, self.goal.floor) or self.spent:
                 break
             accuracy = min(0.1, math.sqrt(slope / point.size))
@@ -191,36 +195,36 @@ class Descent:
             caution = caution * 4**halvings if halvings else max(caution / 4, 1e-4)
         return point
 
-    def _growth(self, most: int) -> Iterator[Point]:
+    def _growth(self, most: int) -> Iterator[Iterate]:
         """The fits of rising rank, from zero."""
         (m, n), goal = self.data.shape, self.goal
-        yield (point := Point.at(self.data, np.zeros((m, 0)), np.zeros((n, 0))))
+        yield (point := Iterate.at(self.data, np.zeros((m, 0)), np.zeros((n, 0))))
         rounding = min(30 * goal.floor, goal.exact)
         most = min(most, *self.data.extent)
         while point.rank < most and point.size > rounding and not (self.spent and point.rank):
             U, s, V, clear = leading_dyads(self.data, point.residual, _BATCH, self.random)
             new, old = slice(min(max(clear, 1), most - point.rank)), point.factors
             U, V = np.hstack([old[0], (U * s)[:, new]]), np.hstack([old[1], V[:, new]])
-            larger = self._descend(Point.at(self.data, U, V))
+            larger = self._descend(Iterate.at(self.data, U, V))
             if point.size <= goal.exact and 3 * larger.size > point.size:
                 return  # what is left is the data's own rounding
             yield (point := larger)
 
-    def _is_signal(self, before: Point, after: Point) -> bool:
+    def _is_signal(self, before: Iterate, after: Iterate) -> bool:
         """Whether the new dyads took more than the largest singular value of noise would."""
         (m, n), r = self.data.extent, before.rank
         spare = max(len(self.data) - freedom((m, n), r), 1)
         edge = (math.sqrt(m - r) + math.sqrt(n - r)) ** 2 / spare
         return after.size**2 < (1 - min(1.3 * edge, 0.75)) * before.size**2
 
-    def _is_noise(self, point: Point) -> bool:
-        """A stall leaves its residual on a few lines or in a dyad, and noise does neither."""
+    def _is_noise(self, point: Iterate) -> bool:
+        """A stall leaves its residual on a few rows or columns, or in a dyad. Noise does not."""
         squares = point.residual**2
         if np.mean(squares**2) > 10 * np.mean(squares) ** 2:
             return False
         return not leading_dyads(self.data, point.residual, _BATCH, self.random).clear
 
-    def _descend(self, point: Point, weakening: float = 1) -> Point:
+    def _descend(self, point: Iterate, weakening: float = 1) -> Iterate:
         """Steps at one rank, until they stall at the schedule's ridge divided by `weakening`."""
         (m, n), (strength, fall, stall) = self.data.extent, self.schedule
         share, density = strength * (m**-0.5 + n**-0.5) / 2, self.data.density
@@ -242,8 +246,8 @@ class Descent:
         return point
 
     def _step(
-        self, point: Point, ridges: Array, accuracy: float, damping: float = 0
-    ) -> tuple[Point, int]:
+        self, point: Iterate, ridges: Array, accuracy: float, damping: float = 0
+    ) -> tuple[Iterate, int]:
         """The next point, and how often the step was halved. `damping` makes it a Newton step."""
         data, X, r = self.data, point.X, point.rank
         data.meter.report(f"rank {r}, residual {point.size / self.goal.norm:.1e}")
@@ -263,7 +267,7 @@ class Descent:
         step = conjugate_gradients(curvature, precondition, descent, accuracy, steps)
         allowed = point.cost(ridges) + bool(damping) * point.size * self.goal.floor
         for halvings in range(8):
-            moved = Point.at(data, *halves(data, (X + step / 2**halvings)[:, :r]))
+            moved = Iterate.at(data, *halves(data, (X + step / 2**halvings)[:, :r]))
             if moved.cost(ridges) < allowed:
                 return moved, halvings
         return point, halvings

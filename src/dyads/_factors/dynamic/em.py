@@ -1,7 +1,7 @@
 """EM, accelerated by quasi-Newton corrections (Jamshidian and Jennrich, 1997).
 
-The EM step is an inverse information times the gradient. Limited-memory BFGS corrects that matrix
-from the last steps taken, and a line search keeps the likelihood from falling.
+The EM step is an inverse information times the gradient. Limited-memory BFGS (Nocedal, 1980)
+corrects that matrix from the last steps taken, and a line search keeps the likelihood from falling.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._factors.state_space.likelihood import Evaluation, Likelihood, Score
+from dyads._factors.state_space.likelihood import Evaluation, Likelihood, LikelihoodScore
 from dyads._factors.state_space.parameters import Parameters
 
 _MEMORY = 30
@@ -28,7 +28,7 @@ _HOPE = 40  # a climb is given up if this many steps like its last would not cat
 History = deque[tuple[Array, Array, float]]
 
 
-class Ascent:
+class AcceleratedEM:
     """One climb, which can be paused and taken up again."""
 
     def __init__(self, likelihood: Likelihood, start: Parameters) -> None:
@@ -58,7 +58,7 @@ class Ascent:
         self.climb(_MARGIN * wanted, min(limit, meter.passes + self._steps + _PATIENCE))
         self.climb(wanted / 2, limit)  # the gain does not fall at every step
 
-    def _move(self, point: Evaluation, score: Score) -> None:
+    def _move(self, point: Evaluation, score: LikelihoodScore) -> None:
         moved = point.model.flat() - self.point.model.flat()
         change = self._score.gradient - score.gradient
         self._steps, self._rise = self._steps + 1, point.objective - self.point.objective
@@ -77,7 +77,7 @@ def highest(
     best, heights, meter = None, list[float](), likelihood.meter
     rough, share = _ROUGH * likelihood.cells, meter.passes + (limit - meter.passes) // 2
     for start in starts:
-        ascent, rival = Ascent(likelihood, start), max(heights, default=-np.inf)
+        ascent, rival = AcceleratedEM(likelihood, start), max(heights, default=-np.inf)
         ascent.climb(rough, min(share, meter.passes + _ROUGH_PASSES), rival)
         heights.append(ascent.point.objective)
         best = ascent if best is None or heights[-1] > rival + rough else best
@@ -90,7 +90,7 @@ def highest(
     return best.point.model, np.where(behind > _SAME_PEAK * rough, behind, 0).tolist()
 
 
-def _direction(score: Score, history: History) -> Array:
+def _direction(score: LikelihoodScore, history: History) -> Array:
     """The two-loop recursion, around the EM step."""
     vector, shares = score.gradient.copy(), []
     for moved, change, weight in reversed(history):
@@ -106,8 +106,8 @@ def _direction(score: Score, history: History) -> Array:
 
 
 def _search(
-    likelihood: Likelihood, point: Evaluation, score: Score, direction: Array, limit: int
-) -> tuple[Evaluation, Score] | None:
+    likelihood: Likelihood, point: Evaluation, score: LikelihoodScore, direction: Array, limit: int
+) -> tuple[Evaluation, LikelihoodScore] | None:
     """Shorten the step until it gains. Where rounding hides the gain, the slope decides."""
     origin, slope, length = point.model.flat(), score.gradient @ direction, 1.0
     for _ in range(_MOST_SHORTENINGS):

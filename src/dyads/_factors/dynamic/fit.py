@@ -1,4 +1,8 @@
-"""Fitting the dynamic model, and what a fitted one says about a panel."""
+"""Fitting the dynamic model, and what a fitted one says about a panel.
+
+The estimator is the quasi-maximum likelihood of Doz, Giannone and Reichlin (2012), with gaps and
+AR(1) noise as in Bańbura and Modugno (2014).
+"""
 
 import contextlib
 from dataclasses import replace
@@ -76,13 +80,13 @@ def _principal(point: Evaluation, sizes: Array) -> Parameters:
 
 def evaluated(model: Parameters, Z: Array) -> Evaluation:
     with single_threaded_blas():
-        return Likelihood(Z, model.k, model.lags, model.stretched.size > 0, Meter()).at(model)
+        return Likelihood(Z, model.k, model.lags, model.fisher_z.size > 0, Meter()).at(model)
 
 
 def expected(model: Parameters, Z: Array, factors: Array) -> Array:
     """The mean of each gap. AR(1) noise carries over from the cells on both sides of it."""
     common = factors @ model.loadings.T
-    if not model.stretched.size:
+    if not model.fisher_z.size:
         return common
     seen, noise, last = ~np.isnan(Z), Z - common, len(Z) - 1
     dates, series = np.nonzero(~seen)

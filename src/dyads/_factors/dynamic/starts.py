@@ -3,6 +3,8 @@
 The likelihood often has several peaks: a factor can follow a broad, loose group of series or a
 small, tight one. Principal components favour the first. Weighting each series by the precision
 that more components would leave it with favours the second.
+
+For weighted principal components, see Boivin and Ng (2006).
 """
 
 from collections.abc import Iterator

@@ -60,9 +60,9 @@ class Autoregression:
             (self.covers.T @ band.reshape(self.periods, -1)).reshape(-1, *band.shape[1:])
         )
         windows = np.hstack([f[place : place + self.windows] for place in range(p + 1)])
-        shocks, doubt = windows @ self.whitener.T, self.whitener @ V
-        leverage = doubt @ self.whitener.T
-        by_transition = self.root.T @ (shocks.T @ windows + doubt)[:, :-k]
+        shocks, covariance = windows @ self.whitener.T, self.whitener @ V
+        leverage = covariance @ self.whitener.T
+        by_transition = self.root.T @ (shocks.T @ windows + covariance)[:, :-k]
         excess = shocks.T @ shocks + leverage - self.windows * np.eye(k)
         by_shocks = self.root.T @ (excess + FLOOR * self.periods * self.relative)
         # The start and the penalty act through S. If their gradient is G, then Y = F' Y F + G is

@@ -4,6 +4,8 @@ With AR(1) noise of persistence r, a cell that comes g dates after its series' l
 ``x[t] - r^g x[t - g] = loadings (f[t] - r^g f[t - g]) + error``, and these errors are independent.
 The two dates are its taps, with coefficients 1 and ``-r^g``. White noise has one tap. The cells of
 one series and one g form a run, and everything here is a matrix product over dates and runs.
+
+Collapsing the series to the size of the factors follows Jungbacker and Koopman (2015).
 """
 
 from dataclasses import dataclass
@@ -21,7 +23,7 @@ _FIRST = 1 << 40  # the g of a series' first cell, for which r^g is zero
 
 
 @dataclass(frozen=True)
-class Pairs:
+class DatePairs:
     """Which runs have a cell on each of some pairs of dates. Equal patterns are stored once."""
 
     earlier: Array
@@ -35,10 +37,10 @@ class Pairs:
 @dataclass(frozen=True)
 class Runs:
     series: Array
-    gaps: Array
+    distances: Array
     counts: Array
     squares: Array  # tap x tap x run: the sums of products of the cells
-    pairs: dict[tuple[int, int], Pairs]  # by two taps
+    pairs: dict[tuple[int, int], DatePairs]  # by two taps
     cells: dict[tuple[int, int], tuple[Any, Any]]  # tap a's dates, and tap b's cells on them
 
     def errors(self, model: Parameters) -> tuple[list[Array], Array]:
@@ -47,7 +49,7 @@ class Runs:
         if len(self.squares) == 1:
             return [one], precision
         r = model.persistence[self.series]
-        carried = r**self.gaps
+        carried = r**self.distances
         return [one, -carried], precision * (1 - r * r) / (1 - carried * carried)
 
     def collapse(self, model: Parameters, H: Array, b: Array) -> float:
@@ -71,7 +73,7 @@ class Runs:
         """Add the gradient and information of the expected log likelihood of the cells."""
         (taps, weights), L = self.errors(model), model.loadings[self.series]
         f, k = smoothed.means, model.k
-        second, doubt, slope = np.zeros((len(L), k, k)), np.zeros(len(L)), np.zeros(L.shape)
+        second, variance, slope = np.zeros((len(L), k, k)), np.zeros(len(L)), np.zeros(L.shape)
         noise = self.squares.copy()  # becomes the expected products of the taps' noise
         for (i, j), pairs in self.pairs.items():
             blocks = np.empty((len(pairs.slots), 2, k, k))
@@ -83,7 +85,7 @@ class Runs:
             V, S = blocks.reshape(-1, 2, k, k).swapaxes(0, 1)
             S, both = S + V, taps[i] * taps[j]
             second += both[:, None, None] * (S if i == j else S + S.mT)
-            doubt += (1 + (i != j)) * both * _form(V, L)
+            variance += (1 + (i != j)) * both * _form(V, L)
             noise[i, j] = noise[j, i] = noise[i, j] + _form(S, L)
         for (i, j), (dates, X) in self.cells.items():
             cross = (f[dates].T @ X).T
@@ -97,17 +99,17 @@ class Runs:
         self._add(sums.by_loadings, weights[:, None] * slope)
         self._add(sums.of_loadings, weights[:, None, None] * second)
         self._add(sums.by_variance, by_variance)
-        self._add(sums.leverage, weights * doubt)
+        self._add(sums.leverage, weights * variance)
         if len(taps) == 1:
             return
         # The slopes of r^g and of the error's log variance, with respect to artanh r.
         r, carried = model.persistence[self.series], -taps[1]
-        turn = self.gaps * r ** (self.gaps - 1) * (1 - r * r)
+        turn = self.distances * r ** (self.distances - 1) * (1 - r * r)
         growth = 2 * r - 2 * carried * turn / (1 - carried * carried)
         by_carried = weights * (noise[0, 1] - carried * noise[1, 1])
         of_carried = weights * np.maximum(noise[1, 1], 0)
-        self._add(sums.by_stretched, by_carried * turn + by_variance * growth)
-        self._add(sums.of_stretched, of_carried * turn**2 + self.counts * growth**2 / 2)
+        self._add(sums.by_fisher_z, by_carried * turn + by_variance * growth)
+        self._add(sums.of_fisher_z, of_carried * turn**2 + self.counts * growth**2 / 2)
         self._add(sums.of_both, self.counts * growth / 2)
 
     def _add(self, total: Array, values: Array) -> None:
@@ -126,7 +128,7 @@ class SeriesScore:
 
     def __init__(self, series: int, k: int) -> None:
         self.by_loadings, self.of_loadings = np.zeros((series, k)), np.zeros((series, k, k))
-        self.by_variance, self.by_stretched, self.of_stretched, self.of_both = np.zeros((4, series))
+        self.by_variance, self.by_fisher_z, self.of_fisher_z, self.of_both = np.zeros((4, series))
         self.leverage = np.zeros(series)  # how many of its cells the factors merely follow
 
 
@@ -167,7 +169,7 @@ def _dense_runs(Z: Array, taps: list[slice], mask: Array, ties: Ties) -> Runs:
     pairs = {}
     for i, j in combinations_with_replacement(count, 2):
         ends = dates[taps[j]], dates[taps[i]]
-        pairs[i, j] = Pairs(*ends, ties.slot(*ends), patterns, which, members)
+        pairs[i, j] = DatePairs(*ends, ties.slot(*ends), patterns, which, members)
     squares = np.array([[np.einsum("tn,tn->n", a, b) for b in X] for a in X])
     cells = {(i, j): (taps[i], X[j]) for i, j in product(count, count)}
     return Runs(np.arange(n), np.ones(n, int), mask.sum(axis=0), squares, pairs, cells)
@@ -191,9 +193,9 @@ def _sparse_runs(Z: Array, mask: Array, previous: Array, ties: Ties) -> Runs:
         ends, patterns = by_run(dates[j] * periods + dates[i], np.ones(len(run)))
         earlier, later = np.divmod(ends, periods)
         same = np.arange(len(ends)), sp.eye_array(len(ends), format="csr")
-        pairs[i, j] = Pairs(earlier, later, ties.slot(earlier, later), patterns, *same)
+        pairs[i, j] = DatePairs(earlier, later, ties.slot(earlier, later), patterns, *same)
     squares = np.array([[np.bincount(run, a * b, len(keys)) for b in values] for a in values])
     cells = {(i, j): by_run(dates[i], values[j]) for i, j in product(range(2), range(2))}
-    owners, gaps = np.divmod(keys, periods)
+    owners, distances = np.divmod(keys, periods)
     counts = np.bincount(run, minlength=len(keys))
-    return Runs(owners, np.where(gaps, gaps, _FIRST), counts, squares, pairs, cells)
+    return Runs(owners, np.where(distances, distances, _FIRST), counts, squares, pairs, cells)

@@ -4,6 +4,10 @@ The series have been collapsed before they get here: all that they say about the
 k-vector for each date, and a k x k block for each date and each pair of dates that they tie
 together. The filter's state at date t is then the next `lags` dates, and the far end of each gap
 that is open at t.
+
+Two dates are tied where their block of the precision H is not zero. Filtering is the block Cholesky
+factorisation ``H = L L'`` (Chan and Jeliazkov, 2009), and smoothing finds the same blocks of
+``H^-1`` by the recursion of Takahashi, Fagan and Chin (1973).
 """
 
 from dataclasses import dataclass

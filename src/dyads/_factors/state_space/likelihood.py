@@ -1,4 +1,7 @@
-"""The likelihood of a standardised panel under a dynamic model, and its gradient."""
+"""The likelihood of a standardised panel under a dynamic model, and its gradient.
+
+For the gradient from one pass of the smoother, see Koopman and Shephard (1992).
+"""
 
 from dataclasses import dataclass
 
@@ -59,15 +62,15 @@ class Likelihood:
         rounding = 16 * np.finfo(float).eps * (penalty / FLOOR + self.cells)
         return Evaluation(model, prior, smoothed, float(loglik), loglik - penalty, rounding)
 
-    def score(self, point: Evaluation) -> "Score":
+    def score(self, point: Evaluation) -> "LikelihoodScore":
         """By Fisher's identity, the gradient is that of the expected complete log likelihood."""
         series = SeriesScore(*point.model.loadings.shape)
         for runs in self.runs:
             runs.score(point.model, point.smoothed, series)
-        return Score(point, series, point.prior.score(point.smoothed), self.counts)
+        return LikelihoodScore(point, series, point.prior.score(point.smoothed), self.counts)
 
 
-class Score:
+class LikelihoodScore:
     """The gradient of the objective, and the step that EM makes of a gradient.
 
     EM divides by the information that known factors would give. Where the factors merely follow
@@ -77,18 +80,18 @@ class Score:
 
     def __init__(self, point: Evaluation, series: SeriesScore, factors: FactorScore, counts: Array):
         self.model = model = point.model
-        self.ar1, self.windows, self.counts = model.stretched.size > 0, point.prior.windows, counts
+        self.ar1, self.windows, self.counts = model.fisher_z.size > 0, point.prior.windows, counts
         self.gradient = Parameters(
             series.by_loadings,
             2 * series.by_variance / model.noise,
-            series.by_stretched if self.ar1 else model.stretched,
+            series.by_fisher_z if self.ar1 else model.fisher_z,
             factors.by_transition,
             factors.by_shocks,
         ).flat()
         self.share = np.maximum(1 - series.leverage / counts, _LEAST_SHARE)
         self.loadings = np.linalg.inv(series.of_loadings) / self.share[:, None, None]
         self.coupling = series.of_both / (counts / 2)  # of log variance with artanh persistence
-        self.stretched = np.maximum(series.of_stretched - self.coupling * series.of_both, 0) + 1
+        self.fisher_z = np.maximum(series.of_fisher_z - self.coupling * series.of_both, 0) + 1
         values, vectors = np.linalg.eigh(factors.leverage)
         root = model.shocks @ vectors / np.sqrt(np.maximum(1 - values, _LEAST_SHARE))
         self.shocks, self.lagged = root @ root.T, np.linalg.inv(factors.lagged)
@@ -96,15 +99,15 @@ class Score:
     def step(self, vector: Array) -> Array:
         """The inverse information times a flat gradient."""
         g, half = self.model.like(vector), self.model.noise / 2
-        log_variance, stretched = g.noise * half / (self.counts / 2), g.stretched
+        log_variance, fisher_z = g.noise * half / (self.counts / 2), g.fisher_z
         if self.ar1:
-            stretched = (g.stretched - self.coupling * g.noise * half) / self.stretched
-            log_variance = log_variance - self.coupling * stretched
-            stretched = stretched / self.share
+            fisher_z = (g.fisher_z - self.coupling * g.noise * half) / self.fisher_z
+            log_variance = log_variance - self.coupling * fisher_z
+            fisher_z = fisher_z / self.share
         return Parameters(
             np.einsum("nab,nb->na", self.loadings, g.loadings),
             log_variance * half / self.share,
-            stretched,
+            fisher_z,
             self.shocks @ g.transition @ self.lagged,
             self.shocks @ g.shocks / (2 * self.windows),
         ).flat()

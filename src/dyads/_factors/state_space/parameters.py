@@ -22,7 +22,7 @@ class Parameters:
 
     loadings: Array  # N x k
     noise: Array
-    stretched: Array  # artanh of the persistence; empty for white noise
+    fisher_z: Array  # artanh of the persistence; empty for white noise
     transition: Array  # k x (lags k), the oldest lag first
     shocks: Array  # k x k
 
@@ -36,9 +36,9 @@ class Parameters:
 
     @property
     def persistence(self) -> Array:
-        if not self.stretched.size:
+        if not self.fisher_z.size:
             return np.zeros(len(self.noise))
-        return np.tanh(np.clip(self.stretched, -10, 10))
+        return np.tanh(np.clip(self.fisher_z, -10, 10))
 
     @property
     def companion(self) -> Array:
@@ -68,7 +68,7 @@ class Parameters:
             return values.astype(np.float32).astype(float)
 
         covariance = self.shocks @ self.shocks.T * (1 + nudge * np.eye(self.k))
-        persistence = single(np.clip(np.tanh(self.stretched), -_BELOW_ONE, _BELOW_ONE))
+        persistence = single(np.clip(np.tanh(self.fisher_z), -_BELOW_ONE, _BELOW_ONE))
         return Parameters(
             single(self.loadings * units[:, None]) / units[:, None],
             np.sqrt(single((self.noise * units) ** 2)) / units,
@@ -82,5 +82,5 @@ class Parameters:
         inverse = np.linalg.inv(M)
         transition = M @ self.transition @ np.kron(np.eye(self.lags), inverse)
         return Parameters(
-            self.loadings @ inverse, self.noise, self.stretched, transition, M @ self.shocks
+            self.loadings @ inverse, self.noise, self.fisher_z, transition, M @ self.shocks
         )

@@ -1,4 +1,8 @@
-"""Beam search: forward selection that keeps many subsets at each step, not only the best."""
+"""Beam search: forward selection that keeps many subsets at each step, not only the best.
+
+Adding a column z lowers the objective by ``(z'r)² / |z - Q Q'z|²``, for the residual r and an
+orthonormal basis Q of the subset. For forward selection and its variants, see Miller (2002).
+"""
 
 import numpy as np
 

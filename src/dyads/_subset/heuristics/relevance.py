@@ -3,6 +3,8 @@
 Each column's coefficient gets a Gaussian prior, and the prior variances are fitted to y by their
 marginal likelihood. Most of them go to zero. All columns compete at once, so this finds supports
 in which no column looks good alone, such as when k is a fifth of the rows.
+
+The method is that of Tipping (2001), with the update of MacKay (1992).
 """
 
 import numpy as np

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dyads._subset.fit import Fit, outside, refit
+from dyads._subset.fit import SubsetFit, outside, refit
 from dyads._subset.heuristics.beam import beam
 from dyads._subset.heuristics.relevance import relevant
 from dyads._subset.neighbours import drop_costs, gains, lowest, survey
-from dyads._subset.problem import Problem, Units
+from dyads._subset.problem import SubsetProblem, Terms
 
 _CLEAR = 6  # the best of p columns of noise gains about 2 log(p) variances; this is thrice that
 _CELLS = 1 << 22
@@ -17,28 +17,30 @@ _WIDEST_BEAM, _FROM_BEAM = 1000, 4
 _OVERHEAD = 300  # a beam's work on each column, beside the product, in multiply-adds
 
 
-def doubtful(problem: Problem, fit: Fit) -> bool:
+def doubtful(problem: SubsetProblem, fit: SubsetFit) -> bool:
     """Whether fresh starts apply, and some chosen column gains little more than noise could."""
-    size = len(fit.score.units)
+    size = len(fit.score.terms)
     if problem.grouped or not (problem.forced + 2 < size < problem.room and fit.score.objective):
         return False
     noise = fit.score.objective / (problem.room - size)
     return bool(drop_costs(problem, fit).min() < _CLEAR * math.log(problem.count) * noise)
 
 
-def fresh_starts(problem: Problem, fit: Fit, work: float, deadline: float) -> Iterator[Units]:
+def fresh_starts(
+    problem: SubsetProblem, fit: SubsetFit, work: float, deadline: float
+) -> Iterator[Terms]:
     """Subsets about as large as the fit's, for some `work` multiply-adds by each method."""
     held, n = refit(problem, tuple(range(problem.forced))), len(problem.y)
-    picks = len(fit.score.units) - problem.forced
+    picks = len(fit.score.terms) - problem.forced
     promise = sum(gains(problem, f, survey(problem, f)) / f.score.objective for f in (held, fit))
     columns = lowest(-np.asarray(promise), _CELLS // n)
-    columns = np.union1d(columns[columns >= problem.forced], fit.score.units[problem.forced :])
+    columns = np.union1d(columns[columns >= problem.forced], fit.score.terms[problem.forced :])
     Z, y = outside(problem, held, columns)[0][:n], held.residual[:n]
 
     if n <= len(columns) <= work / (8 * n * n) and 2 * picks < n:
         noise = max(fit.score.objective / (4 * n), 1e-10 * (y @ y))
-        yield (*held.score.units, *columns[relevant(Z, y, picks, noise, deadline)].tolist())
+        yield (*held.score.terms, *columns[relevant(Z, y, picks, noise, deadline)].tolist())
     width = work / (picks * (len(columns) * (n + _OVERHEAD) + 20 * picks * n))
     if (width := int(min(width, _CELLS / max(len(columns), picks * n), _WIDEST_BEAM))) > 1:
         for found in beam(Z, y, problem.penalty[columns], picks, width, deadline)[:_FROM_BEAM]:
-            yield (*held.score.units, *columns[found].tolist())
+            yield (*held.score.terms, *columns[found].tolist())

@@ -1,12 +1,15 @@
 """Branch and bound on the cost of dropping columns, which is enumeration where there is no bound.
 
-A node has taken some units and may take r more of its candidates. No subset of it beats the fit on
+A node has taken some terms and may take r more of its candidates. No subset of it beats the fit on
 all of them, and at least one of the r + 1 candidates that cost most to drop must go. So that fit
 plus the (r + 1)-th largest cost is a lower bound.
 
 Rounding is allowed for in advance, by changing the diagonals of G and of its inverse H in the
 direction that can only lower a bound. Where that would leave the bound useless, the node is
 factored again from the columns themselves, or split on a column that the others explain.
+
+The bound by the fit on all columns is that of Furnival and Wilson (1974). For ordering the columns
+by the cost of dropping them, see Gatu and Kontoghiorghes (2006).
 """
 
 import math
@@ -20,9 +23,9 @@ from dyads._kernels.buffers import aligned_zeros, round_up
 from dyads._kernels.threads import thread_count
 from dyads._linalg.qr import r_factor
 from dyads._matrices import costs
-from dyads._subset.fit import Fit, inverse, outside, refit, unit_gram
-from dyads._subset.problem import EPS, Problem, Units
-from dyads._subset.proofs.tree import Expansion, Node
+from dyads._subset.fit import SubsetFit, inverse, outside, refit, unit_gram
+from dyads._subset.problem import EPS, SubsetProblem, Terms
+from dyads._subset.proofs.tree import Expansion, TreeNode
 from dyads._subset.ranking import Leaf
 
 _WORTH_SPLITTING = 5e-3  # seconds of enumeration; a split in Python costs a tenth of that
@@ -38,54 +41,54 @@ def enumeration_seconds(count: int, picks: int) -> float:
     return costs.SUBSET_PREFIX * prefixes + costs.SUBSET_COLUMN * columns
 
 
-class Factor(NamedTuple):
+class FullFit(NamedTuple):
     """The fit on all of a node's columns: its objective, and ``H = W W'`` and ``b = W z``."""
 
     objective: float
     W: Array | None  # with a row of zeros for each column that the bound never drops
     z: Array
-    tangled: Array  # those columns, most dependent first
+    dependent: Array  # those columns, most dependent first
 
 
 @dataclass(frozen=True)
-class Basis:
+class NodeMatrices:
     """The kernel's matrices for a node, which serve every node below it too."""
 
-    chosen: Units
-    owners: Array  # the unit of each column
-    units: Array
-    lasts: Array  # the column that stands for each unit
-    firsts: Array  # for each column, the first of its unit
+    chosen: Terms
+    owners: Array  # the term of each column
+    terms: Array
+    lasts: Array  # the column that stands for each term
+    firsts: Array  # for each column, the first of its term
     G: Array
     H: Array
     state: Array
     objective: float
     base: float
-    shaky: float
+    least_pivot: float
 
-    def picked(self, record: Array) -> Units:
-        """The units on the path in one of the kernel's records."""
+    def picked(self, record: Array) -> Terms:
+        """The terms on the path in one of the kernel's records."""
         return (*self.chosen, *self.owners[record[3 : 3 + record[0]]].tolist())
 
 
-class Branch(NamedTuple):
-    chosen: Units
-    candidates: Array  # a flag for each unit of the problem
-    basis: Basis | None = None
+class DeletionBranch(NamedTuple):
+    chosen: Terms
+    candidates: Array  # a flag for each term of the problem
+    basis: NodeMatrices | None = None
 
 
 class Deletion:
-    def __init__(self, problem: Problem, sizes: list[int], candidates: Array) -> None:
+    def __init__(self, problem: SubsetProblem, sizes: list[int], candidates: Array) -> None:
         self._problem, self.threads = problem, thread_count()
         self._ridged = bool(problem.penalty.any())
-        branch = Branch(tuple(range(problem.forced)), candidates)
+        branch = DeletionBranch(tuple(range(problem.forced)), candidates)
         # Sizes share a tree, but those that are far easier are finished first.
         self._count = count = int(candidates.sum())
         bands: dict[int, list[int]] = {}
         for size in sizes:
             choices = math.comb(count, min(size - problem.forced, count // 2))
             bands.setdefault(max(choices.bit_length() - 30, 0) // 7, []).append(size)
-        self.roots = [Node(b[0], np.zeros(b[-1] - b[0] + 1), branch) for b in bands.values()]
+        self.roots = [TreeNode(b[0], np.zeros(b[-1] - b[0] + 1), branch) for b in bands.values()]
 
     def root_bounds(self, cutoffs: Array) -> Array:
         """The bound for each size, without any search."""
@@ -101,36 +104,36 @@ class Deletion:
             np.maximum.at(costs, owners, b**2 / H.diagonal())
         return base + np.sort(costs)[::-1][np.minimum(picks, len(candidates))]
 
-    def expand(self, node: Node, cutoffs: Array, budget: float) -> Expansion:
+    def expand(self, node: TreeNode, cutoffs: Array, budget: float) -> Expansion:
         chosen, candidates, basis = node.state
         if basis is not None and not self._stale(node):
             return self._explore(node, basis, cutoffs, budget)
         fit, columns, owners, V = self._project(chosen, candidates)
         if fit.redundant:
             return [], []
-        units, held, last = np.unique(owners), len(chosen), node.sizes.stop - 1
+        terms, held, last = np.unique(owners), len(chosen), node.sizes.stop - 1
         leaves: list[Leaf] = [(fit.score.objective, chosen)] if node.first == held else []
         if self._problem.grouped:  # groups that add nothing may be needed to make up the number
-            spare = (*units.tolist(), *np.setdiff1d(np.flatnonzero(candidates), units).tolist())
-            short = range(max(len(units) + 1, node.first - held), min(last - held, len(spare)) + 1)
+            spare = (*terms.tolist(), *np.setdiff1d(np.flatnonzero(candidates), terms).tolist())
+            short = range(max(len(terms) + 1, node.first - held), min(last - held, len(spare)) + 1)
             leaves += [(0.0, (*chosen, *spare[:picks])) for picks in short]
-        first, last = max(node.first, held + 1), min(last, held + len(units))
+        first, last = max(node.first, held + 1), min(last, held + len(terms))
         if first > last or not (cutoffs[first : last + 1] > 0).any():
             return [], leaves
-        candidates = np.isin(np.arange(len(candidates)), units)
-        factor = Factor(0.0, None, np.empty(0), np.empty(0, np.intp))
+        candidates = np.isin(np.arange(len(candidates)), terms)
+        factor = FullFit(0.0, None, np.empty(0), np.empty(0, np.intp))
         if self._has_inverse(fit, len(columns)):
             factor = self._factor(fit, columns, V)
         lower = np.full(last - first + 1, factor.objective)
         if (lower >= cutoffs[first : last + 1]).all():
             return [], leaves
-        if factor.tangled.size and self._worth_splitting(len(units), first - held, last - held):
-            candidates[unit := int(owners[factor.tangled[0]])] = False
-            sides = Branch(chosen, candidates), Branch((*chosen, unit), candidates)
-            return [Node(first, lower.copy(), side) for side in sides], leaves
+        if factor.dependent.size and self._worth_splitting(len(terms), first - held, last - held):
+            candidates[term := int(owners[factor.dependent[0]])] = False
+            sides = DeletionBranch(chosen, candidates), DeletionBranch((*chosen, term), candidates)
+            return [TreeNode(first, lower.copy(), side) for side in sides], leaves
         least = cutoffs[first : last + 1]
         basis = self._basis(fit, columns, owners, V, factor, last - held, least[least > 0].min())
-        node = Node(first, lower, Branch(fit.score.units, candidates, basis))
+        node = TreeNode(first, lower, DeletionBranch(fit.score.terms, candidates, basis))
         children, more = self._explore(node, basis, cutoffs, budget)
         return children, leaves + more
 
@@ -138,29 +141,29 @@ class Deletion:
     def _worth_splitting(count: int, fewest: int, most: int) -> bool:
         return enumeration_seconds(count, min(max(fewest, count // 2), most)) > _WORTH_SPLITTING
 
-    def _stale(self, node: Node) -> bool:
+    def _stale(self, node: TreeNode) -> bool:
         """Whether so many columns have gone that new matrices would pay."""
         chosen, candidates, basis = node.state
         count, picks = int(candidates.sum()), np.array([node.first, node.sizes.stop - 1])
         if len(basis.H):
             return False
         room = 0.9 * (self._problem.room - len(chosen))
-        return count < min(room, 0.9 * len(basis.units)) and self._worth_splitting(
+        return count < min(room, 0.9 * len(basis.terms)) and self._worth_splitting(
             count, *(picks - len(chosen)).tolist()
         )
 
-    def _project(self, chosen: Units, candidates: Array) -> tuple[Fit, Array, Array, Array]:
-        """The node's fit, and the columns that can add to it: their units and what is left."""
-        problem, units = self._problem, np.flatnonzero(candidates)
-        fit, columns = refit(problem, chosen), problem.columns_of(units)
+    def _project(self, chosen: Terms, candidates: Array) -> tuple[SubsetFit, Array, Array, Array]:
+        """The node's fit, and the columns that can add to it: their terms and what is left."""
+        problem, terms = self._problem, np.flatnonzero(candidates)
+        fit, columns = refit(problem, chosen), problem.columns_of(terms)
         V, usable = outside(problem, fit, columns)
-        return fit, columns[usable], np.repeat(units, problem.widths[units])[usable], V[:, usable]
+        return fit, columns[usable], np.repeat(terms, problem.widths[terms])[usable], V[:, usable]
 
-    def _has_inverse(self, fit: Fit, columns: int) -> bool:
+    def _has_inverse(self, fit: SubsetFit, columns: int) -> bool:
         room = self._problem.room - len(fit.columns)
         return 0 < columns <= (max(room, _WIDEST_RIDGE_INVERSE) if self._ridged else room)
 
-    def _factor(self, fit: Fit, columns: Array, V: Array) -> Factor:
+    def _factor(self, fit: SubsetFit, columns: Array, V: Array) -> FullFit:
         m, roots = len(columns), np.sqrt(self._problem.penalty[columns])
         A = np.c_[V, fit.residual]
         if self._ridged:
@@ -175,18 +178,18 @@ class Deletion:
         if t:  # put those columns first, so that the rest of R stands apart from them
             R, W = r_factor(R[:, [*order, m]]), np.zeros((m, m))
             W[order[t:], t:] = inverse(R[t:m, t:m])
-        return Factor(float(R[m, m] ** 2), W if t < m else None, R[:m, m], order[:t])
+        return FullFit(float(R[m, m] ** 2), W if t < m else None, R[:m, m], order[:t])
 
     def _basis(
         self,
-        fit: Fit,
+        fit: SubsetFit,
         columns: Array,
         owners: Array,
         V: Array,
-        factor: Factor,
+        factor: FullFit,
         picks: int,
         cutoff: float,
-    ) -> Basis:
+    ) -> NodeMatrices:
         from dyads._subset.proofs.deletion_kernel import COST, LANES, ROWS, TINY, B, D, S, T
 
         problem, m = self._problem, len(columns)
@@ -212,10 +215,10 @@ class Deletion:
         state[S, :m], state[T, :m] = 1 - shift, gram[m, :m] * lengths[m]
         state[D, :m], state[B, :m] = diagonal[order], b[order]
         state[COST, lasts] = np.maximum.reduceat(costs[order], starts)
-        return Basis(
-            chosen=fit.score.units,
+        return NodeMatrices(
+            chosen=fit.score.terms,
             owners=owners,
-            units=owners[lasts],
+            terms=owners[lasts],
             lasts=lasts,
             firsts=np.repeat(starts, lasts - starts + 1),
             G=G,
@@ -223,10 +226,12 @@ class Deletion:
             state=state,
             objective=float(lengths[m] ** 2 * (1 - shift)),
             base=float(base),
-            shaky=min(1e4 * shift, 1e-4),
+            least_pivot=min(1e4 * shift, 1e-4),
         )
 
-    def _explore(self, node: Node, basis: Basis, cutoffs: Array, budget: float) -> Expansion:
+    def _explore(
+        self, node: TreeNode, basis: NodeMatrices, cutoffs: Array, budget: float
+    ) -> Expansion:
         from dyads._subset.proofs import deletion_kernel as compiled
 
         chosen, candidates, _ = node.state
@@ -241,9 +246,11 @@ class Deletion:
         limits[1] = np.maximum.accumulate(limits[0, ::-1])[::-1]
         if len(basis.H):  # outweigh the script, which every slice follows again
             budget = max(budget, len(script) ** 2 * stride / 8)
-        counts = low, high, len(basis.units), int(grouped), int(budget)
-        task = compiled.Task(script, limits, *counts, basis.objective, basis.base, basis.shaky)
-        space = compiled.Space(
+        counts = low, high, len(basis.terms), int(grouped), int(budget)
+        task = compiled.DeletionTask(
+            script, limits, *counts, basis.objective, basis.base, basis.least_pivot
+        )
+        space = compiled.DeletionWorkspace(
             state=aligned_zeros(((high + 2) * basis.state.size,)),
             G_rows=aligned_zeros((m if grouped else high + 1, stride)),
             H_rows=aligned_zeros(basis.H.shape),
@@ -252,8 +259,8 @@ class Deletion:
             path=np.empty(high + 1, np.intp),
         )
         space.state[: basis.state.size] = basis.state.ravel()
-        leaves, nodes = compiled.LEAVES + m, compiled.DOUBTS + high + 2
-        output = compiled.Output(
+        leaves, nodes = compiled.LEAVES + m, compiled.UNSOUND + high + 2
+        output = compiled.DeletionOutput(
             leaves=np.empty((leaves, high + 4), np.intp),
             leaf_bounds=np.empty(leaves),
             nodes=np.empty((nodes, high + 4), np.intp),
@@ -261,7 +268,7 @@ class Deletion:
         )
         leaves, nodes = compiled.explore(basis.G, basis.H, basis.firsts, task, space, output)
         if leaves < 0:
-            return [Node(node.first, node.lower, Branch(chosen, candidates))], []
+            return [TreeNode(node.first, node.lower, DeletionBranch(chosen, candidates))], []
         opened = zip(output.nodes[:nodes], output.node_costs, strict=False)
         found = zip(output.leaf_bounds[:leaves].tolist(), output.leaves, strict=False)
         return [self._child(basis, *pair) for pair in opened], [
@@ -269,28 +276,28 @@ class Deletion:
             for bound, row in found
         ]
 
-    def _child(self, basis: Basis, record: Array, costs: Array) -> Node:
+    def _child(self, basis: NodeMatrices, record: Array, costs: Array) -> TreeNode:
         """An open node, from what the kernel wrote about it."""
         (level, low, high), base, costs = record[:3].tolist(), costs[-1], costs[basis.lasts]
         free = np.zeros(self._problem.count, bool)
-        free[basis.units] = costs > 0
+        free[basis.terms] = costs > 0
         ranked = np.concatenate([np.sort(costs)[::-1], np.zeros(abs(high) + 1)])
         lower = base + ranked[low - level : abs(high) - level + 1]
-        branch = Branch(basis.picked(record), free, basis if high > 0 else None)
-        shared = len(basis.chosen) == self._problem.forced and len(basis.units) == self._count
-        return Node(len(basis.chosen) + low, lower, branch, urgent=high > 0 and not shared)
+        branch = DeletionBranch(basis.picked(record), free, basis if high > 0 else None)
+        shared = len(basis.chosen) == self._problem.forced and len(basis.terms) == self._count
+        return TreeNode(len(basis.chosen) + low, lower, branch, urgent=high > 0 and not shared)
 
 
-def _script(branch: Branch, basis: Basis) -> Array:
+def _script(branch: DeletionBranch, basis: NodeMatrices) -> Array:
     """The kernel's steps from the node of the basis to this one: the drops, then the picks."""
     column = np.zeros(len(branch.candidates), np.intp)
-    column[basis.units] = basis.lasts
+    column[basis.terms] = basis.lasts
     gone, taken = ~branch.candidates, list(branch.chosen[len(basis.chosen) :])
     gone[taken] = False
-    return np.concatenate([~basis.lasts[gone[basis.units]], column[taken]])
+    return np.concatenate([~basis.lasts[gone[basis.terms]], column[taken]])
 
 
-def _inflated(factor: Factor, m: int, cutoff: float, fit: Fit) -> tuple[Array, Array, float]:
+def _inflated(factor: FullFit, m: int, cutoff: float, fit: SubsetFit) -> tuple[Array, Array, float]:
     """H, b and the base of the bound, such that rounding cannot make a bound too high.
 
     For a subset with residual r, the computed W gives ``W r = b + e`` on the dropped columns, with

@@ -24,7 +24,7 @@ from dyads._kernels.simd import add, load, multiply, multiply_add, splat, store,
 LANES = 16
 S, T, D, B, COST, ROWS = range(6)
 TINY = 1e-200  # added to B², so that a column that is still free has a positive cost
-LEAVES, DOUBTS = 64, 16  # this many end a slice
+LEAVES, UNSOUND = 64, 16  # this many end a slice
 _LANES, _ONE = (0,) * LANES, (0,)
 
 
@@ -117,7 +117,7 @@ def _is_closed(state: Any, costs: int, width: int, spare: float, picks: int) -> 
 
 @step
 def _inherit(state: Any, here: int, stride: int, width: int, first: int, last: int) -> None:
-    """Give the next level the rows of H, with the unit in columns first to last used."""
+    """Give the next level the rows of H, with the term in columns first to last used."""
     below, like = here + ROWS * stride, zeros(state, _LANES, _ONE)
     for row in range(D, ROWS):
         for at in range(row * stride, row * stride + width, LANES):
@@ -140,29 +140,29 @@ def _update_costs(
             state[c], state[c - 1] = max(state[c], state[c - 1]), 0
 
 
-class Task(NamedTuple):
-    script: Any  # the way from the matrices' own node to this one: j takes a unit, ~j drops it
+class DeletionTask(NamedTuple):
+    script: Any  # the way from the matrices' own node to this one: j takes a term, ~j drops it
     cutoffs: Any  # for each level, its cutoff and the largest of those from there on
     low: int  # the levels that are open
     high: int
-    units: int
+    terms: int
     grouped: int
     budget: int
     objective: float  # without any pick
     base: float  # with every column
-    shaky: float  # a pivot, or a share of the objective, below which G has lost its digits
+    least_pivot: float  # a pivot, or a share of the objective, below which G has lost its digits
 
 
-class Space(NamedTuple):
+class DeletionWorkspace(NamedTuple):
     state: Any
     G_rows: Any  # one for each column taken
     H_rows: Any  # one for each column dropped
     frames: Any  # the integers to restore on return to a level
     sums: Any  # likewise the objective and the base
-    path: Any  # the unit taken at each level
+    path: Any  # the term taken at each level
 
 
-class Output(NamedTuple):
+class DeletionOutput(NamedTuple):
     """A row of `leaves` or `nodes` is a level, two numbers, and the path to that level."""
 
     leaves: Any  # the first number is one more column, or -1
@@ -177,15 +177,15 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
 
     Returns how many leaves and open nodes were written, or -1 if G cannot follow the script.
     """
-    script, cutoffs, low, high, alive, grouped, budget, objective, base, shaky = task
+    script, cutoffs, low, high, alive, grouped, budget, objective, base, least_pivot = task
     state, G_rows, H_rows, frames, sums, path = space
     leaves, leaf_bounds, nodes, node_costs = output
-    (width, stride), bounded, least_objective = G.shape, len(H) > 0, shaky * objective
-    level = picks = drops = found = opened = doubts = work = done = top = setup = 0
+    (width, stride), bounded, least_objective = G.shape, len(H) > 0, least_pivot * objective
+    level = picks = drops = found = opened = unsound = work = done = top = setup = 0
     j, stopping, entered = 0, False, True
 
     while True:
-        # Choose a unit j, and whether to take it or drop it.
+        # Choose a term j, and whether to take it or drop it.
         here = level * ROWS * stride
         costs = here + COST * stride
         scripted, taking = done < len(script), True
@@ -223,7 +223,7 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
                 j = _costliest(state, costs, width) if bounded else width - 1
             elif level == top:
                 return found, opened
-            else:  # go back, to drop the unit that was taken last
+            else:  # go back, to drop the term that was taken last
                 level -= 1
                 here, costs = here - ROWS * stride, costs - ROWS * stride
                 j, frame, taking = path[level], frames[level], False
@@ -238,7 +238,7 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
             below, taken, rest, sound = here + ROWS * stride, picks, objective, True
             for c in range(firsts[j], j + 1):
                 source = here if taken == picks else below
-                sound &= state[source + c] > shaky
+                sound &= state[source + c] > least_pivot
                 rest -= _eliminate(G, G_rows, taken, c, state, source, below, width)
                 state[below + c] = np.inf
                 taken += 1
@@ -250,8 +250,8 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
                 _note(nodes, opened, path, level + 1, low, -high)
                 _note_costs(node_costs[opened], state, costs, width, base)
                 node_costs[opened, j] = 0
-                opened, doubts = opened + 1, doubts + 1
-                stopping |= doubts >= DOUBTS
+                opened, unsound = opened + 1, unsound + 1
+                stopping |= unsound >= UNSOUND
             elif (
                 scripted
                 or grouped

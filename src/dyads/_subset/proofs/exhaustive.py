@@ -1,21 +1,25 @@
-"""Every subset of a small problem at once, in NumPy, so that nothing waits for the compiler."""
+"""Every subset of a small problem at once, in NumPy, so that nothing waits for the compiler.
+
+Taking column j is one step of elimination on the Gram matrix of ``[Z y]``, which loses
+``G[:, j] G[j, :] / G[j, j]``. Its last entry is then the objective (Furnival and Wilson, 1974).
+"""
 
 from math import comb
 
 import numpy as np
 
 from dyads._subset.fit import outside, refit, unit_gram
-from dyads._subset.problem import Problem
+from dyads._subset.problem import SubsetProblem
 from dyads._subset.ranking import Ranking, verify
 
 _MOST_CELLS = 12_000_000
-_MOST_UNITS = 62  # a subset is the bits of an integer
-_MOST_DOUBTS = 3000  # nearly dependent subsets, each of which takes a refit
+_MOST_TERMS = 62  # a subset is the bits of an integer
+_MOST_UNSOUND = 3000  # nearly dependent subsets, each of which takes a refit
 
 
-def is_small(problem: Problem, sizes: list[int]) -> bool:
+def is_small(problem: SubsetProblem, sizes: list[int]) -> bool:
     count, fewest, most = (x - problem.forced for x in (problem.count, sizes[0], sizes[-1]))
-    if count > _MOST_UNITS:
+    if count > _MOST_TERMS:
         return False
     left = problem.starts[-1] + 1 - problem.starts[problem.forced :]
     held = (
@@ -25,7 +29,7 @@ def is_small(problem: Problem, sizes: list[int]) -> bool:
     return sum(n * int(width) ** 2 for n, width in zip(held, left, strict=False)) <= _MOST_CELLS
 
 
-def enumerate_all(problem: Problem, rankings: dict[int, Ranking], sizes: list[int]) -> bool:
+def enumerate_all(problem: SubsetProblem, rankings: dict[int, Ranking], sizes: list[int]) -> bool:
     """Prove the rankings, unless too many subsets are too close to dependent for a Gram matrix."""
     forced = problem.forced
     fit = refit(problem, tuple(range(forced)))
@@ -36,23 +40,23 @@ def enumerate_all(problem: Problem, rankings: dict[int, Ranking], sizes: list[in
     cutoffs = np.full(problem.count + 1, -np.inf)
     cutoffs[sizes] = [rankings[size].cutoff for size in sizes]
 
-    # For each subset of the units so far, what is left of G on the later columns and y.
+    # For each subset of the terms so far, what is left of G on the later columns and y.
     stack, bits, held = G[:, :, None], np.zeros(1, np.int64), np.full(1, forced)
     found: list[tuple[float, int]] = []
-    doubts = 0
-    for unit in range(forced, problem.count):
-        taken, width = stack, problem.widths[unit]
+    unsound = 0
+    for term in range(forced, problem.count):
+        taken, width = stack, problem.widths[term]
         with np.errstate(all="ignore"):
             for _ in range(width):
                 row = taken[0, 1:] / np.sqrt(np.where(taken[0, 0] > 0, taken[0, 0], np.nan))
                 taken = taken[1:, 1:] - row[:, None] * row
             lower = np.fmax(taken[-1, -1] * lengths[-1] ** 2, 0)
-        more_bits, more = bits | 1 << (unit - forced), held + 1
+        more_bits, more = bits | 1 << (term - forced), held + 1
         below = lower < cutoffs[more]
         found += zip(lower[below].tolist(), more_bits[below].tolist(), strict=True)
-        if (doubts := doubts + int(np.sum(below & (lower == 0)))) > _MOST_DOUBTS:
+        if (unsound := unsound + int(np.sum(below & (lower == 0)))) > _MOST_UNSOUND:
             return False
-        least = sizes[0] - (problem.count - 1 - unit)
+        least = sizes[0] - (problem.count - 1 - term)
         without, within = held >= least, more < sizes[-1]
         stack = np.concatenate(
             [np.compress(without, stack[width:, width:], 2), np.compress(within, taken, 2)], axis=2
@@ -60,7 +64,7 @@ def enumerate_all(problem: Problem, rankings: dict[int, Ranking], sizes: list[in
         bits, held = np.r_[bits[without], more_bits[within]], np.r_[held[without], more[within]]
     free = range(forced, problem.count)
     leaves = (
-        (lower, (*range(forced), *(unit for unit in free if chosen >> (unit - forced) & 1)))
+        (lower, (*range(forced), *(term for term in free if chosen >> (term - forced) & 1)))
         for lower, chosen in found
     )
     verify(problem, rankings, leaves)

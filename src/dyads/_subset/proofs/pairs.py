@@ -12,32 +12,34 @@ from dyads._kernels.threads import split, thread_count
 from dyads._matrices import costs
 from dyads._subset.fit import outside, refit
 from dyads._subset.neighbours import survey
-from dyads._subset.problem import Problem, View
-from dyads._subset.proofs.tree import Expansion, Node
+from dyads._subset.problem import ColumnView, SubsetProblem
+from dyads._subset.proofs.tree import Expansion, TreeNode
 from dyads._subset.ranking import Leaf
 
 _BLOCK_CELLS = 1 << 21
 
 
-def seconds(problem: Problem) -> float:
+def seconds(problem: SubsetProblem) -> float:
     """A rough time for all the pairs."""
     (n, p), Z = problem.Z.shape, problem.Z
-    if isinstance(Z, View) and Z.plain is None:
+    if isinstance(Z, ColumnView) and Z.plain is None:
         return p * (Z.A.traits.sweep_seconds / 8 + costs.PAIR_THROUGH_STORAGE * p)
     return p * p * (costs.PRODUCT * n + costs.PAIR)
 
 
-class Pairs:
-    def __init__(self, problem: Problem, sizes: list[int]) -> None:
+class PairEnumeration:
+    def __init__(self, problem: SubsetProblem, sizes: list[int]) -> None:
         self._problem, forced = problem, problem.forced
         self._fit = refit(problem, tuple(range(forced)))
         self._seen = survey(problem, self._fit)
         self._usable = (self._seen.s > self._seen.noise) & (self._seen.s < np.inf)
         self._shift = problem.gram_shift(forced + 2) + 16 * problem.eps
-        self.threads = 1 if isinstance(problem.Z, View) else thread_count()  # a view has its own
-        self.roots = [Node(size, np.zeros(1), None) for size in sizes]
+        self.threads = (
+            1 if isinstance(problem.Z, ColumnView) else thread_count()
+        )  # a view has its own
+        self.roots = [TreeNode(size, np.zeros(1), None) for size in sizes]
 
-    def expand(self, node: Node, cutoffs: Array, budget: float) -> Expansion:
+    def expand(self, node: TreeNode, cutoffs: Array, budget: float) -> Expansion:
         problem, cutoff = self._problem, cutoffs[node.first]
         held, columns = tuple(range(problem.forced)), np.flatnonzero(self._usable)
         total = self._fit.score.objective * (1 - self._shift)
@@ -50,7 +52,7 @@ class Pairs:
         if node.state is None:
             height = int(np.clip(_BLOCK_CELLS // max(problem.Z.shape), 8, 256))
             parts = split(len(columns), -(-len(columns) // height))
-            return [Node(node.first, np.zeros(1), columns[a:b]) for a, b in parts if b > a], []
+            return [TreeNode(node.first, np.zeros(1), columns[a:b]) for a, b in parts if b > a], []
         return [], self._pairs_below(node.state, total, cutoff)
 
     def _pairs_below(self, block: Array, total: float, cutoff: float) -> list[Leaf]:

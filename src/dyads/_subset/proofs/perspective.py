@@ -5,6 +5,10 @@ any g, and v = c - Qg, no subset has an objective below ``y'y - g'Qg`` less the 
 its columns. So the picks with the largest v²/d give a bound, wherever the search for g stops.
 
 A ridge supplies D. So does the least eigenvalue, when the columns are far from dependent.
+
+The relaxation is that of Frangioni and Gentile (2006), and for a ridge that of Pilanci, Wainwright
+and El Ghaoui (2015). Columns are screened out as by Atamtürk and Gómez (2020), and nodes are solved
+by coordinate descent on an active set, as by Hazimeh, Mazumder and Saab (2022).
 """
 
 from typing import NamedTuple
@@ -18,8 +22,8 @@ from dyads._kernels.threads import thread_count
 from dyads._matrices.rows import squared_lengths
 from dyads._subset.fit import outside, refit
 from dyads._subset.neighbours import lowest
-from dyads._subset.problem import Problem, Units
-from dyads._subset.proofs.tree import Expansion, Node
+from dyads._subset.problem import SubsetProblem, Terms
+from dyads._subset.proofs.tree import Expansion, TreeNode
 
 USEFUL = 1e-6  # a typical d below this gives no bound worth having
 _LEAST_EIGENVALUE = 0.05  # below it, deletion costs alone do better
@@ -27,19 +31,19 @@ _ROOT_ROUNDS, _ROOT_STEPS = 5, 30
 _LANES = 16  # the kernel reads rows in whole vectors
 
 
-class Branch(NamedTuple):
+class PerspectiveBranch(NamedTuple):
     status: Array
     active: Array  # where the last g is not zero
     values: Array
 
 
 class Perspective:
-    def __init__(self, problem: Problem, sizes: list[int], candidates: Array) -> None:
+    def __init__(self, problem: SubsetProblem, sizes: list[int], candidates: Array) -> None:
         self._forced, self.threads = tuple(range(problem.forced)), thread_count()
         fit, columns = refit(problem, self._forced), np.flatnonzero(candidates)
         V, usable = outside(problem, fit, columns)
         V, self._columns = V[:, usable], columns[usable]
-        self.roots: list[Node] = []
+        self.roots: list[TreeNode] = []
         penalty, Q, p = problem.penalty[self._columns], V.T @ V, V.shape[1]
         squares, least = Q.diagonal().copy(), 0.0
         if 0 < p <= problem.room - problem.forced and squares.all():
@@ -54,10 +58,13 @@ class Perspective:
         np.divide(Q, np.sqrt(np.outer(d, d)), out=self._Q[:, :p])
         self._c, self._total = fit.residual @ V / np.sqrt(d), float(fit.residual @ fit.residual)
         self._lengths = np.sqrt((squares + penalty) / d)
-        self._problem, start = problem, Branch(np.ones(p, np.int8), np.empty(0, int), np.empty(0))
-        self.roots = [Node(size, np.zeros(1), start) for size in sizes]
+        self._problem, start = (
+            problem,
+            PerspectiveBranch(np.ones(p, np.int8), np.empty(0, int), np.empty(0)),
+        )
+        self.roots = [TreeNode(size, np.zeros(1), start) for size in sizes]
 
-    def expand(self, node: Node, cutoffs: Array, budget: float) -> Expansion:
+    def expand(self, node: TreeNode, cutoffs: Array, budget: float) -> Expansion:
         from dyads._subset.proofs import perspective_kernel as compiled
 
         given, size, cutoff = node.state.status, node.first - len(self._forced), cutoffs[node.first]
@@ -66,8 +73,10 @@ class Perspective:
         (p, stride), picks = Q.shape, node.first - len(held)
         room = round_up(min(p, 128 + 6 * size) + compiled.ENTERING, _LANES)  # for active columns
         rounding = self._problem.gram_shift(size) + room * self._problem.eps
-        task = compiled.Task(picks, int(budget), self._total, float(cutoff), float(rounding))
-        stack = compiled.Stack(
+        task = compiled.PerspectiveTask(
+            picks, int(budget), self._total, float(cutoff), float(rounding)
+        )
+        stack = compiled.PerspectiveStack(
             status=np.zeros((picks, p), np.int8),
             points=np.zeros((picks, p)),
             bounds=np.full(picks, node.lower[0]),
@@ -75,7 +84,7 @@ class Perspective:
         )
         stack.status[0] = given[kept]
         stack.points[0, np.searchsorted(kept, node.state.active)] = node.state.values
-        space = compiled.Space(
+        space = compiled.PerspectiveWorkspace(
             A=aligned_zeros((room * room,)),
             rows=aligned_zeros((size + 2, stride)),
             small=aligned_zeros((3, room)),
@@ -91,8 +100,8 @@ class Perspective:
         for level in np.flatnonzero(stack.bounds[:levels] < cutoff):
             whole, active = np.zeros_like(given), np.flatnonzero(stack.points[level])
             whole[kept] = stack.status[level]
-            branch = Branch(whole, kept[active], stack.points[level, active])
-            children.append(Node(node.first, stack.bounds[level : level + 1].copy(), branch))
+            branch = PerspectiveBranch(whole, kept[active], stack.points[level, active])
+            children.append(TreeNode(node.first, stack.bounds[level : level + 1].copy(), branch))
         picked = self._columns[kept][leaves[:found]].tolist()
         return children, [(float(bounds[i]), (*held, *own)) for i, own in enumerate(picked)]
 
@@ -106,25 +115,27 @@ class Perspective:
         return kept, Q
 
 
-def root_bounds(problem: Problem, units: Units, sizes: list[int]) -> tuple[Array, Array, Array]:
+def root_bounds(
+    problem: SubsetProblem, terms: Terms, sizes: list[int]
+) -> tuple[Array, Array, Array]:
     """Bounds from the ridge alone, for data of any width, with g tuned near the given subset.
 
-    Returns each size's bound, what its last pick takes off it, and what each unit would.
+    Returns each size's bound, what its last pick takes off it, and what each term would.
     """
     forced, picks = problem.forced, np.array(sizes) - problem.forced
-    working, best = np.array(units, np.intp), None
+    working, best = np.array(terms, np.intp), None
     for _ in range(_ROOT_ROUNDS):
         part = problem.restricted(working)
-        residual = _relaxed_residual(part, len(units) - forced)
+        residual = _relaxed_residual(part, len(terms) - forced)
         v = np.abs(problem.cross(residual[:, None])[0]) + problem.gram_shift(0) + 16 * problem.eps
         takes = np.add.reduceat(v**2 / np.maximum(problem.penalty, 1e-200), problem.starts[:-1])
         base = residual @ (2 * problem.y - residual) - takes[:forced].sum() - problem.gram_shift(3)
         takes[:forced] = 0
-        ranked = -np.sort(-takes)[: max(*picks, len(units) - forced)]
-        value = base - ranked[: len(units) - forced].sum()
+        ranked = -np.sort(-takes)[: max(*picks, len(terms) - forced)]
+        value = base - ranked[: len(terms) - forced].sum()
         if best is None or value > best[0]:
             best = value, (base - ranked.cumsum()[picks - 1], ranked[picks - 1], takes)
-        more = np.setdiff1d(lowest(-takes, 2 * len(units) + 32), working)
+        more = np.setdiff1d(lowest(-takes, 2 * len(terms) + 32), working)
         if not more.size:
             break
         working = np.union1d(working, more)
@@ -132,7 +143,7 @@ def root_bounds(problem: Problem, units: Units, sizes: list[int]) -> tuple[Array
     return best[1]
 
 
-def _relaxed_residual(part: Problem, picks: int) -> Array:
+def _relaxed_residual(part: SubsetProblem, picks: int) -> Array:
     """Minimise with the penalty ``sum(penalty g² / z)``, by turns over g and over the shares z."""
     Z = part.take(np.arange(part.starts[-1]))
     G, c, shares = Z.T @ Z, part.y @ Z, np.ones(part.count)

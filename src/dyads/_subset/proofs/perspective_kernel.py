@@ -129,7 +129,7 @@ def _cap(g: Any, state: Any, active: Any, capped: Any, n: int, picks: int) -> An
     return picks, shared / picks, penalty + shared * shared / picks
 
 
-class Task(NamedTuple):
+class PerspectiveTask(NamedTuple):
     picks: int
     budget: int
     total: float  # y'y
@@ -137,7 +137,7 @@ class Task(NamedTuple):
     rounding: float
 
 
-class Stack(NamedTuple):
+class PerspectiveStack(NamedTuple):
     """A row for each level. Level i + 1 has taken ``branches[i]``, and level i goes on without."""
 
     status: Any  # OUT, FREE or IN, for each column
@@ -146,7 +146,7 @@ class Stack(NamedTuple):
     branches: Any
 
 
-class Space(NamedTuple):
+class PerspectiveWorkspace(NamedTuple):
     A: Any  # Q on the active columns
     rows: Any  # as long as those of Q
     small: Any  # three rows as long as those of A
@@ -230,9 +230,9 @@ def explore(
                 if g[j] == 0 and state[j] == FREE and abs(v[j]) > threshold and kept + left < room:
                     active[kept], capped[kept], kept = j, 0, kept + 1
             for a in range(kept):
-                active_g[a], active_v[a], line = g[active[a]], v[active[a]], Q[active[a]]
+                active_g[a], active_v[a], Q_row = g[active[a]], v[active[a]], Q[active[a]]
                 for b in range(kept):
-                    A[a * room + b] = line[active[b]]
+                    A[a * room + b] = Q_row[active[b]]
             _descend(A, active_g, active_v, capped, kept, share)
             for a in range(kept):
                 g[active[a]] = active_g[a]

@@ -13,10 +13,10 @@ from dyads._kernels import clock
 from dyads._kernels.threads import thread_count
 from dyads._matrices import costs
 from dyads._subset.heuristics.local import LocalSearch
-from dyads._subset.problem import View
+from dyads._subset.problem import ColumnView
 from dyads._subset.proofs import exhaustive, pairs, perspective
 from dyads._subset.proofs.deletion import Deletion, enumeration_seconds
-from dyads._subset.proofs.tree import Method, Tree
+from dyads._subset.proofs.tree import BoundingMethod, Tree
 
 WIDEST_TREE = 5000  # columns; a tree holds their Gram matrix
 _TREE_CELLS = 1 << 26
@@ -99,7 +99,7 @@ class Prover:
 
     def _bound_by_deletion(self, sizes: list[int]) -> None:
         problem, rankings = self._problem, self._rankings
-        if isinstance(problem.Z, View) or problem.Z.shape[1] > _WIDEST_ROOT:
+        if isinstance(problem.Z, ColumnView) or problem.Z.shape[1] > _WIDEST_ROOT:
             return
         cutoffs = np.zeros(sizes[-1] + 1)
         cutoffs[sizes] = [rankings[size].cutoff for size in sizes]
@@ -108,29 +108,32 @@ class Prover:
             rankings[size].bound = max(rankings[size].bound, bounds[size])
 
     def _bound_by_ridge(self, sizes: list[int]) -> None:
-        """The dual at the root, which also rules out the units that would lift it too high."""
+        """The dual at the root, which also rules out the terms that would lift it too high."""
         if not self._ridged:
             return
         self._meter.report("bounding the optimum")
         problem, rankings = self._problem, self._rankings
         hopeless = np.zeros((len(sizes), problem.count), bool)
         for place in np.unique(np.linspace(len(sizes) - 1, 0, _DUAL_POINTS).astype(int)):
-            units = rankings[sizes[place]].scores[0].units
-            bounds, lasts, takes = perspective.root_bounds(problem, units, sizes)
+            terms = rankings[sizes[place]].scores[0].terms
+            bounds, lasts, takes = perspective.root_bounds(problem, terms, sizes)
             for row, size, bound, last in zip(hopeless, sizes, bounds, lasts, strict=True):
                 rankings[size].bound = max(rankings[size].bound, bound)
                 row |= bound + np.maximum(last - takes, 0) >= rankings[size].cutoff
         self._candidates &= ~hopeless.all(axis=0)
 
-    def _blind_seconds(self, size: int) -> float:
+    def unbounded_seconds(self, size: int) -> float:
         """The part of a deletion tree that has no bound: until half as many columns as rows."""
         problem, count, columns = self._problem, int(self._candidates.sum()), self._columns
         if columns < _WIDE * problem.room or not columns:
             return 0.0
-        blind = count - problem.room * count // (2 * columns)
-        return enumeration_seconds(blind, min(size - problem.forced, blind // 2)) / thread_count()
+        unbounded = count - problem.room * count // (2 * columns)
+        return (
+            enumeration_seconds(unbounded, min(size - problem.forced, unbounded // 2))
+            / thread_count()
+        )
 
-    def _has_dual(self, size: int) -> bool:
+    def has_dual(self, size: int) -> bool:
         problem, ranking = self._problem, self._rankings[size]
         strong = self._ridged and ranking.bound >= _WEAK_DUAL * ranking.scores[0].objective
         return not problem.grouped and (strong or self._columns <= problem.room)
@@ -144,7 +147,7 @@ class Prover:
     def _within_reach(self, size: int, seconds: float) -> bool:
         if size <= self._problem.forced + 2 and pairs.seconds(self._problem) <= seconds:
             return True
-        bounded = self._has_dual(size) or self._blind_seconds(size) <= seconds
+        bounded = self.has_dual(size) or self.unbounded_seconds(size) <= seconds
         return bounded and self._tree_fits(seconds)
 
     def _enumerate_pairs(self, seconds: float) -> None:
@@ -153,26 +156,28 @@ class Prover:
         most = problem.forced + 1 + (pairs.seconds(problem) <= seconds)
         tiny = [size for size in sizes if size <= most]
         if tiny and not problem.grouped and (tiny == sizes or problem.count > 500):
-            self._race([partial(pairs.Pairs, problem, tiny)], tiny, "enumeration")
+            self._race([partial(pairs.PairEnumeration, problem, tiny)], tiny, "enumeration")
 
     def _branch(self, seconds: float) -> None:
         if not (sizes := self._untried()) or not self._tree_fits(seconds):
             return
-        near = [size for size in sizes if self._blind_seconds(size) <= seconds]
-        dual = [size for size in sizes if self._has_dual(size)]
+        near = [size for size in sizes if self.unbounded_seconds(size) <= seconds]
+        dual = [size for size in sizes if self.has_dual(size)]
         if near or dual:
             with clock.stopped():  # loading the compiler is no part of the search
                 importlib.import_module("dyads._kernels.lanes")
-        plans: list[tuple[Callable[..., Method], list[int]]] = [
+        plans: list[tuple[Callable[..., BoundingMethod], list[int]]] = [
             (Deletion, near),
             (perspective.Perspective, dual),
         ]
-        if self._blind_seconds(sizes[-1]) > 0.2:
+        if self.unbounded_seconds(sizes[-1]) > 0.2:
             plans.reverse()
         makers = [partial(kind, self._problem, own, self._candidates) for kind, own in plans if own]
         self._race([*makers], sorted({*near, *dual}), "branch and bound")
 
-    def _race(self, makers: list[Callable[[], Method]], sizes: list[int], name: str) -> None:
+    def _race(
+        self, makers: list[Callable[[], BoundingMethod]], sizes: list[int], name: str
+    ) -> None:
         """Advance the methods by turns, until each size is closed by one of them."""
         self.methods |= dict.fromkeys(sizes, name)
         self.endings |= dict.fromkeys(sizes, Shortfall.TIME)

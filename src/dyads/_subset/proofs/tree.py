@@ -13,7 +13,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._kernels import clock
 from dyads._kernels.threads import run_each
-from dyads._subset.problem import Problem
+from dyads._subset.problem import SubsetProblem
 from dyads._subset.ranking import Leaf, Ranking, verify
 
 _SLICES = 8  # for each thread in a round
@@ -21,7 +21,7 @@ _FIRST_BUDGET, _LAST_BUDGET = 2e5, 1.6e7  # of a slice, in rough nanoseconds
 _CROWDED = 50_000  # with more open nodes than this the search turns depth first, to bound memory
 
 
-class Node(NamedTuple):
+class TreeNode(NamedTuple):
     """Some subsets of consecutive sizes, and a lower bound for each size."""
 
     first: int
@@ -34,23 +34,25 @@ class Node(NamedTuple):
         return slice(self.first, self.first + len(self.lower))
 
 
-Expansion = tuple[list[Node], list[Leaf]]
+Expansion = tuple[list[TreeNode], list[Leaf]]
 
 
-class Method(Protocol):
+class BoundingMethod(Protocol):
     threads: int
-    roots: list[Node]  # in the order in which they should be finished
+    roots: list[TreeNode]  # in the order in which they should be finished
 
-    def expand(self, node: Node, cutoffs: Array, budget: float) -> Expansion:
+    def expand(self, node: TreeNode, cutoffs: Array, budget: float) -> Expansion:
         """Nodes and leaves that hold every subset of the node that may be below its cutoff."""
 
 
 class Tree:
-    def __init__(self, method: Method, problem: Problem, rankings: dict[int, Ranking]) -> None:
+    def __init__(
+        self, method: BoundingMethod, problem: SubsetProblem, rankings: dict[int, Ranking]
+    ) -> None:
         self.method, self._problem, self._rankings = method, problem, rankings
         self._serial, self._budget = itertools.count(), _FIRST_BUDGET
         self._open = [(i, 0.0, -next(self._serial), root) for i, root in enumerate(method.roots)]
-        self._running: list[tuple[int, float, int, Node]] = []
+        self._running: list[tuple[int, float, int, TreeNode]] = []
         self._nodes = np.zeros(max(rankings) + 1, int)  # open, for each size
         for root in method.roots:
             self._nodes[root.sizes] += 1
@@ -75,7 +77,7 @@ class Tree:
             self._running.append(self._open[0])
             heapq.heappop(self._open)
 
-        def task(node: Node) -> Expansion:
+        def task(node: TreeNode) -> Expansion:
             if (node.lower >= cutoffs[node.sizes]).all():
                 return [], []
             if clock.now() > deadline:
