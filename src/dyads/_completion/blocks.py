@@ -24,13 +24,6 @@ def widened(block: Array) -> Array:
     return wide
 
 
-def aligned_empty(count: int, width: int) -> Array:
-    """An array that starts on a cache line, and is not cleared."""
-    raw = np.empty(count * width + 8)
-    start = -raw.ctypes.data % 64 // 8
-    return raw[start : start + count * width].reshape(count, width)
-
-
 def chunks(count: int, width: int) -> list[slice]:
     """Runs of rows that keep temporary arrays of this width in cache."""
     return [slice(*part) for part in split(count, math.ceil(count * width / _CHUNK))]

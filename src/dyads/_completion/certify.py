@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.arrays import EPS, Array
+from dyads._base.certificate import Findings
 from dyads._completion.blocks import chunks, outer, pack, unpack, widened
 from dyads._completion.observed import Observed
-from dyads._completion.posterior import NOISE_CELLS, Side, Sides, SufficientStatistics
+from dyads._completion.posterior import NOISE_CELLS, Side, Sides, SufficientStatistics, Sums
 from dyads._completion.units import ColumnUnits
-
-_EPS = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class ResidualGoal:
         It grows towards the plain norm where the offset's rounding would exceed the tolerance.
         """
         whole = float(np.linalg.norm(data.values))
-        rounding = whole * max(float(np.finfo(dtype).eps) / 2, 8 * _EPS)
+        rounding = whole * max(float(np.finfo(dtype).eps) / 2, 8 * EPS)
         norm = max(float(data.values.std()) * len(data) ** 0.5, min(4 * rounding / tol, whole))
         return ResidualGoal(tol, norm, min(rounding, tol * norm))
 
@@ -61,7 +57,7 @@ def least_squares(
     size = float(np.linalg.norm(residual))
     # Each cell is a sum of r products, whose rounding the rows' and columns' lengths bound.
     terms = np.vecdot(U, U) @ data.totals(0, np.vecdot(V, V)[data.coords(1)])
-    rounding = (U.shape[1] + 1) * _EPS / 2 * float(np.sqrt(terms))
+    rounding = (U.shape[1] + 1) * EPS / 2 * float(np.sqrt(terms))
     exact = size + rounding <= goal.exact
     # Below the allowed rank any dyad may still be added, so the whole residual is the gradient.
     figure = size if exact or U.shape[1] < rank else gradient_norm(data, residual, U, V)
@@ -111,8 +107,7 @@ def returned_gain(
             rows = _with_best_covariances(rows, x, sums[0])
         except np.linalg.LinAlgError:
             return np.nan
-        gain = _side_gain(rows, sums) + _side_gain(columns, statistics.sums(rows))
-    return gain / max(len(statistics.data), 1)
+    return remaining_gain(statistics, (rows, columns), sums)
 
 
 def _with_best_covariances(side: Side, means: Array, G: Array) -> Side:
@@ -126,18 +121,18 @@ def _with_best_covariances(side: Side, means: Array, G: Array) -> Side:
     return replace(side, means=means, moments=moments)
 
 
-def remaining_gain(statistics: SufficientStatistics, sides: Sides) -> float:
+def remaining_gain(statistics: SufficientStatistics, sides: Sides, row_sums: Sums) -> float:
     """What the bound would gain, for each cell, from the best change to each block on its own.
 
     The blocks are the posteriors of the rows and columns, their noise precisions and the two
     priors. The gains are added up, and the sum is zero exactly at a stationary point.
     """
     with np.errstate(all="ignore"):
-        gains = [_side_gain(side, statistics.sums(other)) for side, other in (sides, sides[::-1])]
-    return sum(gains) / max(len(statistics.data), 1)
+        gain = _side_gain(sides[0], row_sums) + _side_gain(sides[1], statistics.sums(sides[0]))
+    return gain / max(len(statistics.data), 1)
 
 
-def _side_gain(side: Side, sums: tuple[Array, Array, Array]) -> float:
+def _side_gain(side: Side, sums: Sums) -> float:
     (G, h, errors), (P, p), d = sums, side.prior, side.rank + 2
     block, gains = (..., side.free[:, None], side.free), np.empty(len(errors))
     for part in chunks(len(gains), d * d):

@@ -12,9 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.certificate import Findings
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.memory import require_memory

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.certificate import Findings
 from dyads._base.memory import memory_limit, require_memory
 from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._completion import certify

@@ -18,9 +18,9 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._completion.blocks import aligned_empty, chunks, widened
-from dyads._kernels.buffers import aligned_zeros, frozen
-from dyads._kernels.threads import run_each, threads_for
+from dyads._completion.blocks import chunks, widened
+from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen
+from dyads._kernels.threads import batched, run_each, threads_for
 
 COMPILED_CELLS = 10_000  # fewer cells use NumPy alone, and never wait for the compiler
 _CACHED_BYTES, _SLAB = 6 << 20, 32  # larger blocks are swept this many columns at a time
@@ -115,10 +115,10 @@ class Observed:
             return self._product(axis, B if scale is None else B * scale[:, None], values)
         if not self.caches(B.shape[1]) and B.shape[1] > _SLAB:
             whole = aligned_empty(self.shape[axis], B.shape[1])
-            for first in range(0, B.shape[1], _SLAB):
-                slab = aligned_empty(len(B), min(_SLAB, B.shape[1] - first))
-                slab[:] = B[:, first : first + _SLAB]
-                whole[:, first : first + _SLAB] = self.sums(axis, slab, values, scale)
+            for part in batched(B.shape[1], _SLAB):
+                slab = aligned_empty(*B[:, part].shape)
+                slab[:] = B[:, part]
+                whole[:, part] = self.sums(axis, slab, values, scale)
             return whole
         if axis == 0:
             return self._sweep((_NO_BLOCK, B), (True, False), values, (None, scale))[1][0]
@@ -134,7 +134,8 @@ class Observed:
         """The observed cells of U V'."""
         if self.compiled:
             blocks = widened(U), widened(V)
-            return self._sweep(blocks, (False, False), steps=self._first_only(blocks))[0]
+            steps = (_NO_BLOCK, blocks[1]) if self.long_axis else (blocks[0], _NO_BLOCK)
+            return self._sweep(blocks, (False, False), steps=steps)[0]
         self.meter.passes += 1
         return cell_products(U, V, self.coords(0), self.coords(1))
 
@@ -144,9 +145,6 @@ class Observed:
         if self.compiled:
             return self._sweep(factors, (True, True), steps=steps)[1]
         return self.both_sums(self.dots(np.hstack([dU, U]), np.hstack([V, dV])), U, V)
-
-    def _first_only(self, blocks: Pair) -> Pair:
-        return (_NO_BLOCK, blocks[1]) if self.long_axis else (blocks[0], _NO_BLOCK)
 
     @cached_property
     def _matrices(self) -> tuple[Any, Any]:

@@ -124,6 +124,7 @@ class Side:
 
 
 Sides = tuple[Side, Side]
+Sums = tuple[Array, ...]  # G, h and q of `SufficientStatistics.sums`
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ class SufficientStatistics:
     def _squares(self) -> Array:
         return self.data.values**2 + LEAST_NOISE**2
 
-    def sums(self, other: Side) -> tuple[Array, Array, Array]:
+    def sums(self, other: Side) -> Sums:
         """G, h and q, such that a row's weighted squared error is ``x'G x - 2 h'x + q``."""
         data, axis, scale = self.data, 1 - other.axis, other.precisions * other.weights
         return (

@@ -29,17 +29,10 @@ class SidePrior(NamedTuple):
     fixed: int = -1  # a coordinate that has no uncertainty
 
 
-class Propagated(NamedTuple):
-    covariances: Pair  # packed
-    variances: (
-        Array  # the variance of each cell's prediction from the other cells, over its noise's
-    )
-
-
 def propagated(
     data: Observed, sides: tuple[SidePrior, SidePrior], noise: Array | float
-) -> Propagated:
-    """`noise` is each cell's variance."""
+) -> tuple[Pair, Array]:
+    """Both sides' packed covariances, and each cell's leave-one-out variance over its `noise`."""
     d, squares = sides[0].means.shape[1], [outer(side.means) for side in sides]
     variances, before = np.zeros((2, len(data))), 0.0
     covariances = [np.empty(0), np.empty(0)]
@@ -72,7 +65,7 @@ def propagated(
         if leverage - before < 0.05 * (1 - leverage):
             break
         before = leverage
-    return Propagated((covariances[0], covariances[1]), variances.sum(axis=0))
+    return (covariances[0], covariances[1]), variances.sum(axis=0)
 
 
 def sample(data: Observed) -> slice:

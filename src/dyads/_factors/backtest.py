@@ -19,10 +19,7 @@ from dyads._factors.settings import Settings
 from dyads._factors.state_space.collapse import previous_dates
 from dyads._factors.state_space.parameters import Parameters
 from dyads._results.charts import Plot
-from dyads._results.result import (
-    Result,
-    Summary,
-)
+from dyads._results.result import Result, Summary
 from dyads._results.tables import ResultTable
 
 _HIDDEN = 0.1

@@ -7,15 +7,12 @@ from itertools import compress
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Certificate,
-    announced,
-)
+from dyads._base.certificate import Certificate, announced
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.notes import caution
 from dyads._base.progress import Meter
-from dyads._completion.filling import Filling, measured
+from dyads._completion.filling import measured
 from dyads._data.table import Table
 from dyads._factors.dynamic.fit import fit_dynamic
 from dyads._factors.model import PanelModel
@@ -27,7 +24,6 @@ from dyads._matrices.centring import measure_with_gaps
 from dyads._matrices.dense import Dense
 from dyads._rank.api import choose_rank
 from dyads._rank.choice import at_least_one
-from dyads._svd.solver import SVDOptions
 
 _SPARE_FACTORS = 2  # in the model that fills the gaps
 _DATES_PER_COEFFICIENT = 5  # that an automatic k must leave
@@ -59,12 +55,8 @@ def fitted(
         sizes = np.ones(used.sum()) if settings.scale else spread[used] / spread[used].max()
         return (Y[rows][:, used] - mean[used]) / spread[used], np.maximum(sizes, _LEAST_SIZE)
 
-    meter, k, choosing, dated = (
-        Meter(listener),
-        settings.k,
-        0,
-        np.asarray(seen[:, used].any(axis=1)),
-    )
+    meter, k, choosing = Meter(listener), settings.k, 0
+    dated = np.asarray(seen[:, used].any(axis=1))
     labels = Labels(None, tuple(compress(labels.column_names or range(len(used)), used)))
     if k is None:
         table = Table(np.multiply(*standardised(dated)), labels)
@@ -88,7 +80,9 @@ def fitted(
     else:
         Z, sizes = standardised(dated)
         k = _lowered(k, min(Z.shape), "usable series and dates")
-        gaps = _gaps(Z, labels, k, settings, meter)
+        gaps = None
+        if np.isnan(Z).any():
+            gaps = measured(Dense(Z), None, labels, settings, meter, k + _SPARE_FACTORS)[1]
         core, found = fit_static(Z, sizes, gaps, k, settings, meter)
     certificate = announced(replace(found, passes=meter.passes + choosing))
     return PanelModel(settings, mean, spread, used, core), certificate
@@ -113,13 +107,6 @@ def _units(
         used = used if settings.lags else used | (np.abs(mean) > rounding)
         spread, mean = np.hypot(spread, mean), np.where(used, 0, mean)
     return mean, np.where(used, spread * correction, 0), used
-
-
-def _gaps(Z: Array, labels: Labels, k: int, settings: Settings, meter: Meter) -> Filling | None:
-    if not np.isnan(Z).any():
-        return None
-    options = SVDOptions("auto", settings.tol, False, settings.max_passes, settings.seed)
-    return measured(Dense(Z), None, labels, options, meter, k + _SPARE_FACTORS)[1]
 
 
 def _lowered(k: int, most: int, what: str) -> int:

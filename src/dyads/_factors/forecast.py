@@ -11,11 +11,7 @@ from dyads._base.arrays import Array
 from dyads._base.labels import counted
 from dyads._factors import plots
 from dyads._results.charts import Plot
-from dyads._results.result import (
-    Result,
-    Summary,
-    public_values,
-)
+from dyads._results.result import Result, Summary, public_values
 from dyads._results.stored import Values
 from dyads._results.tables import ResultTable, numbered
 

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.certificate import Findings
 from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter
 from dyads._completion.filling import Filling, GapModel

@@ -116,6 +116,11 @@ def split(total: int, parts: int) -> list[tuple[int, int]]:
     return list(pairwise(total * part // parts for part in range(parts + 1)))
 
 
+def batched(total: int, size: int, first: int = 0) -> list[slice]:
+    """Slices that cover ``range(first, total)``, all of this size but the last."""
+    return [slice(top, min(top + size, total)) for top in range(first, total, size)]
+
+
 def tapering(total: int, threads: int, rounds: int) -> list[tuple[int, int]]:
     """Ranges that cover ``range(total)``: one for each thread in a round, halving each round.
 

@@ -9,14 +9,13 @@ from functools import singledispatch
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.tall import inner, times
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Mode, RowTerms
 from dyads._matrices.rows import Rows, remembered, squared_lengths
 
-_EPS = float(np.finfo(np.float64).eps)
 _CHOLESKY_LIMIT = 1e6  # the condition up to which repeated Cholesky QR is safe, with a margin
 _HARMLESS = 10  # a round whose columns were this well conditioned needs no other
 
@@ -80,7 +79,7 @@ def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
     `before` holds the lengths that the columns had before anything was subtracted from them.
     """
     lengths = np.sqrt(G.diagonal().real)
-    if not (lengths > np.maximum(_EPS * before, 1e-140)).all():
+    if not (lengths > np.maximum(EPS * before, 1e-140)).all():
         return None
     potrf, trtri = get_lapack_funcs(("potrf", "trtri"), (G,))
     R, failed = potrf(G / np.outer(lengths, lengths))
@@ -101,7 +100,7 @@ def reveal_rank(
     N, factor = np.linalg.qr(W)
     P, s, Y = dense_svd(factor)
     N, R = times(N, P[:, :width]), (Y[:, :width] * s[:width]).conj().T
-    lost = s[:width] <= _EPS * size
+    lost = s[:width] <= EPS * size
     N[:, lost], R[lost] = gaussian(random, len(W), int(lost.sum()), W.dtype), 0
     return N, R
 
@@ -135,4 +134,4 @@ def completion_loss(whole: Array, k: int) -> float:
     added = whole[:, k:]
     angles = np.abs(inner(whole[:, :k], added)).max()
     stretch = np.abs(squared_lengths(added, axis=0) - 1).max()
-    return float(max(angles, 2 * stretch + k * _EPS))
+    return float(max(angles, 2 * stretch + k * EPS))

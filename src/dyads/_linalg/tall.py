@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._kernels.threads import run_each, split, threads_for
+from dyads._kernels.threads import batched, run_each, split, threads_for
 from dyads._matrices.rows import Rows, squared_lengths
 
 Answer = TypeVar("Answer")
@@ -25,10 +25,7 @@ def _by_rows(X: Array, depth: int, task: Callable[[slice], Answer]) -> list[Answ
 
 
 def _pieces(rows: slice, width: int) -> list[slice]:
-    height = max(_CACHED_CELLS // max(width, 1), width)
-    return [
-        slice(top, min(top + height, rows.stop)) for top in range(rows.start, rows.stop, height)
-    ]
+    return batched(rows.stop, max(_CACHED_CELLS // max(width, 1), width), rows.start)
 
 
 def inner(X: Rows, Y: Rows) -> Array:

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._kernels.threads import batched
 from dyads._linalg.tall import lengths
 from dyads._lstsq.measure import Measured, gradient_rounding
 from dyads._lstsq.problem import LstsqProblem
@@ -192,7 +193,7 @@ def _least_singular_value(problem: LstsqProblem, K: Array) -> float:
     else:
         Z.meter.report("checking the factor")
         width, doubt = rank if Z.traits.wide_blocks else _VECTORS_AT_ONCE, 8 * Z.eps * size
-        H = np.hstack([Z.gram_product(K[:, j : j + width]) for j in range(0, rank, width)])
+        H = np.hstack([Z.gram_product(K[:, part]) for part in batched(rank, width)])
     M = K.conj().T @ (H + problem.penalty * (problem.penalty * K))
     if not np.isfinite(M).all():
         return 0.0

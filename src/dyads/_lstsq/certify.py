@@ -11,17 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.arrays import EPS, Array
+from dyads._base.certificate import Findings
 from dyads._linalg.tall import lengths
 from dyads._lstsq.bounds import Hints, Step, backward_errors, excess_bounds, ratio
 from dyads._lstsq.measure import Measured, residual_rounding
 from dyads._lstsq.problem import LstsqProblem
 from dyads._matrices.intake import can_scan
-
-_EPS = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ def _least_divisor(problem: LstsqProblem, tol: float) -> Array:
     An exact fit leaves only rounding, all of it excess. With this divisor a gap within `tol` puts
     the fit within ``tol |T|`` of the best one, or within the last digits of the response.
     """
-    near = tol * problem.response_lengths + 4 * _EPS * problem.uncentred_lengths
+    near = tol * problem.response_lengths + 4 * EPS * problem.uncentred_lengths
     return np.asarray(near / math.sqrt(tol))
 
 
@@ -75,7 +71,7 @@ def _with_intercept(
         roots = np.sqrt(problem.weights)[:, None]
         R = state.R + roots * shift
         total = (roots * R).sum(axis=0)
-    hidden = 0 if state.precise else _EPS * np.abs(problem.level) * root  # T's mean, in one double
+    hidden = 0 if state.precise else EPS * np.abs(problem.level) * root  # T's mean, in one double
     return R, lengths(R), np.abs(total) / root + hidden
 
 
@@ -103,7 +99,7 @@ def judge(
                 break
     gaps = np.minimum(ratio(excess, divisor), 1) ** 2
     stored = eps * lengths(state.Y * np.hypot(1, problem.penalty))
-    stored += _EPS * np.abs(intercept) * math.sqrt(problem.rows)
+    stored += EPS * np.abs(intercept) * math.sqrt(problem.rows)
     rounded = (gaps <= tol) | (excess <= 2 * (stored + slack + unavoidable))
     # The computed objective has its own rounding, which the lower bound must clear too.
     least = np.maximum(residual - slack, 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.qr import r_factor, triangular_factor
 from dyads._linalg.tall import lengths
@@ -21,7 +21,6 @@ from dyads._matrices.matrix import Matrix
 _SMALL_CELLS = 1 << 16  # up to here, precise residuals take no time to speak of
 _ILL_CONDITIONED = 1e3
 _MOST_STEPS = 12
-_EPS = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -144,7 +143,7 @@ def _refine(problem: LstsqProblem, root: _Root, precise: bool) -> tuple[Measured
         X = np.where(refused, state.X, state.X + step / sizes)
         if count:
             # The fit can still be converging where the coefficients seem not to be.
-            visible = gain > 8 * _EPS * scale + math.sqrt(_EPS) * state.residual
+            visible = gain > 8 * EPS * scale + math.sqrt(EPS) * state.residual
             converging = (size < last_size / 2) | (visible & (gain < last_gain / 2))
             moving = converging & (size > goal * scale) & (X != state.X).any(axis=0)
             if count == _MOST_STEPS - 1 or not moving.any():
@@ -155,7 +154,7 @@ def _refine(problem: LstsqProblem, root: _Root, precise: bool) -> tuple[Measured
         if count:
             last_size, last_gain = size, gain
             # Steps that settle the last digits move the objective only by rounding, either way.
-            allowed = np.hypot(state.residual, 4 * _EPS * scale)
+            allowed = np.hypot(state.residual, 4 * EPS * scale)
             worse = ~(new.residual <= allowed + 2 * residual_rounding(problem, state))
             refused |= worse
             if refused.all():

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from dyads._base.arrays import Array
+from dyads._kernels.threads import batched
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.qr import r_factor
 from dyads._linalg.tall import inner
@@ -36,8 +37,8 @@ def gram_factor(Z: Matrix, active: Array, floor: float) -> tuple[Array, Array] |
     s, V, suspects = np.sqrt(squares[:count]), V[:, :count], V[:, count:]
     Z.meter.report("checking the smallest singular values")
     leaks, corners = [], []
-    for first in range(0, suspects.shape[1], _SUSPECTS_AT_ONCE):
-        found = _examine(Z, active, s, V, suspects[:, first : first + _SUSPECTS_AT_ONCE], floor)
+    for part in batched(suspects.shape[1], _SUSPECTS_AT_ONCE):
+        found = _examine(Z, active, s, V, suspects[:, part], floor)
         # Groups are not made orthogonal to each other, which is harmless only if they are null.
         if found is None or (suspects.shape[1] > _SUSPECTS_AT_ONCE and _size(found[1]) > floor):
             return None

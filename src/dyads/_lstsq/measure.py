@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._linalg.tall import lengths
 from dyads._lstsq.precise import FAR, Pair, precise_residuals, precise_sum
 from dyads._lstsq.problem import LstsqProblem
 
-_EPS = float(np.finfo(np.float64).eps)
 _PRECISE_EPS = 1e-22  # of `precise_residuals`, whose 27 digits are those of the largest entries
 
 
@@ -60,7 +59,7 @@ def residual_rounding(problem: LstsqProblem, state: Measured) -> Array:
     if not state.precise:
         return np.asarray(8 * problem.Z.eps * (lengths(state.Y) + problem.response_lengths))
     terms = lengths(state.Y * problem.offsets[:, None]) + problem.uncentred_lengths
-    return np.asarray(8 * _EPS * state.residual + _PRECISE_EPS * terms)
+    return np.asarray(8 * EPS * state.residual + _PRECISE_EPS * terms)
 
 
 def gradient_rounding(problem: LstsqProblem, state: Measured) -> Array:
@@ -69,6 +68,6 @@ def gradient_rounding(problem: LstsqProblem, state: Measured) -> Array:
         return np.asarray(8 * problem.Z.eps * state.misfit)
     # The mean of R, itself the rounding of ``mean @ X``, is taken out of G in plain doubles.
     offsets = np.minimum(problem.offsets, FAR)
-    drift = _EPS * (lengths(state.Y * offsets[:, None]) + problem.uncentred_lengths)
-    share = 4 * _EPS * drift * (problem.columns is not None) + _PRECISE_EPS * state.misfit
-    return np.asarray(4 * _EPS * lengths(state.G) + offsets.max() * share)
+    drift = EPS * (lengths(state.Y * offsets[:, None]) + problem.uncentred_lengths)
+    share = 4 * EPS * drift * (problem.columns is not None) + _PRECISE_EPS * state.misfit
+    return np.asarray(4 * EPS * lengths(state.G) + offsets.max() * share)

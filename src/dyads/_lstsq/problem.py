@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._linalg.orthogonal import gaussian
@@ -25,7 +25,6 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
 from dyads._matrices.protocol import Storage
 
-_EPS = float(np.finfo(np.float64).eps)
 _SAMPLES = 16  # products from which a large operator's column lengths are estimated
 _MOST_ASSUMED = 1e-3  # of a column's spread: noise beyond its type's own rounding
 
@@ -88,9 +87,9 @@ class LstsqProblem:
         covers a trip through text with 15 digits.
         """
         short, long = sorted(self.Z.shape)
-        arithmetic = _EPS * self.Z.cancellation * (8 * math.sqrt(min(long, 1e4)) + short)
+        arithmetic = EPS * self.Z.cancellation * (8 * math.sqrt(min(long, 1e4)) + short)
         eps = float(np.finfo(self.Z.dtype).eps)
-        steps = 32 if eps == _EPS else 16 if self.computed else 2
+        steps = 32 if eps == EPS else 16 if self.computed else 2
         data = np.minimum(steps * eps * largest * self.offsets, _MOST_ASSUMED)
         if self.columns is not None:
             certain = np.where(self.active, self.columns.resolution, 0) / self.lengths

@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._linalg.tall import lengths
 from dyads._lstsq.rank import Decision
 
-_EPS = float(np.finfo(np.float64).eps)
 _LARGEST_ENTRY = 100.0  # in the user's units; larger ones would make `shortest` ill-conditioned
 _MOST_NOISE = 1e-4
 
@@ -94,7 +93,7 @@ def from_factor(
     """
     rank, kept = decision.rank or 0, decision.smallest_kept
     if not rank:
-        return Relations(places[:0], places, F[:0], _EPS)
+        return Relations(places[:0], places, F[:0], EPS)
     # Pivoting prefers long columns, but never so much that their noise beats a real column.
     least = min(1, 100 * math.sqrt(len(places)) * decision.cutoff / kept)
     priority = floors.min() / floors * np.maximum(sizes[places] / sizes[places].max(), least)
@@ -108,13 +107,13 @@ def from_factor(
     needed = np.abs(C) > np.outer(lengths(inverse, axis=1), slack)
     for j in np.flatnonzero(~needed.all(axis=0)).tolist():
         _clean(R11, R12[:, j], C[:, j], needed[:, j], float(slack[j]))
-    misfit = lengths(R[rank:, rank:]).max(initial=0) + 8 * _EPS
+    misfit = lengths(R[rank:, rank:]).max(initial=0) + 8 * EPS
     return _trimmed(places[order[:rank]], places[order[rank:]], C, 4 * misfit / kept)
 
 
 def _clean(R: Array, target: Array, c: Array, needed: Array, slack: float) -> None:
     """Zero the entries of c that are not needed, in place, if the relation survives that."""
-    if np.linalg.norm(R @ np.where(needed, 0, c)) <= 16 * _EPS:
+    if np.linalg.norm(R @ np.where(needed, 0, c)) <= 16 * EPS:
         c[~needed] = 0
         return
     refitted = np.linalg.lstsq(R[:, needed], target, rcond=0)[0]

@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arguments import choice, penalty, tolerance, whole_number
-from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Certificate,
-    Findings,
-    announced,
-)
+from dyads._base.arrays import EPS, Array
+from dyads._base.certificate import Certificate, Findings, announced
 from dyads._base.errors import InputError
 from dyads._base.memory import memory_limit, require_memory
 from dyads._base.notes import caution, note
@@ -34,7 +30,6 @@ _SMALL_FACTOR = 600
 _SMALL_OPERATOR = 1 << 24  # cells
 _MOST_CORRECTIONS = 3
 _NOTICEABLE = 1e-4  # a loss of R² that shows in its printed digits
-_EPS = float(np.finfo(np.float64).eps)
 _QR_WORK = 2e7  # up to this many multiply-adds, QR takes no time to speak of
 
 # Rough seconds that a factorisation of sparse data may take: when iterating would do as well, when
@@ -230,8 +225,8 @@ def _intercept(problem: LstsqProblem, state: Measured, step: Array) -> Array:
     if problem.columns is None:
         return np.zeros(len(high))
     change = problem.mean @ (step / problem.lengths[:, None])
-    within_last_bits = np.abs(change) <= _EPS * (np.abs(problem.mean) @ np.abs(state.X))
-    unseen = math.sqrt(_EPS) * state.residual + _EPS * problem.response_lengths
+    within_last_bits = np.abs(change) <= EPS * (np.abs(problem.mean) @ np.abs(state.X))
+    unseen = math.sqrt(EPS) * state.residual + EPS * problem.response_lengths
     harmless = within_last_bits & (np.abs(change) * math.sqrt(problem.rows) <= unseen)
     return np.asarray(high + (low - np.where(harmless, change, 0)))
 

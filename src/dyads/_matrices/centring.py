@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
@@ -96,7 +96,7 @@ class Columns:
         """
         # Forming a term takes a few roundings more.
         depth = sums.depth(self.storage.shape[0]) + 4 + self.storage.traits.merge_depth
-        g = depth * float(np.finfo(np.float64).eps) / 2
+        g = depth * EPS / 2
         r = np.abs(self.rest) / np.where(self.constant, np.inf, self.spread)
         q = np.hypot(1, r)
         return g * (q + r), g * (q**2 / 2 + r * (q + r))

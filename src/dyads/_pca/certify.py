@@ -6,7 +6,7 @@ table less its exact means, over its exact standard deviations, and about the re
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._linalg.tall import lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
@@ -47,5 +47,5 @@ def rotation_error(before: Array, after: Array, dtype: np.dtype) -> float:
 
     Each unrotated pair is a mixture of all the rotated ones, whose roundings add in squares.
     """
-    eps = float(np.finfo(dtype).eps + len(after) * np.finfo(np.float64).eps)
+    eps = float(np.finfo(dtype).eps + len(after) * EPS)
     return eps * float(np.linalg.norm(after / before[0])) if before[0] else 0.0

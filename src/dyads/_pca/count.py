@@ -14,8 +14,7 @@ from dyads._matrices.protocol import Storage
 from dyads._pca.components import Axes, principal_axes
 from dyads._pca.standardised import Standardised
 from dyads._rank.choice import at_least_one, drawn, rank_of
-from dyads._svd.growth import rank_leaving
-from dyads._svd.low_rank import within
+from dyads._svd.low_rank import rank_leaving, within
 from dyads._svd.remainder import CANCELLING
 from dyads._svd.solver import SVDSolution, SVDSolver
 

@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-    announced,
-)
+from dyads._base.certificate import Findings, announced
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._linalg.rank import noise_floor

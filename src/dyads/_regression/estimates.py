@@ -7,9 +7,7 @@ import numpy as np
 import scipy
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Certificate,
-)
+from dyads._base.certificate import Certificate
 from dyads._base.labels import Labels, counted
 from dyads._base.notes import caution, note
 from dyads._data.design import Design
@@ -43,8 +41,7 @@ def estimates(
 
     L, errors = None, np.full(len(coef) + 1, np.nan)
     if K is not None and freedom > 0:
-        ill = inference.is_ill(solution.decision.condition)
-        L = inference.covariance_root(problem, K, R, freedom, robust, ill)
+        L = inference.covariance_root(problem, K, R, freedom, robust, solution.decision.condition)
         L *= np.r_[unit, unit / problem.lengths][:, None]
         errors = lengths(np.vstack([L[0] - problem.mean @ L[1:], L[1:]]), axis=1)
     errors[~np.r_[intercept and unresolved.intercept_estimable, unresolved.estimable]] = np.nan

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.labels import Labels
+from dyads._kernels.threads import batched
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.tall import lengths
 from dyads._lstsq.problem import LstsqProblem
@@ -33,12 +34,17 @@ def used_freedom(problem: LstsqProblem, K: Array) -> float:
 
 
 def covariance_root(
-    problem: LstsqProblem, K: Array, residuals: Array, freedom: float, robust: str | None, ill: bool
+    problem: LstsqProblem,
+    K: Array,
+    residuals: Array,
+    freedom: float,
+    robust: str | None,
+    condition: float,
 ) -> Array:
     """L with ``L L' `` the covariance of the fit at the means (row 0) and of Y (the other rows).
 
     In the coordinates that K whitens, that is the sum over the rows of their error variance times
-    ``u u'``. `ill` says that the columns are too ill-conditioned to whiten their Gram matrix.
+    ``u u'``. `condition` is that of the unit columns.
     """
     (n, rank), count = K.shape, problem.rows
     bread = np.zeros((n + 1, rank + 1))
@@ -59,16 +65,16 @@ def covariance_root(
             room = 1 - ones**2 - _leverages(problem, K)
             # A row that is fitted exactly says nothing about its variance.
             variances /= np.where(room > 1e-9, room, np.inf) ** (int(robust[2]) - 1)
-        meat = _meat(problem, K, ones, variances, ill)
+        meat = _meat(problem, K, ones, variances, condition > _SQUARABLE)
     squares, V = descending_eigh(meat)
     return np.asarray(bread @ (V * np.sqrt(squares)))
 
 
 def _leverages(problem: LstsqProblem, K: Array) -> Array:
     total = constant_column(problem.stored, 0)
-    for first in range(0, K.shape[1], _VECTORS_AT_ONCE):
+    for part in batched(K.shape[1], _VECTORS_AT_ONCE):
         problem.Z.meter.report("measuring leverage")
-        total += squared_lengths(problem.Z.product(K[:, first : first + _VECTORS_AT_ONCE]), axis=1)
+        total += squared_lengths(problem.Z.product(K[:, part]), axis=1)
     return total
 
 
@@ -82,10 +88,6 @@ def _meat(problem: LstsqProblem, K: Array, ones: Array, variances: Array, ill: b
     else:
         meat[1:, 1:] = Z.gram_of(lambda block: block @ K)
     return meat
-
-
-def is_ill(condition: float) -> bool:
-    return condition > _SQUARABLE
 
 
 def near_dependencies(K: Array, labels: Labels) -> list[str]:

@@ -1,6 +1,6 @@
 """`best_subset` and `subset_path`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from dyads._base.arguments import choice, whole_number
 from dyads._base.progress import Meter, Progress, listening
@@ -13,6 +13,18 @@ from dyads._subset.criteria import CRITERIA
 from dyads._subset.path import path
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._subset.solver import SubsetSolver, warn_if_unfinished
+
+
+class _SharedArguments(NamedTuple):
+    intercept: bool
+    ridge: float
+    force: Any
+    exclude: Any
+    group_dummies: bool
+    n_best: int
+    time_limit: float | None
+    tol: float | None
+    seed: int
 
 
 def best_subset(
@@ -77,25 +89,15 @@ def best_subset(
     (array([0, 1]), 'optimal')
     """
     k = whole_number("k", k, least=0)
+    shared = _SharedArguments(
+        intercept, ridge, force, exclude, group_dummies, n_best, time_limit, tol, seed
+    )
     reading = ReadOptions().for_regression(y, weights)
     with (
         opened_with(X, memory, reading, "column", y=y, weights=weights) as (table, y, weights),
         listening(progress) as listener,
     ):
-        data, request = checked(
-            table,
-            y,
-            intercept=intercept,
-            weights=weights,
-            ridge=ridge,
-            force=force,
-            exclude=exclude,
-            group_dummies=group_dummies,
-            n_best=n_best,
-            time_limit=time_limit,
-            tol=tol,
-            seed=seed,
-        )
+        data, request = checked(table, y, weights=weights, **shared._asdict())
         (fit,) = SubsetSolver(data, request, Meter(listener)).solve("k", k, path=False).fits
         warn_if_unfinished(fit.certificate, [fit])
         return delivered(fit, table)._on_host()
@@ -151,25 +153,15 @@ def subset_path(
     max_k = None if max_k is None else whole_number("max_k", max_k)
     criterion = None if criterion is None else choice("criterion", criterion, CRITERIA)
     folds = whole_number("folds", folds, least=2)
+    shared = _SharedArguments(
+        intercept, ridge, force, exclude, group_dummies, n_best, time_limit, tol, seed
+    )
     reading = ReadOptions().for_regression(y, weights)
     with (
         opened_with(X, memory, reading, "column", y=y, weights=weights) as (table, y, weights),
         listening(progress) as listener,
     ):
-        data, request = checked(
-            table,
-            y,
-            intercept=intercept,
-            weights=weights,
-            ridge=ridge,
-            force=force,
-            exclude=exclude,
-            group_dummies=group_dummies,
-            n_best=n_best,
-            time_limit=time_limit,
-            tol=tol,
-            seed=seed,
-        )
+        data, request = checked(table, y, weights=weights, **shared._asdict())
         if criterion == "cv":
             refuse_placed(request.values, "Cross-validation")
         found = path(data, request, max_k, criterion, folds, Meter(listener))

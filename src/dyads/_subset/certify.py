@@ -8,19 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dyads._base.arguments import tolerance as default_tolerance
-from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Certificate,
-    Findings,
-    certified,
-)
+from dyads._base.arrays import EPS, Array
+from dyads._base.certificate import Certificate, Findings, certified
 from dyads._base.shortfalls import Shortfall
 from dyads._subset.fit import EXACT, MOST_ROUNDING, SubsetFit, SubsetScore, refit
-from dyads._subset.neighbours import swaps
-from dyads._subset.problem import EPS, SubsetProblem, Terms
+from dyads._subset.neighbours import SPARE_SWAPS, swaps
+from dyads._subset.problem import SubsetProblem, Terms
 from dyads._subset.standard import Standardisation
-
-_SPARE_SWAPS = 16  # screened beyond those needed, in case a refit refutes some
 
 
 @dataclass(frozen=True)
@@ -112,7 +106,7 @@ def _best_swap(
     if not score.objective or len(score.terms) in (problem.forced, problem.count):
         return None
     best, lowest = None, score.objective
-    nearby = swaps(problem, refit(problem, score.terms), len(above) + _SPARE_SWAPS)
+    nearby = swaps(problem, refit(problem, score.terms), len(above) + SPARE_SWAPS)
     for predicted, terms in nearby.below(score.objective):
         if predicted >= lowest:
             break

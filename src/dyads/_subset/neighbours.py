@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._kernels.threads import batched
 from dyads._matrices.rows import squared_lengths
 from dyads._subset.fit import SubsetFit, noise_squares, outside, refit
 from dyads._subset.problem import SubsetProblem, Terms
 
 CANCELLED = 1e-6  # a squared distance below this has lost too many digits to 1 - |Q'z|²
+SPARE_SWAPS = 16  # listed beyond those needed, in case a refit refutes some
 _BLOCK_CELLS = 1 << 22
 _CACHED_CELLS = 1 << 16
 
@@ -22,6 +24,11 @@ class Survey(NamedTuple):
     t: Array  # z'r
     s: Array  # the squared distance from the span; infinite for the fit's own columns
     noise: Array  # the s below which the column depends on the fit
+
+    @property
+    def usable(self) -> Array:
+        """The columns that would add a direction."""
+        return (self.s > self.noise) & (self.s < np.inf)
 
 
 class Swaps(NamedTuple):
@@ -47,18 +54,19 @@ def survey(problem: SubsetProblem, fit: SubsetFit) -> Survey:
     P, t = products[:-1], products[-1]
     s = 1 - squared_lengths(P, axis=0)
     s[problem.columns_of(fit.score.terms)] = np.inf
-    near, width = np.flatnonzero(s < CANCELLED), max(_BLOCK_CELLS // d, 1)
-    for first in range(0, len(near), width):
-        columns = near[first : first + width]
+    near = np.flatnonzero(s < CANCELLED)
+    for part in batched(len(near), max(_BLOCK_CELLS // d, 1)):
+        columns = near[part]
         V = outside(problem, fit, columns)[0]
         s[columns] = squared_lengths(V, axis=0) + problem.penalty[columns]
         t[columns] = fit.residual @ V
     return Survey(P, t, s, noise_squares(problem, fit, slice(None), fit.W @ P))
 
 
-def gains(problem: SubsetProblem, fit: SubsetFit, seen: Survey) -> Array:
+def gains(problem: SubsetProblem, fit: SubsetFit, seen: Survey | None = None) -> Array:
     """By how much each term would lower the objective; -1 for one that adds no direction."""
-    usable = (seen.s > seen.noise) & (seen.s < np.inf)
+    seen = seen or survey(problem, fit)
+    usable = seen.usable
     single = np.where(usable, seen.t**2 / np.where(usable, seen.s, 1), -1)
     if not problem.grouped:
         return single
@@ -119,8 +127,7 @@ def _column_swaps(problem: SubsetProblem, fit: SubsetFit) -> Array:
     directions, b = fit.W[free] / lengths, fit.x[free, None] / lengths
     table, width = np.empty((len(b), len(t))), max(_CACHED_CELLS // len(b), 256)
     with np.errstate(all="ignore"):
-        for first in range(0, len(t), width):
-            part = slice(first, first + width)
+        for part in batched(len(t), width):
             a = directions @ P[:, part]
             distance = s[part] + a * a
             change = (b * b * s[part] - t[part] * (2 * b * a + t[part])) / distance
@@ -132,7 +139,7 @@ def _group_swaps(problem: SubsetProblem, terms: Terms) -> Array:
     rows = []
     for leaving in terms[problem.forced :]:
         rest = refit(problem, tuple(term for term in terms if term != leaving))
-        gain = gains(problem, rest, survey(problem, rest))
+        gain = gains(problem, rest)
         rows.append(rest.score.objective - np.maximum(gain, 0))
     return np.array(rows)
 

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.certificate import (
-    Certificate,
-    summarised,
-)
+from dyads._base.certificate import Certificate, summarised
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
 from dyads._base.notes import caution, note
@@ -40,9 +37,8 @@ def path(
     length = max_k or _default_length(problem.count, problem.forced, rows)
     found = solver.solve("max_k" if max_k else None, length, path=True)
     fits, sizes = found.fits, np.array([fit.k for fit in found.fits])
-    rss, freedom = np.transpose([(answer.rss, answer.freedom) for answer in found.answers])
     figures: dict[str, Any] = {"cv": None}
-    figures |= information(found.problem, sizes, rss, freedom, rows, standard.y_length)
+    figures |= information(found.problem, sizes, found.rss, found.freedom, rows, standard.y_length)
     if criterion == "cv" and not found.interrupted:
         with contextlib.suppress(KeyboardInterrupt):
             figures["cv"] = cross_validation(request, sizes, standard.lengths, folds, meter)

@@ -12,13 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._kernels.threads import run_each, split, threads_for
 from dyads._linalg.qr import r_factor, triangular_factor
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import scaled
 
-EPS = float(np.finfo(np.float64).eps)
 Terms = tuple[int, ...]
 
 _GRAM_DRIFT = 1e-10  # the most that a Gram matrix may change any objective, relatively

@@ -64,12 +64,11 @@ def _held(problem: SubsetProblem, time_limit: float, meter: Meter) -> SubsetProb
     assert isinstance(Z, ColumnView)
     if not Z.held_rows:
         require_memory(64 * p * p, f"Compressing the rows of {p:,} columns", "Exclude some.")
-        meter.report("compressing the rows")
-        return compressed(problem)
-    if n * p <= (_DENSE_CELLS if n > p else _DENSE_CELLS >> 2):
+    elif n * p <= (_DENSE_CELLS if n > p else _DENSE_CELLS >> 2):
         return compressed(problem.restricted(np.arange(problem.count)))
-    seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + costs.CHOLESKY * p**3
-    if p <= _ALWAYS_COMPRESSED or (p <= WIDEST_TREE and seconds <= max(time_limit / 2, 0.5)):
-        meter.report("compressing the rows")
-        return compressed(problem)
-    return problem
+    elif p > _ALWAYS_COMPRESSED:
+        seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + costs.CHOLESKY * p**3
+        if not (p <= WIDEST_TREE and seconds <= max(time_limit / 2, 0.5)):
+            return problem
+    meter.report("compressing the rows")
+    return compressed(problem)

@@ -4,13 +4,11 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from dyads._base.certificate import (
-    Certificate,
-)
+from dyads._base.arrays import Array
+from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
@@ -32,17 +30,11 @@ LARGEST_SUBSET = 1000  # not counting forced columns
 OUT_OF_REACH = "A proof is out of reach, so none was tried."
 
 
-class Answer(NamedTuple):
-    """What the criteria need of a subset's least-squares fit, on the standard problem."""
-
-    rss: float
-    freedom: float  # the trace of the hat matrix
-
-
 @dataclass(frozen=True)
 class SubsetSolution:
     fits: tuple[SubsetResult, ...]  # in order of size
-    answers: list[Answer]  # one for each fit
+    rss: Array  # of each one's least-squares fit, on the standard problem
+    freedom: Array  # the trace of its hat matrix
     problem: SubsetProblem  # as the search held it
     interrupted: bool
 
@@ -67,7 +59,7 @@ class SubsetSolver:
             ]
             candidates = ([one for one, _ in ranking] for ranking in ranked)
             figures = iter(measured(self.standard, outcome.problem, candidates))
-        fits, answers, tol = [], [], self._request.options.tol
+        fits, rss, tol = [], [], self._request.options.tol
         for size, ranking in zip(rankings, ranked, strict=True):
             found = list(islice(figures, len(ranking)))
             rivals = _rivals(outcome, size, [one.gain for one in found], tol)
@@ -76,8 +68,11 @@ class SubsetSolver:
                 for (one, _), own, known in zip(ranking, found, rivals, strict=True)
             )
             fits.append(replace(best, runners_up=tuple(others)))
-            answers.append(Answer(found[0].rss, ranking[0][1]))
-        return SubsetSolution(tuple(fits), answers, outcome.problem, outcome.interrupted)
+            rss.append(found[0].rss)
+        freedom = np.array([ranking[0][1] for ranking in ranked])
+        return SubsetSolution(
+            tuple(fits), np.array(rss), freedom, outcome.problem, outcome.interrupted
+        )
 
     def _sizes(self, name: str | None, k: int, path: bool) -> range:
         problem = self.standard.problem
@@ -131,12 +126,12 @@ class SubsetSolver:
         shrunk = float(problem.penalty[fit.columns] @ np.sum(fit.W**2, axis=1))
         return Candidate(score, fit.columns, fit.x, coef, intercept), len(fit.columns) - shrunk
 
-    def _result(self, answer: Candidate, found: Measurement, rivals: Rivals) -> SubsetResult:
+    def _result(self, candidate: Candidate, found: Measurement, rivals: Rivals) -> SubsetResult:
         data, standard, length = self._data, self.standard, self.standard.y_length
-        support, names = standard.support(answer.score.terms), data.labels.column_names
+        support, names = standard.support(candidate.score.terms), data.labels.column_names
         notes = []
-        if len(support) > len(answer.columns):
-            idle = np.setdiff1d(support, standard.view.columns[answer.columns])
+        if len(support) > len(candidate.columns):
+            idle = np.setdiff1d(support, standard.view.columns[candidate.columns])
             named = data.labels.columns(idle.tolist())
             notes.append(f"In the subset with coefficient 0, as they add nothing: {named}.")
         tol, passes, returned = self._request.options.tol, self._meter.passes, found.returned
@@ -146,11 +141,11 @@ class SubsetSolver:
         if proof.status != "optimal" and rivals.ending in (Shortfall.NO_BOUND, Shortfall.TOO_WIDE):
             notes.append(f"{OUT_OF_REACH} {rivals.ending.remedy}.")
         return SubsetResult(
-            k=len(answer.score.terms),
+            k=len(candidate.score.terms),
             support=support,
             support_names=None if names is None else tuple(names[j] for j in support),
-            coef=answer.coef,
-            intercept=answer.intercept,
+            coef=candidate.coef,
+            intercept=candidate.intercept,
             rss=returned.rss * length * length,
             r2=1 - returned.rss if length else math.nan,
             rows=self.rows,

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
+from dyads._kernels.threads import batched
 from dyads._linalg.tall import lengths as column_lengths
 from dyads._matrices import centring
 from dyads._matrices.protocol import Storage
 from dyads._matrices.rows import gathered, gaussian_rows
-from dyads._subset.problem import EPS, ColumnView, SubsetProblem, Terms
+from dyads._subset.problem import ColumnView, SubsetProblem, Terms
 from dyads._subset.request import Request
 
 _HIGHEST_FLOOR = 1e-4  # a column with fewer digits than this is taken at face value beyond them
@@ -71,9 +72,8 @@ class Standardisation:
         """For each pair of columns and coefficients, on the data itself, where y has length 1."""
         squares: list[float] = []
         held = max(self.view.held_rows, self.view.A.shape[1])
-        step = int(np.clip(_RESIDUAL_CELLS // held, 1, 64))
-        for first in range(0, len(fits), step):
-            batch = fits[first : first + step]
+        for part in batched(len(fits), int(np.clip(_RESIDUAL_CELLS // held, 1, 64))):
+            batch = fits[part]
             coefs = np.zeros((len(self.lengths), len(batch)))
             for coef, (columns, x) in zip(coefs.T, batch, strict=True):
                 coef[self.view.columns[columns]] = x

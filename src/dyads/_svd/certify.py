@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.certificate import Findings
 from dyads._linalg.orthogonal import orthogonality_loss
 from dyads._linalg.tall import column_distances, inner, scale_columns
 from dyads._matrices.matrix import Matrix

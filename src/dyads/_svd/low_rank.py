@@ -10,12 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.certificate import Findings
 from dyads._base.labels import counted
 from dyads._linalg.rank import noise_floor
-from dyads._svd.growth import rank_leaving
 from dyads._svd.prove import by_counting
 from dyads._svd.remainder import CANCELLING, frobenius_remainder
 from dyads._svd.solver import SVDSolution, SVDSolver
@@ -44,6 +41,27 @@ def at_rank(solver: SVDSolver, rank: int) -> Approximation:
     if not math.isnan(frobenius):  # at the level of rounding, the measured norm bounds the other
         spectral = min(max(spectral, frobenius / math.sqrt(min(A.shape))), frobenius)
     return Approximation(solution, left, right, frobenius, spectral)
+
+
+def rank_leaving(solver: SVDSolver, squares_left: float) -> int:
+    """The fewest leading dyads whose unchecked values leave at most this of the squared norm.
+
+    The subtraction is only accurate to rounding of the squared norm. If the passes run out, the
+    answer is the number of dyads found until then.
+    """
+    A, k = solver.A, 1
+    assert A.norm is not None
+    most, needed = min(A.shape), A.norm**2 - squares_left
+    while True:
+        leading = solver.leading(k)
+        captured = np.cumsum(leading.values**2)
+        if captured[-1] >= needed:
+            return int(np.searchsorted(captured, needed)) + 1
+        found, last = len(captured), float(leading.values[-1]) ** 2
+        if found == most or not leading.finished or last <= A.eps * A.norm**2:
+            return found
+        # No later dyad is stronger than the last, so at least this many more are needed.
+        k = min(most, found + max(math.ceil((needed - captured[-1]) / last), found // 4))
 
 
 def within(solver: SVDSolver, relative_error: float) -> Approximation:

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import solve_banded
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._linalg.orthogonal import gaussian, remove_span
 from dyads._matrices.blocks import gram_depth
 from dyads._matrices.matrix import Matrix
@@ -19,7 +19,6 @@ from dyads._matrices.rows import squared_lengths
 from dyads._svd.certify import Proof, Triplets
 
 FAILURE_PROBABILITY = 1e-10
-_EPS = float(np.finfo(np.float64).eps)
 
 
 def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
@@ -54,8 +53,8 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     G = A.gram_of(lambda block: block - (block @ V) @ Vh)
     size = float(np.trace(G).real)
     # Errors in block @ V lie along V and do not count. The other product has k terms.
-    forming = ((len(Vh) + 2) * _EPS + 2 * A.eps) * math.sqrt(np.sum(triplets.s**2) + size)
-    bound = (limit - forming) ** 2 - gram_depth(A.storage) * _EPS * size
+    forming = ((len(Vh) + 2) * EPS + 2 * A.eps) * math.sqrt(np.sum(triplets.s**2) + size)
+    bound = (limit - forming) ** 2 - gram_depth(A.storage) * EPS * size
     proven = limit >= forming and (size <= bound or _is_below(G, bound))
     return Proof("the Gram matrix of the rest") if proven else None
 
@@ -64,7 +63,7 @@ def _is_below(M: Array, bound: float) -> bool:
     """Whether M's eigenvalues are below `bound`: Cholesky succeeds, with room for its error
     (Rump, 2006)."""
     n = len(M)
-    margin = (n + 2) * _EPS * (np.abs(bound - M.diagonal()).sum() + abs(bound))
+    margin = (n + 2) * EPS * (np.abs(bound - M.diagonal()).sum() + abs(bound))
     shifted = -M
     shifted.flat[:: n + 1] += bound - margin
     try:

@@ -7,9 +7,7 @@ import numpy as np
 
 from dyads._base.arguments import choice, flag, tolerance, whole_number
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.certificate import Findings
 from dyads._base.errors import InputError
 from dyads._base.notes import note
 from dyads._base.progress import Meter

@@ -12,19 +12,17 @@ from dataclasses import replace
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import (
-    FusedCells,
-    Gaussians,
-    aligned_empty,
-    solve_by_kernel,
-    solve_rows,
-    widened,
+from dyads._completion.blocks import FusedCells, Gaussians, solve_by_kernel, solve_rows, widened
+from dyads._completion.posterior import (
+    LEAST_NOISE,
+    NOISE_CELLS,
+    Side,
+    Sides,
+    SufficientStatistics,
+    Sums,
 )
-from dyads._completion.posterior import LEAST_NOISE, NOISE_CELLS, Side, Sides, SufficientStatistics
-from dyads._kernels.buffers import aligned_zeros, frozen
+from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen
 from dyads._kernels.threads import added, run_each
-
-Sums = tuple[Array, ...]  # G, h and q of `SufficientStatistics.sums`
 
 
 def swept(statistics: SufficientStatistics, start: Sides) -> tuple[Sides, float]:

@@ -15,7 +15,6 @@ from dyads._base.arrays import Array
 from dyads._completion.bayes.anderson import Anderson
 from dyads._completion.bayes.sweep import swept
 from dyads._completion.blocks import forms, outer, pack, unpack
-from dyads._completion.certify import remaining_gain
 from dyads._completion.observed import Observed, Pair
 from dyads._completion.posterior import LEAST_NOISE, Side, Sides, SufficientStatistics
 from dyads._completion.residual import leading_dyads
@@ -174,10 +173,7 @@ class VariationalAscent:
             batch = max(_BATCH, self.rank // 2) if more else _BATCH // 2
 
     def finish(
-        self,
-        tol: float,
-        forced: bool,
-        measure: Callable[[SufficientStatistics, Sides], float] = remaining_gain,
+        self, tol: float, forced: bool, measure: Callable[[SufficientStatistics, Sides], float]
     ) -> float:
         """Go on to a stationary point, and return the gain that `measure` finds there."""
         if not len(self.data):  # every column is constant, so there is nothing to fit

@@ -16,6 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dyads._base.arrays import Array
+from dyads._kernels.buffers import round_up
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def smooth(ties: Ties, precision: Array, information: Array) -> Smoothed:
     )
 
     (periods, k), index = information.shape, (ties.starts, ties.dates, ties.slots)
-    w = -(-k // LANES) * LANES
+    w = round_up(k, LANES)
     H, W, V = np.zeros((3, ties.size, w, w))
     H[:, :k, :k], means = precision, information.copy()
     U, work = np.zeros((periods, w, w)), np.zeros((np.diff(ties.starts).max(), w, w))

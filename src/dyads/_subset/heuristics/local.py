@@ -18,7 +18,16 @@ from dyads._base.progress import Meter
 from dyads._kernels import clock
 from dyads._subset.fit import SubsetFit, beats, refit
 from dyads._subset.heuristics.starts import doubtful, fresh_starts
-from dyads._subset.neighbours import CANCELLED, Neighbours, drop_costs, gains, lowest, survey, swaps
+from dyads._subset.neighbours import (
+    CANCELLED,
+    SPARE_SWAPS,
+    Neighbours,
+    drop_costs,
+    gains,
+    lowest,
+    survey,
+    swaps,
+)
 from dyads._subset.problem import ColumnView, SubsetProblem, Terms, compressed
 from dyads._subset.ranking import Ranking, verify
 from dyads._subset.request import SearchOptions
@@ -26,7 +35,6 @@ from dyads._subset.request import SearchOptions
 _WORKING_TERMS = 256
 _WORKING_CELLS = 1 << 24
 _STAGE = 32  # forward steps on one working set
-_SPARE_SWAPS = 16  # listed beyond those needed, in case a refit refutes some
 _FILL_STEPS = 16
 
 
@@ -96,7 +104,7 @@ class LocalSearch:
         cells = len(problem.y) * int(problem.widths.mean() if problem.count else 1)
         self._width = int(np.clip(_WORKING_CELLS // cells, _STAGE, _WORKING_TERMS))
         self._whole = not isinstance(problem.Z, ColumnView) and problem.count <= 2 * self._width
-        self.neighbours = Neighbours(problem, options.n_best + _SPARE_SWAPS, self._width)
+        self.neighbours = Neighbours(problem, options.n_best + SPARE_SWAPS, self._width)
         self.rankings: dict[int, Ranking] = {}
         self._settled: set[Terms] = set()
 
@@ -125,7 +133,7 @@ class LocalSearch:
         if stalled or not isinstance(problem.Z, ColumnView):
             ranking = self.rankings[max(self.rankings)]
             fit = refit(problem, ranking.scores[0].terms)
-            if gains(problem, fit, survey(problem, fit)).max(initial=-1) < 0:
+            if gains(problem, fit).max(initial=-1) < 0:
                 ranking.bound = max(ranking.bound, fit.score.least)
 
     def _grow(self, fit: SubsetFit, size: int) -> SubsetFit:
@@ -133,7 +141,7 @@ class LocalSearch:
             return forward(self.problem, fit, size)
         banned: list[int] = []
         while (held := len(fit.score.terms)) < size:
-            gain = gains(self.problem, fit, survey(self.problem, fit))
+            gain = gains(self.problem, fit)
             gain[banned] = -1
             width = self._width if size > held + 1 else 1
             if not (promising := lowest(np.where(gain < 0, np.inf, -gain), width)).size:

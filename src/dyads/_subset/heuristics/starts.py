@@ -8,7 +8,7 @@ import numpy as np
 from dyads._subset.fit import SubsetFit, outside, refit
 from dyads._subset.heuristics.beam import beam
 from dyads._subset.heuristics.relevance import relevant
-from dyads._subset.neighbours import drop_costs, gains, lowest, survey
+from dyads._subset.neighbours import drop_costs, gains, lowest
 from dyads._subset.problem import SubsetProblem, Terms
 
 _CLEAR = 6  # the best of p columns of noise gains about 2 log(p) variances; this is thrice that
@@ -32,7 +32,7 @@ def fresh_starts(
     """Subsets about as large as the fit's, for some `work` multiply-adds by each method."""
     held, n = refit(problem, tuple(range(problem.forced))), len(problem.y)
     picks = len(fit.score.terms) - problem.forced
-    promise = sum(gains(problem, f, survey(problem, f)) / f.score.objective for f in (held, fit))
+    promise = sum(gains(problem, f) / f.score.objective for f in (held, fit))
     columns = lowest(-np.asarray(promise), _CELLS // n)
     columns = np.union1d(columns[columns >= problem.forced], fit.score.terms[problem.forced :])
     Z, y = outside(problem, held, columns)[0][:n], held.residual[:n]

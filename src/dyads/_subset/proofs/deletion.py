@@ -18,13 +18,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._kernels.buffers import aligned_zeros, round_up
 from dyads._kernels.threads import thread_count
 from dyads._linalg.qr import r_factor
 from dyads._matrices import costs
 from dyads._subset.fit import SubsetFit, inverse, outside, refit, unit_gram
-from dyads._subset.problem import EPS, SubsetProblem, Terms
+from dyads._subset.problem import SubsetProblem, Terms
 from dyads._subset.proofs.tree import Expansion, TreeNode
 from dyads._subset.ranking import Leaf
 

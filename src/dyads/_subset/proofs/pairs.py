@@ -32,7 +32,7 @@ class PairEnumeration:
         self._problem, forced = problem, problem.forced
         self._fit = refit(problem, tuple(range(forced)))
         self._seen = survey(problem, self._fit)
-        self._usable = (self._seen.s > self._seen.noise) & (self._seen.s < np.inf)
+        self._usable = self._seen.usable
         self._shift = problem.gram_shift(forced + 2) + 16 * problem.eps
         self.threads = (
             1 if isinstance(problem.Z, ColumnView) else thread_count()
