@@ -7,6 +7,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import dyads
+from dyads._completion import observed
+from dyads._kernels import threads
+from dyads._matrices import dense, sparse
+from dyads._outofcore import arrays, chunked
+from dyads._report import page
 
 # The same examples on every run. `--hypothesis-profile=search` tries many new ones instead.
 settings.register_profile(
@@ -26,9 +31,22 @@ settings.load_profile("seeded")
 @pytest.fixture
 def kernels(monkeypatch):
     """Send even the smallest matrices through the kernels and the threads."""
-    monkeypatch.setattr("dyads._matrices.dense.COMPILED_CELLS", 1)
-    monkeypatch.setattr("dyads._matrices.sparse._COMPILED_ENTRIES", 1)
-    monkeypatch.setattr("dyads._kernels.threads._WORK_PER_THREAD", 16)
+    for module in dense, chunked, observed:
+        monkeypatch.setattr(module, "COMPILED_CELLS", 1)
+    monkeypatch.setattr(sparse, "COMPILED_ENTRIES", 1)
+    monkeypatch.setattr(threads, "WORK_PER_THREAD", 16)
+
+
+@pytest.fixture
+def twenty_cells_at_once(monkeypatch):
+    """Write even the smallest arrays in several blocks."""
+    monkeypatch.setattr(arrays, "CELLS_AT_ONCE", 20)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Reports without their plots, which are slow and have tests of their own."""
+    monkeypatch.setattr(page, "plots_of", lambda result: {})
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dyads
-from support.anywhere import command
+from support.commands import command
 
 pytestmark = pytest.mark.filterwarnings("ignore::dyads.DataWarning")
 

@@ -1,7 +1,5 @@
 """`dyads apply`: a saved model on a new file, against plain NumPy."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +10,7 @@ from typer.testing import CliRunner
 
 import dyads
 from dyads._cli.app import app
+from support.commands import command
 from support.results import X, Y, example, frame
 
 NEW = X[:3] * [1.1, 0.9, 1, 2]
@@ -19,16 +18,11 @@ SHUFFLED = frame(NEW, name=["p", "q", "r"]).select("d", "name", "b", "c", "a", s
 
 
 @pytest.fixture
-def apply(tmp_path, monkeypatch):
-    monkeypatch.setattr("dyads._report.page.plots_of", lambda result: {})  # the slow part
-
+def apply(tmp_path, no_plots):
     def run(model, table, *flags, status=0):
         dyads.save(model, tmp_path / "model.npz")
         (tmp_path / "new.csv").write_text(table if isinstance(table, str) else table.write_csv())
-        arguments = ["apply", tmp_path / "model.npz", tmp_path / "new.csv", "--json", *flags]
-        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == status, done.stderr
-        return done.stderr if status else json.loads(done.stdout)
+        return command("apply", tmp_path / "model.npz", tmp_path / "new.csv", *flags, status=status)
 
     return run
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
+from support import commands
+from support.commands import run
 from support.matrices import rng
 
 ELNINO = Path(__file__).parents[2] / "examples" / "elnino.csv"
@@ -20,14 +20,8 @@ TABLE = np.loadtxt(ELNINO, delimiter=",", skiprows=1)
 X = TABLE[:, 1:]
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def printed(command, *flags):
-    done = run(command, ELNINO, "--json", *flags)
-    assert done.exit_code == 0, done.stderr
-    return json.loads(done.stdout)
+def printed(name, *flags):
+    return commands.command(name, ELNINO, *flags)
 
 
 def test_svd():

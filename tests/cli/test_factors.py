@@ -1,30 +1,22 @@
 """`dyads factors`."""
 
-import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
+from support import commands
 
 MACRO = Path(__file__).parents[2] / "examples" / "macro.csv"
 TABLE = pd.read_csv(MACRO, index_col=0)
 CODES, LEVELS = TABLE.iloc[0], TABLE.iloc[1:]
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, ["factors", *map(str, arguments)])
-
-
-def printed(*arguments):
-    done = run(*arguments, "--json")
-    assert done.exit_code == 0, done.output
-    return json.loads(done.stdout)
+run, printed = partial(commands.run, "factors"), partial(commands.command, "factors")
 
 
 def test_the_transform_row_is_applied_and_a_forecast_implies_one_lag():

@@ -1,13 +1,11 @@
 """Every command takes the flags for reading, and gives one answer for one table."""
 
 import gzip
-import json
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from dyads._cli.app import app
+from support import commands
 from support.matrices import rng
 
 X = (rng(0).normal(size=(12, 4)) * 900).round(1)
@@ -25,9 +23,8 @@ FLAGS = "--encoding", "cp1252", "--strip-flags", "--exclude", "junk"
 
 
 def printed(*arguments, text):
-    done = CliRunner().invoke(app, [*map(str, arguments), "-", "--json"], input=text)
-    assert done.exit_code == 0, done.stderr
-    return {name: x for name, x in json.loads(done.stdout).items() if name != "notes"}
+    found = commands.command(*arguments, "-", text=text)
+    return {name: x for name, x in found.items() if name != "notes"}
 
 
 @pytest.mark.parametrize(
@@ -71,5 +68,5 @@ def test_the_letter_case_of_a_header_may_differ(tmp_path):
 
 
 def test_a_bad_flag_exits_with_2():
-    done = CliRunner().invoke(app, ["complete", "-", "--dates", "us"], input=CLEAN)
+    done = commands.run("complete", "-", "--dates", "us", text=CLEAN)
     assert (done.exit_code, "day-first" in done.stderr) == (2, True)

@@ -7,25 +7,19 @@ import os
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
+from dyads._results import csv as csv_output
 from dyads._results.csv import write_csv
 from dyads._results.tables import ResultTable
+from support.commands import run
 from support.results import X, example, frame
 
 
 @pytest.fixture
-def data(tmp_path, monkeypatch):
-    """These tests are not about the plots, which are the slow part."""
-    monkeypatch.setattr("dyads._report.page.plots_of", lambda result: {})
+def data(tmp_path, no_plots):
     frame(site=[f"site {i}" for i in range(len(X))]).write_csv(tmp_path / "t.csv")
     return tmp_path / "t.csv"
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def written(table):
@@ -55,8 +49,7 @@ def test_other_labels_are_written_as_they_are():
     assert written([("x", np.array([1.0, np.nan])), ("x", ["a", None])]) == b"x,x\n1,a\n,\n"
 
 
-def test_numbers_read_back_exactly_across_blocks(monkeypatch):
-    monkeypatch.setattr("dyads._outofcore.arrays._CELLS_AT_ONCE", 20)
+def test_numbers_read_back_exactly_across_blocks(twenty_cells_at_once):
     values = X * np.logspace(-300, 300, len(X))[:, None]
     head, *rows = cells(written(ResultTable("row", None, list("ab"), values.view(complex))))
     assert head == ["row", "a real", "a imag", "b real", "b imag"]
@@ -91,7 +84,7 @@ def test_a_failed_run_leaves_earlier_output(data, tmp_path, monkeypatch):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("dyads._results.csv.write_csv", fill_the_disk)
+    monkeypatch.setattr(csv_output, "write_csv", fill_the_disk)
     done = run("pca", data, "-k", 2, "--out", out)
     assert (done.exit_code, contents(out)) == (2, before)
     assert "No space left" in done.stderr

@@ -33,17 +33,6 @@ def fit():
     return dyads.complete(X)
 
 
-@pytest.fixture
-def compiled(monkeypatch):
-    """A switch that sends small problems through the kernels and the threads."""
-
-    def switch():
-        monkeypatch.setattr("dyads._completion.observed.COMPILED_CELLS", 1)
-        monkeypatch.setattr("dyads._kernels.threads._WORK_PER_THREAD", 16)
-
-    return switch
-
-
 def rms(values):
     return np.sqrt(np.mean(np.square(values)))
 
@@ -163,11 +152,15 @@ def test_unseen_ids_get_the_offsets_and_a_wide_interval():
     assert_allclose((upper - lower) / (2 * 1.645), spreads, rtol=0.2)
 
 
+def gain(statistics, sides):
+    return remaining_gain(statistics, sides, statistics.sums(sides[1]))
+
+
 def converged(gappy):
     data = Observed.of(present_cells(gappy), Meter())
     ascent = VariationalAscent.start(data, ColumnUnits.of(data), None)
     ascent.search(5, False, rng(0))
-    assert ascent.finish(1e-10, False) <= 1e-10
+    assert ascent.finish(1e-10, False, gain) <= 1e-10
     return ascent
 
 
@@ -180,7 +173,7 @@ def test_the_certificate_rejects_a_spoiled_posterior():
         replace(rows, prior_covariance=1.01 * rows.prior_covariance),
         replace(rows, moments=-rows.moments),
     ):
-        assert not remaining_gain(ascent.statistics, (spoiled, columns)) < 1e-7
+        assert not gain(ascent.statistics, (spoiled, columns)) < 1e-7
 
 
 def test_the_reported_gain_is_that_of_the_bound():
@@ -200,7 +193,7 @@ def test_the_reported_gain_is_that_of_the_bound():
     moments = pack(rows.covariances() + means[:, :, None] * means[:, None, :])
     moved = replace(rows, means=means, moments=moments)
     loss = (bound(rows.means[0]) - bound(means[0])) / len(data)
-    assert loss <= remaining_gain(ascent.statistics, (moved, columns)) < 1.5 * loss
+    assert loss <= gain(ascent.statistics, (moved, columns)) < 1.5 * loss
 
 
 @pytest.mark.parametrize("kernel", [False, True])
@@ -220,7 +213,7 @@ def test_the_small_solves(kernel, d):
 
 
 @pytest.mark.parametrize("gappy", [SMALL, SMALL.T], ids=["tall", "wide"])
-def test_the_kernels_give_what_numpy_gives(gappy, compiled):
+def test_the_kernels_give_what_numpy_gives(gappy, request):
     gappy = gappy.copy()
     gappy[3], gappy[:, 5] = np.nan, np.nan
 
@@ -232,6 +225,6 @@ def test_the_kernels_give_what_numpy_gives(gappy, compiled):
         return [scores, *(fit.interval(*np.indices(gappy.shape)) for fit in fits)]
 
     expected = answers()
-    compiled()
+    request.getfixturevalue("kernels")
     for found, wanted in zip(answers(), expected, strict=True):
         assert_allclose(found, wanted, atol=1e-3)

@@ -1,6 +1,5 @@
-"""What `complete` takes, what it refuses, and its command."""
+"""What `complete` takes, and what it refuses."""
 
-import json
 import tracemalloc
 
 import numpy as np
@@ -10,19 +9,12 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import aslinearoperator
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
-from support.matrices import of_rank, rng, with_gaps
+from support.matrices import of_rank, rng
+from support.ratings import CELLS, COLUMNS, FILMS, LONG, ROWS, USERS, M, X
 
-M = np.outer([0.0, 1, 2, 3, 5, 4], [1, 2, 4, 3])
-X = np.where(np.eye(6, 4, k=-1), np.nan, M)
-ROWS, COLUMNS = np.nonzero(~np.isnan(X))
 STORED = sp.coo_array((X[ROWS, COLUMNS], (ROWS, COLUMNS)))
-USERS, FILMS = np.array(["007", "Ann", "Bo", "Cy", "NA", "Zoë"]), np.array([5, 10, 200, 1000])
-LONG = {"user": USERS[ROWS], "film": FILMS[COLUMNS], "stars": X[ROWS, COLUMNS]}
-CELLS = tuple(LONG)
 
 TABLES = {
     "lists": X.tolist(),
@@ -135,62 +127,3 @@ def test_the_smallest_tables(table):
     fit = dyads.complete(table, tol=1e-4)
     assert_allclose(fit.filled()[np.isnan(table)], np.nanmean(table), atol=1e-6)
     assert fit.identifiable is not True
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, ["complete", *map(str, arguments)], catch_exceptions=False)
-
-
-@pytest.fixture
-def no_report(monkeypatch):
-    """The plots take a second, and have tests of their own."""
-    monkeypatch.setattr("dyads._report.page.write_page", lambda *_: None)
-
-
-def test_the_command_keeps_labels_and_observed_values(tmp_path, no_report):
-    frame = pd.DataFrame(with_gaps(of_rank(1, 20, 5, 1, 0.1).round(6), 0.1), columns=list("abcde"))
-    frame.insert(2, "site", [f"site {k}, north" for k in range(20)])
-    frame.to_csv(tmp_path / "in.csv", index=False)
-    done = run(tmp_path / "in.csv", "--rank", 1, "--out", tmp_path / "out", "--json")
-    assert (done.exit_code, json.loads(done.stdout)["rank"]) == (0, 1)
-    filled = pd.read_csv(tmp_path / "out/filled.csv")
-    pd.testing.assert_frame_equal(filled.where(frame.notna()), frame, check_exact=True)
-    intervals = pd.read_csv(tmp_path / "out/intervals.csv")
-    assert len(intervals) == frame.isna().to_numpy().sum()
-    for site, column, prediction, lower, upper in intervals.itertuples(index=False):
-        assert lower < prediction < upper
-        assert_allclose(filled.set_index("site").loc[site, column], prediction)
-
-
-@pytest.mark.parametrize("suffix", ["csv", "parquet"])
-def test_the_command_predicts_just_the_pairs_asked_for(tmp_path, no_report, suffix):
-    file, pairs = tmp_path / f"long.{suffix}", tmp_path / "pairs.csv"
-    getattr(pl.DataFrame(LONG), f"write_{suffix}")(file)
-    pairs.write_text("film,user\n1000,NA\n5,007\n10,new\n", "utf-8")
-    done = run(file, "--cells", *CELLS, "--predict", pairs, "--out", tmp_path / "out")
-    assert "never had 1 row id" in " ".join(done.stdout.split())
-    found = pl.read_csv(tmp_path / "out/predictions.csv")
-    assert found.columns == ["user", "film", "prediction", "lower", "upper"]
-    assert found["user"].to_list() == ["NA", "007", "new"]
-    assert_allclose(found["prediction"], [15, 0, 5], atol=1e-9)
-    assert not (tmp_path / "out/filled.csv").exists()
-
-
-def test_the_command_widens_a_long_table_unless_it_is_too_large(tmp_path, no_report, monkeypatch):
-    pl.DataFrame(LONG).write_csv(tmp_path / "long.csv")
-    run(tmp_path / "long.csv", "--cells", *CELLS, "--out", tmp_path / "small")
-    filled = pl.read_csv(tmp_path / "small/filled.csv")
-    assert filled.columns == ["user", "5", "10", "200", "1000"]
-    assert_allclose(filled.drop("user"), M, atol=1e-12)
-    monkeypatch.setattr("dyads._cli.commands.complete._MOST_WRITTEN", 10)
-    done = run(tmp_path / "long.csv", "--cells", *CELLS, "--out", tmp_path / "large")
-    assert "--predict" in done.stdout
-    assert (tmp_path / "large/model.npz").exists()
-    assert not (tmp_path / "large/filled.csv").exists()
-
-
-def test_the_command_names_the_lines_of_a_duplicate(tmp_path):
-    (tmp_path / "long.csv").write_text("user,film,stars\na,x,1\nb,x,2\na,x,3\n")
-    done = run(tmp_path / "long.csv", "--cells", *CELLS)
-    assert done.exit_code == 2
-    assert "line 2 and line 4" in done.stderr

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.sparse.linalg import LinearOperator
 
 from dyads._base.progress import Meter
+from dyads._kernels import compressed, threads
+from dyads._matrices import sparse as sparse_storage
 from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment
@@ -91,11 +93,11 @@ def test_a_shift_is_subtracted_before_anything_can_cancel(wrap, compiled, reques
 
 
 def test_many_tiles_batches_and_shares(kernels, monkeypatch):
-    for name, size in {"_TILE_ROWS": 50, "_ENTRIES_PER_VISIT": 1, "_FUSED_COLUMNS": 8}.items():
-        monkeypatch.setattr(f"dyads._kernels.compressed.{name}", size)
-    monkeypatch.setattr("dyads._kernels.compressed._CACHED_CELLS", 1)
-    monkeypatch.setattr("dyads._matrices.sparse._PIECE_ENTRIES", 100)
-    monkeypatch.setattr("dyads._kernels.threads.thread_count", lambda: 5)
+    for name, size in {"TILE_ROWS": 50, "ENTRIES_PER_VISIT": 1, "FUSED_COLUMNS": 8}.items():
+        monkeypatch.setattr(compressed, name, size)
+    monkeypatch.setattr(compressed, "CACHED_CELLS", 1)
+    monkeypatch.setattr(sparse_storage, "PIECE_ENTRIES", 100)
+    monkeypatch.setattr(threads, "thread_count", lambda: 5)
     A = small_integers((1500, 23))
     for data in (sp.csr_array(A), sp.csc_array(A), A, np.asfortranarray(A)):
         check_plain_and_adjusted(storage_of(data), A)

@@ -4,6 +4,7 @@ import itertools
 import os
 import socket
 import sys
+import tempfile
 import tracemalloc
 from functools import partial
 
@@ -22,8 +23,10 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import dyads
+from dyads._outofcore.dask import client as dask_client
 from support import anywhere
-from support.anywhere import Home, assert_triplets, columns_with_text, command, table
+from support.anywhere import Home, assert_triplets, columns_with_text, table
+from support.commands import command
 
 
 @pytest.fixture(autouse=True)
@@ -253,7 +256,7 @@ def test_a_copy_is_made_in_bounded_memory_and_only_where_needed(monkeypatch, tmp
 
     line(9000).to_parquet(tmp_path / "x.parquet")
     line(9000).to_csv(tmp_path / "x.csv")
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     for plain in (
         dd.read_parquet(tmp_path / "x.parquet").dropna(),
         dd.read_csv(tmp_path / "x.csv")[["a", "b"]],
@@ -394,7 +397,7 @@ def test_workers_start_on_loopback_and_end(tmp_path, monkeypatch):
 
 def test_a_cluster_that_cannot_be_had(tmp_path, monkeypatch):
     np.save(path := tmp_path / "x.npy", table())
-    monkeypatch.setattr("dyads._outofcore.dask.client.PATIENCE", 0.2)
+    monkeypatch.setattr(dask_client, "PATIENCE", 0.2)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{held.getsockname()[1]}"

@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose
 
 import dyads
 from dyads._outofcore.arrays import on_host
+from dyads._outofcore.device import place
 from support import anywhere
-from support.anywhere import Home, assert_triplets, command, sparse_table, table
+from support.anywhere import Home, assert_triplets, sparse_table, table
+from support.commands import command
 from support.matrices import SPECTRA, with_spectrum
 
 torch = pytest.importorskip("torch")
@@ -33,7 +35,7 @@ def cupy_array(X):
 
 @pytest.fixture(params=[tensor, cupy_array])
 def home(request, monkeypatch):
-    monkeypatch.setattr("dyads._outofcore.device.place._CELLS", 8000)  # so that pieces are joined
+    monkeypatch.setattr(place, "CELLS", 8000)  # so that pieces are joined
     return Home(request.param)
 
 
@@ -68,9 +70,7 @@ def test_tables_are_fetched(home):
 
 def test_long_blocks_stay_on_the_device(home, monkeypatch):
     fetched = []
-    monkeypatch.setattr(
-        "dyads._outofcore.device.place.on_host", lambda x: fetched.append(x.shape) or on_host(x)
-    )
+    monkeypatch.setattr(place, "on_host", lambda x: fetched.append(x.shape) or on_host(x))
     A = table(3000, 500)
     home(dyads.svd, A, 3, method="lanczos")
     assert sum(shape[0] == 500 for shape in fetched) == 3  # the lengths, V, and its check

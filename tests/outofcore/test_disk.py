@@ -14,15 +14,18 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dyads
+from dyads._outofcore.disk import place
 from dyads._outofcore.disk.sources import Mapped
+from dyads._report import page
 from support import anywhere
-from support.anywhere import Home, assert_triplets, columns_with_text, command, sparse_table, table
+from support.anywhere import Home, assert_triplets, columns_with_text, sparse_table, table
+from support.commands import command
 from support.matrices import rng
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("dyads._outofcore.disk.place._LARGEST_BLOCK", 80_000)
+    monkeypatch.setattr(place, "LARGEST_BLOCK", 80_000)
 
 
 def write_h5ad(path, A):
@@ -79,8 +82,7 @@ def test_every_format_and_layout(tmp_path):
         dyads.svd(tmp_path / "x.h5")
 
 
-def test_large_blocks_use_the_kernels(home, kernels, monkeypatch):
-    monkeypatch.setattr("dyads._outofcore.chunked.COMPILED_CELLS", 1)
+def test_large_blocks_use_the_kernels(home, kernels):
     anywhere.assert_same_pca(home, table() + 1e3, 3)
 
 
@@ -151,7 +153,7 @@ def test_parquet_text_becomes_dummies(tmp_path):
 
 
 def test_outputs_are_written_in_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("dyads._report.page._DRAWN_ROWS", 1000)
+    monkeypatch.setattr(page, "DRAWN_ROWS", 1000)
     X, out = table(9000, 6), tmp_path / "out"
     np.save(tmp_path / "x.npy", X)
     printed = command("pca", tmp_path / "x.npy", "-k", 2, "--memory", "400kB", "--out", out)

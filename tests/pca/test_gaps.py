@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dyads
+from dyads._pca import gaps as pca_gaps
 from support.matrices import of_rank, rng, with_gaps
 
 Y = rng(0).normal(size=(400, 3)) * [5, 3, 2] @ rng(1).normal(size=(3, 16)) + 100
@@ -75,7 +76,7 @@ def test_one_gap_changes_next_to_nothing():
 def test_a_wide_table_gives_the_same_by_products(monkeypatch):
     wide = with_gaps(of_rank(5, 20, 60, 2, 0.5), 0.3)
     formed = dyads.pca(wide, 2)
-    monkeypatch.setattr("dyads._pca.gaps._FORMED_COLUMNS", 8)
+    monkeypatch.setattr(pca_gaps, "FORMED_COLUMNS", 8)
     assert_allclose(covariance(dyads.pca(wide, 2)), covariance(formed), atol=1e-7)
 
 

@@ -125,7 +125,7 @@ def test_a_saved_path_leaves_its_data_behind(path):
     assert again(path_with_cv, path).best("cv").k == path_with_cv.k
 
 
-def test_an_array_that_is_not_in_memory_is_saved_by_blocks(path, monkeypatch):
+def test_an_array_that_is_not_in_memory_is_saved_by_blocks(path, twenty_cells_at_once):
     class Elsewhere:
         shape, dtype = X.shape, X.dtype
 
@@ -133,7 +133,6 @@ def test_an_array_that_is_not_in_memory_is_saved_by_blocks(path, monkeypatch):
             assert X[rows].size <= 20
             return X[rows]
 
-    monkeypatch.setattr("dyads._outofcore.arrays._CELLS_AT_ONCE", 20)
     assert_array_equal(again(dataclasses.replace(example("svd"), U=Elsewhere()), path).U, X)
 
 

@@ -1,15 +1,13 @@
 """Dates in their many spellings, and what is done when they can be read in two ways."""
 
-import json
 import warnings
 from datetime import date, datetime
 
 import pytest
 from numpy.testing import assert_array_equal
-from typer.testing import CliRunner
 
 from dyads import DataWarning, InputError, factor_model
-from dyads._cli.app import app
+from support.commands import command
 
 DAYS = date(1999, 12, 30), date(1999, 12, 31), date(2000, 1, 1)
 MONTHS = date(1999, 11, 1), date(1999, 12, 1), date(2000, 1, 1)
@@ -125,5 +123,4 @@ def test_the_transform_row_reaches_a_series_and_nothing_else(load):
 @pytest.mark.parametrize("cells", [("1/2/2020", "1/3/2020"), ("2020-01", "2020-02"), DAYS[:2]])
 def test_repeated_dates_do_not_become_dummies(cells):
     text = "when,x,y\n" + "".join(f"{cells[i % 2]},{i * i},{i}\n" for i in range(8))
-    done = CliRunner().invoke(app, ["regress", "-", "--target", "y", "--json"], input=text)
-    assert json.loads(done.stdout)["column_names"] == ["x"]
+    assert command("regress", "-", "--target", "y", text=text)["column_names"] == ["x"]

@@ -4,7 +4,6 @@ import bz2
 import datetime
 import gzip
 import io
-import json
 import lzma
 import zipfile
 
@@ -15,11 +14,10 @@ import scipy.io
 import scipy.sparse as sp
 import xlsxwriter
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import dyads
 from dyads import InputError
-from dyads._cli.app import app
+from support.commands import command
 
 VALUES = np.array([[1 / 3, 1.234, -4], [1.25e-12, 1020, 6], [0.5, 1e22, 7.5]])
 FRAME = pl.DataFrame({"town": ["Ayr", "Bath", "Cork"]} | dict(zip("abc", VALUES.T, strict=True)))
@@ -74,8 +72,7 @@ def test_one_table_many_formats(name, load):
 
 @pytest.mark.parametrize("name", [*TABLES, *MATRICES])
 def test_standard_input(name):
-    done = CliRunner().invoke(app, ["svd", "-", "--json"], input=(TABLES | MATRICES)[name])
-    assert_allclose(json.loads(done.stdout)["s"][0], 1e22)
+    assert_allclose(command("svd", "-", text=(TABLES | MATRICES)[name])["s"][0], 1e22)
 
 
 @pytest.mark.parametrize("name", ["t.csv.gz", "t.XLSX", "t.parquet", "t.feather"])

@@ -62,8 +62,8 @@ ODD = {
 @pytest.fixture
 def in_pieces(monkeypatch):
     def start():
-        monkeypatch.setattr(delimited, "_LARGE_BYTES", 1)
-        for name, size in ("_END_BYTES", 300), ("_PIECE_BYTES", 700), ("_PIECE_BYTES_A_COLUMN", 1):
+        monkeypatch.setattr(delimited, "LARGE_BYTES", 1)
+        for name, size in ("END_BYTES", 300), ("PIECE_BYTES", 700), ("PIECE_BYTES_A_COLUMN", 1):
             monkeypatch.setattr(large, name, size)
 
     return start

@@ -1,7 +1,5 @@
 """`regress` against statsmodels, NIST's Longley figures and constructions."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,10 +7,9 @@ import pytest
 import scipy.sparse as sp
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
+from support import frames
 from support.matrices import rng
 
 
@@ -24,16 +21,7 @@ def sample(seed=0, m=80):
 
 @pytest.fixture
 def players():
-    g = rng(1)
-    table = pd.DataFrame(
-        {
-            "name": [f"p{i}" for i in range(60)],
-            "hits": g.normal(100, 20, 60),
-            "Division": g.choice(["W", "E", "C"], 60),
-            "years": g.integers(1, 20, 60),
-        }
-    )
-    return table.assign(pay=table.hits + 30 * (table.Division == "W") + g.normal(size=60))
+    return frames.players()
 
 
 @pytest.mark.parametrize("robust", [False, "HC0", "HC1", "HC2", "HC3"])
@@ -169,22 +157,3 @@ def test_bad_input(players):
     ]:
         with pytest.raises(dyads.InputError, match=message):
             call()
-
-
-def test_the_command(players, tmp_path):
-    players.to_csv(file := str(tmp_path / "players.csv"), index=False)
-
-    def run(flags):
-        return CliRunner().invoke(app, ["regress", file, *flags.split()])
-
-    assert "Division=W" in run("--target pay").stdout
-    flags = "--target pay --columns hits --weights years --ridge 9 --no-intercept --json"
-    w, x = players.years / players.years.mean(), players.hits
-    expected = (w * x) @ players.pay / ((w * x) @ x + 9)
-    assert_allclose(json.loads(run(flags).stdout)["coef"], [expected])
-    for flags in "--target pya", "--target hits --columns pai":
-        refused = run(flags)
-        assert refused.exit_code == 2
-        assert "Did you mean 'pay'" in refused.stderr
-    players.assign(pay=np.nan).to_csv(file, index=False)
-    assert "Every row has a gap (60 in 'pay')" in run("--target pay").stderr

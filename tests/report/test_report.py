@@ -15,11 +15,10 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
 from dyads._results.result import plots_of
+from support.commands import run
 from support.matrices import rng
 from support.results import GAPPY, KINDS, X, Y, example, frame
 
@@ -54,8 +53,7 @@ def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     frame(X, HOSTILE, group=GROUPS).write_csv(data := folder / "<b>.csv")
     for command, flags in COMMANDS.items():
-        arguments = [command, data, *flags, "--out", folder / command]
-        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        done = run(command, data, *flags, "--out", folder / command)
         assert done.exit_code == 0, done.stderr
     return {command: folder / command / "report.html" for command in COMMANDS}
 
@@ -215,8 +213,7 @@ def test_a_result_in_dask_is_reported_and_saved(tmp_path):
     assert_allclose(dyads.load(tmp_path / "m.npz").scores, example("pca").scores)
 
 
-def test_the_page_never_claims_more_than_the_certificate(tmp_path, monkeypatch):
-    monkeypatch.setattr("dyads._report.page.plots_of", lambda result: {})
+def test_the_page_never_claims_more_than_the_certificate(tmp_path, no_plots):
     fit = example("pca")
     for status, words in ("converged", "not proven optimal"), ("unfinished", "provisional"):
         certificate = dataclasses.replace(fit.certificate, status=status, claim="Only so much.")

@@ -10,8 +10,12 @@ import scipy.linalg
 
 import dyads
 from dyads._base.shortfalls import Shortfall
+from dyads._kernels import clock
+from dyads._subset import search
 from dyads._subset.certify import Rivals, certificate
 from dyads._subset.fit import SubsetScore
+from dyads._subset.heuristics import local
+from dyads._subset.proofs import pairs
 from support.matrices import rng
 from support.subsets import Case, check, correlated, random_case, spectra, use_trees, weaken
 
@@ -70,9 +74,9 @@ def test_bounds_hold_wherever_the_search_is_interrupted(dual):
 
 @pytest.mark.parametrize("seed", range(400, 421))
 def test_local_search_alone_on_a_working_set(seed, monkeypatch):
-    monkeypatch.setattr("dyads._subset.search._held", lambda problem, *_: problem)
-    monkeypatch.setattr("dyads._subset.heuristics.local._STAGE", 2)
-    monkeypatch.setattr("dyads._subset.heuristics.local._WORKING_TERMS", 4)
+    monkeypatch.setattr(search, "prepared", lambda problem, *_: problem)
+    monkeypatch.setattr(local, "STAGE", 2)
+    monkeypatch.setattr(local, "WORKING_TERMS", 4)
     assert "unfinished" not in solved(random_case(seed, widest=14), seed, time_limit=0)
 
 
@@ -83,9 +87,9 @@ def test_pairs_in_blocks(in_place, n_best, monkeypatch):
     g = rng(1)
     X, y = g.normal(size=(20, 90)), g.normal(size=20)
     X[:, 70] = X[:, 5] + 0.01 * y + 0.001 * g.normal(size=20)
-    monkeypatch.setattr("dyads._subset.proofs.pairs._BLOCK_CELLS", 1)
+    monkeypatch.setattr(pairs, "BLOCK_CELLS", 1)
     if in_place:
-        monkeypatch.setattr("dyads._subset.search._held", lambda problem, *_: problem)
+        monkeypatch.setattr(search, "prepared", lambda problem, *_: problem)
     weaken(monkeypatch, 0)
     fit = dyads.best_subset(X, y, 2, n_best=n_best)
     check(plain_case(X, y, 2, n_best=n_best), fit)
@@ -129,7 +133,7 @@ def hard_problem():
 
 def test_the_time_limit_leaves_a_gap_and_a_warning(monkeypatch):
     ticks = itertools.count()
-    monkeypatch.setattr("dyads._kernels.clock.now", lambda: 0.01 * next(ticks))
+    monkeypatch.setattr(clock, "now", lambda: 0.01 * next(ticks))
     with pytest.warns(dyads.ConvergenceWarning, match="time limit"):
         proof = dyads.best_subset(*hard_problem(), 20, time_limit=1).certificate
     assert proof.status == "unfinished"
@@ -139,7 +143,7 @@ def test_the_time_limit_leaves_a_gap_and_a_warning(monkeypatch):
 
 def test_progress_shows_the_gap_closing_until_ctrl_c(monkeypatch):
     ticks, gaps = itertools.count(), []
-    monkeypatch.setattr("dyads._kernels.clock.now", lambda: 0.3 * next(ticks))
+    monkeypatch.setattr(clock, "now", lambda: 0.3 * next(ticks))
 
     def listen(report):
         gaps.extend(map(float, re.findall(r"gap ([\d.]+)%", report)))

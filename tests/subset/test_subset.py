@@ -1,6 +1,5 @@
 """`best_subset` and `subset_path` as users call them."""
 
-import json
 import math
 from itertools import combinations
 
@@ -12,10 +11,11 @@ import scipy.sparse as sp
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
+from dyads._subset import problem as subset_problem
+from dyads._subset import search
+from support.frames import farms
 from support.matrices import rng
 from support.subsets import correlated
 
@@ -26,14 +26,6 @@ def planted(n, p, k, noise=0.3, seed=0, rho=0.5):
     g = rng(seed)
     X, support = correlated(g, n, p, rho), np.sort(g.choice(p, k, replace=False))
     return X, X[:, support] @ g.choice([-1, 1], k) + noise * g.normal(size=n), list(support)
-
-
-def farms():
-    g = rng(1)
-    table = pd.DataFrame(g.normal(size=(60, 3)), columns=["rain", "sun", "wind"])
-    table["soil"] = ["clay", "loam", "sand"] * 20
-    effect = table.soil.map({"clay": 0, "loam": 2, "sand": -0.5}).astype(float)
-    return table.assign(crop=3 * table.rain + table.sun + effect + 0.1 * g.normal(size=60))
 
 
 def test_the_fit_is_the_regression_on_its_support():
@@ -68,7 +60,7 @@ def test_units_offsets_and_row_order_do_not_matter(seed):
 @pytest.mark.parametrize("shape", [(40, 12), (30, 300)])
 @pytest.mark.parametrize("store", [np.asfortranarray, sp.csr_array, sp.csc_matrix, np.float32])
 def test_storage_does_not_matter(store, shape, monkeypatch):
-    monkeypatch.setattr("dyads._subset.search._DENSE_CELLS", 0)
+    monkeypatch.setattr(search, "DENSE_CELLS", 0)
     X, y, support = planted(*shape, 2)
     stored = store(X)
     fit = dyads.best_subset(stored, y.astype(stored.dtype), 2)
@@ -79,8 +71,8 @@ def test_storage_does_not_matter(store, shape, monkeypatch):
 
 @pytest.mark.parametrize("twin_distance", [1, 1e-6])
 def test_tall_data_is_compressed_without_losing_digits(twin_distance, monkeypatch):
-    monkeypatch.setattr("dyads._subset.search._DENSE_CELLS", 0)
-    monkeypatch.setattr("dyads._subset.problem._SMALL_QR", 0)
+    monkeypatch.setattr(search, "DENSE_CELLS", 0)
+    monkeypatch.setattr(subset_problem, "SMALL_QR", 0)
     X, y, support = planted(2000, 10, 2)
     X = np.c_[X, X[:, support[0]] + twin_distance * (y + rng(5).normal(size=2000))]
     fit = dyads.best_subset(X, y, 3)
@@ -251,34 +243,3 @@ def test_ctrl_c_in_cross_validation_keeps_the_path():
 def test_bad_input(options, message):
     with pytest.raises(dyads.InputError, match=message):
         dyads.best_subset(farms(), "crop", **{"k": 2} | options)
-
-
-@pytest.fixture
-def command(tmp_path):
-    farms().to_csv(file := tmp_path / "farms.csv", index=False)
-
-    def run(*flags):
-        return CliRunner().invoke(app, ["subset", str(file), "--target", "crop", *flags])
-
-    return run
-
-
-def test_the_command(command):
-    flags = "-k", "2", "--force", "wind", "--exclude", "rain,soil=loam", "--n-best", "2"
-    fields = json.loads(command(*flags, "--json").stdout)
-    assert fields["support_names"][1] == "wind"
-    assert not {"rain", "soil=loam"} & set(fields["support_names"])
-    assert fields["runners_up"][0]["rss"] > fields["rss"]
-    assert "Number 2" in command(*flags).stdout
-    path = json.loads(command("--max-k", "3", "--json").stdout)
-    assert [fit["k"] for fit in path["fits"]] == path["sizes"] == [1, 2, 3]
-    assert "BIC chooses size 4" in command().stdout
-
-
-@pytest.mark.parametrize(
-    "flags", [("-k", "-1"), ("-k", "2", "--max-k", "3"), ("--force", "snow"), ("--criterion", "x")]
-)
-def test_bad_flags(command, flags):
-    done = command(*flags)
-    assert (done.exit_code, done.stdout) == (2, "")
-    assert done.stderr.startswith("dyads: ")

@@ -3,7 +3,6 @@
 Each takes a `Home`, so that test_disk.py, test_dask.py and test_device.py can all run it.
 """
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,11 +10,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import dyads
-from dyads._cli.app import app
 from dyads._outofcore.arrays import on_host
+from dyads._rank import validation
 from support.matrices import SPECTRA, orthogonality_loss, residual, rng, with_spectrum
 
 
@@ -119,7 +117,7 @@ def pca_chooses_its_rank(home):
     X = table(1500, 3) @ rng(13).normal(size=(3, 16)) + rng(14).normal(size=(1500, 16)) / 3
     assert assert_same_pca(home, X)[0].k == 3
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dyads._rank.validation._SORTED_ROWS", 100)
+        patch.setattr(validation, "SORTED_ROWS", 100)
         assert home(dyads.pca, X).k == 3
 
 
@@ -216,13 +214,6 @@ DENSE = [
     subsets_of_a_table_that_is_wide_only_by_its_copies,
     bad_cells,
 ]
-
-
-def command(*arguments, status=0):
-    """What a command prints: its JSON, or else its message."""
-    done = CliRunner().invoke(app, [*map(str, arguments), "--json"])
-    assert done.exit_code == status, (done.stderr, done.exception)
-    return done.stderr if status else json.loads(done.stdout)
 
 
 def columns_with_text(rows=3000):

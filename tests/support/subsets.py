@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from dyads._subset.heuristics import local
 from dyads._subset.heuristics.local import LocalSearch
+from dyads._subset.proofs import deletion, exhaustive
+from dyads._subset.proofs import tree as subset_tree
 from dyads._subset.proofs.prover import Prover
 from dyads._subset.proofs.tree import Tree
 from support.matrices import rng
@@ -167,7 +170,7 @@ def weaken(patch, seed):
     def any_usable(gain):
         return int(g.choice(np.flatnonzero(gain >= min(gain.max(), 0))))
 
-    patch.setattr("dyads._subset.heuristics.local.first_best", any_usable)
+    patch.setattr(local, "first_best", any_usable)
     for step in ("improve", "restart", "fill", "settle"):
         patch.setattr(LocalSearch, step, lambda *_, **__: None)
 
@@ -182,11 +185,11 @@ def use_trees(patch, seed, *, dual=False, rounds=None):
         advance(tree, deadline)
 
     patch.setattr(Tree, "advance", interrupted)
-    patch.setattr("dyads._subset.proofs.exhaustive.is_small", lambda *_: False)
-    patch.setattr("dyads._subset.proofs.tree._FIRST_BUDGET", budget)
-    patch.setattr("dyads._subset.proofs.tree._LAST_BUDGET", 10 * budget)
-    patch.setattr("dyads._subset.proofs.tree._SLICES", 1)
-    patch.setattr("dyads._subset.proofs.deletion._WORTH_SPLITTING", rng(seed).choice([1e-5, 5e-3]))
+    patch.setattr(exhaustive, "is_small", lambda *_: False)
+    patch.setattr(subset_tree, "FIRST_BUDGET", budget)
+    patch.setattr(subset_tree, "LAST_BUDGET", 10 * budget)
+    patch.setattr(subset_tree, "SLICES", 1)
+    patch.setattr(deletion, "WORTH_SPLITTING", rng(seed).choice([1e-5, 5e-3]))
     patch.setattr(Prover, "has_dual", lambda *_: dual)
     if dual:
         patch.setattr(Prover, "unbounded_seconds", lambda *_: np.inf)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import LinearOperator
 
 import dyads
+from dyads._svd import plan
 from support.matrices import (
     CONTAINERS,
     METHODS,
@@ -143,7 +144,7 @@ def test_the_method_follows_the_cost(shape, k, method):
 
 
 def test_lanczos_runs_on_the_long_side_where_that_is_the_fast_layout(monkeypatch):
-    monkeypatch.setattr("dyads._svd.plan.lanczos_side", lambda A, k: A.T)
+    monkeypatch.setattr(plan, "lanczos_side", lambda A, k: A.T)
     s = SPECTRA["cliff"](200)
     A = with_spectrum(10, 300, 200, s)
     check(dyads.svd(A, 14, method="lanczos", prove=True), A, s)
@@ -227,7 +228,7 @@ def test_dyads_are_computed_only_as_they_are_taken():
 
 @pytest.mark.parametrize("shape", [(90, 40), (40, 90), (60, 60)])
 def test_lanczos_may_run_on_the_long_side(shape, monkeypatch):
-    monkeypatch.setattr("dyads._svd.plan.lanczos_side", lambda A, k: A.T)
+    monkeypatch.setattr(plan, "lanczos_side", lambda A, k: A.T)
     A = with_spectrum(5, *shape, 0.8 ** np.arange(40))
     U, s, Vt = np.linalg.svd(A)
     best = U[:, :3] * s[:3] @ Vt[:3]

@@ -171,7 +171,7 @@ def inverses(G: Array, ridge: Array, compiled: bool) -> Array:
 
 
 def times(matrices: Array, X: Array, compiled: bool) -> Array:
-    """Each row of X, which is widened, times its row's matrix, whose rows are widened too."""
+    """Each row of X, which is widened, times its own matrix, whose rows are widened too."""
     if not compiled:
         return (X[:, None, : matrices.shape[1]] @ matrices)[:, 0]
     from dyads._completion.kernels import multiply

@@ -15,10 +15,10 @@ from dyads._kernels.jit import kernel, step
 from dyads._kernels.sparse import SHORT_BATCH, at, sweep_columns, sweep_rows
 from dyads._kernels.threads import run_each, split, tapering, threads_for
 
-_TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short to stream
-_ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
-_FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
-_CACHED_CELLS = 1 << 19  # the rows of a larger block come from far away, and are prefetched
+TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short to stream
+ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
+FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
+CACHED_CELLS = 1 << 19  # the rows of a larger block come from far away, and are prefetched
 _NEAR_CELLS = 1 << 16  # with short runs, so are those of a block that outgrows the second cache
 _SHORT_RUN = 32
 _ROWS_AHEAD = 64
@@ -91,14 +91,14 @@ class Compressed:
         # Each share has its own accumulator of n rows, which must cost little beside its entries.
         self._threads = min(threads_for(entries), max(2, entries // (4 * n)))
         self._cuts: Array | None = None
-        cached = _NEAR_CELLS if entries < _SHORT_RUN * m else _CACHED_CELLS
+        cached = _NEAR_CELLS if entries < _SHORT_RUN * m else CACHED_CELLS
         self._far = _ROWS_AHEAD if n * width > cached else None
         if A.format == "csr":
             rounds = min(entries // (self._threads * max(200 * n, 1 << 20)), 3)
             self._shares = row_shares(A.indptr, self._threads, rounds)
-            height = SHORT_BATCH if n <= _FUSED_COLUMNS else _TILE_ROWS
+            height = SHORT_BATCH if n <= FUSED_COLUMNS else TILE_ROWS
         else:
-            height = max(_TILE_ROWS, m * n * _ENTRIES_PER_VISIT // entries)
+            height = max(TILE_ROWS, m * n * ENTRIES_PER_VISIT // entries)
             self._cut_into_tiles(m, height)
         self._tiles = [
             aligned_zeros((min(last - first + 1, height), width), precision)

@@ -21,7 +21,7 @@ Part = TypeVar("Part")
 Answer = TypeVar("Answer")
 
 # Waking a thread costs about as much as this many multiply-adds.
-_WORK_PER_THREAD = 1 << 18
+WORK_PER_THREAD = 1 << 18
 
 
 class _Shared:
@@ -106,7 +106,7 @@ def thread_count() -> int:
 
 def threads_for(work: float) -> int:
     """How many threads a job of `work` multiply-adds can keep busy."""
-    useful = int(work // _WORK_PER_THREAD)
+    useful = int(work // WORK_PER_THREAD)
     return min(useful, thread_count()) if useful > 1 else 1
 
 

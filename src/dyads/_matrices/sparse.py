@@ -30,14 +30,14 @@ from dyads._matrices.protocol import (
     working_dtype,
 )
 
-_COMPILED_ENTRIES = 1 << 17  # smaller matrices use SciPy alone, and never wait for the compiler
-_PIECE_ENTRIES = 1 << 17  # stored numbers in a piece that is copied in order to be worked on
+COMPILED_ENTRIES = 1 << 17  # smaller matrices use SciPy alone, and never wait for the compiler
+PIECE_ENTRIES = 1 << 17  # stored numbers in a piece that is copied in order to be worked on
 _PRECISE_CELLS = 1 << 25  # residuals in extended precision visit the zeros too
 _NARROW, _WIDE = 4, 8  # the vectors in one sweep of a kernel
 
 
 def is_compiled(A: Any) -> bool:
-    return bool(A.nnz + sum(A.shape) >= _COMPILED_ENTRIES and has_kernels(A.dtype))
+    return bool(A.nnz + sum(A.shape) >= COMPILED_ENTRIES and has_kernels(A.dtype))
 
 
 class Sparse:
@@ -129,11 +129,11 @@ class Sparse:
     def _pieces(self, first: int, last: int) -> Iterator[tuple[int, Any]]:
         """Rows first to last as (first row, CSR array), where each array is a small share."""
         if not self._by_rows:  # every slice reads all the indices, so there are few of them
-            for top, end in split(last - first, min(8, self.data.nnz // _PIECE_ENTRIES)):
+            for top, end in split(last - first, min(8, self.data.nnz // PIECE_ENTRIES)):
                 yield first + top, self.data[first + top : first + end].tocsr()
             return
         starts = self.data.indptr
-        marks = np.arange(starts[first], starts[last], max(_PIECE_ENTRIES, self.shape[1]))
+        marks = np.arange(starts[first], starts[last], max(PIECE_ENTRIES, self.shape[1]))
         tops = np.searchsorted(starts, marks.astype(starts.dtype)).clip(first, last)
         for top, end in pairwise(np.unique([first, *tops, last]).tolist()):
             yield top, _rows_of(self.data, top, end)

@@ -11,7 +11,7 @@ from dyads._base.arrays import Array
 from dyads._base.memory import budget
 
 HUGE_PAGE = 2 << 20  # touching one byte of a map can bring in this much
-_CELLS_AT_ONCE = 1 << 23
+CELLS_AT_ONCE = 1 << 23
 _LIBRARIES = {
     "cupy": "cupy",
     "cupyx": "cupy",
@@ -34,7 +34,7 @@ def on_host(array: Any) -> Array:
 
 def row_ranges(shape: tuple[int, ...]) -> list[slice]:
     """Runs of rows that fit in memory. An array with no rows gets one empty run."""
-    height = max(int(min(_CELLS_AT_ONCE, budget() / 256)) // max(math.prod(shape[1:]), 1), 1)
+    height = max(int(min(CELLS_AT_ONCE, budget() / 256)) // max(math.prod(shape[1:]), 1), 1)
     return [slice(top, top + height) for top in range(0, max(shape[0], 1), height)]
 
 

@@ -22,7 +22,7 @@ from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
 
-_FORMED_COLUMNS = 1000  # up to here, forming the gaps' covariance is cheaper than products with it
+FORMED_COLUMNS = 1000  # up to here, forming the gaps' covariance is cheaper than products with it
 
 
 def caution_unscored(empty: Array, labels: Labels) -> None:
@@ -34,9 +34,9 @@ def caution_unscored(empty: Array, labels: Labels) -> None:
 def with_gap_covariance(A: Matrix, filling: Filling, divisors: Array) -> Matrix:
     """The centred matrix over more rows, whose Gram matrix is the gaps' covariance."""
     (m, n), W = A.shape, filling.model.loadings
-    roots_by_run = filling.roots(min(n, _FORMED_COLUMNS // 4) * W.shape[1] // 4)
+    roots_by_run = filling.roots(min(n, FORMED_COLUMNS // 4) * W.shape[1] // 4)
     factors = np.ldexp(filling.model.noise / divisors, -A.exponent) * ~filling.columns.constant
-    if n <= _FORMED_COLUMNS:
+    if n <= FORMED_COLUMNS:
         H = np.diag(filling.counts)
         for mask, roots in roots_by_run:
             Z = ((roots.mT @ W.T) * mask[:, None]).reshape(-1, n)

@@ -22,7 +22,7 @@ from dyads._svd.certify import Triplets
 FOLDS = 5
 _FOLD_ORDER = (2, 1, 3, 4, 0)  # the most typical first
 _ENOUGH_CELLS = 200_000  # once this many have been held out, more folds add nothing
-_SORTED_ROWS = 100_000  # the most rows outside memory whose lengths are fetched
+SORTED_ROWS = 100_000  # the most rows outside memory whose lengths are fetched
 _GOLDEN = 0.6180339887498949  # its multiples follow no period that the rows may have
 _LEAST_ERROR = 1e-10  # of a column's sum of squares
 _TIE = 0.25  # an extra factor must gain this share of what a useless one would cost
@@ -52,7 +52,7 @@ def held_out_errors(A: Matrix, limit: int, equalised: bool, solve: Solve) -> Arr
 
 def _dealt(A: Matrix) -> Array:
     """Each row's fold. Dealing by length makes the folds alike, and independent of the order."""
-    m, sortable = A.shape[0], max(A.traits.held_rows, min(_SORTED_ROWS, budget() / 100))
+    m, sortable = A.shape[0], max(A.traits.held_rows, min(SORTED_ROWS, budget() / 100))
     if m > sortable:  # so many rows make any folds alike
         return np.floor(row_numbers(A.storage) * _GOLDEN % 1 * FOLDS)
     fold = np.empty(m, int)

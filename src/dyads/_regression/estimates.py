@@ -29,7 +29,7 @@ def estimates(
 ) -> RegressionResult:
     solution, (unit,), coef = answer.solution, problem.units, answer.x[:, 0]
     K, R, intercept = solution.root, answer.verdict.R[:, 0], problem.columns is not None
-    unresolved = undetermined(problem, solution, data.labels.column_names)
+    unknown = undetermined(problem, solution, data.labels.column_names)
     rank = solution.decision.rank
     used = (
         (math.nan if rank is None else rank + intercept)
@@ -37,15 +37,15 @@ def estimates(
         else inference.used_freedom(problem, K)
     )
     freedom = max(problem.rows - used, 0)
-    _take_notes(problem, answer, unresolved, freedom, data.labels)
+    _take_notes(problem, answer, unknown, freedom, data.labels)
 
     L, errors = None, np.full(len(coef) + 1, np.nan)
     if K is not None and freedom > 0:
         L = inference.covariance_root(problem, K, R, freedom, robust, solution.decision.condition)
         L *= np.r_[unit, unit / problem.lengths][:, None]
         errors = lengths(np.vstack([L[0] - problem.mean @ L[1:], L[1:]]), axis=1)
-    errors[~np.r_[intercept and unresolved.intercept_estimable, unresolved.estimable]] = np.nan
-    predictor = _predictor(data, problem, float(answer.level[0]), unresolved.probes, L)
+    errors[~np.r_[intercept and unknown.intercept_estimable, unknown.estimable]] = np.nan
+    predictor = _predictor(data, problem, float(answer.level[0]), unknown.probes, L)
     with np.errstate(all="ignore"):
         t = np.abs(np.r_[answer.intercept, coef]) / errors
         p = 2 * scipy.special.stdtr(math.nan if problem.ridge else freedom, -t)
@@ -56,13 +56,13 @@ def estimates(
         coef=coef,
         std_errors=errors[1:].astype(data.dtype),
         p_values=p[1:].astype(data.dtype),
-        estimable=unresolved.estimable,
+        estimable=unknown.estimable,
         has_intercept=intercept,
         intercept=float(answer.intercept[0]) if intercept else 0.0,
         intercept_std_error=float(errors[0]),
         intercept_p_value=float(p[0]),
-        intercept_estimable=unresolved.intercept_estimable or not intercept,
-        dependencies=unresolved.dependencies,
+        intercept_estimable=unknown.intercept_estimable or not intercept,
+        dependencies=unknown.dependencies,
         r2=float(1 - unexplained),
         adjusted_r2=float(1 - unexplained * (problem.rows - intercept) * per_freedom),
         rss=float(answer.rss[0]),
@@ -105,12 +105,12 @@ def _residuals(
 def _take_notes(
     problem: LstsqProblem,
     answer: LstsqAnswer,
-    unresolved: Undetermined,
+    unknown: Undetermined,
     freedom: float,
     labels: Labels,
 ) -> None:
     K = answer.solution.root
-    loose = np.flatnonzero(~unresolved.estimable).tolist()
+    loose = np.flatnonzero(~unknown.estimable).tolist()
     if loose and K is None and answer.solution.null_samples is None:
         note("Which coefficients the data determines was not established.")
     elif loose:
@@ -119,10 +119,8 @@ def _take_notes(
             f"Dependent or constant columns leave {counted(len(loose), 'coefficient')} not "
             f"estimable, and {choice}. The columns: {labels.columns(loose)}."
         )
-    if unresolved.unlisted:
-        note(
-            f"{unresolved.unlisted:,} dependencies that only the lack of rows causes are not listed."
-        )
+    if unknown.unlisted:
+        note(f"{unknown.unlisted:,} dependencies that only the lack of rows causes are not listed.")
     if K is None:
         caution("There are too many columns to factor, so no standard errors.")
     elif not freedom:

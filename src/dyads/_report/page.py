@@ -30,7 +30,7 @@ from dyads._results.tables import ResultTable
 _WHOLE_ROWS, _FIRST_ROWS, _COLUMNS, _LABEL_COLUMNS = 30, 10, 10, 3
 _LONGEST_LABEL, _LONGEST_SENTENCE, _MOST_NOTES = 200, 1200, 50
 
-_DRAWN_ROWS = 100_000
+DRAWN_ROWS = 100_000
 
 _VERDICTS = {
     "optimal": (
@@ -82,7 +82,7 @@ def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) ->
     notes = [*(remark for remark in remarks if not remark.endswith(":")), *result.notes]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {counted(len(notes) - _MOST_NOTES, 'more note')}."]
-    figures, (drawn, step) = [], thinned(result, _DRAWN_ROWS) if color is None else (result, 1)
+    figures, (drawn, step) = [], thinned(result, DRAWN_ROWS) if color is None else (result, 1)
     if step > 1:
         notes.append(f"The pictures of rows are drawn from one row in {step:,}.")
     for kind, plot in _coloured(plots_of(drawn), color).items():

@@ -22,7 +22,7 @@ Terms = tuple[int, ...]
 
 _GRAM_DRIFT = 1e-10  # the most that a Gram matrix may change any objective, relatively
 _TILE = 1024  # columns
-_SMALL_QR = 1e7  # multiply-adds that are not worth saving
+SMALL_QR = 1e7  # multiply-adds that are not worth saving
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def compressed(problem: SubsetProblem) -> SubsetProblem:
     if n <= p + 1:
         return problem
     R, drift = None, 0.0
-    if n * p * p > _SMALL_QR and (not isinstance(Z, ColumnView) or 2 * p > Z.A.shape[1]):
+    if n * p * p > SMALL_QR and (not isinstance(Z, ColumnView) or 2 * p > Z.A.shape[1]):
         G = Z.A.gram[np.ix_(Z.columns, Z.columns)] if isinstance(Z, ColumnView) else Z.T @ Z
         c = problem.correlations[None, :]
         G = np.block([[G, c.T], [c, y @ y]])

@@ -18,7 +18,7 @@ from dyads._subset.ranking import Ranking
 from dyads._subset.request import SearchOptions
 
 _LOCAL_SECONDS = 2.0  # the swaps have at least this long, whatever the limit
-_DENSE_CELLS = 1 << 22  # a copy this small is cheaper than reading the data again
+DENSE_CELLS = 1 << 22  # a copy this small is cheaper than reading the data again
 _ALWAYS_COMPRESSED = 512  # columns
 
 
@@ -36,7 +36,7 @@ def search(
     problem: SubsetProblem, sizes: range, options: SearchOptions, meter: Meter
 ) -> SearchOutcome:
     start, limit = clock.now(), options.time_limit
-    problem = _held(problem, limit, meter)
+    problem = prepared(problem, limit, meter)
     local_limit = max(limit, _LOCAL_SECONDS) if limit else math.inf
     local = LocalSearch(problem, options, start + local_limit, meter)
     prover, interrupted = Prover(local, limit, start + (limit or math.inf), meter), False
@@ -58,13 +58,13 @@ def search(
     return SearchOutcome(problem, local.rankings, prover.methods, endings, interrupted, late)
 
 
-def _held(problem: SubsetProblem, time_limit: float, meter: Meter) -> SubsetProblem:
+def prepared(problem: SubsetProblem, time_limit: float, meter: Meter) -> SubsetProblem:
     """The problem in an array of its own, if it is small or compresses to that in time."""
     Z, (n, p) = problem.Z, problem.Z.shape
     assert isinstance(Z, ColumnView)
     if not Z.held_rows:
         require_memory(64 * p * p, f"Compressing the rows of {p:,} columns", "Exclude some.")
-    elif n * p <= (_DENSE_CELLS if n > p else _DENSE_CELLS >> 2):
+    elif n * p <= (DENSE_CELLS if n > p else DENSE_CELLS >> 2):
         return compressed(problem.restricted(np.arange(problem.count)))
     elif p > _ALWAYS_COMPRESSED:
         seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + costs.CHOLESKY * p**3

@@ -23,9 +23,9 @@ from dyads._read.files import whole_file
 from dyads._read.options import ReadOptions
 from dyads._results.result import with_notes
 
-_MOST_WRITTEN = 10_000_000  # cells of a filled table that the input did not already hold
+MOST_WRITTEN = 10_000_000  # cells of a filled table that the input did not already hold
 _TOO_LARGE = (
-    f"The filled table would have more than {_MOST_WRITTEN:,} cells, so it and its intervals were "
+    f"The filled table would have more than {MOST_WRITTEN:,} cells, so it and its intervals were "
     "not written. For a long table, list the cells that you need with --predict."
 )
 _FILLED, _INTERVALS, _PREDICTIONS = "filled", "intervals", "predictions"
@@ -72,7 +72,7 @@ def complete(
         if pairs is not None:
             tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
             notes = _unseen(result, pairs)
-        elif out is not None and (result.dense or math.prod(result.shape) <= _MOST_WRITTEN):
+        elif out is not None and (result.dense or math.prod(result.shape) <= MOST_WRITTEN):
             tables = _whole(result, table.labels, level)
         elif out is not None:
             notes = [_TOO_LARGE]

@@ -13,7 +13,7 @@ from dyads._outofcore.arrays import library_of, on_host
 from dyads._outofcore.program import Function, Job, Node, Place, added
 from dyads._outofcore.tall import Tall
 
-_CELLS = 1 << 25  # the most that is made from the data at once
+CELLS = 1 << 25  # the most that is made from the data at once
 _PLAIN_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefdFD"}  # other packages add bfloat16
 WIDTH = 16  # so many vectors cost a GPU no more than one does
 
@@ -63,7 +63,7 @@ class Device(Place):
         )
 
     def _run(self, job: Job, rows: int) -> tuple[list[Any], Any]:
-        cells = _CELLS if job.reads_data else sys.maxsize
+        cells = CELLS if job.reads_data else sys.maxsize
         return job.program(self.xp, cells, range(rows), [leaf.held for leaf in job.leaves])
 
     def value(self, node: Node, rows: int) -> Any:

@@ -21,14 +21,14 @@ from dyads._outofcore.chunked import Chunked, ChunkPlace
 from dyads._outofcore.disk.sources import Source, array_source
 from dyads._outofcore.program import Function, Job, Node
 
-_LARGEST_BLOCK = 64 << 20
+LARGEST_BLOCK = 64 << 20
 _NARROW = 32  # wider steps run on BLAS, and not on the kernels
 _LEAST_BUDGET = 100_000
 _BLOCK_SHARE = 8  # of the budget: two blocks, and what is made from one, stay within half of it
 
 
 def block_bytes() -> int:
-    return int(min(memory_limit() / _BLOCK_SHARE, _LARGEST_BLOCK))
+    return int(min(memory_limit() / _BLOCK_SHARE, LARGEST_BLOCK))
 
 
 def no_room(error: OSError) -> InputError:

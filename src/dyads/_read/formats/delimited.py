@@ -14,7 +14,7 @@ from dyads._read.text.large import large_table
 from dyads._read.text.plain import Buffer
 from dyads._read.text.split import find_separator, split
 
-_LARGE_BYTES = 1 << 20
+LARGE_BYTES = 1 << 20
 
 
 def read(source: Path | bytes, options: ReadOptions) -> Table:
@@ -24,7 +24,7 @@ def read(source: Path | bytes, options: ReadOptions) -> Table:
 
 def _decoded(source: Path | bytes, options: ReadOptions) -> RawTable:
     try:
-        if isinstance(source, bytes) or source.stat().st_size < _LARGE_BYTES:
+        if isinstance(source, bytes) or source.stat().st_size < LARGE_BYTES:
             return _table(source if isinstance(source, bytes) else source.read_bytes(), options)
         with source.open("rb") as file:
             return _table(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), options)
@@ -46,7 +46,7 @@ def _table(data: Buffer, options: ReadOptions) -> RawTable:
         ) from None
     if 4 * data[:400].count(0) > len(data[:400]):
         raise UnicodeError("it is full of zero bytes")
-    if len(data) >= _LARGE_BYTES and (table := large_table(data, options)):
+    if len(data) >= LARGE_BYTES and (table := large_table(data, options)):
         return table
     text, notes = str(data, "utf-8-sig"), list[str]()
     separator = find_separator(text, options, notes)

@@ -20,8 +20,8 @@ from dyads._read.text.body import BadCellError, Body, Part, find_body
 from dyads._read.text.plain import Buffer, PlainParser, count
 from dyads._read.text.split import find_separator, split
 
-_END_BYTES, _END_LINES = 1 << 17, 8  # at least, at each end
-_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 24, 1 << 14
+END_BYTES, _END_LINES = 1 << 17, 8  # at least, at each end
+PIECE_BYTES, PIECE_BYTES_A_COLUMN = 1 << 24, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def large_table(data: Buffer, options: ReadOptions) -> RawTable | None:
     separator = find_separator(head, options, notes)
     line = head.count("\n") + 1
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        size = max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * head.count(separator) // line)
+        size = max(PIECE_BYTES, PIECE_BYTES_A_COLUMN * head.count(separator) // line)
         pieces = _pieces(data, first, last, size, line, pool)
         if pieces is None or head.count('"') % 2:
             return None
@@ -70,8 +70,8 @@ def _ends(data: Buffer) -> tuple[int, int]:
     first, last = 0, len(data) - 1
     for _ in range(_END_LINES):
         first, last = data.find(b"\n", first) + 1, data.rfind(b"\n", 0, max(last, 0))
-    first = data.find(b"\n", max(first, _END_BYTES)) + 1 or len(data)
-    last = data.rfind(b"\n", 0, max(min(last, len(data) - _END_BYTES), 0)) + 1
+    first = data.find(b"\n", max(first, END_BYTES)) + 1 or len(data)
+    last = data.rfind(b"\n", 0, max(min(last, len(data) - END_BYTES), 0)) + 1
     for _ in range(_END_LINES):
         if data[:first].count(b'"') % 2:
             first = data.find(b"\n", first) + 1 or len(data)

@@ -32,9 +32,9 @@ from dyads._subset.problem import ColumnView, SubsetProblem, Terms, compressed
 from dyads._subset.ranking import Ranking, verify
 from dyads._subset.request import SearchOptions
 
-_WORKING_TERMS = 256
+WORKING_TERMS = 256
 _WORKING_CELLS = 1 << 24
-_STAGE = 32  # forward steps on one working set
+STAGE = 32  # forward steps on one working set
 _FILL_STEPS = 16
 
 
@@ -102,7 +102,7 @@ class LocalSearch:
         self.problem, self._options, self._deadline, self._meter = problem, options, deadline, meter
         self._random = np.random.default_rng(options.seed)
         cells = len(problem.y) * int(problem.widths.mean() if problem.count else 1)
-        self._width = int(np.clip(_WORKING_CELLS // cells, _STAGE, _WORKING_TERMS))
+        self._width = int(np.clip(_WORKING_CELLS // cells, STAGE, WORKING_TERMS))
         self._whole = not isinstance(problem.Z, ColumnView) and problem.count <= 2 * self._width
         self.neighbours = Neighbours(problem, options.n_best + SPARE_SWAPS, self._width)
         self.rankings: dict[int, Ranking] = {}
@@ -147,7 +147,7 @@ class LocalSearch:
             if not (promising := lowest(np.where(gain < 0, np.inf, -gain), width)).size:
                 break
             part, names, inner = self._working(fit.score.terms, promising)
-            larger = forward(part, inner, min(size, held + _STAGE)).score.terms
+            larger = forward(part, inner, min(size, held + STAGE)).score.terms
             other = refit(self.problem, tuple(names[list(larger)].tolist()))
             if len(larger) > held and not other.redundant:
                 fit = other

@@ -28,7 +28,7 @@ from dyads._subset.problem import SubsetProblem, Terms
 from dyads._subset.proofs.tree import Expansion, TreeNode
 from dyads._subset.ranking import Leaf
 
-_WORTH_SPLITTING = 5e-3  # seconds of enumeration; a split in Python costs a tenth of that
+WORTH_SPLITTING = 5e-3  # seconds of enumeration; a split in Python costs a tenth of that
 _WIDEST_RIDGE_INVERSE = 256  # with more columns than this and than rows, the bound is too weak
 _MOST_INFLATION = 1e-4
 
@@ -139,7 +139,7 @@ class Deletion:
 
     @staticmethod
     def _worth_splitting(count: int, fewest: int, most: int) -> bool:
-        return enumeration_seconds(count, min(max(fewest, count // 2), most)) > _WORTH_SPLITTING
+        return enumeration_seconds(count, min(max(fewest, count // 2), most)) > WORTH_SPLITTING
 
     def _stale(self, node: TreeNode) -> bool:
         """Whether so many columns have gone that new matrices would pay."""

@@ -16,7 +16,7 @@ from dyads._subset.problem import ColumnView, SubsetProblem
 from dyads._subset.proofs.tree import Expansion, TreeNode
 from dyads._subset.ranking import Leaf
 
-_BLOCK_CELLS = 1 << 21
+BLOCK_CELLS = 1 << 21
 
 
 def seconds(problem: SubsetProblem) -> float:
@@ -50,7 +50,7 @@ class PairEnumeration:
             pairs = zip(lower[below].tolist(), columns[below].tolist(), strict=True)
             return [], [(value, (*held, j)) for value, j in pairs]
         if node.state is None:
-            height = int(np.clip(_BLOCK_CELLS // max(problem.Z.shape), 8, 256))
+            height = int(np.clip(BLOCK_CELLS // max(problem.Z.shape), 8, 256))
             parts = split(len(columns), -(-len(columns) // height))
             return [TreeNode(node.first, np.zeros(1), columns[a:b]) for a, b in parts if b > a], []
         return [], self._pairs_below(node.state, total, cutoff)

@@ -16,8 +16,8 @@ from dyads._kernels.threads import run_each
 from dyads._subset.problem import SubsetProblem
 from dyads._subset.ranking import Leaf, Ranking, verify
 
-_SLICES = 8  # for each thread in a round
-_FIRST_BUDGET, _LAST_BUDGET = 2e5, 1.6e7  # of a slice, in rough nanoseconds
+SLICES = 8  # for each thread in a round
+FIRST_BUDGET, LAST_BUDGET = 2e5, 1.6e7  # of a slice, in rough nanoseconds
 _CROWDED = 50_000  # with more open nodes than this the search turns depth first, to bound memory
 
 
@@ -50,7 +50,7 @@ class Tree:
         self, method: BoundingMethod, problem: SubsetProblem, rankings: dict[int, Ranking]
     ) -> None:
         self.method, self._problem, self._rankings = method, problem, rankings
-        self._serial, self._budget = itertools.count(), _FIRST_BUDGET
+        self._serial, self._budget = itertools.count(), FIRST_BUDGET
         self._open = [(i, 0.0, -next(self._serial), root) for i, root in enumerate(method.roots)]
         self._running: list[tuple[int, float, int, TreeNode]] = []
         self._nodes = np.zeros(max(rankings) + 1, int)  # open, for each size
@@ -73,7 +73,7 @@ class Tree:
         for size in self._sizes:
             if not (ranking := self._rankings[size]).proven:
                 cutoffs[size] = ranking.cutoff
-        while self._open and len(self._running) < _SLICES * self.method.threads:
+        while self._open and len(self._running) < SLICES * self.method.threads:
             self._running.append(self._open[0])
             heapq.heappop(self._open)
 
@@ -98,7 +98,7 @@ class Tree:
                     key = float((child.lower / np.abs(cutoffs[child.sizes])).min())
                 heapq.heappush(self._open, (root, key, -next(self._serial), child))
         self._running = []
-        self._budget = min(1.5 * self._budget, _LAST_BUDGET)
+        self._budget = min(1.5 * self._budget, LAST_BUDGET)
         for size in self._sizes:
             if not self._nodes[size]:
                 self._rankings[size].bound = np.inf
