@@ -12,7 +12,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import LinearOperator
 
 import dyads
-from support.matrices import CONTAINERS, METHODS, SPECTRA, residual, rng, skew, with_spectrum
+from dyads._svd import plan
+from support.matrices import (
+    CONTAINERS,
+    METHODS,
+    SPECTRA,
+    orthogonality_loss,
+    residual,
+    rng,
+    with_spectrum,
+)
 
 methods = pytest.mark.parametrize("method", METHODS)
 containers = pytest.mark.parametrize("wrap", CONTAINERS.values(), ids=CONTAINERS)
@@ -25,7 +34,7 @@ def check(result, A, s, tol=1e-8):
     assert (np.diff(result.s) <= 0).all()
     assert residual(A, *result) <= result.certificate.error + 1e-15
     assert result.certificate.error <= tol
-    assert max(skew(result.U), skew(result.Vt.T)) < tol / 1000
+    assert max(orthogonality_loss(result.U), orthogonality_loss(result.Vt.T)) < tol / 1000
 
 
 @methods
@@ -100,7 +109,7 @@ def test_full_factors(method, shape):
     A = with_spectrum(5, *shape, s)
     U, found, Vt = result = dyads.svd(A, full=True, method=method)
     assert (U.shape, Vt.shape, result.rank) == (shape[:1] * 2, shape[1:] * 2, len(s))
-    assert max(skew(U), skew(Vt)) < 1e-14
+    assert max(orthogonality_loss(U), orthogonality_loss(Vt)) < 1e-14
     assert_allclose(U.T @ A @ Vt.T, np.eye(*shape) * np.pad(found, (0, 7))[: shape[1]], atol=1e-14)
 
 
@@ -135,7 +144,7 @@ def test_the_method_follows_the_cost(shape, k, method):
 
 
 def test_lanczos_runs_on_the_long_side_where_that_is_the_fast_layout(monkeypatch):
-    monkeypatch.setattr("dyads._svd.plan.lanczos_side", lambda A, k: A.T)
+    monkeypatch.setattr(plan, "lanczos_side", lambda A, k: A.T)
     s = SPECTRA["cliff"](200)
     A = with_spectrum(10, 300, 200, s)
     check(dyads.svd(A, 14, method="lanczos", prove=True), A, s)
@@ -205,8 +214,8 @@ def test_dyads_come_in_order_and_sum_to_the_matrix(method, spectrum, shape, dtyp
     total = sum((strength * np.outer(left, right) for strength, left, right in terms), 0 * A)
     assert_allclose(total, A, atol=1e-8)
     if terms:
-        assert skew(np.array([term.left for term in terms]).T) < 1e-11
-        assert skew(np.array([term.right for term in terms]).T) < 1e-11
+        assert orthogonality_loss(np.array([term.left for term in terms]).T) < 1e-11
+        assert orthogonality_loss(np.array([term.right for term in terms]).T) < 1e-11
 
 
 def test_dyads_are_computed_only_as_they_are_taken():
@@ -219,7 +228,7 @@ def test_dyads_are_computed_only_as_they_are_taken():
 
 @pytest.mark.parametrize("shape", [(90, 40), (40, 90), (60, 60)])
 def test_lanczos_may_run_on_the_long_side(shape, monkeypatch):
-    monkeypatch.setattr("dyads._svd.plan.lanczos_side", lambda A, k: A.T)
+    monkeypatch.setattr(plan, "lanczos_side", lambda A, k: A.T)
     A = with_spectrum(5, *shape, 0.8 ** np.arange(40))
     U, s, Vt = np.linalg.svd(A)
     best = U[:, :3] * s[:3] @ Vt[:3]

@@ -1,7 +1,10 @@
 """The observed cells of a matrix, and the sums over them that both methods are made of.
 
-Axis 0 is the rows and axis 1 the columns; a line is either. The cells are stored by the lines of
-the longer axis, so that the blocks which a sweep reads and writes out of order are the small ones.
+Axis 0 is the rows and axis 1 the columns. Throughout this folder, code that serves either axis is
+described for rows: on axis 1, exchange "row" and "column".
+
+The cells are compressed along the longer axis (CSR or CSC), so that the blocks which a sweep reads
+and writes out of order are the small ones.
 """
 
 import math
@@ -15,9 +18,9 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._completion.blocks import aligned_empty, chunks, widened
-from dyads._kernels.buffers import aligned_zeros, frozen
-from dyads._kernels.threads import run_each, threads_for
+from dyads._completion.blocks import chunks, widened
+from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen
+from dyads._kernels.threads import batched, run_each, threads_for
 
 COMPILED_CELLS = 10_000  # fewer cells use NumPy alone, and never wait for the compiler
 _CACHED_BYTES, _SLAB = 6 << 20, 32  # larger blocks are swept this many columns at a time
@@ -29,7 +32,7 @@ Pair = tuple[Array, Array]
 @dataclass(frozen=True)
 class Observed:
     shape: tuple[int, int]
-    starts: Array  # where each line of the longer axis begins
+    starts: Array  # the index pointer, along the longer axis
     indices: Array
     values: Array
     meter: Meter
@@ -38,10 +41,13 @@ class Observed:
     def of(stored: Any, meter: Meter) -> "Observed":
         """From a valid sparse array, whose stored cells are the observed ones."""
         m, n = stored.shape
-        lines = stored.tocsr() if m >= n else stored.tocsc()
-        lines = lines if lines.has_sorted_indices else lines.sorted_indices()
-        starts, end = frozen(lines.indptr, np.int64), lines.indptr[-1]
-        indices, values = frozen(lines.indices[:end], np.int32), frozen(lines.data[:end], float)
+        compressed = stored.tocsr() if m >= n else stored.tocsc()
+        compressed = compressed if compressed.has_sorted_indices else compressed.sorted_indices()
+        starts, end = frozen(compressed.indptr, np.int64), compressed.indptr[-1]
+        indices, values = (
+            frozen(compressed.indices[:end], np.int32),
+            frozen(compressed.data[:end], float),
+        )
         return Observed((m, n), starts, indices, values, meter)
 
     def __len__(self) -> int:
@@ -55,15 +61,15 @@ class Observed:
     def compiled(self) -> bool:
         return len(self) >= COMPILED_CELLS
 
-    def lines(self, axis: int) -> Array:
+    def coords(self, axis: int) -> Array:
         """The row, or the column, of each cell."""
         if axis != self.long_axis:
             return self.indices
         return np.repeat(np.arange(self.shape[axis], dtype=np.int32), np.diff(self.starts))
 
     def totals(self, axis: int, values: Array | None = None) -> Array:
-        """For each line, the sum of a number that every cell has; by default, its count."""
-        return np.bincount(self.lines(axis), values, self.shape[axis])
+        """For each row, the sum of a number that every cell has; by default, its count."""
+        return np.bincount(self.coords(axis), values, self.shape[axis])
 
     @cached_property
     def counts(self) -> Pair:
@@ -71,7 +77,7 @@ class Observed:
 
     @property
     def extent(self) -> tuple[int, int]:
-        """The shape without the lines that have no cells."""
+        """The shape without its empty rows and columns."""
         return int(np.count_nonzero(self.counts[0])), int(np.count_nonzero(self.counts[1]))
 
     @property
@@ -87,7 +93,7 @@ class Observed:
         return replace(self, starts=starts, indices=self.indices[kept], values=self.values[kept])
 
     def only(self, axis: int, kept: Array) -> "Observed":
-        """The smaller matrix of the lines that a mask keeps."""
+        """The smaller matrix of the rows that a mask keeps."""
         if kept.all():
             return self
         stored = self.to_sparse(self.values)
@@ -100,19 +106,19 @@ class Observed:
     def sums(
         self, axis: int, B: Array, values: Array | None = None, scale: Array | None = None
     ) -> Array:
-        """For each line, the sum over its cells of ``value * scale[k] * B[k]``, widened.
+        """For each row, the sum over its cells of ``value * scale[k] * B[k]``, widened.
 
-        k is the cell's line on the other axis.
+        k is the cell's index on the other axis.
         """
         B = widened(B)
         if not self.compiled:
             return self._product(axis, B if scale is None else B * scale[:, None], values)
         if not self.caches(B.shape[1]) and B.shape[1] > _SLAB:
             whole = aligned_empty(self.shape[axis], B.shape[1])
-            for first in range(0, B.shape[1], _SLAB):
-                slab = aligned_empty(len(B), min(_SLAB, B.shape[1] - first))
-                slab[:] = B[:, first : first + _SLAB]
-                whole[:, first : first + _SLAB] = self.sums(axis, slab, values, scale)
+            for part in batched(B.shape[1], _SLAB):
+                slab = aligned_empty(*B[:, part].shape)
+                slab[:] = B[:, part]
+                whole[:, part] = self.sums(axis, slab, values, scale)
             return whole
         if axis == 0:
             return self._sweep((_NO_BLOCK, B), (True, False), values, (None, scale))[1][0]
@@ -128,9 +134,10 @@ class Observed:
         """The observed cells of U V'."""
         if self.compiled:
             blocks = widened(U), widened(V)
-            return self._sweep(blocks, (False, False), steps=self._first_only(blocks))[0]
+            steps = (_NO_BLOCK, blocks[1]) if self.long_axis else (blocks[0], _NO_BLOCK)
+            return self._sweep(blocks, (False, False), steps=steps)[0]
         self.meter.passes += 1
-        return cell_products(U, V, self.lines(0), self.lines(1))
+        return cell_products(U, V, self.coords(0), self.coords(1))
 
     def normal_product(self, factors: Pair, steps: Pair) -> Pair:
         """J'J (dU, dV), where J is the Jacobian of the observed cells of U V'."""
@@ -138,9 +145,6 @@ class Observed:
         if self.compiled:
             return self._sweep(factors, (True, True), steps=steps)[1]
         return self.both_sums(self.dots(np.hstack([dU, U]), np.hstack([V, dV])), U, V)
-
-    def _first_only(self, blocks: Pair) -> Pair:
-        return (_NO_BLOCK, blocks[1]) if self.long_axis else (blocks[0], _NO_BLOCK)
 
     @cached_property
     def _matrices(self) -> tuple[Any, Any]:
@@ -154,7 +158,7 @@ class Observed:
         return matrix @ B
 
     def caches(self, width: int) -> bool:
-        """Whether a block of this width, for the short axis's lines, stays near the processor."""
+        """Whether a block of this width, along the short axis, stays near the processor."""
         return 8 * width * min(self.shape) <= _CACHED_BYTES
 
     def threads(self, width: int) -> int:
@@ -162,14 +166,14 @@ class Observed:
         return min(threads_for(len(self) * width), len(self) // min(self.shape) // 4 + 1)
 
     def shares(self, threads: int, overhead: float) -> list[Array]:
-        """The long axis's lines, for threads. A line costs its cells, and `overhead` cells more."""
+        """The long axis, shared among threads. A row costs its cells, and `overhead` cells more."""
         order, cells = self._by_length
         work = cells + overhead * np.arange(1, len(order) + 1)
         return np.split(order, np.searchsorted(work, np.arange(1, threads) * work[-1] / threads))
 
     @cached_property
     def _by_length(self) -> Pair:
-        """Nearby short lines go by their length, so that the processor foresees where loops end."""
+        """Nearby short rows go by their length, so that the processor foresees where loops end."""
         counts = np.diff(self.starts)
         order = np.lexsort((np.minimum(counts, 32), np.arange(len(counts)) // 1024))
         return order, np.cumsum(counts[order])
@@ -200,10 +204,10 @@ class Observed:
         cells = _NO_VECTOR if gather or scatter else np.empty(len(self))
         gathered = aligned_empty(long, width) if gather else _NO_BLOCK
 
-        def task(lines: tuple[int, int]) -> Array:
+        def task(span: tuple[int, int]) -> Array:
             scattered = aligned_zeros((short, width)) if scatter else _NO_BLOCK
             outputs = cells, gathered, scattered
-            sweep(source, lines, terms, inputs, outputs, np.empty(self._longest + 4))
+            sweep(source, span, terms, inputs, outputs, np.empty(self._longest + 4))
             return scattered
 
         threads = self.threads(width)

@@ -19,10 +19,7 @@ from dyads._factors.settings import Settings
 from dyads._factors.state_space.collapse import previous_dates
 from dyads._factors.state_space.parameters import Parameters
 from dyads._results.charts import Plot
-from dyads._results.result import (
-    Result,
-    Summary,
-)
+from dyads._results.result import Result, Summary
 from dyads._results.tables import ResultTable
 
 _HIDDEN = 0.1
@@ -181,11 +178,11 @@ def _hidden(X: Array, gap: int, random: np.random.Generator) -> Array:
 
 
 def _interpolated(X: Array) -> Array:
-    lines, dates = X.copy(), np.arange(len(X))
-    for series in lines.T:
+    filled, dates = X.copy(), np.arange(len(X))
+    for series in filled.T:
         if (seen := ~np.isnan(series)).any():
             series[~seen] = np.interp(dates[~seen], dates[seen], series[seen])
-    return lines
+    return filled
 
 
 def _paired(own: Array, simple: Array) -> tuple[Array, Array]:

@@ -1,13 +1,14 @@
-"""Principal-component factors. Gaps are first filled as `pca` fills them."""
+"""Principal-component factors. Gaps are first filled as `pca` fills them.
+
+This is the estimator of Stock and Watson (2002).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    Findings,
-)
+from dyads._base.certificate import Findings
 from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter
 from dyads._completion.filling import Filling, GapModel

@@ -21,7 +21,7 @@ Part = TypeVar("Part")
 Answer = TypeVar("Answer")
 
 # Waking a thread costs about as much as this many multiply-adds.
-_WORK_PER_THREAD = 1 << 18
+WORK_PER_THREAD = 1 << 18
 
 
 class _Shared:
@@ -106,7 +106,7 @@ def thread_count() -> int:
 
 def threads_for(work: float) -> int:
     """How many threads a job of `work` multiply-adds can keep busy."""
-    useful = int(work // _WORK_PER_THREAD)
+    useful = int(work // WORK_PER_THREAD)
     return min(useful, thread_count()) if useful > 1 else 1
 
 
@@ -114,6 +114,11 @@ def split(total: int, parts: int) -> list[tuple[int, int]]:
     """At most `parts` nearly equal ranges that cover ``range(total)``."""
     parts = max(1, min(parts, total))
     return list(pairwise(total * part // parts for part in range(parts + 1)))
+
+
+def batched(total: int, size: int, first: int = 0) -> list[slice]:
+    """Slices that cover ``range(first, total)``, all of this size but the last."""
+    return [slice(top, min(top + size, total)) for top in range(first, total, size)]
 
 
 def tapering(total: int, threads: int, rounds: int) -> list[tuple[int, int]]:

@@ -3,6 +3,9 @@
 The other rows give a probabilistic PCA model, whose inverse covariance is proportional to
 ``P = I - V diag(1 - noise / eigenvalues) V'``. The error in predicting cell i of a row x is then
 ``(P x)[i] / P[i, i]``, so one product with the held-out rows scores every cell at every rank.
+
+The model is that of Tipping and Bishop (1999). For ways to hold out cells, see Bro, Kjeldahl,
+Smilde and Kiers (2008).
 """
 
 from collections.abc import Callable
@@ -19,7 +22,7 @@ from dyads._svd.certify import Triplets
 FOLDS = 5
 _FOLD_ORDER = (2, 1, 3, 4, 0)  # the most typical first
 _ENOUGH_CELLS = 200_000  # once this many have been held out, more folds add nothing
-_SORTED_ROWS = 100_000  # the most rows outside memory whose lengths are fetched
+SORTED_ROWS = 100_000  # the most rows outside memory whose lengths are fetched
 _GOLDEN = 0.6180339887498949  # its multiples follow no period that the rows may have
 _LEAST_ERROR = 1e-10  # of a column's sum of squares
 _TIE = 0.25  # an extra factor must gain this share of what a useless one would cost
@@ -49,7 +52,7 @@ def held_out_errors(A: Matrix, limit: int, equalised: bool, solve: Solve) -> Arr
 
 def _dealt(A: Matrix) -> Array:
     """Each row's fold. Dealing by length makes the folds alike, and independent of the order."""
-    m, sortable = A.shape[0], max(A.traits.held_rows, min(_SORTED_ROWS, budget() / 100))
+    m, sortable = A.shape[0], max(A.traits.held_rows, min(SORTED_ROWS, budget() / 100))
     if m > sortable:  # so many rows make any folds alike
         return np.floor(row_numbers(A.storage) * _GOLDEN % 1 * FOLDS)
     fold = np.empty(m, int)
@@ -66,7 +69,7 @@ def _fold_errors(A: Matrix, squares: Array, held: Array, limit: int, solve: Solv
     values, V, product = model.s**2, model.V, test.gram_product(model.V)
     return np.array(
         [
-            _cell_errors(values[:k], V[:, :k], total, columns, held_squares, product[:, :k])
+            cell_errors(values[:k], V[:, :k], total, columns, held_squares, product[:, :k])
             for k in range(limit + 1)
         ]
     )
@@ -81,14 +84,14 @@ def _rescaled(A: Matrix, squares: Array, triplets: Triplets, limit: int) -> tupl
     k = min(limit, max(A.shape[0] // 4, 1))  # with more, the rows would be fitted, not predicted
     values, V = triplets.s[:k] ** 2, triplets.V[:, :k]
     columns = int(np.count_nonzero(squares))
-    noise = _cell_errors(values, V, squares.sum(), columns, squares, V * values)
+    noise = cell_errors(values, V, squares.sum(), columns, squares, V * values)
     noise = np.clip(noise, _LEAST_ERROR * squares, squares)
     weights = np.divide(1, noise, out=np.zeros(len(noise)), where=noise > 0)
     weights *= squares.sum() / (weights @ squares)
     return replace(A.with_columns_times(np.sqrt(weights)), norm=A.norm), squares * weights
 
 
-def _cell_errors(
+def cell_errors(
     values: Array, V: Array, total: float, columns: int, squares: Array, product: Array
 ) -> Array:
     """Each column's sum of squared errors, for rows X with these column `squares` and ``X'X V``."""

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.certificate import (
-    Certificate,
-    summarised,
-)
+from dyads._base.certificate import Certificate, summarised
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
 from dyads._base.notes import caution, note
@@ -19,7 +16,7 @@ from dyads._results.result import common_fields
 from dyads._subset.criteria import NO_CP, chosen, cross_validation, information, may_give_cp
 from dyads._subset.request import Request
 from dyads._subset.result import Replay, SubsetPath, SubsetResult
-from dyads._subset.solver import OUT_OF_REACH, Solver, warn_if_unfinished
+from dyads._subset.solver import OUT_OF_REACH, SubsetSolver, warn_if_unfinished
 
 _WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
 _DEFAULT_LENGTH = 30
@@ -33,16 +30,15 @@ def path(
     folds: int,
     meter: Meter,
 ) -> SubsetPath:
-    solver = Solver(data, request, meter)
+    solver = SubsetSolver(data, request, meter)
     standard, problem, rows = solver.standard, solver.standard.problem, solver.rows
     if criterion == "cp" and not may_give_cp(problem):
         raise InputError(NO_CP)
     length = max_k or _default_length(problem.count, problem.forced, rows)
     found = solver.solve("max_k" if max_k else None, length, path=True)
     fits, sizes = found.fits, np.array([fit.k for fit in found.fits])
-    rss, freedom = np.transpose([(answer.rss, answer.freedom) for answer in found.answers])
     figures: dict[str, Any] = {"cv": None}
-    figures |= information(found.problem, sizes, rss, freedom, rows, standard.y_length)
+    figures |= information(found.problem, sizes, found.rss, found.freedom, rows, standard.y_length)
     if criterion == "cv" and not found.interrupted:
         with contextlib.suppress(KeyboardInterrupt):
             figures["cv"] = cross_validation(request, sizes, standard.lengths, folds, meter)

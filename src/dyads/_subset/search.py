@@ -12,19 +12,19 @@ from dyads._kernels import clock
 from dyads._kernels.threads import single_threaded_blas
 from dyads._matrices import costs
 from dyads._subset.heuristics.local import LocalSearch
-from dyads._subset.problem import Problem, View, compressed
+from dyads._subset.problem import ColumnView, SubsetProblem, compressed
 from dyads._subset.proofs.prover import WIDEST_TREE, Prover
 from dyads._subset.ranking import Ranking
-from dyads._subset.request import Options
+from dyads._subset.request import SearchOptions
 
 _LOCAL_SECONDS = 2.0  # the swaps have at least this long, whatever the limit
-_DENSE_CELLS = 1 << 22  # a copy this small is cheaper than reading the data again
+DENSE_CELLS = 1 << 22  # a copy this small is cheaper than reading the data again
 _ALWAYS_COMPRESSED = 512  # columns
 
 
 @dataclass(frozen=True)
-class Outcome:
-    problem: Problem
+class SearchOutcome:
+    problem: SubsetProblem
     rankings: dict[int, Ranking]
     methods: dict[int, str]  # the proof that each size was given
     endings: dict[int, Shortfall]  # why a size may have none
@@ -32,9 +32,11 @@ class Outcome:
     late: bool  # the swaps' own time ran out
 
 
-def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Outcome:
+def search(
+    problem: SubsetProblem, sizes: range, options: SearchOptions, meter: Meter
+) -> SearchOutcome:
     start, limit = clock.now(), options.time_limit
-    problem = _held(problem, limit, meter)
+    problem = prepared(problem, limit, meter)
     local_limit = max(limit, _LOCAL_SECONDS) if limit else math.inf
     local = LocalSearch(problem, options, start + local_limit, meter)
     prover, interrupted = Prover(local, limit, start + (limit or math.inf), meter), False
@@ -53,21 +55,20 @@ def search(problem: Problem, sizes: range, options: Options, meter: Meter) -> Ou
         dict.fromkeys(local.rankings, Shortfall.INTERRUPTED) if interrupted else prover.endings
     )
     late = clock.now() > start + local_limit
-    return Outcome(problem, local.rankings, prover.methods, endings, interrupted, late)
+    return SearchOutcome(problem, local.rankings, prover.methods, endings, interrupted, late)
 
 
-def _held(problem: Problem, time_limit: float, meter: Meter) -> Problem:
+def prepared(problem: SubsetProblem, time_limit: float, meter: Meter) -> SubsetProblem:
     """The problem in an array of its own, if it is small or compresses to that in time."""
     Z, (n, p) = problem.Z, problem.Z.shape
-    assert isinstance(Z, View)
+    assert isinstance(Z, ColumnView)
     if not Z.held_rows:
         require_memory(64 * p * p, f"Compressing the rows of {p:,} columns", "Exclude some.")
-        meter.report("compressing the rows")
-        return compressed(problem)
-    if n * p <= (_DENSE_CELLS if n > p else _DENSE_CELLS >> 2):
+    elif n * p <= (DENSE_CELLS if n > p else DENSE_CELLS >> 2):
         return compressed(problem.restricted(np.arange(problem.count)))
-    seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + costs.CHOLESKY * p**3
-    if p <= _ALWAYS_COMPRESSED or (p <= WIDEST_TREE and seconds <= max(time_limit / 2, 0.5)):
-        meter.report("compressing the rows")
-        return compressed(problem)
-    return problem
+    elif p > _ALWAYS_COMPRESSED:
+        seconds = Z.A.traits.gram_seconds * (p / Z.A.shape[1]) ** 2 + costs.CHOLESKY * p**3
+        if not (p <= WIDEST_TREE and seconds <= max(time_limit / 2, 0.5)):
+            return problem
+    meter.report("compressing the rows")
+    return compressed(problem)

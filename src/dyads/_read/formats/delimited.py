@@ -14,7 +14,7 @@ from dyads._read.text.large import large_table
 from dyads._read.text.plain import Buffer
 from dyads._read.text.split import find_separator, split
 
-_LARGE_BYTES = 1 << 20
+LARGE_BYTES = 1 << 20
 
 
 def read(source: Path | bytes, options: ReadOptions) -> Table:
@@ -24,7 +24,7 @@ def read(source: Path | bytes, options: ReadOptions) -> Table:
 
 def _decoded(source: Path | bytes, options: ReadOptions) -> RawTable:
     data: Buffer
-    if isinstance(source, bytes) or source.stat().st_size < _LARGE_BYTES:
+    if isinstance(source, bytes) or source.stat().st_size < LARGE_BYTES:
         data = source if isinstance(source, bytes) else source.read_bytes()
     else:
         with source.open("rb") as file:
@@ -68,7 +68,7 @@ def _table(data: Buffer, encoding: str, options: ReadOptions) -> RawTable:
         ) from None
     if 4 * data[:400].count(0) > len(data[:400]):
         raise UnicodeError("it is full of zero bytes")
-    if len(data) >= _LARGE_BYTES and (table := large_table(data, options)):
+    if len(data) >= LARGE_BYTES and (table := large_table(data, options)):
         return table
     text, notes = str(data, "utf-8-sig"), list[str]()
     separator = find_separator(text, options, notes)
