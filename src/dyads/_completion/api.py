@@ -20,7 +20,13 @@ from dyads._completion.fit import CompletionFit, CompletionProblem, fitted, requ
 from dyads._completion.held_out import HeldOutErrors
 from dyads._completion.observed import Observed
 from dyads._completion.result import CompletionResult
-from dyads._data.cells import ObservedCells, cells_of_long_table, cells_of_table, checked_cell_names
+from dyads._data.cells import (
+    ObservedCells,
+    cells_of_long_table,
+    cells_of_table,
+    checked_cell_names,
+    refuse_long_table,
+)
 from dyads._data.set_aside import Job, for_job
 from dyads._kernels.threads import single_threaded_blas
 from dyads._matrices.powers import power_below

@@ -52,7 +52,7 @@ class CompletionModel:
         units = ColumnUnits(self.centre[:-1], self.scale[:-1], False, False)
         return units.factors(self.rows.means[:-1], self.columns.means[:-1])
 
-    def for_new_rows(self) -> "Model":
+    def for_new_rows(self) -> "CompletionModel":
         """With one typical row in place of those that were fitted."""
         means, covariances, _, groups = (part[[-1, -1]] for part in self.rows)
         noise = np.array([1 / np.mean(1 / self.rows.noise[:-1]), self.rows.noise[-1]])

@@ -97,7 +97,8 @@ def _require_freedom(table: Table, schema: Schema, kept: int, rows: int, interce
         gappy = table.labels.columns(np.flatnonzero(gaps_in(table)[1]).tolist())
         causes.append(f"gaps cost {counted(rows - kept, 'row')}{gappy and f' (in {gappy})'}")
     raise InputError(
-        f"{counted(schema.count + intercept, 'coefficient')} would be fitted to {counted(kept, 'row')}, "
+        f"{counted(schema.count + intercept, 'coefficient')} would be fitted to "
+        f"{counted(kept, 'row')}, "
         f"which leaves no degrees of freedom: {'; '.join(causes)}. Leave out such columns "
         "(--exclude), or add a ridge."
     )
@@ -219,8 +220,8 @@ def _rows_without(table: Table, gaps: dict[Any, Array], unknown: dict[str, Array
                 else "drop them, or drop those rows first"
             )
             raise InputError(
-                f"Gaps leave only {left:,} of {counted(len(broken), 'row')} ({most}). Leave out the "
-                f"emptiest columns: {remedy} to fit the few that are left."
+                f"Gaps leave only {left:,} of {counted(len(broken), 'row')} ({most}). Leave out "
+                f"the emptiest columns: {remedy} to fit the few that are left."
             )
         caution(f"Left out {counted(int(broken.sum()), 'row')} with gaps ({most}).")
     return np.flatnonzero(~broken)

@@ -46,7 +46,7 @@ def period_starts(ordinals: Sequence[int | None], frequency: str) -> tuple[Any, 
     elif unit == "W":
         starts = np.datetime64("1969-12-16") + 7 * counts + _DAYS.index(end or "SUN")
     elif unit == "B":
-        starts = np.busday_offset("1970-01-01", counts)
+        starts = np.busday_offset(np.datetime64("1970-01-01"), counts)
     elif unit in _UNITS:
         starts = counts.astype(f"datetime64[{_UNITS[unit]}]")
     else:

@@ -114,8 +114,8 @@ class Schema:
         counts = Counter(self.columns) | Counter(given)
         if repeated := [c for c in dict.fromkeys(self.columns) if counts[c] > 1]:
             raise InputError(
-                f"Several columns share the names {listing(repeated)}, so they cannot be matched by "
-                "name. Give the model's columns alone and in its order, or make the names unique."
+                f"Several columns share the names {listing(repeated)}, so they cannot be matched. "
+                "Give the model's columns alone and in its order, or make the names unique."
             )
         found = {c: lookup.find(c) for c in self.columns}
         # A column that has the very name of another of the model's cannot stand in for this one.

@@ -194,7 +194,8 @@ class PCAResult(Result):
         tables = self._small_tables()
         rotated = "" if self.rotation is None else f", rotated by {self.rotation},"
         return [
-            f"PCA of {counted(self._row_count(self.scores), 'row')} and {counted(len(self.mean), 'column')}: "
+            f"PCA of {counted(self._row_count(self.scores), 'row')} and "
+            f"{counted(len(self.mean), 'column')}: "
             f"{counted(self.k, 'component')}{rotated} with {self.variance_ratio.sum():.1%} of the "
             "variance.",
             tables["variance"],

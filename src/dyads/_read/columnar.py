@@ -28,8 +28,9 @@ def declared_in(kinds: Mapping[str, Any], layout: PandasLayout) -> dict[str, tup
 
 
 def columnar_table(
-    lazy: pl.LazyFrame, options: ReadOptions, layout: PandasLayout = PandasLayout()
+    lazy: pl.LazyFrame, options: ReadOptions, layout: PandasLayout | None = None
 ) -> RawTable:
+    layout = layout or PandasLayout()
     schema = lazy.collect_schema()
     names = distinct(schema)
     wanted, forced, _ = choice(names, options, before_transposing=options.transpose)

@@ -128,9 +128,10 @@ class Result(Storable):
         """Only what new rows need. Notes may quote rows, so they go too."""
         arrays = self._named(self._BY_ROW)
         count = self.fitted_rows or (len(next(iter(arrays.values()))) if arrays else 0)
+        empty: dict[str, Any] = {name: np.array(on_host(x[:0])) for name, x in arrays.items()}
         return replace(
             self,
-            **{name: np.array(on_host(x[:0])) for name, x in arrays.items()},
+            **empty,
             fitted_rows=count,
             row_names=None,
             label_columns=dict.fromkeys(self.label_columns, ()),

@@ -44,7 +44,7 @@ class Shell:
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """The result is pickled as a saved model without its rows, which every later release loads."""
+        """The result is pickled as a saved model without its rows, which later releases load."""
         state = dict(super().__getstate__())  # type: ignore[call-overload]
         if (fit := state.get("result_")) is not None:
             state["result_"] = tuple(map(_saved, fit)) if isinstance(fit, tuple) else _saved(fit)

@@ -200,7 +200,7 @@ class CompressedRows(Source):
 
 
 class CompressedColumns(Source):
-    """The same for a CSC matrix, which has no blocks of rows, and so is read whole or not at all."""
+    """The same for a CSC matrix, which has no blocks of rows, so is read whole or not at all."""
 
     def __init__(self, group: Any) -> None:
         m, n = map(int, group.attrs["shape"])

@@ -51,7 +51,7 @@ def gap_codes(
     options: ReadOptions,
     skipped: Sequence[str],
 ) -> dict[str, tuple[float, ...]]:
-    """From each column's least and largest value. A code is at one end, far from the true values."""
+    """From each column's least and largest value. A code is at one end, far from true values."""
     if not options.default_missing:
         return {}
     known = _CODES.astype(ends[0].dtype)
@@ -64,7 +64,7 @@ def gap_codes(
     suspects = [
         (names[j], float(end[j]))
         for end, sign in zip(ends, (-1, 1), strict=True)
-        for j in np.flatnonzero((np.isin(end, known) | np.isin(end, shared)) & (sign * end > 0))
+        for j in np.flatnonzero(np.isin(end, [*known, *shared]) & (sign * end > 0)).tolist()
         if not {names[j], f"{end[j]:g}", f"{end[j]:.0f}"} & {*options.keep, *skipped}
     ]
     found = [(name, code, *_isolation(column(name), code)) for name, code in suspects]

@@ -37,7 +37,9 @@ def ids_and_trends(table: RawTable, options: ReadOptions) -> tuple[list[str], li
     for j in np.flatnonzero(free & (whole | (np.arange(len(names)) < 8))).tolist():
         name, column = names[j], values[:, j]
         unheaded = name in ROW_NAMES or (headless and j == 0 and column[0] in (0, 1))
-        if (whole[j] and (re.fullmatch(_ID, name) or (unheaded and counting[j]))) or (whole[j] and re.fullmatch(_MAYBE_ID, name) and _names_rows(column)):
+        if (whole[j] and (re.fullmatch(_ID, name) or (unheaded and counting[j]))) or (
+            whole[j] and re.fullmatch(_MAYBE_ID, name) and _names_rows(column)
+        ):
             ids.append(name)
         elif counting[j] or (_is_time(name, column) and _runs(column)):
             trends.append(name)

@@ -194,7 +194,10 @@ class Body:
             f"Correct it, or add --missing {cell[:80]!r} if it marks a gap."
         )
         if 2 * bad[i].sum() > bad.shape[1] > 1 or i < 5:
-            remedy += " If the line is not data, see --header-rows, --skip-rows, --skip-footer and --table."
+            remedy += (
+                " If the line is not data, see --header-rows, --skip-rows, --skip-footer "
+                "and --table."
+            )
         raise BadCellError(
             f"The cell at line {cells.lines[rows[i]]}, column {name!r} is {cell[:80]!r}, which is "
             f"not a number. {remedy} If the column is not data, add --labels {name!r}.",
@@ -258,7 +261,8 @@ def find_body(cells: Cells, options: ReadOptions, notes: list[str]) -> tuple[Bod
         and is_dashes(profile.texts(start))
     ):
         notes.append(
-            f"Skipped the row of units at line {profile.lines[start]}. --header-rows overrides that."
+            f"Skipped the row of units at line {profile.lines[start]}. "
+            "--header-rows overrides that."
         )
         start, above = start + 1, start
     else:

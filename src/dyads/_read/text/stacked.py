@@ -12,7 +12,8 @@ def tables_in(cells: Cells, rows: Array) -> list[Array]:
     """The rows of each, with the titles above it. Blank lines set them apart."""
     numbers = cells.per_row(np.isin(cells.kinds, (NUMBER, NEAR)))
     words = cells.per_row(cells.kinds == WORD)
-    starts, waiting = [], None
+    starts: list[int] = []
+    waiting = None
     for block in np.split(rows, np.flatnonzero(np.diff(cells.lines[rows]) > 1) + 1):
         filled = block[numbers[block] > 0]
         waiting = block[0] if waiting is None else waiting

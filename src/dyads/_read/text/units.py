@@ -11,8 +11,9 @@ from dyads._base.errors import InputError
 from dyads._read.numbers import GAP, NUMBER_LIKE, SIGNS, Spelling, classify, matches
 
 _WORDS = (
-    r"[kmµμn]?g|lbs?|oz|[kcmµμn]?m[23²³]?|mi|ft|in|sq ?ft|m?[lL]|°[CF]?|mph|km/h|m/s|[kMG]?Hz|[kM]?Wh?"
-    r"|b?hp|cc|CC|m?V|mAh|[kKMGT]B|ms|sec|min|h|hrs?|(?:second|minute|hour|day|week|month|year|yr)s?"
+    r"[kmµμn]?g|lbs?|oz|[kcmµμn]?m[23²³]?|mi|ft|in|sq ?ft|m?[lL]|°[CF]?|mph|km/h|m/s"
+    r"|[kMG]?Hz|[kM]?Wh?|b?hp|cc|CC|m?V|mAh|[kKMGT]B|ms|sec|min|h|hrs?"
+    r"|(?:second|minute|hour|day|week|month|year|yr)s?"
     r"|pp[mb]|k?cal|[hk]?Pa|bar|psi|dB|px|mpg|kmpl|Nm|rpm|[mµμ]?g/(?:d?[lL]|m3|kg)"
 )
 _MEASURE = rf"^({NUMBER_LIKE}) ?({_WORDS})$"
@@ -25,7 +26,7 @@ def signs_in(cells: pl.Series) -> pl.Series:
 
 
 def require_one_sign(name: str, signs: Sequence[str], lines: Array, bare: Array) -> None:
-    """`bare` are the lines of the variable's other numbers. An amount may well lack its currency."""
+    """`bare` are the lines of the variable's other numbers. An amount may lack its currency."""
     others = bare if {"%", "‰"} & set(signs) else bare[:0]
     _require_one_unit(name, [*signs, *[""] * len(others)], np.r_[lines, others])
 
