@@ -56,7 +56,7 @@ def test_what_is_not_finite_is_null(tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["-k", 99], "13 or fewer"), (["-k", "two"], "whole number"), (["--weights", "YAER"], "YEAR")],
+    [(["-k", 99], "12 or fewer"), (["-k", "two"], "whole number"), (["--weights", "YAER"], "YEAR")],
 )
 def test_bad_flags_exit_with_2(flags, message):
     done = run("pca", ELNINO, *flags)
@@ -95,4 +95,4 @@ def test_progress_shows_on_a_terminal():
     shown = os.read(leader, 1 << 16)
     os.close(leader)
     assert b"(pass " in shown
-    assert json.loads(done.stdout)["rank"] == 13
+    assert json.loads(done.stdout)["rank"] == 12

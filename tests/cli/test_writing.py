@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 
 import numpy as np
 import pytest
@@ -59,10 +60,13 @@ def test_numbers_read_back_exactly_across_blocks(twenty_cells_at_once):
 def test_the_folder_holds_each_table_the_report_and_the_model(data, tmp_path):
     done = run("pca", data, "-k", 2, "--out", out := tmp_path / "new/out")
     model = dyads.load(out / "model.npz")
-    assert set(contents(out)) == {"report.html", "model.npz", *(f"{t}.csv" for t in model.tables())}
+    fit = dyads.pca(data, 2)
+    tables = (f"{name}.csv" for name in fit.tables())
+    assert set(contents(out)) == {".dyads.json", "report.html", "model.npz", *tables}
     head, *rows = cells((out / "scores.csv").read_bytes())
     assert (head, rows[3][0]) == (["site", "PC1", "PC2"], "site 3")
-    assert_array_equal(np.array(rows)[:, 1:].astype(float), model.scores)
+    assert_array_equal(np.array(rows)[:, 1:].astype(float), fit.scores)
+    assert_array_equal(model.components, fit.components)
     assert "report.html" in done.stdout
 
 
@@ -113,3 +117,60 @@ def test_labels_cannot_send_codes_to_a_terminal():
         dyads.best_subset(table, names[1], 2),
     ):
         assert repr(result).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "report.html", "model.npz"])
+def test_a_file_of_the_users_is_never_replaced(name, data, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / name).write_text("mine")
+    done = run("pca", data, "-k", 2, "--out", out)
+    assert (done.exit_code, contents(out)) == (2, {name: b"mine"})
+    assert name in done.stderr
+
+
+def test_a_second_fit_replaces_the_first_whole(data, tmp_path):
+    run("pca", data, "-k", 2, "--out", out := tmp_path / "out")
+    (out / "mine.txt").write_text("mine")
+    (out / "variance.csv").write_text("edited")
+    run("regress", data, "--target", "a", "--out", out)
+    run("regress", data, "--target", "a", "--out", fresh := tmp_path / "fresh")
+    assert set(contents(out)) == {*contents(fresh), "mine.txt", "variance.csv"}
+    assert (out / "variance.csv").read_text() == "edited"
+
+
+def test_a_table_that_is_the_next_input_stays(data, tmp_path):
+    run("pca", data, "-k", 3, "--out", out := tmp_path / "out")
+    scores = (out / "scores.csv").read_bytes()
+    assert run("regress", out / "scores.csv", "--target", "PC1", "--out", out).exit_code == 0
+    assert (out / "scores.csv").read_bytes() == scores
+
+
+def test_apply_leaves_the_fit_in_its_folder(data, tmp_path):
+    run("pca", data, "-k", 2, "--out", out := tmp_path / "out")
+    before = contents(out)
+    del before[".dyads.json"]
+    for _ in range(2):
+        assert run("apply", out / "model.npz", data, "--out", out).exit_code == 0
+    assert before.items() < contents(out).items()
+    assert (out / "applied_scores.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["pca"], ["svd"], ["low-rank"], ["complete"], ["regress", "--target", "a"],
+     ["subset", "--target", "a"]],
+    ids=lambda flags: flags[0],
+)  # fmt: skip
+def test_a_model_holds_no_rows(flags, tmp_path, no_plots):
+    rows, rng = 211, np.random.default_rng(0)
+    values = rng.normal(size=(rows, 2)) @ rng.normal(size=(2, 4)) + rng.normal(size=(rows, 4)) / 9
+    people = {"name": [f"person {i}" for i in range(rows)]}
+    frame(values, **people, mail=[f"{i}@example.org" for i in range(rows)]).write_csv(
+        file := tmp_path / "people.csv"
+    )
+    run(flags[0], file, *flags[1:], "--out", out := tmp_path / "out")
+    with np.load(out / "model.npz") as members:
+        assert not any(rows in members[name].shape for name in members)
+        assert not re.search(b"person|example.org", members["description"].tobytes())
+    assert "example.org" not in (out / "report.html").read_text("utf-8")
+    assert run("apply", out / "model.npz", file).exit_code == 0

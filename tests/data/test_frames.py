@@ -33,7 +33,7 @@ def test_text_and_dates_are_labels(library):
     scores = fit.tables()["scores"]
     assert isinstance(scores, library.DataFrame)
     assert list(scores["day"]) == COLUMNS["day"]
-    assert list(scores.index if library is pd else scores["site"]) == COLUMNS["site"]
+    assert list(scores["site"]) == COLUMNS["site"]
 
 
 def test_a_pandas_index_names_the_rows():

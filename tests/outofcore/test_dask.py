@@ -220,7 +220,7 @@ def test_rows_that_cannot_be_paired_are_refused():
         (blocks(X, halved), y[:120], None),
         (blocks(sp.csr_array(X), permuted), y, None),
     ):
-        with pytest.raises(dyads.InputError, match="cannot be paired"):
+        with pytest.raises(dyads.InputError, match=r"cannot be paired|in another order"):
             dyads.regress(data, response, weights=weights)
 
 

@@ -84,11 +84,12 @@ def test_a_file_cut_short(name, load):
 def test_files_that_are_not_read(load, tmp_path):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr("data.csv", TEXT)
+        archive.writestr("more.csv", TEXT)
     with pytest.raises(InputError, match=r"'data\.csv'.*Unpack"):
         load(file.getvalue(), "t.zip")
     with pytest.raises(InputError, match=r"not \.pkl files"):
         load(b"\x80\x04N.", "t.pkl")
-    with pytest.raises(InputError, match="directory"):
+    with pytest.raises(InputError, match="is a folder"):
         dyads.read(tmp_path)
 
 

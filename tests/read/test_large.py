@@ -97,7 +97,7 @@ def test_the_values_are_those_written(load, in_pieces):
         (text("x,1,2,3,4").replace("\n", ",\n"), "Line 202.*cells"),
         (text('"x,1,2,3'), "Line 202.*quote"),
         (text("x,1,2").replace(",", " "), "Line 202.*3 cells"),
-        (text("é,1,2,3").encode("cp1252"), "--encoding"),
+        (text("\nA second table\nn,a,b,c").replace("n,a", "m,a"), "--table"),
         ("a;b\n" + "1;2\n" * 300 + "1.200;2\n" + "1;2\n" * 300, "'1.200'.*--decimal"),
         ("a,b\n" + "1,lost\n" * 60 + "1,2.5\n" * 900 + "1,lost\n" * 60, "line 2.*'lost'"),
     ],

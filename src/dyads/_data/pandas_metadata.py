@@ -10,7 +10,7 @@ import numpy as np
 from dyads._data.dates import as_objects
 
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
-_DAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
+_DAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 _UNITS = {"D": "D", "H": "h", "h": "h", "T": "m", "min": "m", "S": "s", "s": "s", "ms": "ms"}
 
 
@@ -44,7 +44,7 @@ def period_starts(ordinals: Sequence[int | None], frequency: str) -> tuple[Any, 
     if months := {"M": 1, "Q": 3, "A": 12, "Y": 12}.get(unit):
         starts = (months * counts + _MONTHS.index(end or "DEC") - 11).astype("datetime64[M]")
     elif unit == "W":
-        starts = np.datetime64("1969-12-16") + 7 * counts + _DAYS.index(end or "SUN")
+        starts = np.datetime64("1969-12-22") + 7 * counts + _DAYS.index(end or "SUN")
     elif unit == "B":
         starts = np.busday_offset(np.datetime64("1970-01-01"), counts)
     elif unit in _UNITS:

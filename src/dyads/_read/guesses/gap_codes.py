@@ -92,10 +92,11 @@ def _isolation(column: Array, code: float) -> tuple[float, Array]:
         np.isin(column, code - np.arange(3) * np.sign(code)) if code % 1 == 0 else column == code
     )
     others = column[~flags]
+    enough = len(others) >= (1 if code <= -999 else _LEAST_VALUES)
+    if enough and code < 0 <= others.min():  # an amount that is otherwise never negative
+        return np.inf, column[column == code]
     if len(others) < _LEAST_VALUES or not (span := float(np.ptp(others))):
         return 0.0, column[flags]
-    if code < 0 <= others.min():  # an amount that is otherwise never negative
-        return np.inf, column[column == code]
     if (
         code > 0
         and np.mean(np.isin(np.round(others * (1 if code % 1 == 0 else 100)) % 10, (9,))) > 0.5

@@ -193,7 +193,8 @@ class Body:
         remedy = self.spelling.remedy(cell) or (
             f"Correct it, or add --missing {cell[:80]!r} if it marks a gap."
         )
-        if 2 * bad[i].sum() > bad.shape[1] > 1 or i < 5:
+        filled = cells.per_row(cells.kinds > EMPTY)[rows[i]]
+        if (2 * bad[i].sum() > filled and bad.shape[1] > 1) or i < 5:
             remedy += (
                 " If the line is not data, see --header-rows, --skip-rows, --skip-footer "
                 "and --table."

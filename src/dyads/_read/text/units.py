@@ -44,16 +44,8 @@ def _require_one_unit(name: str, units: Sequence[str], lines: Array) -> None:
 
 def measures(name: str, cells: pl.Series, lines: Array, spelling: Spelling) -> Array | None:
     """The numbers of a column of text in which they all have one unit. None for other text."""
-    first = cells[:200].to_list()
-    if (
-        2
-        * sum(
-            bool(x[-1:].isalpha() or x[-1:] in "°²³") and x[:1] in "0123456789-−."
-            for x in first
-            if x
-        )
-        <= sum(map(bool, first)) / 2
-    ):
+    first = cells[:200].fill_null("")
+    if 4 * matches(first, _MEASURE).sum() <= (first != "").sum():
         return None
     filled = np.flatnonzero(classify(cells, spelling.options)[0] > GAP)
     written = cells.gather(filled)
@@ -63,9 +55,8 @@ def measures(name: str, cells: pl.Series, lines: Array, spelling: Spelling) -> A
     digits = written.str.extract(_MEASURE, 1).fill_null(written)
     units = written.str.extract(_MEASURE, 2).fill_null("").str.replace("([a-z]{2})s$", "$1")
     counted = (digits != "0").to_numpy()  # nothing is nothing in any unit
-    if units.filter(counted).n_unique() > 1 and written.n_unique() <= min(
-        _CHOICES, len(written) / 2
-    ):
+    few = written.n_unique() <= min(_CHOICES, len(written) / 2)
+    if few and units.filter(counted).n_unique() > 1:
         return None
     _require_one_unit(f"Column {name!r}", units.filter(counted).to_list(), lines[filled][counted])
     values = np.full(len(cells), np.nan)
