@@ -26,7 +26,8 @@ def problem(s, dtype=float):
 
 
 def randomized(A, triplets, limit, seed=0):
-    verdict = prove.by_random_starts(A, triplets, limit, rng(seed), A.meter.passes + 3000)
+    deadline = A.meter.passes + 3000
+    verdict = prove.by_random_starts(A, triplets.V, triplets.s[0], limit, rng(seed), deadline)
     return verdict if isinstance(verdict, certify.Proof) else None
 
 

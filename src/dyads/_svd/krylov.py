@@ -34,11 +34,21 @@ def basis_size(k: int, width: int, n: int) -> int:
 
 
 class Krylov:
-    def __init__(self, A: Matrix, fixed: Array, random: np.random.Generator, single: bool) -> None:
+    def __init__(
+        self,
+        A: Matrix,
+        fixed: Array,
+        random: np.random.Generator,
+        single: bool,
+        start: Array | None = None,
+    ) -> None:
+        """`start` is an orthonormal first block, in place of a random one of the usual width."""
         self._A, self._random, self.single = A, random, single
         self._fixed = fixed.shape[1]
         self._room = A.shape[1] - self._fixed
-        start = self._random_block(fixed, A.traits.width)
+        if start is None:
+            start = self._random_block(fixed, A.traits.width)
+        self.block_width = start.shape[1]
         self._vectors = np.vstack([fixed.T, start.T]).T  # F, Q and N side by side
         self._T = np.zeros((0, 0), A.working_dtype)
         self._R = self._T
@@ -54,10 +64,9 @@ class Krylov:
     def full(self) -> bool:
         return self.size + self.width > len(self._T)
 
-    def reserve(self, k: int) -> None:
-        """Make room for finding k vectors."""
-        width = self._A.traits.width
-        capacity = basis_size(k, width, self._room)
+    def reserve(self, capacity: int) -> None:
+        """Make room for a basis of this size."""
+        width = self.block_width
         if capacity + width >= self._room:
             capacity = self._room
         if capacity > len(self._T):

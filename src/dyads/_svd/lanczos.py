@@ -16,7 +16,7 @@ from dyads._linalg.orthogonal import extend
 from dyads._linalg.rank import noise_floor
 from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
-from dyads._svd.krylov import Krylov, Ritz
+from dyads._svd.krylov import Krylov, Ritz, basis_size
 from dyads._svd.leading import LeadingVectors, resolvable, wanted_residual
 
 _MARGIN = 0.9  # the recurrence's own estimates leave out rounding
@@ -46,7 +46,7 @@ class Lanczos:
     def _run_stage(self, need: int, deadline: float) -> LeadingVectors | None:
         """Iterate until `need` more vectors are found, or until some are locked (None)."""
         stage, meter = self._stage, self._A.meter
-        stage.reserve(need)
+        stage.reserve(basis_size(need, self._A.traits.width, self._A.shape[1]))
         pacer = _Pacer(self._A.traits.sweep_seconds)
         if not stage.steps:
             stage.step()

@@ -73,7 +73,7 @@ def _is_below(M: Array, bound: float) -> bool:
 
 
 def by_random_starts(
-    A: Matrix, triplets: Triplets, limit: float, random: np.random.Generator, deadline: float
+    A: Matrix, V: Array, largest: float, limit: float, random: np.random.Generator, deadline: float
 ) -> Proof | Literal["refuted", "undecided"]:
     """From independent Lanczos recurrences on ``M = P A^H A P``, with ``P = I - V V^H``.
 
@@ -88,11 +88,11 @@ def by_random_starts(
     looking at every step costs no probability. Nothing here needs Q to stay orthogonal. Bounds
     from a random start go back to Kuczyński and Woźniakowski (1992).
     """
-    V, (_, n), width = triplets.V, A.shape, A.traits.width
+    n, width = A.shape[1], A.traits.width
     freedom = width * (2 if A.dtype.kind == "c" else 1)
     # P(chi-squared <= t) is at most (t / 2)^(freedom / 2) / Gamma(freedom / 2 + 1).
     improbable = 2 * (FAILURE_PROBABILITY * math.gamma(freedom / 2 + 1)) ** (2 / freedom)
-    rounding = 16 * A.eps * max(triplets.s[0], limit) * limit
+    rounding = 16 * A.eps * max(largest, limit) * limit
     Q = gaussian(random, n, width, A.working_dtype)
     for _ in range(2):
         remove_span(V, Q)

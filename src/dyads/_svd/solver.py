@@ -189,7 +189,9 @@ class SVDSolver:
             return proof
         if not self.options.prove:
             return None
-        verdict = prove.by_random_starts(A, triplets, limit, self._proof_random, self._limit)
+        verdict = prove.by_random_starts(
+            A, triplets.V, triplets.s[0], limit, self._proof_random, self._limit
+        )
         # Ties at the last value can defeat the randomized test by rounding alone.
         last_resort = (
             not cheap and seconds < max(20 * spent, 5) and self.A.meter.passes < self._limit
