@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint bench
 
 demo: .venv/demo.stamp
-	$(BIN)/dyads pca examples/elnino.csv --labels YEAR --variance 0.9 --out build/demo
+	$(BIN)/dyads pca examples/elnino.csv --variance 0.9 --out build/demo
 	@echo "Open build/demo/report.html"
 
 test: .venv/test.stamp

@@ -143,3 +143,29 @@ def test_apply_reads_as_the_fit_did(code, flags, saved, tmp_path, no_plots):
     model, rows = dyads.load(tmp_path / "fit/model.npz"), DATA[:1]
     expected = model.transform(rows.assign(b=np.nan))
     assert_allclose(model.transform(saved(rows.assign(b=code), "new.csv")), expected)
+
+
+@pytest.mark.parametrize("name", ["Total", "average"])
+def test_an_ordinary_row_in_the_middle_stays_whatever_its_name(name, saved):
+    frame = beside("firm", [name if i == 20 else f"firm {i}" for i in COUNT])
+    frame.iloc[19, 1:] = DATA.mean()
+    assert dyads.read(saved(frame)).shape == (ROWS, 3)
+
+
+@pytest.mark.parametrize("values", [17 + COUNT, COUNT % 8, np.resize([92, 95, 99], ROWS)])
+def test_a_planned_variable_stays(values, saved):
+    assert_allclose(dyads.pca(saved(DATA.assign(x=values)), 1).mean[3], values.mean())
+
+
+def test_classes_such_as_age_bands_are_levels(saved):
+    path = saved(DATA.assign(age=np.resize(["<25", "25-35", ">35"], ROWS)))
+    assert dyads.regress(path, "a").column_names[2:] == ("age=<25", "age=>35")
+    path = saved(DATA.assign(age=np.resize(["< 50", ">= 50"], ROWS)))
+    assert dyads.regress(path, "a").column_names[2:] == ("age=>= 50",)
+
+
+def test_rows_of_data_are_not_taken_for_a_header(saved):
+    gappy = beside("card", np.resize(["", "joke", "ad"], ROWS)).rename(columns={"c": "None"})
+    assert dyads.read(saved(gappy)).shape == (ROWS, 3)
+    months = [*np.resize(["May", "June"], 10), *(f"2020-01-{day}" for day in range(1, 31))]
+    assert dyads.read(saved(beside("poll", months))).shape == (ROWS, 3)

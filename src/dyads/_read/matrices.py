@@ -38,7 +38,7 @@ def chosen_matrix(table: Table, options: ReadOptions) -> Table:
 def whole_matrix(opener: Opener, options: ReadOptions) -> Table:
     with ExitStack() as files:
         source, labels = opener(files)
-        if not isinstance(source, Mapped):
+        if source.streams and not isinstance(source, Mapped):
             require_memory(source.bytes, "Reading the whole matrix", "Pass its path to a function.")
         return chosen_matrix(Table(source.whole(), labels), options)
 

@@ -15,6 +15,7 @@ from dyads._read.options import ReadOptions
 _NINES = [10**digits - tail for digits in range(2, 10) for tail in (1, 0.1, 0.01)]
 _CODES = np.array([*_NINES, *np.negative(_NINES), -32767, -32768])
 _LEAST_VALUES = 5
+_NEAR = 0.25  # of the code's size, as the year 95 is to 99
 _CLEAR, _DOUBTFUL = 3, 1  # distances from the other values, in units of their range
 
 Codes = Mapping[str, tuple[float, ...]]  # by column
@@ -97,9 +98,7 @@ def _isolation(column: Array, code: float) -> tuple[float, Array]:
         return np.inf, column[column == code]
     if len(others) < _LEAST_VALUES or not (span := float(np.ptp(others))):
         return 0.0, column[flags]
-    if (
-        code > 0
-        and np.mean(np.isin(np.round(others * (1 if code % 1 == 0 else 100)) % 10, (9,))) > 0.5
-    ):
-        return 0.0, column[flags]  # prices
-    return float(np.abs(others - code).min() / span), column[flags]
+    last_digits = np.round(others * (1 if code % 1 == 0 else 100)) % 10
+    prices = code > 0 and np.mean(last_digits == 9) > 0.5
+    distance = float(np.abs(others - code).min())
+    return 0.0 if prices or distance < _NEAR * abs(code) else distance / span, column[flags]

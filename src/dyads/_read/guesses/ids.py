@@ -41,7 +41,9 @@ def ids_and_trends(table: RawTable, options: ReadOptions) -> tuple[list[str], li
             whole[j] and re.fullmatch(_MAYBE_ID, name) and _names_rows(column)
         ):
             ids.append(name)
-        elif counting[j] or (_is_time(name, column) and _runs(column)):
+        elif (counting[j] and _numbers_rows(column, j)) or (
+            _is_time(name, column) and _runs(column)
+        ):
             trends.append(name)
     if any(map(is_time_heading, trends)):
         parts = (x for x, ok in zip(names, free & whole, strict=True) if ok and is_part_of_year(x))
@@ -56,6 +58,12 @@ def _names_rows(column: Array) -> bool:
     rising = np.mean(np.diff(column) == 1) > _MOSTLY
     long = np.nanmin(column) >= 1000 and len(np.unique(column)) > _MOSTLY * len(column)
     return bool(rising or long)
+
+
+def _numbers_rows(column: Array, place: int) -> bool:
+    """Not a dose or a distance that the rows are sorted by, nor a factor's cycle of levels."""
+    begins = place == 0 or column[0] in (0, 1) or column[0] >= 1000
+    return bool(begins and np.all(np.diff(column) > 0))
 
 
 def _is_time(name: str, column: Array) -> bool:

@@ -14,6 +14,7 @@ from dyads._read.options import ReadOptions
 
 _ROWS, _COLUMNS = 1000, 12  # enough to go by, however large the table
 ONLY_TOTAL = r"(?i)^\W*((grand |sub-?)?totals?|sum|summe|totale|insgesamt|gesamt)\W*$"
+_NEAR_END = 5  # rows, such as other summaries
 _CLOSE = 1e-3  # the terms of a total may have been rounded
 
 
@@ -33,7 +34,8 @@ def without_totals(table: RawTable, options: ReadOptions) -> RawTable:
 def total_rows(table: RawTable, options: ReadOptions) -> tuple[pl.Series | None, list[int]]:
     """The column that names them, and their places.
 
-    "Total" speaks for itself. "Total Recall" or "World" needs numbers that bear it out.
+    "Total" speaks for itself at an end of the table, or if it recurs. In the middle it may be an
+    oil company, and there it needs numbers that bear it out, as "World" or "Total Recall" does.
     """
     values, last = table.values[:, :_COLUMNS], len(table.values) - 1
     texts = [cells for cells in table.text.values() if cells.dtype == pl.String][:3]
@@ -51,6 +53,8 @@ def total_rows(table: RawTable, options: ReadOptions) -> tuple[pl.Series | None,
         labels = cells.gather(few).fill_null("")
         found = few[matches(labels, TOTAL)].tolist()
         plain = set(few[matches(labels, ONLY_TOTAL)].tolist())
+        if len(plain) == 1 and _NEAR_END <= min(plain) <= last - _NEAR_END:
+            plain = set(filter(lambda i: _sums_one_side(values, i), plain))
         checked = [i for i in found[:20] if _stands_for_all(values, i, cells[i])]
         if (own := plain | set(checked)) and 2 * len(found) < len(few):
             rows, names = rows | own, cells
@@ -74,13 +78,19 @@ def _stands_for_all(values: Array, i: int, name: str) -> bool:
     if not known.any():
         return False
     row, others = row[known], others[:, known]
-    if re.fullmatch("(?i)mean|average|median|all", name):
+    at_end = min(i, len(values) - 1 - i) < _NEAR_END
+    if at_end and re.fullmatch("(?i)mean|average|median|all", name):
         centres = np.nanmean(others, axis=0), np.nanmedian(others, axis=0)
         near = [np.abs(row - centre) <= 0.05 * np.nanstd(others, axis=0) for centre in centres]
         if np.mean(near[0] | near[1]) >= 0.75:
             return True
     largest = np.mean(np.abs(row) >= np.nanmax(np.abs(others), axis=0)) >= 0.75
     return bool(largest and (known.sum() > 2 or _agree(np.nansum(others, axis=0), row).all()))
+
+
+def _sums_one_side(values: Array, i: int) -> bool:
+    sides = values[:i], values[i + 1 :]
+    return any(np.mean(_agree(np.nansum(side, axis=0), values[i])) >= 0.5 for side in sides)
 
 
 def _sums_the_rest(values: Array) -> bool:

@@ -11,9 +11,10 @@ from dyads._base.errors import InputError
 from dyads._base.labels import counted, listing
 from dyads._data import transform_row
 from dyads._data.dates import TRANSFORM
+from dyads._data.set_aside import Job
 from dyads._read.columns import RawTable, choice
 from dyads._read.names import ROW_NAMES, distinct, headings, is_dashes
-from dyads._read.numbers import EMPTY, GAP, WORD, Spelling, matches
+from dyads._read.numbers import EMPTY, GAP, NEAR, Spelling, matches
 from dyads._read.options import ReadOptions
 from dyads._read.text import stacked, units
 from dyads._read.text.bottom import find_end
@@ -199,6 +200,8 @@ class Body:
                 " If the line is not data, see --header-rows, --skip-rows, --skip-footer "
                 "and --table."
             )
+        if options.job is Job.REGRESSION:
+            remedy += f" If the column holds classes, add --categories {name!r}."
         raise BadCellError(
             f"The cell at line {cells.lines[rows[i]]}, column {name!r} is {cell[:80]!r}, which is "
             f"not a number. {remedy} If the column is not data, add --labels {name!r}.",
@@ -329,7 +332,7 @@ def _columns(
         notes.append("The header lacks one name, so the first column was taken to name the rows.")
     wanted, forced, asked = choice(names, options, before_transposing=options.transpose)
     forced[0] |= coded or (unnamed and not asked[0])
-    textual = forced | (~numeric & (kinds == WORD).any(axis=0))[places]
+    textual = forced | (~numeric & (kinds >= NEAR).any(axis=0))[places]
     return Body(
         names=names,
         places=places,

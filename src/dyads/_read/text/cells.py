@@ -66,6 +66,8 @@ class Cells:
                 self.text.gather(places[x[:, j], j]).n_unique() for x in (is_number, is_word)
             ]
             numeric[j] = distinct[0] > distinct[1]
+        for j in np.flatnonzero(numeric & ~(kinds == NUMBER).any(axis=0)):  # classes, as "<25"
+            numeric[j] = 2 * self.text.gather(places[is_number[:, j], j]).n_unique() > numbers[j]
         return numeric
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._data.dates import looks_like_date, mostly_dates
-from dyads._read.numbers import EMPTY, NEAR, NUMBER, WORD, matches
+from dyads._read.numbers import EMPTY, GAP, NEAR, NUMBER, WORD, matches
 from dyads._read.text.cells import Cells
 
 COMMENT = r"^#(?:[^A-Z]|[A-Z]+(?:[^A-Z/!?]|$)|$)"  # but not a spreadsheet's #N/A or #REF!
-_VOTERS = 400
+_VOTERS, _HEADER_NUMBERS = 400, 5
 
 
 class Profile:
@@ -35,6 +35,9 @@ class Profile:
         self.solid = (
             (self.numbers > self.words) & (2 * self.filled > self.usual_fill) & fitting[kept]
         )
+        # A header has only a few rows of numbers, such as multipliers.
+        first = cells.column(self.rows[self.solid][: _HEADER_NUMBERS + 1], self.lead)
+        self.dated &= len(first) <= _HEADER_NUMBERS or bool(matches(first, r"\d|:$").any())
 
     def _vote(self, rows: Array) -> None:
         """The rows that hold the most numbers decide the width, and what each column holds."""
@@ -90,4 +93,7 @@ class Profile:
 
     def names_columns(self, i: int) -> bool:
         """Whether the row has a word above nearly every column of numbers."""
-        return bool(self.words[i] >= max(0.8 * self.numeric.sum(), 1) and not self.lone(i))
+        words, gaps = self.words[i], np.sum(self.kinds[i, self.numeric] == GAP)
+        if words > gaps and not self.numbers[i]:  # a column may be called "None" or "missing"
+            words += gaps
+        return bool(words >= max(0.8 * self.numeric.sum(), 1) and not self.lone(i))
