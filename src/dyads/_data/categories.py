@@ -26,8 +26,10 @@ def levels_in(labels: Labels) -> dict[Any, tuple[Any, ...]]:
     """The levels of each label column that holds categories."""
     levels, columns = {}, set(map(str, labels.order))
     for name, cells in labels.label_columns.items():
+        if name not in columns or name in labels.not_categories:
+            continue
         hashable = all(issubclass(kind, Hashable) for kind in set(map(type, cells)))
-        if hashable and name in columns and (own := levels_of(name, Counter(cells), labels)):
+        if hashable and (own := levels_of(name, Counter(cells), labels)):
             levels[name] = own
     return levels
 
@@ -38,18 +40,29 @@ def levels_of(name: Any, counts: Mapping[Any, int], labels: Labels) -> tuple[Any
     Text in which nothing repeats names the rows. Unless they are declared to be categories, so do
     dates, names with a few repeats, and remarks that most rows lack.
     """
-    markers = labels.gap_markers
-    codes = [cell for cell in counts if cell != "NA" and not is_gap(cell, markers)]
-    if codes and all(isinstance(cell, str) and re.fullmatch("[A-Z]{2}", cell) for cell in codes):
-        markers -= {"NA"}  # Namibia, or North America
-    cells = [cell for cell in counts if not is_gap(cell, markers)]
+    cells = filled_cells(counts, labels)
     if name in labels.not_categories or all(counts[cell] == 1 for cell in cells):
         return ()
     rows, filled = sum(counts.values()), sum(counts[cell] for cell in cells)
     dates = any(isinstance(cell, _TIMES) for cell in cells) or mostly_dates(cells)
     if name not in labels.categories and (dates or 2 * len(cells) > rows or 2 * filled < rows):
         return ()
-    cells.sort(key=str if len(set(map(type, cells))) > 1 else None)
+    return in_order(name, cells, labels)
+
+
+def filled_cells(distinct: Collection[Any], labels: Labels) -> list[Any]:
+    """Those of a column's distinct cells that are not gaps."""
+    markers = labels.gap_markers
+    codes = (cell for cell in distinct if cell != "NA" and not is_gap(cell, markers))
+    short = (isinstance(cell, str) and re.fullmatch("[A-Z]{2}", cell) for cell in codes)
+    if "NA" in markers and next(short, False) and all(short):
+        markers -= {"NA"}  # Namibia, or North America
+    return [cell for cell in distinct if not is_gap(cell, markers)]
+
+
+def in_order(name: Any, cells: Collection[Any], labels: Labels) -> tuple[Any, ...]:
+    """Levels as the column declares them, and otherwise sorted."""
+    cells = sorted(cells, key=str) if len(set(map(type, cells))) > 1 else sorted(cells)
     declared = {level: j for j, level in enumerate(labels.categories.get(name, ()))}
     return tuple(sorted(cells, key=lambda cell: declared.get(cell, len(declared))))
 

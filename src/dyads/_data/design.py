@@ -1,7 +1,7 @@
 """From a table to the predictors, response and weights of a regression."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,9 @@ from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.rows import row_numbers
 
 Unused = Callable[[Schema, Labels], Array]  # flags the predictors that no model will hold
+Thinning = Callable[[Array], Array]  # from the places of the complete rows to those that are used
 
+_SMALL_CELLS = 1 << 16
 _FEW_ROWS = 1 / 3  # of those with a response
 
 
@@ -50,11 +52,14 @@ def design(
     intercept: bool,
     unused: Unused | None = None,
     whole: bool = False,
+    other_gaps: Mapping[str, Array] = {},
+    thinned: Thinning | None = None,
 ) -> Design:
     """Categories become dummies, and rows with gaps are left out.
 
     `y` and `weights` hold a value for each row, or name a column. Gaps in `unused` predictors cost
     no rows. `whole` says that all predictors are to be fitted together, with no penalty.
+    `other_gaps` flags rows that lack something else, by its name.
     """
     if not table.shape[0]:
         raise InputError("The table is empty: it has no rows.")
@@ -66,10 +71,14 @@ def design(
     if is_placed(table.values):
         table, schema, rows = _as_streamed(table, y, intercept)
         weights = None if weights is None else relative_weights(weights, table.labels)
+    elif not (other_gaps or thinned) and _is_small_and_complete(table, vectors):
+        _warn_if_its_own_predictor(table, y, target)
+        schema, rows = Schema(table.shape[1], table.column_names), np.arange(len(y))
+        weights = None if weights is None else relative_weights(weights, table.labels)
     else:
         _warn_if_its_own_predictor(table, y, target)
         given, labels = table, table.labels  # a message counts the rows as the user does
-        table, schema, rows = _complete_rows(table, vectors, intercept, unused)
+        table, schema, rows = _complete_rows(table, vectors, intercept, unused, other_gaps, thinned)
         if whole:
             _require_freedom(given, schema, len(rows), len(y), intercept)
         y, weights = y[rows], None if weights is None else _weights_of(rows, weights, labels)
@@ -85,6 +94,15 @@ def design(
         rows=rows,
         target=target,
     )
+
+
+def _is_small_and_complete(table: Table, vectors: Mapping[str, Array]) -> bool:
+    """Then there is nothing to code or to leave out."""
+    values, labels = table.values, table.labels
+    if not isinstance(values, np.ndarray) or not 0 < values.size <= _SMALL_CELLS:
+        return False
+    as_it_is = not labels.label_columns and (labels.row_names is None or bool(labels.index_names))
+    return as_it_is and all(np.isfinite(x).all() for x in (values, *vectors.values()))
 
 
 def _require_freedom(table: Table, schema: Schema, kept: int, rows: int, intercept: bool) -> None:
@@ -126,7 +144,12 @@ def _as_streamed(table: Table, y: Array, intercept: bool) -> tuple[Table, Schema
 
 
 def _complete_rows(
-    table: Table, vectors: dict[str, Array], intercept: bool, unused: Unused | None
+    table: Table,
+    vectors: dict[str, Array],
+    intercept: bool,
+    unused: Unused | None,
+    other_gaps: Mapping[str, Array],
+    thinned: Thinning | None,
 ) -> tuple[Table, Schema, Array]:
     """The predictors of the rows with no gap, what they were made from, and those rows' places."""
     text, levels = table.labels.label_columns, levels_in(table.labels)
@@ -138,9 +161,10 @@ def _complete_rows(
         table, codes = _blanked(table, codes, schema, unused(schema, labels))
     for name, values in vectors.items():
         require_finite(name, values, labels, gaps=True)
-    gaps = {c: column == GAP for c, column in codes.items()}
+    gaps = {c: column == GAP for c, column in codes.items()} | dict(other_gaps)
     unknown = {name: np.isnan(x) for name, x in vectors.items()}
     rows = _rows_without(table, gaps, unknown)
+    rows = rows if thinned is None else thinned(rows)
     for c, column in codes.items():  # a level may have gone with its rows
         present, codes[c] = np.unique(column[rows], return_inverse=True)
         levels[c] = tuple(levels[c][j] for j in present)

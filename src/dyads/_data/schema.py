@@ -22,6 +22,11 @@ from dyads._outofcore.places import refuse_placed
 _DENSE_CELLS = 1 << 22  # a larger table that is mostly dummies is kept sparse
 
 
+def is_dense(shape: tuple[int, int], entries: int) -> bool:
+    """Whether to hold a matrix with so many entries in a row as an array."""
+    return shape[0] * shape[1] <= _DENSE_CELLS or shape[1] <= 4 * entries
+
+
 @dataclass(frozen=True)
 class Schema:
     """A column of numbers is taken as it is, and one of categories as a dummy for each level but
@@ -155,8 +160,7 @@ class Schema:
         cells = rows, np.searchsorted(sources, coded)[which] + np.maximum(level, 1) - 1
         ones = np.where(level == GAP, np.nan, 1).astype(dtype)
         numeric = np.flatnonzero(~np.isin(sources, coded))
-        few = m * self.count <= _DENSE_CELLS or self.count <= 4 * len(self.columns)
-        if (few or dense) and not sp.issparse(numbers):
+        if (dense or is_dense((m, self.count), len(self.columns))) and not sp.issparse(numbers):
             values = np.zeros((m, self.count), dtype, "F")
             values[:, numeric], values[cells] = numbers, ones
             return values

@@ -1,6 +1,5 @@
 """`lstsq`."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ from dyads._base.progress import Meter, Progress, listening
 from dyads._data.convert import numbers_of
 from dyads._data.pairing import common_dtype, paired, require_finite, weighted
 from dyads._data.set_aside import Job
-from dyads._lstsq.problem import LstsqProblem, pose
+from dyads._lstsq.problem import UnitColumns
 from dyads._lstsq.result import LstsqResult, NullSpace
-from dyads._lstsq.solution import LstsqSolution
-from dyads._lstsq.solver import LstsqOptions, certificate_of, reads_whole, solve
+from dyads._lstsq.solution import Factors
+from dyads._lstsq.solver import LstsqOptions, certificate_of, solve
 from dyads._matrices.protocol import working_dtype
 from dyads._matrices.rows import real_parts
 from dyads._read.inputs import opened_with
@@ -27,6 +26,7 @@ def lstsq(
     *,
     weights: Any = None,
     ridge: float = 0.0,
+    positive: bool = False,
     method: str = "auto",
     tol: float | None = None,
     max_passes: int | None = None,
@@ -46,6 +46,8 @@ def lstsq(
         Relative weights of the rows' squared errors.
     ridge : float
         Adds ``ridge * |x|^2``.
+    positive : bool
+        Allow no negative entry in x. Where several such x fit equally well, any may be given.
     method : {"auto", "gram", "qr", "cg"}
         The normal equations with refinement, QR by row blocks, or conjugate gradients.
     tol : float, optional
@@ -84,16 +86,21 @@ def lstsq(
         storage, labels = numbers_of(table), table.labels
         dtype = common_dtype(storage.dtype, B.dtype)
         options = LstsqOptions.checked(
-            storage, dtype, ridge=ridge, method=method, tol=tol, max_passes=max_passes, seed=seed
+            storage,
+            dtype,
+            ridge=ridge,
+            positive=positive,
+            method=method,
+            tol=tol,
+            max_passes=max_passes,
+            seed=seed,
         )
         # For a real matrix, the real and the imaginary part of b are two problems.
         split = dtype.kind == "c" and storage.dtype.kind != "c"
         B = B.astype(working_dtype(dtype), copy=False)
         B = real_parts(B) if split else B
 
-        meter, whole = Meter(listener), reads_whole(storage, options)
-        problem = pose(storage, B, weights, options.ridge, False, labels, meter, as_array=whole)
-        answer = solve(problem, options)
+        answer = solve(table.values, storage, B, weights, options, labels, Meter(listener))
 
         x, rss = answer.x, answer.rss
         if split:
@@ -102,22 +109,22 @@ def lstsq(
         result = LstsqResult(
             x=x[:, 0] if single else x,
             rss=float(rss[0]) if single else rss,
-            rows=problem.rows,
-            null=_null_space(problem, answer.solution),
+            rows=answer.problem.rows,
+            null=_null_space(answer.problem, answer.factors),
             certificate=certificate_of(answer, options),
-            **asdict(answer.solution.decision),
+            **answer.factors.decision.figures,
             **common_fields(labels),
         )
         return delivered(result, table)
 
 
-def _null_space(problem: LstsqProblem, solution: LstsqSolution) -> NullSpace | None:
-    table, active, sizes = solution.relations, problem.active, problem.lengths
+def _null_space(problem: UnitColumns, factors: Factors) -> NullSpace | None:
+    table, active, sizes = factors.relations, problem.active, problem.lengths
     empty = np.flatnonzero(~active)
     if table is None:
-        if solution.root is None:
+        if factors.root is None:
             return None
-        rows = solution.root[active] / (sizes[active, None] / sizes[active].max())
+        rows = factors.root[active] / (sizes[active, None] / sizes[active].max())
         return NullSpace(empty, np.flatnonzero(active), rows, of_rows=True)
     C, places = table.in_units(sizes), np.r_[table.basic, table.free]
     if len(table.basic) < len(table.free):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.linalg
 
 from dyads._base.arrays import Array
 from dyads._kernels.threads import batched
@@ -17,6 +18,7 @@ from dyads._linalg.tall import lengths
 from dyads._lstsq.measure import Measured, gradient_rounding
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.relations import Relations
+from dyads._matrices.matrix import Matrix
 
 _NEGLIGIBLE = 1e-12  # a smaller error is not worth a pass to bound it better
 _VECTORS_AT_ONCE = 32
@@ -36,13 +38,14 @@ class SingularBound:
 
 @dataclass(frozen=True)
 class Hints:
-    """What a solver offers. `step` and `root` are checked, so poor ones only loosen the bounds."""
+    """What a solver offers. Poor offers of a step, a root or a floor only loosen the bounds."""
 
     step: Array | None = None  # a correction of Y
     root: Array | None = None  # K, whose columns span the kept directions, with Z K orthonormal
     cutoff: float = 0.0  # of the singular values that K leaves out
     singular: SingularBound | None = None
     relations: Relations | None = None
+    floor: float = 0.0  # a guess that is below every singular value
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,8 @@ def excess_bounds(
             yield from by_diagonal(step.G, state.Y + step.d, moved, noise + step.rounding)
 
     yield from by_diagonal(state.G, state.Y, 0.0, noise)
+    if hints.floor and _is_floor(problem, hints.floor):
+        yield ExcessBound((lengths(state.G) + noise) / hints.floor, noise / hints.floor)
     K = hints.root
     cut = K is not None and K.shape[1] < np.count_nonzero(active)
     declared = hints.cutoff > 0 or not cut  # the claim must name what it leaves out
@@ -179,15 +184,27 @@ def _null_part(problem: LstsqProblem, hints: Hints, Y: Array) -> Array:
     return Y if hints.relations is None else Y - hints.relations.shortest(problem.lengths, Y)
 
 
+def _gram_rounding(Z: Matrix) -> float:
+    """A sum of m terms errs by about sqrt(m) roundings (Higham and Mary, 2019), in each entry."""
+    return Z.eps * Z.cancellation * (math.sqrt(Z.shape[0]) + Z.shape[1]) * Z.shape[1]
+
+
+def _is_floor(problem: LstsqProblem, floor: float) -> bool:
+    """Whether the Gram matrix less that square has a Cholesky factor (Rump, 2006)."""
+    shifted = problem.Z.gram.copy()
+    shifted[np.diag_indices_from(shifted)] -= floor**2 + 2 * _gram_rounding(problem.Z)
+    potrf = scipy.linalg.get_lapack_funcs("potrf", (shifted,))
+    return not potrf(shifted.T, lower=True, clean=False, overwrite_a=True)[1]
+
+
 def _least_singular_value(problem: LstsqProblem, K: Array) -> float:
     """A lower bound for ``Z K``, which is near 1 if K is what it should be."""
-    Z, (m, n), rank = problem.Z, problem.Z.shape, K.shape[1]
+    Z, rank = problem.Z, K.shape[1]
     if not rank:
         return 0.0
     size = float(lengths(lengths(K)[:, None])[0])
-    # A sum of m terms errs by about sqrt(m) roundings (Higham and Mary, 2019), in each of the n^2
-    # entries. Products with K square no condition number, but take a pass.
-    doubt = Z.eps * Z.cancellation * (math.sqrt(m) + n) * n * size * size
+    # Products with K square no condition number, but take a pass.
+    doubt = _gram_rounding(Z) * size * size
     if Z.knows_gram and doubt < 0.5:
         H = Z.gram @ K
     else:

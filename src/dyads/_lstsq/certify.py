@@ -7,7 +7,7 @@ objective, it is the optimality gap, which is the only gap that this file speaks
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,46 +15,20 @@ from dyads._base.arrays import EPS, Array
 from dyads._base.certificate import Findings
 from dyads._linalg.tall import lengths
 from dyads._lstsq.bounds import Hints, Step, backward_errors, excess_bounds, ratio
-from dyads._lstsq.measure import Measured, residual_rounding
-from dyads._lstsq.problem import LstsqProblem
+from dyads._lstsq.measure import Measured, gradient_rounding, residual_rounding
+from dyads._lstsq.problem import LstsqProblem, UnitColumns
+from dyads._lstsq.verdict import Verdict, least_divisor
 from dyads._matrices.intake import can_scan
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """The figures for the returned numbers. Arrays have an entry or a column for each response."""
-
-    R: Array  # with the returned intercept
-    misfit: Array  # the lengths of its columns
-    error: float
-    objective: float
-    lower_bound: float
-    gap: float
-    worst_gap: float  # of any one response
-    exact: bool  # some objective was too small to divide by; see `_least_divisor`
-    rounded: bool  # rounding explains the gap, so no method would close it
-    lost: float  # the excess over the objective of x = 0
-    cutoff: float  # the bound leaves out the directions that were dropped at this cut-off
-    risk: float
-
-
-def rounding_allowance(problem: LstsqProblem) -> float:
+def rounding_allowance(problem: UnitColumns) -> float:
     """What the measurement can hide, and the last digits of columns that count as constant."""
-    return 8 * problem.Z.eps + 2 * float(np.finfo(problem.Z.dtype).eps) * _flattened(problem)
+    last_digits = 2 * float(np.finfo(problem.Z.dtype).eps) if _flattened(problem) else 0
+    return 8 * problem.Z.eps + last_digits
 
 
-def _flattened(problem: LstsqProblem) -> bool:
+def _flattened(problem: UnitColumns) -> bool:
     return problem.columns is not None and bool(problem.columns.spread[~problem.active].any())
-
-
-def _least_divisor(problem: LstsqProblem, tol: float) -> Array:
-    """The square root of the smallest objective that a gap is relative to.
-
-    An exact fit leaves only rounding, all of it excess. With this divisor a gap within `tol` puts
-    the fit within ``tol |T|`` of the best one, or within the last digits of the response.
-    """
-    near = tol * problem.response_lengths + 4 * EPS * problem.uncentred_lengths
-    return np.asarray(near / math.sqrt(tol))
 
 
 def _with_intercept(
@@ -83,7 +57,8 @@ def judge(
     error = float(backward_errors(problem, state, step).max())
     R, misfit, constant = _with_intercept(problem, state, intercept)
     residual, slack = np.hypot(misfit, state.penalised), residual_rounding(problem, state)
-    divisor = np.maximum(residual, least_divisor := _least_divisor(problem, tol))
+    least = least_divisor(problem.response_lengths, problem.uncentred_lengths, tol)
+    divisor = np.maximum(residual, least)
 
     excess, unavoidable = np.full(len(residual), np.inf), np.zeros(len(residual))
     cutoff = risk = 0.0
@@ -97,42 +72,66 @@ def judge(
                 cutoff, risk = max(cutoff, bound.cutoff), max(risk, bound.risk)
             if (ratio(excess, divisor) ** 2 <= tol).all():
                 break
-    gaps = np.minimum(ratio(excess, divisor), 1) ** 2
     stored = eps * lengths(state.Y * np.hypot(1, problem.penalty))
     stored += EPS * np.abs(intercept) * math.sqrt(problem.rows)
-    rounded = (gaps <= tol) | (excess <= 2 * (stored + slack + unavoidable))
-    # The computed objective has its own rounding, which the lower bound must clear too.
-    least = np.maximum(residual - slack, 0)
-    least = np.sqrt(np.maximum(least - excess, 0) * (least + np.minimum(excess, least)))
-    shares = problem.units / problem.units.max()
-    gap = ratio(
-        lengths((np.sqrt(gaps) * divisor * shares)[:, None]), lengths((divisor * shares)[:, None])
-    )
-    with np.errstate(over="ignore", under="ignore"):
-        objective, lower_bound = (np.sum((x * problem.units) ** 2) for x in (residual, least))
     return Verdict(
         R=R,
         misfit=misfit,
+        units=problem.units,
+        totals=problem.response_lengths,
+        residual=residual,
+        slack=slack,
+        excess=excess,
+        least_divisor=least,
+        unavoidable=2 * (stored + slack + unavoidable),
         error=error,
-        objective=float(objective),
-        lower_bound=float(lower_bound),
-        gap=float(gap[0] ** 2),
-        worst_gap=float(gaps.max()),
-        exact=bool((residual < least_divisor).any()),
-        rounded=bool(rounded.all()),
-        lost=float(ratio(excess, np.maximum(problem.response_lengths, least_divisor)).max() ** 2),
         cutoff=cutoff,
         risk=risk,
     )
 
 
+def judge_positive(
+    problem: LstsqProblem, state: Measured, intercept: Array, free: Array, hints: Hints, tol: float
+) -> tuple[Verdict, Array]:
+    """Under ``x >= 0``, for one response; and the columns that must be `free` for a proof.
+
+    Let s be the residual of the best fit on the free columns, of any sign. If ``Z' s <= 0`` on the
+    others, the KKT conditions hold for the problem that constrains those alone, whose least
+    objective is a lower bound. s is within the excess of r, and so ``Z' s`` is within it of G.
+    """
+    free = free | (state.X[:, 0] != 0)
+    relaxed = replace(problem, active=problem.active & free)
+    within = replace(state, G=state.G * free[:, None])
+    eps = float(np.finfo(problem.Z.dtype).eps)
+    verdict = judge(relaxed, within, intercept, hints, tol, eps)
+    if (state.X < 0).any():
+        return replace(verdict, error=math.inf, excess=verdict.residual), free
+    # The intercept's own excess moves no gradient, since the columns are centred.
+    doubt = verdict.excess * np.hypot(1, problem.penalty[:, 0]) + gradient_rounding(problem, state)
+    wanted = free | (problem.active & (state.G[:, 0] + doubt > 0))
+    unmet = np.where(state.X > 0, state.G, np.maximum(state.G, 0))
+    error = float(backward_errors(problem, replace(state, G=unmet)).max())
+    if (wanted != free).any():
+        return replace(verdict, error=error, excess=verdict.residual + verdict.slack), wanted
+    if not verdict.cutoff:  # changing the columns by P r y' / |y|^2 leaves the residual s
+        error = min(error, float(ratio(verdict.excess, lengths(state.Y))[0]))
+    return replace(verdict, error=error), free
+
+
 def findings(
-    problem: LstsqProblem, verdict: Verdict, tol: float, method: str, *, shortest: bool, split: bool
+    problem: UnitColumns,
+    verdict: Verdict,
+    tol: float,
+    method: str,
+    *,
+    shortest: bool = True,
+    split: bool = False,
+    conditions: str = "",
 ) -> Findings:
     """`shortest` says whether the search for the solution of least norm came to its end.
 
     `split` says that real and imaginary parts were solved apart. They must share one change of the
-    columns, which doubles it.
+    columns, which doubles it. `conditions` follows the word "solution".
     """
     error = verdict.error * (2 if split else 1) + rounding_allowance(problem)
     length = "length" if can_scan(problem.stored) else "estimated length"
@@ -141,24 +140,25 @@ def findings(
     limits = ["the rank is decided from a cut-off, not proven"]
     if verdict.worst_gap < 1 and not (closed and shortest):
         limits.insert(0, bound)
+    kind, ridge_row = ("ridge", ", with its ridge row,") if problem.ridge else ("least-squares", "")
+    objective, lower_bound, gap = verdict.combined()
     return Findings(
         error=error,
         tolerance=tol,
         method=method,
         passes=problem.Z.meter.passes,
-        objective=verdict.objective,
-        lower_bound=verdict.lower_bound,
-        gap=verdict.gap,
-        measured=f"This is an exact {'ridge' if problem.ridge else 'least-squares'} solution once "
-        f"each column{', with its ridge row,' if problem.ridge else ''} is changed by at most "
-        f"{error:.1e} of its {length}",
+        objective=objective,
+        lower_bound=lower_bound,
+        gap=gap,
+        measured=f"This is an exact {kind} solution{conditions} once each column{ridge_row} is "
+        f"changed by at most {error:.1e} of its {length}",
         proof=f"and {bound}" if closed and shortest else None,
         unproven="that it is the shortest solution is not proven" if closed else unproven,
         limits=tuple(limits),
     )
 
 
-def _about_the_gap(problem: LstsqProblem, verdict: Verdict, tol: float) -> str:
+def _about_the_gap(problem: UnitColumns, verdict: Verdict, tol: float) -> str:
     text = "no other"
     if verdict.cutoff:
         text += f" that differs only along the directions kept at a cut-off of {verdict.cutoff:.1e}"

@@ -26,17 +26,17 @@ from dyads._lstsq.measure import Measured, measure
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision, decide
 from dyads._lstsq.relations import Relations, from_basis, from_factor
-from dyads._lstsq.solution import LstsqSolution
+from dyads._lstsq.solution import Factors, LstsqSolution
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
 from dyads._matrices.protocol import constant_column
 
-_PROBES, _MORE_PROBES = 3, 8
+PROBES, _MORE_PROBES = 3, 8
 _GONE = 1e-4  # three Gaussian starts all this short in a null direction: probability 5e-13
 _FEW_COLUMNS = 1500  # the relations among this many come from their own Gram matrix
 _FIRM_RIDGE = 1e-2  # for a unit column: the square root of the ridge
 _MOST_ROUNDS = 8
-_SEEN, _RISK = 1e-3, 1e-9  # three Gaussian starts all this short in one direction: 5e-10
+SEEN, RISK = 1e-3, 1e-9  # three Gaussian starts all this short in one direction: 5e-10
 
 
 class _Round(NamedTuple):
@@ -74,17 +74,18 @@ def solve(
     q, meter, pure = problem.T.shape[1], problem.Z.meter, replace(problem, ridge=0.0)
     goal = max(1e-3 * tol, _finest_goal(problem))
     if not problem.ridge:
-        first, X, samples, singular = _with_probes(problem, q, _PROBES, goal, deadline, random, tol)
+        first, X, samples, singular = _with_probes(problem, q, PROBES, goal, deadline, random, tol)
     else:
         first = _descend(
             problem, np.zeros((problem.Z.shape[1], q), problem.T.dtype), goal, deadline
         )
         X = first.state.X
         if not first.finished or problem.penalty[problem.active].min(initial=1) >= _FIRM_RIDGE:
-            return LstsqSolution("cg", first.state, first.step, Decision(None, math.nan, goal))
+            factors = Factors(Decision(None, math.nan, goal))
+            return LstsqSolution("cg", first.state, first.step, factors)
         # A weak ridge leaves the null directions to rounding, though its solution has none.
         deadline = min(deadline, 10 * meter.passes + 100)
-        first, _, samples, singular = _with_probes(pure, 0, _PROBES, goal, deadline, random, tol)
+        first, _, samples, singular = _with_probes(pure, 0, PROBES, goal, deadline, random, tol)
     relations, rank, shortest = None, None, first.finished
     if first.finished and (relations := _relations(pure, samples, goal, deadline, random)):
         rank = int(problem.active.sum()) - len(relations.free)
@@ -97,24 +98,21 @@ def solve(
         shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
         X = shorter if shortest else X
     last = _descend(problem, X, goal, deadline)
+    decision = Decision(rank, first.largest / first.smallest, goal)
+    factors = Factors(decision, None, relations, samples if first.finished else None)
     return LstsqSolution(
-        method="cg",
-        state=last.state,
-        step=last.step,
-        decision=Decision(rank, first.largest / first.smallest, goal),
-        relations=relations,
-        null_samples=samples if first.finished else None,
-        shortest=shortest or problem.ridge > 0,
-        singular=singular,
+        "cg", last.state, last.step, factors, shortest or problem.ridge > 0, singular
     )
 
 
 def next_step(problem: LstsqProblem, solution: LstsqSolution, deadline: float) -> Array:
     """The correction of a solution, as accurate as the arithmetic and the cut-off allow."""
     goal, pending = _finest_goal(problem), np.ones(problem.T.shape[1], bool)
-    if solution.null_samples is None or solution.null_samples.size:
+    if (samples := solution.factors.null_samples) is None or samples.size:
         # A finer goal would fit the noise in the null directions.
-        goal = max(goal, min(solution.decision.cutoff, float(problem.noise_floors(1).max())))
+        goal = max(
+            goal, min(solution.factors.decision.cutoff, float(problem.noise_floors(1).max()))
+        )
     return _round(problem, solution.state, pending, 0, goal, deadline).step
 
 
@@ -166,7 +164,7 @@ def _singular_bound(
     and p(0) = 1. Its `effort` is -p'(0), the sum of their reciprocals, so ``p(s^2) >= 1/2`` for any
     ``s^2 <= 1 / (2 effort)``. A singular vector v with such a value keeps half of its share of g:
     ``|y| >= |v^H g| / 2``, and ``|Z y|`` is at least s times that. For some start, ``|v^H g|``
-    exceeds `_SEEN`. So no such v exists if the probes are gone, and else ``s <= 2 |Z y| / _SEEN``.
+    exceeds `SEEN`. So no such v exists if the probes are gone, and else ``s <= 2 |Z y| / SEEN``.
     """
     meter, given, cutoff = problem.Z.meter, Y, 0.0
     floors = problem.noise_floors(float(np.fmax(largest, 1)))[:, None]
@@ -177,7 +175,7 @@ def _singular_bound(
         state = measure(problem, Y / problem.lengths[:, None])
         noise = lengths(floors * Y)
         if not (pending := state.misfit > noise).any():
-            cutoff = 2 * float((state.misfit + 8 * problem.Z.eps * lengths(Y)).max()) / _SEEN
+            cutoff = 2 * float((state.misfit + 8 * problem.Z.eps * lengths(Y)).max()) / SEEN
             break
         if meter.passes >= deadline:
             return given, None
@@ -189,7 +187,7 @@ def _singular_bound(
     smallest = 1 / math.sqrt(max(2 * float(effort.max()), 1))
     if not smallest > floors.min():  # rounding, and not p, may have removed the probes
         return given, None
-    return Y, SingularBound(smallest, min(cutoff, smallest), _RISK)
+    return Y, SingularBound(smallest, min(cutoff, smallest), RISK)
 
 
 def _relations(
@@ -198,10 +196,10 @@ def _relations(
     """All of them, if they are few or involve few columns."""
     places = np.flatnonzero(involved_in(samples, goal))
     if not places.size:
-        return Relations(places, places, np.empty((0, 0)), 0)
-    if samples.shape[1] == _PROBES and len(places) <= _FEW_COLUMNS:
+        return Relations.none()
+    if samples.shape[1] == PROBES and len(places) <= _FEW_COLUMNS:
         return _among(problem, places)
-    if samples.shape[1] == _PROBES:
+    if samples.shape[1] == PROBES:
         if problem.active.sum() - problem.rows >= _MORE_PROBES:
             return None
         run, _, samples, _ = _with_probes(problem, 0, _MORE_PROBES, goal, deadline, random)

@@ -1,6 +1,7 @@
 """Factor once, by the Gram matrix or by QR, then refine with residuals from the data."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,16 +16,18 @@ from dyads._lstsq.measure import Measured, measure, residual_rounding
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision, decide
 from dyads._lstsq.relations import Relations, from_factor
-from dyads._lstsq.solution import LstsqSolution
+from dyads._lstsq.solution import Factors, LstsqSolution
 from dyads._matrices.matrix import Matrix
 
 _SMALL_CELLS = 1 << 16  # up to here, precise residuals take no time to speak of
 _ILL_CONDITIONED = 1e3
 _MOST_STEPS = 12
 
+Corrector = Callable[[Measured], tuple[Array, Array]]  # a step of Y, and the length of its image
+
 
 @dataclass(frozen=True)
-class _Root:
+class Root:
     """``K = E R^-1``, with ``K K^H`` the inverse of half the Hessian on the span of E.
 
     K is applied by triangular solves. They are backward stable, and a product with a computed
@@ -35,11 +38,10 @@ class _Root:
     E: Array
     R: Array | None = None  # None for the identity
 
-    def adjoint_times(self, G: Array) -> Array:
-        return self._solved(self.E.conj().T @ G, "C")
-
-    def times(self, U: Array) -> Array:
-        return np.asarray(self.E @ self._solved(U, "N"))
+    def step(self, state: Measured) -> tuple[Array, Array]:
+        """``K K^H G``, and ``|K^H G|``, by whose square it would lower the objective."""
+        whitened = self._solved(self.E.conj().T @ state.G, "C")
+        return self.E @ self._solved(whitened, "N"), lengths(whitened)
 
     def to_array(self) -> Array:
         """By columns, so that ``R R^-1`` is near the identity, and Z K near orthonormal."""
@@ -57,32 +59,44 @@ class _Root:
 
 def solve(problem: LstsqProblem, method: str, *, relations_wanted: bool) -> LstsqSolution:
     """`method` is "gram" or "qr". The first hands over to the second where it must."""
-    Z, (m, n), places = problem.Z, problem.Z.shape, np.flatnonzero(problem.active)
-    none = Relations(places[:0], places[:0], np.empty((0, 0)), 0)
-    if not places.size:
+    (m, n), rank = problem.Z.shape, int(np.count_nonzero(problem.active))
+    if not rank:
         state = measure(problem, np.zeros((n, problem.T.shape[1]), problem.T.dtype))
-        decision = Decision(0, math.nan, 0.0)
-        return LstsqSolution(
-            method, state, state.Y, decision, root=np.empty((n, 0)), relations=none
-        )
+        decision, K = Decision(0, math.nan, 0.0), np.empty((n, 0))
+        return LstsqSolution(method, state, state.Y, Factors(decision, K, Relations.none()))
+    F, decision, method = factored(problem, method)
+    root = _root_by_rows(problem, F, decision) if m < rank and not relations_wanted else None
+    relations = None
+    if root is None:
+        relations = relations_in(problem, F, decision)
+        root = _root(problem, F, relations)
+    state, step = refine(problem, root.step, wants_precision(problem, decision))
+    return LstsqSolution(method, state, step, Factors(decision, root.to_array(), relations))
+
+
+def factored(problem: LstsqProblem, method: str) -> tuple[Array, Decision, str]:
+    """F with ``F^H F = Z^H Z`` on the active columns, their rank, and the method that ran."""
+    Z, (m, n), places = problem.Z, problem.Z.shape, np.flatnonzero(problem.active)
     wide = m < len(places)
     tall, used = (Z.T, np.ones(m, bool)) if wide else (Z, problem.active)
     F, s, method = _factor(tall, used, float(problem.noise_floors(1)[places].min()), method)
     if wide:
         F = Z.to_array() if len(places) == n else Z.to_array()[:, places]
-    floors = problem.noise_floors(float(s[0]))[places]
-    decision = decide(F, s, floors)
-    root = _root_by_rows(problem, F, decision) if wide and not relations_wanted else None
-    relations = None
-    if root is None:
-        relations = none
-        if decision.rank != len(places):
-            relations = from_factor(F, places, floors, problem.lengths, decision)
-            relations = relations.balanced(problem.lengths)
-        root = _root(problem, F, relations)
-    wanted = m * n <= _SMALL_CELLS or decision.condition > _ILL_CONDITIONED
-    state, step = _refine(problem, root, wanted and Z.traits.precise_residuals)
-    return LstsqSolution(method, state, step, decision, root.to_array(), relations)
+    return F, decide(F, s, problem.noise_floors(float(s[0]))[places]), method
+
+
+def relations_in(problem: LstsqProblem, F: Array, decision: Decision) -> Relations:
+    places = np.flatnonzero(problem.active)
+    if decision.rank == len(places):
+        return Relations.none()
+    floors = problem.noise_floors(decision.largest)[places]
+    return from_factor(F, places, floors, problem.lengths, decision).balanced(problem.lengths)
+
+
+def wants_precision(problem: LstsqProblem, decision: Decision) -> bool:
+    """Whether to compute residuals to twice the digits."""
+    wanted = math.prod(problem.Z.shape) <= _SMALL_CELLS or decision.condition > _ILL_CONDITIONED
+    return wanted and problem.Z.traits.precise_residuals
 
 
 def _factor(Z: Matrix, used: Array, floor: float, method: str) -> tuple[Array, Array, str]:
@@ -93,7 +107,7 @@ def _factor(Z: Matrix, used: Array, floor: float, method: str) -> tuple[Array, A
     return R, scipy.linalg.svdvals(R), "qr"
 
 
-def _root(problem: LstsqProblem, F: Array, relations: Relations) -> _Root:
+def _root(problem: LstsqProblem, F: Array, relations: Relations) -> Root:
     """E spans the shortest solutions, and R is the triangular factor on those."""
     n, active = len(problem.active), problem.active
     independent = active.copy()
@@ -102,7 +116,7 @@ def _root(problem: LstsqProblem, F: Array, relations: Relations) -> _Root:
     E = np.zeros((n, len(places)), F.dtype)
     E[places, np.arange(len(places))] = 1
     if not places.size:
-        return _Root(E)
+        return Root(E)
     if relations.free.size:
         E = relations.shortest(problem.lengths, E)
         F = F @ E[active]
@@ -110,10 +124,10 @@ def _root(problem: LstsqProblem, F: Array, relations: Relations) -> _Root:
         F = np.vstack([F, (problem.penalty * E)[active]])
     if F.shape[0] != F.shape[1] or np.tril(F, -1).any():
         F = r_factor(F)
-    return _Root(E, np.asfortranarray(F))
+    return Root(E, np.asfortranarray(F))
 
 
-def _root_by_rows(problem: LstsqProblem, F: Array, decision: Decision) -> _Root | None:
+def _root_by_rows(problem: LstsqProblem, F: Array, decision: Decision) -> Root | None:
     """For a wide matrix A, from the eigenvectors of ``A A^H``, unless those are inaccurate."""
     sizes = problem.lengths[problem.active]
     A, rank = F * (sizes / sizes.max()), decision.rank or 0
@@ -125,21 +139,21 @@ def _root_by_rows(problem: LstsqProblem, F: Array, decision: Decision) -> _Root 
     A *= sizes / sizes.max()
     root = np.zeros((len(problem.active), rank), F.dtype)
     root[problem.active] = A.conj().T @ U
-    return _Root(root)
+    return Root(root)
 
 
-def _refine(problem: LstsqProblem, root: _Root, precise: bool) -> tuple[Measured, Array]:
-    """The corrected semi-normal equations (Björck, 1987). The answer is as good as the residuals.
+def refine(problem: LstsqProblem, correct: Corrector, precise: bool) -> tuple[Measured, Array]:
+    """Iterative refinement, whose answer is as good as the residuals.
 
-    A step is ``K K^H G``, and would lower the objective by ``|K^H G|^2``.
+    With the steps of a `Root`, these are the corrected semi-normal equations (Björck, 1987).
     """
     sizes, goal = problem.lengths[:, None], 1e-25 if precise else 1e-13
     state = measure(problem, np.zeros((len(sizes), problem.T.shape[1]), problem.T.dtype))
     last_size = last_gain = np.full(problem.T.shape[1], np.inf)
     refused = np.zeros(len(last_size), bool)
     for count in range(_MOST_STEPS):
-        step = root.times(whitened := root.adjoint_times(state.G))
-        size, gain, scale = lengths(step), lengths(whitened), lengths(state.Y)
+        step, gain = correct(state)
+        size, scale = lengths(step), lengths(state.Y)
         X = np.where(refused, state.X, state.X + step / sizes)
         if count:
             # The fit can still be converging where the coefficients seem not to be.

@@ -1,7 +1,7 @@
 """A least-squares problem on columns of unit length, so that nothing depends on their units."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,27 +29,22 @@ _SAMPLES = 16  # products from which a large operator's column lengths are estim
 _MOST_ASSUMED = 1e-3  # of a column's spread: noise beyond its type's own rounding
 
 
-@dataclass(frozen=True)
-class LstsqProblem:
-    """Minimise ``|T - Z Y|^2 + |penalty * Y|^2``, column by column of T.
+@dataclass(frozen=True, kw_only=True)
+class UnitColumns:
+    """Z is the data, weighted, centred if there is an intercept, and divided by `lengths`.
 
-    Z and T are the data and the responses, weighted, and centred if there is an intercept. Z's
-    columns were divided by `lengths` and T's by `units`, so the user's coefficients are
-    ``X * units`` with ``X = Y / lengths``. A column that is not `active` is zero in Z.
+    A column that is not `active` is zero in Z.
     """
 
     Z: Matrix
-    T: Array
     lengths: Array
     active: Array
-    units: Array  # powers of two
     ridge: float
     stored: Storage
-    B: Array  # the responses over `units`, but otherwise as they were given
     weights: Array | None
     columns: Columns | None  # with an intercept
-    level: Array  # the mean that T lost
     computed: bool = False  # the entries come from an operator's products, with their rounding
+    noise: Array | None = None  # the length of each column's error, if it was computed
 
     @property
     def penalty(self) -> Array:
@@ -57,21 +52,11 @@ class LstsqProblem:
         return np.asarray(math.sqrt(self.ridge) / self.lengths[:, None])
 
     @cached_property
-    def response_lengths(self) -> Array:
-        """Of T's columns."""
-        return lengths(self.T)
-
-    @property
-    def uncentred_lengths(self) -> Array:
-        """Of T's columns before they lost their means."""
-        return np.asarray(np.hypot(self.response_lengths, self.level * math.sqrt(self.rows)))
-
-    @cached_property
     def rows(self) -> int:
         """Those of positive weight."""
-        return len(self.T) if self.weights is None else int(np.count_nonzero(self.weights))
+        return self.Z.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return np.zeros(len(self.lengths)) if self.columns is None else self.columns.mean
 
@@ -94,7 +79,40 @@ class LstsqProblem:
         if self.columns is not None:
             certain = np.where(self.active, self.columns.resolution, 0) / self.lengths
             data = np.maximum(data, certain * self.rows**0.5)
+        if self.noise is not None:
+            data = data + self.noise * self.active / self.lengths
         return np.asarray(data + arithmetic * largest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LstsqProblem(UnitColumns):
+    """Minimise ``|T - Z Y|^2 + |penalty * Y|^2``, column by column of T.
+
+    T is the responses, weighted and centred as Z is, and divided by `units`. So the user's
+    coefficients are ``X * units`` with ``X = Y / lengths``.
+    """
+
+    T: Array
+    units: Array  # powers of two
+    B: Array  # the responses over `units`, but otherwise as they were given
+    level: Array  # the mean that T lost
+
+    @cached_property
+    def response_lengths(self) -> Array:
+        """Of T's columns."""
+        return lengths(self.T)
+
+    @property
+    def uncentred_lengths(self) -> Array:
+        """Of T's columns before they lost their means."""
+        return np.asarray(np.hypot(self.response_lengths, self.level * math.sqrt(self.rows)))
+
+    def response(self, j: int) -> "LstsqProblem":
+        """The problem of that one alone."""
+        one = slice(j, j + 1)
+        return replace(
+            self, T=self.T[:, one], units=self.units[one], B=self.B[:, one], level=self.level[one]
+        )
 
 
 def pose(
@@ -107,10 +125,12 @@ def pose(
     meter: Meter,
     *,
     as_array: bool = False,
+    noise: Array | None = None,
 ) -> LstsqProblem:
     """Read the data once, to refuse NaN and infinity and to measure its columns.
 
-    `as_array` replaces an operator by the array of its entries.
+    `as_array` replaces an operator by the array of its entries. Columns that were computed come
+    with their `noise`, and one that is no longer than that counts as zero.
     """
     computed = storage.traits.opaque
     if isinstance(storage, Operator):
@@ -127,15 +147,26 @@ def pose(
     else:
         Z = Matrix(storage, meter)
         sizes = _column_lengths(Z if weights is None else Z.weighted(weights), labels)
-        active = sizes > 0
+        active = sizes > (0 if noise is None else noise)
         sizes[~active] = 1
         require_divisors(sizes, labels)
         Z = Z.with_columns_times(active / sizes)
     if weights is not None:
         Z = Z.weighted(weights)
-    level = means.sum(axis=0)
     return LstsqProblem(
-        Z, T, sizes, active, units, ridge, storage, B, weights, columns, level, computed
+        Z=Z,
+        lengths=sizes,
+        active=active,
+        ridge=ridge,
+        stored=storage,
+        weights=weights,
+        columns=columns,
+        computed=computed,
+        noise=noise,
+        T=T,
+        units=units,
+        B=B,
+        level=means.sum(axis=0),
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -20,6 +21,12 @@ class Decision:
     cutoff: float
     smallest_kept: float = math.nan
     largest_dropped: float = math.nan
+    largest: float = math.nan
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """Those that a result shows."""
+        return {name: x for name, x in vars(self).items() if name != "largest"}
 
 
 def decide(F: Array, s: Array, floors: Array) -> Decision:
@@ -38,4 +45,5 @@ def decide(F: Array, s: Array, floors: Array) -> Decision:
         cutoff=high,
         smallest_kept=float(values[rank - 1]) if rank else math.nan,
         largest_dropped=float(values[rank]) if rank < len(values) else math.nan,
+        largest=float(s[0]),
     )

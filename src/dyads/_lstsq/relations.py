@@ -27,6 +27,10 @@ class Relations:
     C: Array
     noise: float  # the relative error of C's entries
 
+    @staticmethod
+    def none() -> "Relations":
+        return Relations(np.empty(0, np.intp), np.empty(0, np.intp), np.empty((0, 0)), 0)
+
     def exchanged(self, i: int, j: int) -> "Relations":
         """The same null space, with the roles of ``basic[i]`` and ``free[j]`` swapped."""
         C, basic, free = self.C.copy(), self.basic.copy(), self.free.copy()

@@ -7,23 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import choice, penalty, tolerance, whole_number
+from dyads._base.arguments import choice, flag, penalty, tolerance, whole_number
 from dyads._base.arrays import EPS, Array
-from dyads._base.certificate import Certificate, Findings, announced
+from dyads._base.certificate import Certificate, announced
 from dyads._base.errors import InputError
+from dyads._base.labels import Labels
 from dyads._base.memory import memory_limit, require_memory
 from dyads._base.notes import caution, note
+from dyads._base.progress import Meter
 from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._kernels.threads import single_threaded_blas
-from dyads._lstsq import certify, cg, direct
+from dyads._lstsq import certify, cg, direct, full_rank, nonnegative, plain
 from dyads._lstsq.bounds import Hints
 from dyads._lstsq.measure import Measured, measure, plus_means
-from dyads._lstsq.problem import LstsqProblem
+from dyads._lstsq.problem import LstsqProblem, pose
 from dyads._lstsq.rank import CLEAR
-from dyads._lstsq.solution import LstsqSolution
+from dyads._lstsq.shifted import Shifted
+from dyads._lstsq.solution import LstsqAnswer, LstsqSolution
 from dyads._matrices import costs
 from dyads._matrices.intake import can_scan, require_scan
-from dyads._matrices.protocol import Storage
+from dyads._matrices.protocol import Storage, working_dtype
 
 _DEFAULT_PASSES = 20_000
 _SMALL_FACTOR = 600
@@ -44,6 +47,7 @@ class LstsqOptions:
     tol: float
     max_passes: int
     seed: int
+    positive: bool
     dtype: np.dtype[Any]  # of answers
 
     @staticmethod
@@ -56,8 +60,11 @@ class LstsqOptions:
             tolerance(given["tol"], storage.dtype),
             _DEFAULT_PASSES if limit is None else whole_number("max_passes", limit),
             whole_number("seed", given["seed"], least=0),
+            flag("positive", given["positive"]),
             dtype,
         )
+        if options.positive:
+            _require_factor_for_positive(storage, options)
         if options.method in ("gram", "qr"):
             (m, n), remedy = storage.shape, 'Use method="auto" or "cg".'
             require_scan(storage, f"The {options.method} method", remedy)
@@ -65,17 +72,16 @@ class LstsqOptions:
         return options
 
 
-@dataclass(frozen=True)
-class LstsqAnswer:
-    """A solution in the user's units and precision."""
-
-    solution: LstsqSolution
-    x: Array
-    intercept: Array
-    level: Array  # their fit at the means of the columns
-    rss: Array
-    verdict: certify.Verdict
-    findings: Findings
+def _require_factor_for_positive(storage: Storage, options: LstsqOptions) -> None:
+    if options.dtype.kind == "c":
+        raise InputError("positive=True needs real numbers, and the data is complex.")
+    if options.method == "cg":
+        raise InputError('positive=True needs a factorisation. Use method="auto".')
+    if _direct_seconds(storage) > _FOR_ERRORS:
+        raise InputError(
+            f"positive=True needs a factorisation, and {storage.shape[1]:,} columns are too many "
+            "for one. Leave some out, or drop the constraint."
+        )
 
 
 def _direct_bytes(storage: Storage) -> float:
@@ -94,7 +100,7 @@ def _direct_seconds(storage: Storage) -> float:
     return storage.traits.gram_seconds + costs.NORMAL_EQUATIONS * n**3
 
 
-def reads_whole(storage: Storage, options: LstsqOptions) -> bool:
+def _reads_whole(storage: Storage, options: LstsqOptions) -> bool:
     """Whether to replace a single-precision operator by the array of its entries.
 
     Its products keep seven digits, too few for a residual that cancels, while an array's are
@@ -102,7 +108,7 @@ def reads_whole(storage: Storage, options: LstsqOptions) -> bool:
     """
     if not storage.traits.opaque or np.finfo(storage.dtype).bits != 32:
         return False
-    if options.method in ("gram", "qr"):
+    if options.method in ("gram", "qr") or options.positive:
         return True
     seconds = _direct_seconds(storage)
     small = math.prod(storage.shape) <= _SMALL_OPERATOR and seconds < math.inf
@@ -110,17 +116,39 @@ def reads_whole(storage: Storage, options: LstsqOptions) -> bool:
 
 
 def solve(
-    problem: LstsqProblem, options: LstsqOptions, *, for_regression: bool = False
+    values: Any,
+    storage: Storage,
+    B: Array,
+    weights: Array | None,
+    options: LstsqOptions,
+    labels: Labels,
+    meter: Meter,
+    *,
+    intercept: bool = False,
+    for_regression: bool = False,
+    noise: Array | None = None,
 ) -> LstsqAnswer:
+    """`storage` is that of `values`. `noise` is as for `pose`."""
+    ordinary = options.method == "auto" and not (options.ridge or options.positive)
+    if ordinary and plain.suits(values, B):
+        system = Shifted(values, B, weights, intercept, meter)
+        if answer := plain.solve(system, storage, options.tol, options.dtype, noise):
+            return answer
+    B, whole = B.astype(working_dtype(B.dtype), copy=False), _reads_whole(storage, options)
+    problem = pose(
+        storage, B, weights, options.ridge, intercept, labels, meter, as_array=whole, noise=noise
+    )
     # On small factors BLAS threads gain nothing, and they keep spinning into the next kernel.
     small = problem.Z.traits.compiled and problem.Z.shape[1] <= _SMALL_FACTOR
     with single_threaded_blas() if small else nullcontext():
+        if options.positive:
+            return _positive(problem, options)
         return _solve(problem, options, for_regression)
 
 
 def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -> LstsqAnswer:
     method, stored = options.method, problem.stored
-    seconds, (short, long) = _direct_seconds(stored), sorted(stored.shape)
+    seconds = _direct_seconds(stored)
     patience = _FOR_ERRORS if for_regression else _QUICK
     iterating = stored.traits.factoring_sweeps * stored.traits.sweep_seconds
     factoring = seconds < math.inf and seconds <= max(patience, iterating)
@@ -129,26 +157,52 @@ def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -
         if method == "auto" and seconds <= _FOR_ERRORS:
             deadline = min(deadline, 30 + seconds / stored.traits.sweep_seconds)
         answer = _iterated(problem, options, deadline)
-        unranked = answer.solution.decision.rank is None and not problem.ridge
+        unranked = answer.factors.decision.rank is None and not problem.ridge
         wanting = answer.findings.status != "optimal" and deadline < options.max_passes
         if method == "cg" or not (wanting or (unranked and seconds <= _FOR_RANK)):
             return answer
-    if method == "auto":
-        method = "qr" if long * short**2 <= _QR_WORK else "gram"
+    if method == "auto" and not for_regression and (solution := full_rank.solve(problem)):
+        answer = _finish(problem, solution, options)[0]
+        if answer.findings.status == "optimal":
+            return answer
+    method = _direct_method(stored, method)
     while True:
         solution = direct.solve(problem, method, relations_wanted=for_regression)
-        answer = _finish(problem, solution, options)
+        answer = _finish(problem, solution, options)[0]
         reachable = options.tol > 2 * certify.rounding_allowance(problem)
-        settled = answer.findings.status != "unfinished" and answer.verdict.rounded
+        settled = answer.findings.status != "unfinished" and answer.verdict.rounded(options.tol)
         if settled or solution.method == "qr" or not reachable:
             return answer
         method = "qr"
 
 
+def _direct_method(storage: Storage, method: str) -> str:
+    short, long = sorted(storage.shape)
+    return method if method != "auto" else "qr" if long * short**2 <= _QR_WORK else "gram"
+
+
+def _positive(problem: LstsqProblem, options: LstsqOptions) -> LstsqAnswer:
+    solution, verdict = nonnegative.solve(
+        problem,
+        _direct_method(problem.stored, options.method),
+        options.tol,
+        lambda own, X: _rounded(own, X, options) / own.units,
+    )
+    found = certify.findings(
+        problem, verdict, options.tol, solution.method, conditions=" with no negative coefficient,"
+    )
+    state = solution.state
+    intercept = _intercept(problem, state, solution.step)
+    level = plus_means(problem, intercept, state.X)[0] * problem.units
+    x = _rounded(problem, state.X, options)
+    intercept = intercept * problem.units
+    return LstsqAnswer(problem, solution.factors, x, intercept, level, verdict, found)
+
+
 def _iterated(problem: LstsqProblem, options: LstsqOptions, deadline: float) -> LstsqAnswer:
     """Iterating stops at a small backward error. Closing the optimality gap can take more."""
     random, meter = np.random.default_rng(options.seed), problem.Z.meter
-    answer = _finish(problem, cg.solve(problem, options.tol, deadline, random), options)
+    answer, solution = _finish(problem, cg.solve(problem, options.tol, deadline, random), options)
     if options.tol <= 2 * certify.rounding_allowance(problem):
         return answer
     deadline, sizes = min(deadline, 4 * meter.passes + 200), problem.lengths[:, None]
@@ -156,12 +210,11 @@ def _iterated(problem: LstsqProblem, options: LstsqOptions, deadline: float) -> 
     for count in range(_MOST_CORRECTIONS):
         if _shortfall(best) == (options.tol, options.tol) or meter.passes >= deadline:
             break
-        solution = answer.solution
         if count:  # at first, the step is only a hint: it may prove the solution as it stands
             X = _rounded(problem, solution.state.X + solution.step / sizes, options) / problem.units
             solution = replace(solution, state=measure(problem, X))
         step = cg.next_step(problem, solution, deadline)
-        answer = _finish(problem, replace(solution, step=step), options)
+        answer, solution = _finish(problem, replace(solution, step=step), options)
         best = min(best, answer, key=_shortfall)
     return replace(best, findings=replace(best.findings, passes=meter.passes))
 
@@ -188,19 +241,18 @@ def _rounded(problem: LstsqProblem, X: Array, options: LstsqOptions) -> Array:
     return np.asarray(x)
 
 
-def _finish(problem: LstsqProblem, solution: LstsqSolution, options: LstsqOptions) -> LstsqAnswer:
+def _finish(
+    problem: LstsqProblem, solution: LstsqSolution, options: LstsqOptions
+) -> tuple[LstsqAnswer, LstsqSolution]:
     """Round to the answer's type, and measure what the user will get."""
     state, step, units = solution.state, solution.step, problem.units
     x, split = _rounded(problem, state.X, options), _is_split(problem, options)
     if not np.array_equal(stored := x / units, state.X):
         step = step + (state.X - stored) * problem.lengths[:, None]
         state = measure(problem, stored, state.precise)
-    with np.errstate(over="ignore", under="ignore"):
-        intercept = _intercept(problem, state, step) * units
-    if not np.isfinite(intercept).all():
-        raise InputError("The intercept is too large for float64. Change the units of the data.")
+    intercept, known = _intercept(problem, state, step) * units, solution.factors
     hints = Hints(
-        step, solution.root, solution.decision.cutoff, solution.singular, solution.relations
+        step, known.root, known.decision.cutoff, solution.singular, known.relations, solution.floor
     )
     verdict = certify.judge(
         problem, state, intercept / units, hints, options.tol, float(np.finfo(x.dtype).eps)
@@ -209,10 +261,8 @@ def _finish(problem: LstsqProblem, solution: LstsqSolution, options: LstsqOption
         problem, verdict, options.tol, solution.method, shortest=solution.shortest, split=split
     )
     level = plus_means(problem, intercept / units, state.X)[0] * units
-    with np.errstate(over="ignore", under="ignore"):
-        rss = (verdict.misfit * units) ** 2
-    solution = replace(solution, state=state, step=step)
-    return LstsqAnswer(solution, x, intercept, level, rss, verdict, findings)
+    answer = LstsqAnswer(problem, known, x, intercept, level, verdict, findings)
+    return answer, replace(solution, state=state, step=step)
 
 
 def _intercept(problem: LstsqProblem, state: Measured, step: Array) -> Array:
@@ -228,12 +278,18 @@ def _intercept(problem: LstsqProblem, state: Measured, step: Array) -> Array:
     within_last_bits = np.abs(change) <= EPS * (np.abs(problem.mean) @ np.abs(state.X))
     unseen = math.sqrt(EPS) * state.residual + EPS * problem.response_lengths
     harmless = within_last_bits & (np.abs(change) * math.sqrt(problem.rows) <= unseen)
-    return np.asarray(high + (low - np.where(harmless, change, 0)))
+    intercept = high + (low - np.where(harmless, change, 0))
+    with np.errstate(over="ignore", under="ignore"):
+        if not np.isfinite(intercept * problem.units).all():
+            raise InputError(
+                "The intercept is too large for float64. Change the units of the data."
+            )
+    return np.asarray(intercept)
 
 
 def certificate_of(answer: LstsqAnswer, options: LstsqOptions) -> Certificate:
     """With the notes and warnings about the run."""
-    found, verdict, decision = answer.findings, answer.verdict, answer.solution.decision
+    found, verdict, decision = answer.findings, answer.verdict, answer.factors.decision
     if options.method == "gram" and found.method == "qr":
         note("The Gram matrix loses too many digits on these columns, so QR took over.")
     if decision.smallest_kept < CLEAR * decision.cutoff:
@@ -241,16 +297,21 @@ def certificate_of(answer: LstsqAnswer, options: LstsqOptions) -> Certificate:
             f"The rank is not clear: a singular value of {decision.smallest_kept:.1e} was kept, "
             f"near the cut-off of {decision.cutoff:.1e}. The coefficients may be mostly noise."
         )
-    iterated, open_ = found.method == "cg", verdict.worst_gap > options.tol
-    limit = passes_or_precision(iterated and found.passes >= options.max_passes, options.dtype)
+    if found.status == "optimal":
+        return announced(found)
+    open_, rounded = verdict.worst_gap > options.tol, verdict.rounded(options.tol)
+    spent = found.method in ("cg", "absorb") and found.passes >= options.max_passes
     if not open_:  # then only the search for the shortest solution can be wanting
         obstacle = Shortfall.PASSES
-    elif verdict.rounded:
+    elif rounded:
         single = np.finfo(options.dtype).bits == 32
         obstacle = Shortfall.SINGLE_PRECISION if single else Shortfall.DEPENDENT
-    elif iterated:
-        obstacle = limit if limit is Shortfall.PASSES else Shortfall.ITERATING
+    elif spent:
+        obstacle = Shortfall.PASSES
+    elif found.method == "absorb":
+        obstacle = Shortfall.PRECISION
     else:
-        obstacle = Shortfall.DEPENDENT
-    unseen = open_ and verdict.rounded and verdict.lost <= _NOTICEABLE  # in the fit
+        obstacle = Shortfall.ITERATING if found.method == "cg" else Shortfall.DEPENDENT
+    unseen = open_ and rounded and verdict.lost <= _NOTICEABLE  # in the fit
+    limit = passes_or_precision(spent, options.dtype)
     return announced(replace(found, if_missed=limit, obstacle=obstacle), harmless=unseen)

@@ -1,29 +1,45 @@
 """`regress`."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from dyads._base.arguments import choice, flag
+import numpy as np
+
+from dyads._base.arrays import Array
+from dyads._base.notes import note, notes_taken, taking_notes
 from dyads._base.progress import Meter, Progress, listening
-from dyads._data.design import design
-from dyads._lstsq.problem import pose
-from dyads._lstsq.solver import LstsqOptions, certificate_of, reads_whole, solve
+from dyads._data.table import Table
+from dyads._lstsq.solution import LstsqAnswer
+from dyads._lstsq.solver import LstsqOptions, certificate_of, solve
 from dyads._matrices.intake import require_scan
+from dyads._matrices.protocol import is_placed
+from dyads._outofcore.places import refuse_placed
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
+from dyads._regression.absorb import solve_absorbed
 from dyads._regression.estimates import estimates
-from dyads._regression.inference import ROBUST
+from dyads._regression.model import Model, Request, prepared
 from dyads._regression.result import RegressionResult
 from dyads._results.delivery import delivered
+
+_ARRAYS = ReadOptions().for_regression()
 
 
 def regress(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    formula: str | None = None,
+    absorb: Any = (),
     intercept: bool = True,
     weights: Any = None,
     ridge: float = 0.0,
+    positive: bool = False,
     robust: bool | str = False,
+    cluster: Any = None,
+    lags: int | None = None,
     method: str = "auto",
     tol: float | None = None,
     max_passes: int | None = None,
@@ -31,22 +47,34 @@ def regress(
     memory: int | str | None = None,
     progress: Progress = False,
 ) -> RegressionResult:
-    """Linear regression that names its dependent columns.
+    """Linear regression, with fixed effects and robust errors, that names its dependent columns.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame
         Rows are observations; those with gaps are left out. A text column becomes a dummy for each
-        level but the first in sorted order, unless all its values differ.
+        level but the first, unless it names the rows.
     y : (m,) array, or the name of a column of X
+    formula : str, optional
+        In place of y, such as ``"log(wage) ~ educ * female + C(region) | firm + year"``.
+    absorb : a column's name, a label for each row, or a list of those
+        Fixed effects, which get no dummies. Text with over 500 levels is absorbed unasked, unless
+        this is False.
     intercept : bool
         Whether to fit a constant. It is never penalised.
     weights : (m,) array, or the name of a column of X, optional
         Relative weights of the rows' squared errors.
     ridge : float
         Adds ``ridge * |coef|^2``, in the columns' own units.
-    robust : bool or {"HC0", "HC1", "HC2", "HC3"}
-        Use standard errors that allow each row its own variance. True means "HC1".
+    positive : bool
+        Allow no negative coefficient. The intercept stays free.
+    robust : bool or {"HC0", "HC1", "HC2", "HC3", "HAC"}
+        Use standard errors that allow each row its own variance. True means "HC1". "HAC" also
+        allows correlation between rows that are up to `lags` apart.
+    cluster : like `absorb`
+        Use standard errors that allow any correlation within these groups, one way or several.
+    lags : int, optional
+        For "HAC". By default ``4 * (rows / 100) ** (2 / 9)``, rounded down.
     method, tol, max_passes, seed, memory, progress
         As for `lstsq`.
 
@@ -63,32 +91,73 @@ def regress(
     >>> fit.predict([[10]])
     array([24.4])
     """
-    intercept = flag("intercept", intercept)
-    if isinstance(robust, str):
-        kind: str | None = choice("robust", robust.upper(), ROBUST)
-    else:
-        kind = "HC1" if flag("robust", robust) else None
-    reading = ReadOptions().for_regression(y, weights)
+    solver = {"ridge": ridge, "positive": positive, "method": method, "tol": tol}
+    solver |= {"max_passes": max_passes, "seed": seed}
+    request = Request.checked(
+        y,
+        formula,
+        absorb,
+        cluster,
+        intercept=intercept,
+        robust=robust,
+        lags=lags,
+        restricted=not (np.isscalar(ridge) and ridge == 0) or positive,
+    )
+    roles = [name for name in (y, weights, *request.columns) if isinstance(name, str)]
+    reading = ReadOptions().for_regression(*roles) if roles else _ARRAYS
     with (
         opened_with(X, memory, reading, "column", y=y, weights=weights) as (table, y, weights),
         listening(progress) as listener,
     ):
-        data = design(table, y, weights, intercept=intercept, whole=not ridge)
-        storage = data.storage
-        require_scan(storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
-        options = LstsqOptions.checked(
-            storage,
-            data.dtype,
-            ridge=ridge,
-            method=method,
-            tol=tol,
-            max_passes=max_passes,
-            seed=seed,
+        if is_placed(table.values) and request.needs_memory:
+            refuse_placed(table.values, f"Regression with {request.needs_memory}")
+        model, meter = prepared(table, y, weights, request), Meter(listener)
+        options, absorbed = _options(model, solver), None
+        if model.effects:
+            answer, absorbed = solve_absorbed(model.data, model.effects, options, meter)
+        else:
+            answer = _solved(model, model.data.y[:, None], options, meter)
+        fit = estimates(model, answer, certificate_of(answer, options), options.positive, absorbed)
+        meter.listener = None  # leverage may read the data later
+        return delivered(fit, table)._on_host() if is_placed(table.values) else fit
+
+
+def regress_each(
+    table: Table, Y: Array, weights: Array | None, intercept: bool, tol: float | None
+) -> tuple[LstsqAnswer, Callable[[int], RegressionResult]]:
+    """One factorisation for all columns of Y; and a function that gives the result for each.
+
+    The table and Y hold only finite numbers. The function keeps Y.
+    """
+    solver = {"ridge": 0.0, "positive": False, "method": "auto", "max_passes": None, "seed": 0}
+    with taking_notes():
+        model = prepared(table, Y[:, 0], weights, Request(intercept))
+        options = _options(model, solver | {"tol": tol})
+        answer = _solved(model, Y, options, Meter())
+        return answer, partial(
+            _one_of, model, Y, answer, certificate_of(answer, options), notes_taken()
         )
-        B, meter, whole = data.y[:, None], Meter(listener), reads_whole(storage, options)
-        problem = pose(
-            storage, B, data.weights, options.ridge, intercept, data.labels, meter, as_array=whole
+
+
+def _one_of(
+    model: Model, Y: Array, answer: LstsqAnswer, whole: Any, notes: tuple[str, ...], j: int
+) -> RegressionResult:
+    """The claim holds for each response. Only the first one warns."""
+    with taking_notes(warns=not j):
+        note(*notes)
+        own = replace(model, data=replace(model.data, y=Y[:, j].astype(float)))
+        return estimates(
+            own, answer, replace(whole, **answer.verdict.figures[j]._asdict()), False, j=j
         )
-        answer = solve(problem, options, for_regression=True)
-        fit = estimates(data, problem, answer, certificate_of(answer, options), kind)
-        return delivered(fit, table)._on_host()
+
+
+def _options(model: Model, solver: dict[str, Any]) -> LstsqOptions:
+    data = model.data
+    require_scan(data.storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
+    return LstsqOptions.checked(data.storage, data.dtype, **solver)
+
+
+def _solved(model: Model, B: Array, options: LstsqOptions, meter: Meter) -> LstsqAnswer:
+    data, intercept = model.data, model.request.intercept
+    arrays = data.values, data.storage, B, data.weights
+    return solve(*arrays, options, data.labels, meter, intercept=intercept, for_regression=True)

@@ -1,7 +1,7 @@
 """Exact dependencies as equations in the user's names, and what they leave undetermined."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._linalg.tall import lengths
 from dyads._lstsq.cg import involved_in
-from dyads._lstsq.problem import LstsqProblem
+from dyads._lstsq.problem import UnitColumns
 from dyads._lstsq.relations import Relations
-from dyads._lstsq.solution import LstsqSolution
+from dyads._lstsq.solution import Factors
 
 _FEW_ENTRIES = 100_000  # a larger table of relations is not rearranged, and lists only short ones
 _SHOWN_TERMS = 12
@@ -28,27 +28,34 @@ class Dependency:
         Names, or zero-based indices for an array.
     coefficients : tuple of float
     constant : float
+    effects : tuple of str
+        If there are any, the sum is not a constant but a sum of these absorbed effects.
     """
 
     columns: tuple[Any, ...]
     coefficients: tuple[float, ...]
     constant: float
+    effects: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         names = [c if isinstance(c, str) else f"x{c}" for c in self.columns]
         names = [f"[{name}]" if set(name) & set(" +-=") else name for name in names]
         values, count = np.array(self.coefficients), len(names)
+        if self.effects:
+            total = written_sum(values / values[0], names, 0)
+            return f"{total} = a sum of the effects of {' and '.join(self.effects)}"
         alone = [i for i in range(count) if np.sum(np.sign(values) == np.sign(values[i])) == 1]
         if count == 1 or (len(alone) == 0 and np.all(values * values[0] > 0)):
             unit = values[np.argmin(np.abs(values))]
-            return f"{_sum(values / unit, names, 0)} = {self.constant / unit + 0:.6g}"
+            return f"{written_sum(values / unit, names, 0)} = {self.constant / unit + 0:.6g}"
         # One column equals a sum of the others. Of two, it is the one that avoids a fraction.
         i = min(alone[::-1], key=lambda i: float(f"{abs(values[i]):.6g}"), default=count - 1)
         others = -np.delete(values, i) / values[i]
-        return f"{names[i]} = {_sum(others, names[:i] + names[i + 1 :], self.constant / values[i])}"
+        rest = written_sum(others, names[:i] + names[i + 1 :], self.constant / values[i])
+        return f"{names[i]} = {rest}"
 
 
-def _sum(values: Array, names: list[str], constant: float) -> str:
+def written_sum(values: Array, names: list[str], constant: float) -> str:
     factors = (f"{value:+.6g} " for value in values[:_SHOWN_TERMS])
     terms = [(f[0] if f[1:] == "1 " else f) + name for f, name in zip(factors, names, strict=False)]
     terms += [f"+{len(names) - _SHOWN_TERMS:,} more terms"] * (len(names) > _SHOWN_TERMS)
@@ -67,16 +74,24 @@ class Undetermined:
     probes: Array  # a centred row breaks a dependency if its product with one of these exceeds 1
 
 
-def undetermined(problem: LstsqProblem, solution: LstsqSolution, names: Any) -> Undetermined:
-    n, mean, table = len(problem.active), problem.mean, solution.relations
-    random, estimable = np.random.default_rng(0), problem.active.copy()
-    constant = np.flatnonzero(~estimable)
+def undetermined(
+    problem: UnitColumns, factors: Factors, names: Any, effects: tuple[str, ...]
+) -> Undetermined:
+    """A constant column gets no coefficient, so it leaves the intercept as it would be without.
+
+    With absorbed `effects`, the columns are what those leave, and new rows cannot be probed.
+    """
+    n, mean, table = len(problem.active), problem.mean, factors.relations
+    estimable, probes = problem.active.copy(), np.zeros((n, 2))
+    if table is not None and not table.free.size and estimable.all():
+        return Undetermined((), 0, estimable, True, probes)
+    random, constant = np.random.default_rng(0), np.flatnonzero(~estimable)
     name = (lambda j: j) if names is None else names.__getitem__
     found = [Dependency((name(j),), (1.0,), float(mean[j])) for j in constant.tolist()]
-    probes, unlisted, shifted = np.zeros((n, 2)), 0, bool(mean[constant].any())
+    unlisted, shifted = 0, False
     typical = math.sqrt(problem.rows)  # a unit column's entries are about the inverse of this
     if table is None:
-        samples, cutoff = solution.null_samples, solution.decision.cutoff
+        samples, cutoff = factors.null_samples, factors.decision.cutoff
         estimable &= samples is not None and ~involved_in(samples, cutoff)
         if samples is not None:
             probes = samples * typical / problem.lengths[:, None] / (10 * math.sqrt(cutoff))
@@ -99,7 +114,8 @@ def undetermined(problem: LstsqProblem, solution: LstsqSolution, names: Any) -> 
     probes[constant] = (
         random.uniform(1, 2, probes[constant].shape) / np.maximum(steps, 1e-100)[:, None]
     )
-    return Undetermined(tuple(found), unlisted, estimable, not shifted, probes)
+    named = tuple(replace(each, effects=effects) for each in found)
+    return Undetermined(named, unlisted, estimable, not shifted, probes * (not effects))
 
 
 def _in_column_order(table: Relations) -> Relations:
@@ -114,13 +130,13 @@ def _in_column_order(table: Relations) -> Relations:
     return table
 
 
-def _slack(problem: LstsqProblem, table: Relations) -> Array:
+def _slack(problem: UnitColumns, table: Relations) -> Array:
     """By how much a relation can miss on a new row and still hold, for columns of unit spread."""
     floors = np.maximum(30 * problem.noise_floors(1), max(1e-6, 10 * table.noise))
     return np.asarray(np.hypot(lengths(table.C * floors[table.basic, None]), floors[table.free]))
 
 
-def _constants(problem: LstsqProblem, table: Relations) -> Array:
+def _constants(problem: UnitColumns, table: Relations) -> Array:
     """Each relation's value at the means, over the length of its free column."""
     centre = problem.mean / problem.lengths
     values = centre[table.free] - centre[table.basic] @ table.C
@@ -130,7 +146,7 @@ def _constants(problem: LstsqProblem, table: Relations) -> Array:
 
 
 def _dependency(
-    problem: LstsqProblem, table: Relations, j: int, value: float, name: Any
+    problem: UnitColumns, table: Relations, j: int, value: float, name: Any
 ) -> Dependency:
     used, size = np.flatnonzero(table.C[:, j]), problem.lengths[table.free[j]]
     places = np.r_[table.basic[used], table.free[j]]

@@ -1,123 +1,247 @@
 """From a solved regression to its statistics and notes."""
 
 import math
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
-from dyads._base.labels import Labels, counted
+from dyads._base.labels import Labels, counted, listing
 from dyads._base.notes import caution, note
-from dyads._data.design import Design
 from dyads._linalg.tall import lengths
-from dyads._lstsq.problem import LstsqProblem
-from dyads._lstsq.solver import LstsqAnswer
+from dyads._lstsq.solution import LstsqAnswer
+from dyads._matrices.centring import standard_responses
 from dyads._regression import inference
+from dyads._regression.absorb import Absorbed
 from dyads._regression.equations import Undetermined, undetermined
-from dyads._regression.result import Predictor, RegressionResult
+from dyads._regression.hat import Hat, Influence, leverage_and_distance, root_weights
+from dyads._regression.model import Model
+from dyads._regression.predictor import Effect, Predictor
+from dyads._regression.restrictions import INTERCEPT
+from dyads._regression.result import RegressionResult
 from dyads._results.result import common_fields
 
 
 def estimates(
-    data: Design,
-    problem: LstsqProblem,
+    model: Model,
     answer: LstsqAnswer,
     certificate: Certificate,
-    robust: str | None,
+    positive: bool,
+    absorbed: Absorbed | None = None,
+    j: int = 0,
 ) -> RegressionResult:
-    solution, (unit,), coef = answer.solution, problem.units, answer.x[:, 0]
-    K, R, intercept = solution.root, answer.verdict.R[:, 0], problem.columns is not None
-    unknown = undetermined(problem, solution, data.labels.column_names)
-    rank = solution.decision.rank
-    used = (
-        (math.nan if rank is None else rank + intercept)
-        if K is None
-        else inference.used_freedom(problem, K)
-    )
-    freedom = max(problem.rows - used, 0)
-    _take_notes(problem, answer, unknown, freedom, data.labels)
+    """For response j of the answer, which the model's data holds."""
+    data, problem, factors, verdict = model.data, answer.problem, answer.factors, answer.verdict
+    coef, R, unit = answer.x[:, j], verdict.R[:, j], float(verdict.units[j])
+    intercept, misfit, rows = problem.columns is not None, float(verdict.misfit[j]), problem.rows
+    names = tuple(each.name for each in model.effects)
+    unknown = undetermined(problem, factors, data.labels.column_names, names)
+    hat, rank = None, factors.decision.rank
+    if factors.root is not None:
+        hat = Hat(problem, factors.root, factors.decision.condition, absorbed and absorbed.dummies)
+    used = hat.trace if hat else math.nan if rank is None else rank + intercept
+    used += 0 if absorbed is None else _effects_count(model, absorbed)
+    freedom = max(rows - used, 0)
+    _take_notes(answer, unknown, freedom, data.labels, positive, j)
 
-    L, errors = None, np.full(len(coef) + 1, np.nan)
-    if K is not None and freedom > 0:
-        L = inference.covariance_root(problem, K, R, freedom, robust, solution.decision.condition)
-        L *= np.r_[unit, unit / problem.lengths][:, None]
-        errors = lengths(np.vstack([L[0] - problem.mean @ L[1:], L[1:]]), axis=1)
-    errors[~np.r_[intercept and unknown.intercept_estimable, unknown.estimable]] = np.nan
-    predictor = _predictor(data, problem, float(answer.level[0]), unknown.probes, L)
+    predictor, errors = (
+        _predictor(model, answer, unknown, absorbed, j),
+        np.full(len(coef) + 1, np.nan),
+    )
+    if hat and freedom > 0:
+        predictor, errors = _with_errors(model, hat, answer, predictor, freedom, j)
+    errors[1:][~unknown.estimable | (positive & (coef == 0))] = np.nan
+    if not (intercept and unknown.intercept_estimable):
+        errors[0] = np.nan
+    clusters = tuple(inference.cluster_count(x, problem.weights) for x in model.errors.clusters)
+    total, centred = _total(model, answer, hat, j)
     with np.errstate(all="ignore"):
-        t = np.abs(np.r_[answer.intercept, coef]) / errors
-        p = 2 * scipy.special.stdtr(math.nan if problem.ridge else freedom, -t)
-        unexplained = (answer.verdict.misfit / problem.response_lengths)[0] ** 2
-        per_freedom = np.float64(1) / (freedom or math.nan)
-    residuals = _residuals(data, problem, R * unit, predictor, coef)
+        t = np.abs(np.concatenate([answer.intercept[j : j + 1], coef])) / errors
+        tested = (
+            math.nan if model.request.restricted else min(clusters) - 1 if clusters else freedom
+        )
+        p = 2 * scipy.special.stdtr(tested, -t)
+        unexplained = float((verdict.misfit[j] / total) ** 2)
+        within = math.nan if absorbed is None else (verdict.misfit[j] / absorbed.within_total) ** 2
+    sigma = misfit / math.sqrt(freedom or math.nan)
+    residuals = _residuals(model, answer, R * unit, predictor, coef)
+    influence = Influence()
+    if hat:
+        influence.replay = hat, partial(leverage_and_distance, hat, R, sigma, used, data.dtype)
     return RegressionResult(
         coef=coef,
         std_errors=errors[1:].astype(data.dtype),
         p_values=p[1:].astype(data.dtype),
         estimable=unknown.estimable,
         has_intercept=intercept,
-        intercept=float(answer.intercept[0]) if intercept else 0.0,
+        intercept=float(answer.intercept[j]) if intercept else 0.0,
         intercept_std_error=float(errors[0]),
         intercept_p_value=float(p[0]),
         intercept_estimable=unknown.intercept_estimable or not intercept,
         dependencies=unknown.dependencies,
-        r2=float(1 - unexplained),
-        adjusted_r2=float(1 - unexplained * (problem.rows - intercept) * per_freedom),
-        rss=float(answer.rss[0]),
-        sigma=float(answer.verdict.misfit[0] * unit * np.sqrt(per_freedom)),
-        rows=problem.rows,
+        r2=1 - unexplained,
+        adjusted_r2=1 - unexplained * (rows - centred) / (freedom or math.nan),
+        within_r2=float(1 - within),
+        rss=(misfit * unit) * (misfit * unit),
+        sigma=sigma * unit,
+        loglik=_loglik(misfit, unit, rows, problem.weights),
+        rows=rows,
         degrees_of_freedom=freedom,
-        fitted=(data.y - residuals).astype(data.dtype),
-        residuals=residuals.astype(data.dtype),
+        fitted=(data.y - residuals).astype(data.dtype, copy=False),
+        residuals=residuals.astype(data.dtype, copy=False),
         row_numbers=data.rows,
-        robust=robust,
+        robust=model.errors.robust,
+        lags=model.errors.lags,
+        clusters={each.name: count for each, count in zip(model.clusters, clusters, strict=True)},
         ridge=problem.ridge,
+        positive=positive,
+        formula=model.request.formula,
         target=data.target,
         predictor=predictor,
+        influence=influence,
         label_columns=data.labels.label_columns,
         certificate=certificate,
-        **asdict(solution.decision),
-        **common_fields(data.labels),
+        **factors.decision.figures,
+        **_common_fields(model),
     )
+
+
+def _common_fields(model: Model) -> dict[str, Any]:
+    """Text that the arguments gave a role, or that a formula passed over, needs no note."""
+    labels = model.data.labels
+    if labels.label_columns:
+        keys = {name for each in (*model.effects, *model.clusters) for name in each.columns}
+        rest = (
+            {} if model.terms else {c: x for c, x in labels.label_columns.items() if c not in keys}
+        )
+        labels = replace(labels, label_columns=rest)
+    return common_fields(labels)
+
+
+def _effects_count(model: Model, absorbed: Absorbed) -> int:
+    """Each effect after the first repeats the constant: once, as fixest has it, or in each set."""
+    D = absorbed.dummies
+    if (sets := int(D.components.max()) + 1) > 1:
+        note(
+            f"The levels fall into {sets:,} sets that no rows connect, and effects can be compared "
+            "only within a set."
+        )
+    return D.count - (D.ways - 1) * (sets if model.as_dummies else 1)
+
+
+def _with_errors(
+    model: Model, hat: Hat, answer: LstsqAnswer, predictor: Predictor, freedom: float, j: int
+) -> tuple[Predictor, Array]:
+    """The predictor with its covariance, and the errors of the intercept and the coefficients."""
+    problem, R, kind = answer.problem, answer.verdict.R[:, j], model.errors
+    L, negative = inference.covariance(hat, R, freedom, kind)
+    unit = answer.verdict.units[j]
+    L[0] *= unit
+    L[1:] *= (unit / problem.lengths)[:, None]
+    by_term = L.copy()
+    by_term[0] -= problem.mean @ L[1:]
+    errors = inference.deviations(by_term, negative)
+    if kind.robust or kind.clusters:
+        names = model.data.labels.column_names or range(len(L) - 1)
+
+        def terms(flags: Array) -> str:
+            return listing([(INTERCEPT, *names)[i] for i in np.flatnonzero(flags)])
+
+        lost = np.isnan(errors) & np.append(problem.columns is not None, problem.active)
+        if lost.any():
+            caution(
+                f"Clustering in several ways gives {terms(lost)} a negative variance, so no error."
+            )
+        share = 1e-7 if model.data.dtype == np.float64 else 3e-5
+        tiny = share * answer.verdict.totals[j] / math.sqrt(problem.rows)
+        if (blind := inference.resting_on_exact_rows(hat, R, tiny)).any():
+            errors[blind] = np.nan
+            caution(
+                f"No robust error for {terms(blind)}: it rests on a row that is fitted exactly, "
+                "such as the only one of a level, and whose variance is so unknown."
+            )
+    return replace(predictor, covariance_root=L, negative=negative), errors
+
+
+def _total(model: Model, answer: LstsqAnswer, hat: Hat | None, j: int) -> tuple[float, bool]:
+    """The length that R² is relative to; and whether that is about the mean, as it is if the
+    columns span a constant in any way."""
+    problem, verdict = answer.problem, answer.verdict
+    centred = problem.columns is not None or bool(model.effects)
+    if not centred and hat is not None and not problem.ridge:
+        along = hat.K.T @ problem.Z.adjoint_product(root_weights(problem)[:, None])
+        if np.sum(along**2) > (1 - 1e-9) * problem.rows:
+            units, _, _, T = standard_responses(model.data.y[:, None], problem.weights, True)
+            return lengths(T)[0] * (units[0] / verdict.units[j]), True
+    return verdict.totals[j], centred
+
+
+def _loglik(misfit: float, unit: float, rows: int, weights: Array | None) -> float:
+    """Under normal errors, at the variance that makes it largest."""
+    if not misfit:
+        return math.inf
+    spread = math.log(misfit) + math.log(unit) + math.log(2 * math.pi * math.e / rows) / 2
+    heavier = 0 if weights is None else float(np.log(np.where(weights > 0, weights, 1)).sum())
+    return heavier / 2 - rows * spread
 
 
 def _predictor(
-    data: Design, problem: LstsqProblem, level: float, probes: Array, L: Array | None
+    model: Model, answer: LstsqAnswer, unknown: Undetermined, absorbed: Absorbed | None, j: int
 ) -> Predictor:
-    mean, columns = problem.mean, problem.columns
+    mean, columns, effects = answer.problem.mean, answer.problem.columns, []
     remainder, spread = (
         (mean, mean) if columns is None else ((columns.shift - mean) + columns.rest, columns.spread)
     )
-    return Predictor(data.schema, mean, remainder, spread, level, probes, L)
+    if absorbed is not None:
+        D, spread = absorbed.dummies, absorbed.spread
+        for e, each in enumerate(model.effects):
+            own = D.spans[e]
+            effects.append(
+                Effect(each.columns, each.levels, absorbed.effects[own], D.components[own])
+            )
+    level, schema = float(answer.level[j]), model.data.schema
+    return Predictor(
+        schema, mean, remainder, spread, level, unknown.probes, None, 0, model.terms, tuple(effects)
+    )
 
 
 def _residuals(
-    data: Design, problem: LstsqProblem, R: Array, predictor: Predictor, coef: Array
+    model: Model, answer: LstsqAnswer, R: Array, predictor: Predictor, coef: Array
 ) -> Array:
-    """Unweighted. Rows of little or no weight have lost theirs in R."""
-    if problem.weights is None:
+    """Unweighted. Rows of little or no weight have lost theirs in R, unless it came row by row."""
+    if (weights := answer.problem.weights) is None:
         return R
-    return (data.y - predictor.level) - predictor.times(problem.stored, coef[:, None])[:, 0]
+    if model.effects:
+        return np.asarray(R / np.sqrt(weights))
+    rest = predictor.times(answer.problem.stored, coef[:, None])[:, 0]
+    return (model.data.y - predictor.level) - rest
 
 
 def _take_notes(
-    problem: LstsqProblem,
     answer: LstsqAnswer,
     unknown: Undetermined,
     freedom: float,
     labels: Labels,
+    positive: bool,
+    j: int,
 ) -> None:
-    K = answer.solution.root
-    loose = np.flatnonzero(~unknown.estimable).tolist()
-    if loose and K is None and answer.solution.null_samples is None:
+    K, ridge = answer.factors.root, answer.problem.ridge
+    loose = [] if unknown.estimable.all() else np.flatnonzero(~unknown.estimable).tolist()
+    if loose and K is None and answer.factors.null_samples is None:
         note("Which coefficients the data determines was not established.")
     elif loose:
-        choice = "the ridge decides them" if problem.ridge else "the shortest solution is given"
-        (note if problem.ridge else caution)(
-            f"Dependent or constant columns leave {counted(len(loose), 'coefficient')} not "
-            f"estimable, and {choice}. The columns: {labels.columns(loose)}."
+        choice = "one solution is given" if positive else "the shortest solution is given"
+        cause = "Dependent or constant columns"
+        if unknown.dependencies and unknown.dependencies[0].effects:
+            cause = "Columns that the effects or other columns explain"
+        (note if ridge else caution)(
+            f"{cause} leave {counted(len(loose), 'coefficient')} not estimable, and "
+            f"{'the ridge decides them' if ridge else choice}. The columns: "
+            f"{labels.columns(loose)}."
         )
     if unknown.unlisted:
         note(f"{unknown.unlisted:,} dependencies that only the lack of rows causes are not listed.")
@@ -125,12 +249,17 @@ def _take_notes(
         caution("There are too many columns to factor, so no standard errors.")
     elif not freedom:
         caution("The fit has as many parameters as rows, so no standard errors.")
-    elif problem.ridge:
+    elif positive:
+        note(
+            f"positive=True holds {counted(int(np.sum(answer.x[:, j] == 0)), 'coefficient')} at "
+            "zero. The others' errors take that choice as given, so they get no p-values."
+        )
+    elif ridge:
         note(
             "A ridge biases the coefficients, so they get no p-values or confidence intervals, "
             "and the standard errors leave that bias out."
         )
-    if K is not None and freedom and not problem.ridge:
+    if K is not None and freedom and not ridge and not answer.factors.decision.smallest_kept > 0.1:
         note(*inference.near_dependencies(K, labels))
-    if not problem.T.any():
+    if not answer.verdict.totals[j]:
         caution("The response is constant, so there is nothing to explain.")

@@ -7,7 +7,7 @@ import scipy
 
 from dyads._base.labels import shortened
 from dyads._outofcore.arrays import on_host
-from dyads._results.charts import Bars, Points, largest_bars
+from dyads._results.charts import Bars, Points, largest_bars, names_at
 from dyads._results.row_groups import row_groups
 
 if TYPE_CHECKING:
@@ -56,20 +56,35 @@ def quantiles(fit: "RegressionResult") -> Points:
     )
 
 
-def effects(fit: "RegressionResult") -> Bars:
+def influence(fit: "RegressionResult", *, color: Any = None) -> Points:
+    return Points(
+        title="Influence",
+        x_label="leverage",
+        y_label="Cook's distance",
+        caption="Rows to the right are unusual. Leaving out a high one would change the fit most.",
+        x=fit.leverage,
+        y=np.nan_to_num(fit.cooks_distance),
+        names=fit.row_names,
+        groups=row_groups(fit, color, len(fit.fitted)),
+    )
+
+
+def coefficients(fit: "RegressionResult") -> Bars:
     """Without an intercept the columns were not centred, and their spread is not known."""
-    spread = fit.predictor.spread if fit.has_intercept else np.ones(len(fit.coef))
+    scaled, shown = fit.has_intercept or bool(fit.absorbed), fit.predictor.leading()
+    spread = fit.predictor.spread if scaled else np.ones(len(fit.coef))
     reach = (fit.confidence_intervals()[1] - fit.coef) * spread
     lines = " Lines are 95% confidence intervals." * bool(np.isfinite(reach).any())
     loose = " Those with no line are not estimable." * bool(lines and not fit.estimable.all())
-    step = "one standard deviation" if fit.has_intercept else "one unit"
+    step = "one standard deviation" if scaled else "one unit"
+    rest = " Dummies of columns with many levels are left out." * (len(shown) < len(spread))
     return largest_bars(
-        fit.column_names,
-        fit.coef * spread,
-        reach,
+        names_at(fit.column_names, shown.tolist()),
+        (fit.coef * spread)[shown],
+        reach[shown],
         title="Coefficients",
-        x_label="coefficient" + " times the column's standard deviation" * fit.has_intercept,
-        caption=f"How the fit changes when a column rises by {step}.{lines}{loose}",
+        x_label="coefficient" + " times the column's standard deviation" * scaled,
+        caption=f"How the fit changes when a column rises by {step}.{lines}{loose}{rest}",
     )
 
 

@@ -1,5 +1,8 @@
 """`LinearRegression`."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +12,9 @@ from sklearn import linear_model
 from threadpoolctl import threadpool_limits
 
 from dyads._base.arrays import Array
-from dyads._base.labels import Labels
-from dyads._base.progress import Meter
-from dyads._data.pairing import relative_weights
-from dyads._linalg.factors import descending_eigh
-from dyads._linalg.qr import triangular_factor
-from dyads._matrices.centring import centred, measure_columns
-from dyads._matrices.intake import scanned, storage_of
-from dyads._regression.api import regress
+from dyads._data.table import Table
+from dyads._lstsq.solution import LstsqAnswer
+from dyads._regression.api import regress, regress_each
 from dyads.estimators._shell import (
     NUMBERS,
     Shell,
@@ -26,8 +24,6 @@ from dyads.estimators._shell import (
     refusal,
     validated,
 )
-
-_GRAM_CONDITION = 1e4  # up to here, a Gram matrix gives the smallest singular value to 8 digits
 
 
 class LinearRegression(Shell, linear_model.LinearRegression):
@@ -48,49 +44,85 @@ class LinearRegression(Shell, linear_model.LinearRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the weighted squared error. Of several solutions, take the shortest."""
-        changed = check_options(self, ("fit_intercept", "copy_X", "tol", "n_jobs"))
-        values, y = validated(self, X, y, **NUMBERS, y_numeric=True, multi_output=True)
+        changed = check_options(self, ("fit_intercept", "copy_X", "tol", "n_jobs", "positive"))
+        kinds = NUMBERS | {"accept_sparse": False} if self.positive else NUMBERS
+        values, y = validated(self, X, y, **kinds, y_numeric=True, multi_output=True)
         dense, tol = not sp.issparse(values), self.tol if "tol" in changed else 0
         if dense and tol and tol > type(self)().tol:
             raise refusal(self, "tol")
-        weights = checked_weights(sample_weight, values.shape[0])
-        given: Any = {"intercept": self.fit_intercept, "tol": None if dense else tol or None}
-        table, targets = named_table(self, X, values), y.toarray() if sp.issparse(y) else y
-        with threadpool_limits(self.n_jobs and effective_n_jobs(self.n_jobs)):
-            fits = tuple(
-                regress(table, target, weights=weights, **given)
-                for target in targets.reshape(len(targets), -1).T
-            )
-            self._factor = self._square_root(values, weights, fits[0].condition) if dense else None
-        self.result_, self.rank_ = fits if len(fits) > 1 else fits[0], fits[0].rank
-        coef: Array = np.array([fit.coef for fit in fits], values.dtype)
-        levels = np.array([fit.intercept for fit in fits], values.dtype)
+        weights, table = (
+            checked_weights(sample_weight, values.shape[0]),
+            named_table(self, X, values),
+        )
+        targets = (y.toarray() if sp.issparse(y) else np.array(y)).reshape(values.shape[0], -1)
+        for name in "result_", "_result_of", "_inverse_factor":
+            vars(self).pop(name, None)
+        with threadpool_limits(effective_n_jobs(self.n_jobs)) if self.n_jobs else nullcontext():
+            if self.positive:
+                coef, levels = self._fit_positive(table, targets, weights)
+            else:
+                coef, levels = self._fit_free(
+                    table, targets, weights, None if dense else tol or None
+                )
+        coef, levels = np.array(coef, values.dtype, order="C"), np.array(levels, values.dtype)
         self.coef_: Array = coef[0] if y.ndim == 1 else coef
         self.intercept_ = (levels[0] if y.ndim == 1 else levels) if self.fit_intercept else 0.0
         return self
 
+    def _fit_positive(self, table: Table, targets: Array, weights: Array | None) -> tuple[Any, Any]:
+        fit = partial(regress, table, weights=weights, intercept=self.fit_intercept, positive=True)
+        fits = tuple(map(fit, targets.T))
+        self.result_, self.rank_ = fits if len(fits) > 1 else fits[0], fits[0].rank
+        return [each.coef for each in fits], [each.intercept for each in fits]
+
+    def _fit_free(
+        self, table: Table, targets: Array, weights: Array | None, tol: float | None
+    ) -> tuple[Any, Any]:
+        answer, result_of = regress_each(table, targets, weights, self.fit_intercept, tol)
+        first, count = result_of(0), targets.shape[1]
+        self.rank_ = first.rank
+        if count == 1:
+            self.result_ = first
+        elif weights is not None:  # their residuals read X, which the caller may change later
+            self.result_ = (first, *map(result_of, range(1, count)))
+        else:
+            self._result_of: tuple[Any, Callable[[int], Any]] = first, result_of
+        if not sp.issparse(table.values) and answer.factors.root is not None:
+            self._inverse_factor = _inverse_factor(answer, weights), min(table.shape)
+        return answer.x.T, answer.intercept
+
+    def __getattr__(self, name: str) -> Any:
+        """The results of several targets take longer than their fit, so they wait until read."""
+        if name != "result_" or "_result_of" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        first, result_of = vars(self).pop("_result_of")
+        self.result_ = (first, *map(result_of, range(1, len(self.coef_))))
+        return self.result_
+
+    def __getstate__(self) -> dict[str, Any]:
+        getattr(self, "result_", None)
+        return super().__getstate__()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not self.positive
+        return tags
+
     @property
     def singular_(self) -> Array:
         """Of the centred and weighted X, if it was dense. Those past `rank_` are zero."""
-        if getattr(self, "_factor", None) is None:
-            raise AttributeError("singular_ is known only after a fit to dense data.")
-        values = np.linalg.svdvals(np.asarray(self._factor)).astype(self.coef_.dtype)
-        values[self.rank_ :] = 0
+        K, count = self._inverse_factor
+        values = np.zeros(count, self.coef_.dtype)
+        values[: K.shape[1]] = 1 / np.linalg.svdvals(np.asarray(K))[::-1]
         return values
 
-    def _square_root(self, X: Array, weights: Array | None, condition: float) -> Array:
-        """A small square matrix with the singular values of the centred and weighted X."""
-        storage, labels = storage_of(X), Labels()
-        relative = None if weights is None else relative_weights(weights, labels)
-        if self.fit_intercept:
-            A = centred(measure_columns(storage, relative, labels, Meter()), None, labels, Meter())
-        else:
-            A = scanned(storage, labels, Meter())
-        A = A if weights is None else A.weighted(weights)
-        if len(X) < X.shape[1] or not condition < _GRAM_CONDITION:
-            return A.in_user_units(triangular_factor(A if len(X) >= X.shape[1] else A.T))
-        lengths = np.sqrt(A.gram.diagonal())  # taken out, so that a small column keeps its digits
-        divisors = np.where(lengths > 0, lengths, 1)
-        values, vectors = descending_eigh(A.gram / np.outer(divisors, divisors))
-        values[values < values[0] / (4 * _GRAM_CONDITION**2)] = 0
-        return A.in_user_units((vectors * np.sqrt(values)).T * lengths)
+
+def _inverse_factor(answer: LstsqAnswer, weights: Array | None) -> Array:
+    """K with X K orthonormal, whose singular values are the reciprocals of X's.
+
+    Its longest rows come first, which keeps the digits of the small values.
+    """
+    assert answer.factors.root is not None
+    K = answer.factors.root / answer.problem.lengths[:, None]
+    K /= 1 if weights is None else np.sqrt(weights[weights > 0].mean())
+    return K[np.argsort(-np.abs(K).max(axis=1, initial=0))]
