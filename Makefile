@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/demo.stamp
 	$(BIN)/dyads pca examples/elnino.csv --variance 0.9 --out build/demo
@@ -20,6 +20,10 @@ lint: .venv/lint.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/docs.stamp
+	$(BIN)/mkdocs build --strict
+	@echo "Open build/site/index.html"
+
 # A pinned OpenBLAS kernel would slow the peers.
 bench: .venv/bench.stamp
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
@@ -31,6 +35,6 @@ $(BIN)/python:
 	$(INSTALL) -e .
 	touch $@
 
-.venv/test.stamp .venv/lint.stamp .venv/bench.stamp: .venv/%.stamp: pyproject.toml | $(BIN)/python
+.venv/test.stamp .venv/lint.stamp .venv/docs.stamp .venv/bench.stamp: .venv/%.stamp: pyproject.toml | $(BIN)/python
 	$(INSTALL) -e ".[$*]"
 	touch $@

@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import dyads
+from dyads import estimators
 from dyads._cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -55,3 +57,8 @@ def test_command_examples(blocks):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#:]+)[^):]*\)", page.read_text("utf-8")):
         assert (page.parent / target).exists()
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set(re.findall(r"(?m)^::: (\S+)", (ROOT / "docs/api.md").read_text("utf-8")))
+    assert {f"{m.__name__}.{name}" for m in (dyads, estimators) for name in m.__all__} <= listed

@@ -75,7 +75,7 @@ def test_unfinished_exits_with_3_and_still_prints(tmp_path):
     np.save(tmp_path / "x.npy", rng(0).normal(size=(300, 200)))
     done = run("svd", tmp_path / "x.npy", "-k", 5, "--method", "lanczos", "--max-passes", 3)
     assert done.exit_code == 3
-    assert "Unfinished" in done.stdout
+    assert "Certificate: unfinished" in done.stdout
 
 
 def test_a_small_file_loads_no_compiler_and_prints_no_progress_to_a_pipe():

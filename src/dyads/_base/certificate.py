@@ -9,6 +9,12 @@ from dyads._base.shortfalls import Shortfall
 
 Status = Literal["optimal", "converged", "unfinished"]
 
+_PLAINLY = {
+    "optimal": "This is proven to be the best answer to the problem, on the certificate's terms.",
+    "converged": "This passes the checks that the best answer must pass, but a better one has not "
+    "been ruled out.",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Certificate:
@@ -98,6 +104,11 @@ def certified(found: Findings) -> Certificate:
         lower_bound=found.lower_bound,
         gap=found.gap,
     )
+
+
+def plainly(certificate: Certificate) -> str:
+    """For a first look. An unfinished answer gets its whole claim, which has the remedy."""
+    return _PLAINLY.get(certificate.status) or f"This answer is provisional. {certificate.claim}"
 
 
 def _unproven(found: Findings) -> str:

@@ -1,6 +1,6 @@
 """The notes of one call: sentences on the data and the run, which end up in its result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -51,3 +51,9 @@ def alert(sentence: str, category: type[Warning]) -> None:
 def notes_taken() -> tuple[str, ...]:
     notebook = _current.get()
     return () if notebook is None else tuple(notebook.notes)
+
+
+def choices_and_others(notes: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A note that tells of a choice ends by naming what "overrides that"."""
+    choices = [text for text in notes if text.endswith(" overrides that.")]
+    return choices, [text for text in notes if text not in choices]

@@ -15,9 +15,10 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from dyads._base.certificate import Certificate
+from dyads._base.certificate import Certificate, plainly
 from dyads._base.errors import InputError
 from dyads._base.labels import counted, printable, shortened
+from dyads._base.notes import choices_and_others
 from dyads._outofcore.arrays import on_host
 from dyads._report.pictures import options_of
 from dyads._report.plots import marks
@@ -33,21 +34,9 @@ _LONGEST_LABEL, _LONGEST_SENTENCE, _MOST_NOTES = 200, 1200, 50
 DRAWN_ROWS = 100_000
 
 _VERDICTS = {
-    "optimal": (
-        "Proven optimal",
-        "No other answer to this problem is better, within the tolerance and on the terms below. "
-        "That is a fact about the calculation. It does not say that the model suits the data.",
-    ),
-    "converged": (
-        "Converged, but not proven optimal",
-        "The answer passes the checks that the best answer must pass. A better one has not been "
-        "ruled out.",
-    ),
-    "unfinished": (
-        "Unfinished",
-        "A limit ran out before the answer passed its checks. This is the best that was found, so "
-        "treat everything on this page as provisional.",
-    ),
+    "optimal": "Proven optimal",
+    "converged": "Converged, but not proven optimal",
+    "unfinished": "Unfinished",
 }
 
 # Text stays text in the SVG, so the browser's fonts cover every script.
@@ -79,7 +68,8 @@ def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) ->
     finding, *remarks = (part for part in summary_of(result) if isinstance(part, str))
     headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding.rstrip(":"), maxsplit=1)
     # A remark that ends in a colon introduces a table of the printed summary.
-    notes = [*(remark for remark in remarks if not remark.endswith(":")), *result.notes]
+    details += [remark for remark in remarks if not remark.endswith(":")][:_MOST_NOTES]
+    choices, notes = choices_and_others(result.notes)
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {counted(len(notes) - _MOST_NOTES, 'more note')}."]
     figures, (drawn, step) = [], thinned(result, DRAWN_ROWS) if color is None else (result, 1)
@@ -97,9 +87,11 @@ def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) ->
     page = template.render(
         title=title and shortened(title, _LONGEST_LABEL),
         finding=shortened(headline, _LONGEST_SENTENCE),
-        details=shortened("".join(details), _LONGEST_SENTENCE),
+        details=[shortened(text, _LONGEST_SENTENCE) for text in details],
+        choices=[shortened(text, _LONGEST_SENTENCE) for text in choices[:_MOST_NOTES]],
         status=result.certificate.status,
         verdict=_VERDICTS[result.certificate.status],
+        plainly=printable(plainly(result.certificate)),
         claim=printable(result.certificate.claim),
         measures=_measures(result.certificate),
         notes=[shortened(note, _LONGEST_SENTENCE) for note in notes],

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from dyads._base.certificate import plainly
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, listing, printable
-from dyads._base.notes import notes_taken
+from dyads._base.notes import choices_and_others, notes_taken
 from dyads._base.staging import path_from
 from dyads._data.schema import Schema
 from dyads._data.set_aside import Job
@@ -159,15 +160,23 @@ class Result(Storable):
         )
 
     def _repr_html_(self) -> str:
-        parts = (
+        parts = [
             f"<p>{html.escape(part)}</p>" if isinstance(part, str) else part.to_html()
             for part in self._parts()
-        )
+        ]
+        terms = html.escape(str(self.certificate))
+        parts.append(f"<details><summary>The certificate's terms</summary>{terms}</details>")
         # The classes keep a notebook from typesetting labels that contain dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def _parts(self) -> Summary:
-        return [*summary_of(self), str(self.certificate), *(f"Note: {n}" for n in self.notes)]
+        choices, others = choices_and_others(self.notes)
+        return [
+            *summary_of(self),
+            *(f"Choice: {text}" for text in choices),
+            f"Certificate: {self.certificate.status}. {plainly(self.certificate)}",
+            *(f"Note: {text}" for text in others),
+        ]
 
     def _by_row(self, headings: Sequence[str], values: Any, numbers: Any = None) -> ResultTable:
         """A table with a row for each row of the input, or for those with these numbers."""
@@ -257,7 +266,7 @@ def with_notes(result: Result, *notes: str) -> Any:
 
 def common_fields(labels: Labels, *notes: str) -> dict[str, Any]:
     """The fields of `Result` that come from the input, with the notes of the call and these."""
-    text = list(labels.label_columns)
+    text = [name for name in labels.label_columns if name not in labels.not_categories]
     left_aside = [f"Taken as labels, not as data: {listing(text)}."] if text else []
     return {
         "notes": tuple(dict.fromkeys((*labels.notes, *left_aside, *notes_taken(), *notes))),

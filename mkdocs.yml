@@ -1,0 +1,66 @@
+site_name: dyads
+site_description: The simple structure in a table of numbers, fast, with a certificate for every answer
+site_dir: build/site
+use_directory_urls: false  # so that the site also opens from a disk
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.top]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_missing_types: false }
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - index.md
+  - tutorial.md
+  - Problems:
+      - svd.md
+      - low-rank.md
+      - pca.md
+      - choosing-the-rank.md
+      - least-squares.md
+      - best-subset.md
+      - completion.md
+      - factor-models.md
+  - Your data and results:
+      - files.md
+      - frames.md
+      - large-data.md
+      - command-line.md
+      - reports.md
+      - saved-models.md
+  - Methods:
+      - methods/large-data.md
+  - Reference:
+      - api.md
+      - migrating.md
+      - glossary.md
+      - performance.md
+      - architecture.md
