@@ -25,6 +25,7 @@ class Labels:
     not_categories: frozenset[str] = frozenset()
     gap_markers: frozenset[str] = frozenset()  # the texts that are gaps in a column of categories
     transform_codes: Mapping[Any, float] = field(default_factory=dict)  # FRED-MD's, by column
+    highly_variable: tuple[bool, ...] = ()  # AnnData's flag for each column, as they were read
     rows_above: int = 0  # that the frame had for those codes
 
     # What the reader knows of a file. It does not know what the table is wanted for.

@@ -14,6 +14,7 @@ class Shortfall(Enum):
     STALLED = "the steps stalled", "Lower the rank, or use shrink=True if the data is noisy"
     FLAT_LIKELIHOOD = "no step raises the likelihood", "Use fewer factors or lags, or raise tol"
     CANCELLATION = "the terms of the fit cancel", "Centre the columns, or add a ridge"
+    FEW_ROWS = "too few rows would be left", "Ask for fewer components, or leave out robust"
     RANGE = "the coefficients overflow", "Change the units of X or y"
 
     # Why a search can end before its proof. These leave the answer unfinished.
@@ -34,6 +35,10 @@ class Shortfall(Enum):
     TOO_WIDE = (
         "a proof is out of reach with so many columns",
         "Add a ridge or raise it, ask for a smaller k, leave out columns, or raise time_limit",
+    )
+    MANY_COLUMNS = (
+        "a proof is out of reach among so many columns",
+        "Lower nonzeros, or leave out columns",
     )
     ROUNDING = "rounding in the fits is too large for a proof", "Add a ridge, or raise tol"
 

@@ -82,6 +82,9 @@ def _names(root: Any, matrix: Any) -> Labels:
     if _encoding(root) != "anndata" or not matrix.name.startswith(("/X", "/layers/", "/obsm/")):
         return Labels()
     labels = Labels(column_names=None if matrix.name.startswith("/obsm/") else _index(root["var"]))
+    if labels.column_names and "highly_variable" in root["var"]:
+        flags = _cells(root["var"]["highly_variable"])
+        labels = replace(labels, highly_variable=tuple(flag == 1 for flag in flags))
     rows = (matrix.shape if hasattr(matrix, "dtype") else matrix.attrs["shape"])[0]
     if "obs" not in root or not _fit(rows):
         return labels
