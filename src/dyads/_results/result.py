@@ -43,6 +43,7 @@ class Needs(NamedTuple):
     schema: Schema
     text: Sequence[Any] = ()  # other columns that must stay text, such as ids
     dated: bool = False  # the rows continue a time series
+    recommends: bool = False  # it can answer --recommend
 
     def reading(self, options: ReadOptions = ReadOptions()) -> ReadOptions:  # noqa: B008
         """These options, with what the model asks of the file."""
@@ -61,6 +62,7 @@ class Asked(NamedTuple):
     level: float | None = None
     steps: int | None = None
     revise: bool = False
+    recommend: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

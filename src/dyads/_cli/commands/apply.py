@@ -29,6 +29,9 @@ def apply(
     revise: Annotated[
         bool, option("--revise", help="Let rows replace dates that a factor model has.")
     ] = False,
+    recommend: Annotated[
+        int | None, option(help="Each row's best columns, from a completion.", metavar="N")
+    ] = None,
 ) -> None:
     """Use a saved model on new data: scores, predictions, filled gaps or an update."""
     with refusing():
@@ -37,8 +40,11 @@ def apply(
         needs = needs_of(fit := dyads.load(model))
         if not needs.dated and (revise or forecast is not None):
             raise InputError("--forecast and --revise are for factor models. Leave them out.")
+        if recommend is not None and not needs.recommends:
+            raise InputError("--recommend is for a model from `dyads complete`. Leave it out.")
 
     def analyse(table: Table, progress: Progress) -> Outcome:
-        return Outcome(apply_model(fit, table, Asked(level, forecast, revise)), table.shape)
+        asked = Asked(level, forecast, revise, recommend)
+        return Outcome(apply_model(fit, table, asked), table.shape)
 
     run(shared, analyse, needs.reading, [model], fit)
