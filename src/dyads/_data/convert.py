@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import listing
+from dyads._base.labels import Labels, listing
 from dyads._data.annotated import unwrapped
 from dyads._data.frames import frame_table
 from dyads._data.table import Table
@@ -19,12 +19,15 @@ from dyads._outofcore.arrays import library_of, on_host
 from dyads._outofcore.places import refuse_placed
 
 Vector = Literal["column", "row"] | None  # what a single vector stands for; None refuses it
+_UNLABELLED = Labels()
 
 
 def as_table(data: Any, vector: Vector = None) -> Table:
     """Arrays, sparse matrices and operators are not copied. A masked cell becomes a gap."""
     if isinstance(data, Table):
         return data
+    if is_plain(data, 2):
+        return Table(data, _UNLABELLED)
     data, labels = unwrapped(data)
     refuse_placed(data)
     if hasattr(data, "isna") and not hasattr(data, "iloc") and data.dtype.kind in "fiub":
@@ -41,6 +44,11 @@ def as_table(data: Any, vector: Vector = None) -> Table:
     if len(values.shape) != 2:
         require_matrix(values.shape)
     return Table(values, labels)
+
+
+def is_plain(data: Any, dimensions: int) -> bool:
+    """Whether this is a NumPy array of numbers in memory, which needs no conversion."""
+    return type(data) is np.ndarray and data.ndim == dimensions and data.dtype.kind in "fiubc"
 
 
 def _is_operator(data: Any) -> bool:

@@ -112,7 +112,8 @@ def threads_for(work: float) -> int:
 
 def split(total: int, parts: int) -> list[tuple[int, int]]:
     """At most `parts` nearly equal ranges that cover ``range(total)``."""
-    parts = max(1, min(parts, total))
+    if (parts := min(parts, total)) <= 1:
+        return [(0, total)]
     return list(pairwise(total * part // parts for part in range(parts + 1)))
 
 
@@ -126,7 +127,9 @@ def tapering(total: int, threads: int, rounds: int) -> list[tuple[int, int]]:
 
     Threads that take these in order finish together, even on cores of unequal speed.
     """
-    rounds = 1 if threads == 1 else max(rounds, 1)
+    if threads == 1 and total:
+        return [(0, total)]
+    rounds = max(rounds, 1)
     marks = [total - (total >> done) for done in range(rounds)] + [total]
     return [
         (top + first, top + last)

@@ -107,7 +107,9 @@ def reveal_rank(
 
 def orthogonality_loss(Q: Array) -> float:
     """The loss of orthogonality: the largest entry of Q^H Q - I."""
-    return float(np.abs(inner(Q, Q) - np.eye(Q.shape[1])).max(initial=0))
+    G = np.array(inner(Q, Q))
+    G.flat[:: len(G) + 1] -= 1
+    return float(np.abs(G).max(initial=0))
 
 
 def completed(Q: Array) -> Array:

@@ -17,9 +17,12 @@ from dyads._matrices.rows import Rows, squared_lengths
 Answer = TypeVar("Answer")
 
 _CACHED_CELLS = 1 << 16
+_UNSHARED_CELLS = 1 << 17
 
 
 def _by_rows(X: Array, depth: int, task: Callable[[slice], Answer]) -> list[Answer]:
+    if X.size <= _UNSHARED_CELLS:
+        return [task(slice(0, len(X)))]
     shares = split(len(X), threads_for(X.size * (1 + depth / 16) / 2))
     return run_each(task, [slice(*share) for share in shares])
 
@@ -36,6 +39,8 @@ def inner(X: Rows, Y: Rows) -> Array:
 @singledispatch
 def coordinates(Y: Rows, X: Rows) -> Array:
     """X^H Y, with the array that decides the place first."""
+    if X.size <= _UNSHARED_CELLS:
+        return np.asarray(X.conj().T @ Y)
     first, *others = _by_rows(X, Y.shape[1], lambda rows: X[rows].conj().T @ Y[rows])
     return np.asarray(sum(others, first))
 
@@ -57,7 +62,10 @@ def times(X: Rows, M: Array, out: Rows | None = None) -> Array:
 @singledispatch
 def scale_columns(X: Rows, factors: Array) -> None:
     """Multiply each column by its factor, in place."""
-    _by_rows(X, 0, lambda rows: np.multiply(X[rows], factors, out=X[rows]))
+    if X.size <= _UNSHARED_CELLS:
+        X *= factors
+    else:
+        _by_rows(X, 0, lambda rows: np.multiply(X[rows], factors, out=X[rows]))
 
 
 @singledispatch
@@ -74,6 +82,8 @@ def scaled_row_squares(X: Rows, factors: Array) -> Array:
 @singledispatch
 def column_distances(X: Rows, Y: Rows, factors: Array) -> Array:
     """The length of each column of ``X - Y diag(factors)``."""
+    if X.size <= _CACHED_CELLS:
+        return np.asarray(np.sqrt(squared_lengths(X - Y * factors, 0)))
 
     def task(rows: slice) -> Array:
         parts = (X[piece] - Y[piece] * factors for piece in _pieces(rows, X.shape[1]))
@@ -86,7 +96,7 @@ def lengths(X: Array, axis: int = 0) -> Array:
     """The length of each column, or of each row, whatever the size of the numbers."""
     with np.errstate(all="ignore"):
         result = np.sqrt(squared_lengths(X, axis))
-        if ((result > 1e-140) & (result < 1e140)).all():
-            return result
+        if not result.size or 1e-140 < result.min() <= result.max() < 1e140:
+            return np.asarray(result)
         largest = np.abs(X).max(axis=axis, initial=np.finfo(float).tiny, keepdims=True)
         return np.asarray(largest.ravel() * np.sqrt(squared_lengths(X / largest, axis)))

@@ -122,12 +122,23 @@ def _column_moments(block: Array, left: Array | None) -> Array:
     m, n = block.shape
     if left is None:
         return np.array([np.zeros(n), squared_lengths(block, axis=0)])
+    if m > RUN and block.strides[0] < block.strides[1]:  # NumPy adds in pairs along that axis
+        terms = np.multiply(block, left[:, None], order="F")
+        return np.array([terms.sum(axis=0), np.square(block, out=terms).sum(axis=0)])
     count, whole = m // RUN, m - m % RUN
     runs, sums = block[:whole].reshape(count, RUN, n), np.empty((count + 1, 2, n))
     np.matmul(left[:whole].reshape(count, 1, RUN), runs, out=sums[:count, :1])
     np.einsum("rij,rij->rj", runs, runs, out=sums[:count, 1])
     sums[count] = left[whole:] @ block[whole:], squared_lengths(block[whole:], axis=0)
     return pairwise(sums)
+
+
+def moments_of_block(block: Array, adjustment: Adjustment) -> tuple[Array, Array]:
+    """`Storage.moments` of a read-only array."""
+    row_scale, column_scale, left = adjustment.moment_terms()
+    with np.errstate(all="ignore"):
+        first, second = _column_moments(Adjustment(row_scale, column_scale).apply(block, 0), left)
+    return first, second
 
 
 def moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Array, Array]:
@@ -152,15 +163,7 @@ def row_moments_by_blocks(storage: Storage, adjustment: Adjustment) -> tuple[Arr
 
     def task(blocks: Blocks) -> None:
         for first, block in blocks:
-            rows = slice(first, first + len(block))
-            if left is None:
-                sums[1, rows] = squared_lengths(block, axis=1)
-            elif len(left) <= RUN:
-                sums[:, rows] = block @ left, squared_lengths(block, axis=1)
-            else:  # NumPy adds in pairs along the axis that is contiguous
-                terms = np.multiply(block, left, order="C")
-                sums[0, rows] = terms.sum(axis=1)
-                sums[1, rows] = np.square(block, out=terms).sum(axis=1)
+            sums[:, first : first + len(block)] = _column_moments(block.T, left)
 
     over_blocks(storage, Adjustment(adjustment.column_scale, adjustment.row_scale), task)
     return sums[0], sums[1]

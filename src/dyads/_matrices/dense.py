@@ -7,12 +7,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.memory import budget
 from dyads._kernels.threads import added
 from dyads._matrices import costs
 from dyads._matrices.blocks import (
     Blocks,
     gram_by_blocks,
     moments_by_blocks,
+    moments_of_block,
     over_blocks,
     row_moments_by_blocks,
 )
@@ -37,9 +39,14 @@ _WIDEST_KERNEL_BLOCK = 32  # BLAS is faster on wider ones
 class Dense:
     """The array `data` less `shift`, which is None, one row or one column."""
 
-    def __init__(self, data: Array, shift: Array | None = None, *, eager: bool = False) -> None:
-        """`eager` uses the kernels on small arrays too, for callers that have loaded them."""
-        self._data, self._shift = data, shift
+    def __init__(
+        self, data: Array, shift: Array | None = None, *, eager: bool = False, part: bool = False
+    ) -> None:
+        """`eager` uses the kernels on small arrays too, for callers that have loaded them.
+
+        A `part` of a larger matrix is never copied whole.
+        """
+        self._data, self._shift, self._part = data, shift, part
         self.shape: tuple[int, int] = (data.shape[0], data.shape[1])
         self.dtype = answer_dtype(data.dtype)
         self._by_rows = abs(data.strides[1]) <= abs(data.strides[0])
@@ -49,6 +56,17 @@ class Dense:
             and data.flags.aligned
             and min(data.strides) == data.itemsize
         )
+
+    @cached_property
+    def cells(self) -> Array | None:
+        """A small array whole, read-only and in working precision. It then needs no blocks."""
+        size = self._data.size
+        if self._compiled or self._part or size >= COMPILED_CELLS or 256 * size > budget():
+            return None
+        with np.errstate(all="ignore"):  # the first scan looks for overflow and NaN
+            cells = next(self.row_blocks(0, self.shape[0], self.shape[0]))[1]
+        cells.flags.writeable = False
+        return cells
 
     @cached_property
     def traits(self) -> Traits:
@@ -78,7 +96,7 @@ class Dense:
         )
 
     def transposed(self) -> "Dense":
-        return Dense(self._data.T, None if self._shift is None else self._shift.T)
+        return Dense(self._data.T, None if self._shift is None else self._shift.T, part=self._part)
 
     def passes(self, width: int, mode: Mode) -> int:
         return 1
@@ -104,7 +122,7 @@ class Dense:
                 scale, left = (None if term is None else term[rows] for term in terms[:2])
                 part = sweep_by_products(
                     B.__matmul__,
-                    partial(_adjoint_product, B),
+                    partial(adjoint_product, B),
                     block[rows] if mode is Mode.BACKWARD else block,
                     mode,
                     RowTerms(scale, left, terms.offset),
@@ -145,6 +163,8 @@ class Dense:
             from dyads._kernels import moments
 
             return moments.of_dense(self._data, self._shift, adjustment.moment_terms())
+        if self.cells is not None:
+            return moments_of_block(self.cells, adjustment)
         if self._by_rows:
             return moments_by_blocks(self, adjustment)
         return row_moments_by_blocks(self.transposed(), adjustment)
@@ -161,12 +181,15 @@ class Dense:
 
     def near_centre(self, weights: Array | None) -> Array:
         """The medians of a few rows. Being values of the data, they make constant columns zero."""
-        rows = np.arange(self.shape[0]) if weights is None else np.flatnonzero(weights)
-        sample = self._data[rows[np.linspace(0, len(rows) - 1, min(len(rows), 31)).astype(int)]]
+        rows = None if weights is None else np.flatnonzero(weights)
+        count = self.shape[0] if rows is None else len(rows)
+        picks = np.arange(few := min(count, 31)) * (count - 1) // max(few - 1, 1)
+        sample = self._data[picks if rows is None else rows[picks]]
         return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
 
     def shifted(self, shift: Array) -> "Dense":
-        return Dense(self._data, shift[None, :] + (0 if self._shift is None else self._shift))
+        total = shift[None, :] + (0 if self._shift is None else self._shift)
+        return Dense(self._data, total, part=self._part)
 
     def find_non_finite(self) -> tuple[int, int, complex] | None:
         height = max(1, COMPILED_CELLS // self.shape[1])
@@ -177,5 +200,5 @@ class Dense:
         return None
 
 
-def _adjoint_product(B: Array, W: Array) -> Array:
+def adjoint_product(B: Array, W: Array) -> Array:
     return np.asarray((W.conj().T @ B).conj().T)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse as sp
 
+from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
@@ -18,13 +19,16 @@ from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.sparse_intake import sparse_storage
 
 _ONE_DIMENSION = " Use reshape(-1, 1) or to_frame() for one column, and reshape(1, -1) for one row."
+_PLAIN = 2.0**-50, 2.0**50  # squared norms that need no change of units in any precision
 
 
 def storage_of(values: Any) -> Storage:
     """Check the shape and any indices of an array, a sparse matrix or an operator."""
-    if is_placed(values):
+    if type(values) is not np.ndarray and is_placed(values):
         return values
     require_matrix(values.shape)
+    if isinstance(values, np.ndarray):
+        return Dense(values)
     if hasattr(values, "matvec"):
         return operator_storage(values)
     return sparse_storage(values) if sp.issparse(values) else Dense(values)
@@ -64,6 +68,9 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
     if isinstance(storage, Operator):
         meter.passes += 2
         return A.moderated(storage.probe())
+    if (cells := A.cells) is not None and _PLAIN[0] < (squares := _squares(cells)) < _PLAIN[1]:
+        meter.passes += 1
+        return Matrix(storage, meter, A.adjustment, norm=math.sqrt(squares))
     with np.errstate(over="ignore"):
         squares = A.column_squares().sum()
         if exponent := int(rescue_exponents(squares)):
@@ -72,6 +79,11 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
         refuse_non_finite(storage, labels)
     A = A.moderated(math.sqrt(squares), exponent)
     return replace(A, norm=math.ldexp(math.sqrt(squares), exponent - A.exponent))
+
+
+def _squares(cells: Array) -> float:
+    flat = cells.ravel("K")
+    return float(np.vdot(flat, flat).real)
 
 
 def can_scan(storage: Storage) -> bool:

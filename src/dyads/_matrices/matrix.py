@@ -1,7 +1,7 @@
 """The matrix that solvers see: a storage, lazily centred and scaled, that counts its passes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
 from typing import Any, TypeVar
 
@@ -17,8 +17,10 @@ from dyads._matrices.blocks import (
     gram_by_blocks,
     over_blocks,
 )
+from dyads._matrices.dense import Dense, adjoint_product
 from dyads._matrices.powers import halves, moderating_exponent, times_power
 from dyads._matrices.protocol import (
+    NOTHING,
     Adjustment,
     Mode,
     RowTerms,
@@ -28,9 +30,11 @@ from dyads._matrices.protocol import (
     scaled,
     working_dtype,
 )
-from dyads._matrices.rows import Rows, beside, gathered, in_passing, remembered
+from dyads._matrices.rows import Rows, beside, gathered, in_passing, remembered, squared_lengths
 
 Answer = TypeVar("Answer")
+
+_UNADJUSTED = Adjustment()
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Matrix:
 
     storage: Storage
     meter: Meter
-    adjustment: Adjustment = field(default_factory=Adjustment)
+    adjustment: Adjustment = _UNADJUSTED
     exponent: int = 0
     norm: float | None = None  # Frobenius; unknown for an operator until it is scanned
     cancellation: float = 1.0  # by how much implicit centring magnifies rounding
@@ -77,6 +81,18 @@ class Matrix:
         storage, flipped = self.storage.transposed(), not self.flipped
         return replace(self, storage=storage, adjustment=by.transposed(), flipped=flipped)
 
+    @cached_property
+    def cells(self) -> Array | None:
+        """The matrix itself, read-only, if it is so small that its products are best plain ones."""
+        if not isinstance(self.storage, Dense) or (stored := self.storage.cells) is None:
+            return None
+        if self.adjustment is _UNADJUSTED:
+            return stored
+        with np.errstate(all="ignore"):
+            cells = self.adjustment.apply(stored, 0)
+        cells.flags.writeable = False
+        return cells
+
     def beside(self, block: Array) -> Rows:
         """An array with a row for each row, in the place of the rows."""
         return beside(self.storage, block)
@@ -107,6 +123,10 @@ class Matrix:
     def residual_products(self, V: Array, B: Array) -> tuple[Array, Array]:
         """``R = B - A V`` and A^H R. B must be zero in the rows of weight zero."""
         by = self.adjustment
+        if self.cells is not None:
+            self.meter.passes += 1
+            R = B - self.cells @ V
+            return R, adjoint_product(self.cells, R)
         if V.shape[1] > 1 or self.dtype.kind == "c" or not self.traits.fuses_residual:
             R = remembered(B - self.product(V)) if V.any() else B
             return R, self.adjoint_product(R)
@@ -122,6 +142,10 @@ class Matrix:
         return -W, -scaled(Z, by.column_scale)
 
     def _sweep(self, block: Array, mode: Mode, single: bool = False) -> tuple[Array, Array]:
+        if (cells := self.cells) is not None:
+            self.meter.passes += 1
+            W = block if mode is Mode.BACKWARD else (block.T @ cells.T).T
+            return W, NOTHING if mode is Mode.FORWARD else adjoint_product(cells, W)
         by, offset = self.adjustment, np.zeros(block.shape[1])
         if mode is not Mode.BACKWARD:
             block = scaled(block, by.column_scale)
@@ -141,6 +165,8 @@ class Matrix:
     def gram(self) -> Array:
         """A^H A, which is kept."""
         self.meter.passes += 1
+        if (cells := self.cells) is not None:
+            return np.asarray(cells.conj().T @ cells)
         return self.storage.gram(self.adjustment)
 
     @property
@@ -164,6 +190,8 @@ class Matrix:
 
     def to_array(self) -> Array:
         self.meter.passes += 1
+        if self.cells is not None:
+            return self.cells.copy()
         return dense_copy(self.storage, self.adjustment)
 
     def take_columns(self, columns: Array) -> Array:
@@ -174,6 +202,8 @@ class Matrix:
         """The squared length of each column."""
         by = self.adjustment
         self.meter.passes += 1
+        if self.cells is not None:
+            return squared_lengths(self.cells, 0)
         first, squares = self.storage.moments(by)
         if by.left is None or by.right is None:
             return squares
@@ -182,6 +212,9 @@ class Matrix:
 
     def row_squares(self) -> Array:
         """The squared length of each row."""
+        if self.cells is not None:
+            self.meter.passes += 1
+            return squared_lengths(self.cells, 1)
         return self.beside(self.by_chunks(_row_squares))
 
     def row_squares_in_passing(self) -> Array | None:

@@ -33,8 +33,9 @@ def remembered(X: Rows) -> Rows:
 def squared_lengths(block: Rows, axis: int) -> Array:
     """The sum of squared magnitudes along an axis, with no temporary of the block's size."""
     formula = "ij,ij->j" if axis == 0 else "ij,ij->i"
-    parts = (block.real, block.imag) if np.iscomplexobj(block) else (block,)
-    return np.asarray(sum(np.einsum(formula, part, part) for part in parts))
+    if block.dtype.kind != "c":
+        return np.asarray(np.einsum(formula, block, block))
+    return np.asarray(sum(np.einsum(formula, part, part) for part in (block.real, block.imag)))
 
 
 @singledispatch

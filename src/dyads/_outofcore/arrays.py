@@ -74,11 +74,15 @@ def _packages(value: Any) -> list[str]:
 
 def library_of(value: Any) -> str | None:
     """One of "cupy", "dask" and "torch", for their arrays. None of them is imported."""
+    if type(value) is np.ndarray:
+        return None
     return next((_LIBRARIES[name] for name in _packages(value) if name in _LIBRARIES), None)
 
 
 def is_stored(value: Any) -> bool:
     """Whether this is an HDF5 or Zarr array or group, or AnnData's view of one."""
+    if type(value) is np.ndarray:
+        return False
     packages = _packages(value)
     return (
         "h5py" in packages

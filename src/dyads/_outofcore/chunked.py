@@ -264,7 +264,7 @@ def _on_matrix(
 
 def _storage(xp: Any, chunk: Any, shift: Array | None, compiled: bool) -> Storage:
     if not sp.issparse(chunk):
-        return Dense(chunk, shift, eager=compiled)
+        return Dense(chunk, shift, eager=compiled, part=True)
     storage = Sparse(chunk, is_sorted=False)
     if shift is None or not shift.any():
         return storage

@@ -77,6 +77,8 @@ _KINDS: tuple[Callable[[Any, ExitStack, Meter], Located | None], ...] = (
 
 def placed(values: Any, files: ExitStack, meter: Meter) -> Located | None:
     """None for what is in memory. `files` closes what is opened, and `meter` counts passes."""
+    if type(values) is np.ndarray:
+        return None
     return next(filter(None, (kind(values, files, meter) for kind in _KINDS)), None)
 
 

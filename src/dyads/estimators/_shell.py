@@ -25,7 +25,6 @@ _EFFORT = ("n_iter", "iterated_power", "n_oversamples")
 SHARED = ("n_components", "tol", "random_state", "power_iteration_normalizer", *_EFFORT)
 _REMEDIES = {
     "n_components": "Give a count or a share of the variance. dyads.choose_rank suggests a count.",
-    "power_iteration_normalizer": "dyads always orthogonalises, as 'QR' does. Leave it out.",
     "positive": "Use scikit-learn's LinearRegression, or scipy.optimize.nnls.",
     "tol": "On dense data it would drop small singular values, and dyads drops only rounding "
     "noise. Leave it out, or shrink with dyads.regress(X, y, ridge=...).",
@@ -70,8 +69,8 @@ def check_options(estimator: Any, honoured: Collection[str]) -> dict[str, Any]:
     """The options that are not at their defaults. Any that dyads does not know is refused."""
     estimator._validate_params()
     changed = _changed(estimator)
-    for name, value in changed.items():
-        if name not in honoured or (name == "power_iteration_normalizer" and value != "QR"):
+    for name in changed:
+        if name not in honoured:
             raise refusal(estimator, name)
     return changed
 
