@@ -14,7 +14,7 @@ from dyads._base.progress import Meter
 from dyads._base.staging import path_from
 from dyads._data.alignment import misaligned, require_aligned
 from dyads._data.annotated import unwrapped
-from dyads._data.convert import Vector, as_array, as_table
+from dyads._data.convert import Vector, as_array, as_table, is_plain
 from dyads._data.set_aside import Job, for_job
 from dyads._data.streamed import planned
 from dyads._data.table import Table
@@ -57,6 +57,10 @@ def opened_with(
 
     One that is None, or the name of a column, stays as it is.
     """
+    if is_plain(data, 2) and all(x is None or is_plain(x, 1) for x in by_row.values()):
+        with within_budget(memory), taking_notes():
+            yield as_table(data), *by_row.values()
+        return
     with within_budget(memory), taking_notes(), ExitStack() as files:
         values, labels = (data.values, data.labels) if isinstance(data, Table) else unwrapped(data)
         arrays = {name: x for name, x in by_row.items() if not isinstance(x, str | None)}
