@@ -43,7 +43,7 @@ def test_the_plain_certificate_bounds_the_excess_of_any_answer(seed, intercept, 
     best = np.linalg.lstsq(M, b * w**0.5)[0]
     x = best * (1 + spoil * g.normal(size=len(best)))
     system = shifted.Shifted(A, b[:, None], w, intercept, Meter())
-    verdict = shifted.judge(system, x[-4:, None], x[:1] * intercept, 1e-8)
+    verdict = shifted.judge(system, x[-4:], x[0] * intercept, 1e-8)
     assert verdict.excess[0] >= np.linalg.norm(M @ (x - best))
     assert_allclose(verdict.misfit, np.linalg.norm(b * w**0.5 - M @ x))
     assert spoil < 1e-4 or verdict.error > 1e-8

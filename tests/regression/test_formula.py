@@ -103,7 +103,7 @@ def test_a_saved_formula_is_no_program_either(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit = dyads.regress(data, formula="y ~ x")
     terms = replace(fit.predictor.terms, variables=(("x", "open('made', 'w')", False),))
-    dyads.save(replace(fit, predictor=replace(fit.predictor, terms=terms)), "m.npz")
+    dyads.save(replace(fit, predictor=fit.predictor._replace(terms=terms)), "m.npz")
     with pytest.raises(dyads.InputError, match="cannot hold"):
         dyads.load("m.npz").predict(data)
     assert not (tmp_path / "made").exists()

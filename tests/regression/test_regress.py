@@ -157,3 +157,12 @@ def test_bad_input(players):
     ]:
         with pytest.raises(dyads.InputError, match=message):
             call()
+
+
+@pytest.mark.filterwarnings("ignore::dyads.DataWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_dependencies_hold_no_rounding_noise(seed):
+    g = rng(seed)
+    fit = dyads.regress(1.0 * (g.random((23, 36)) < 0.25), g.normal(size=23))
+    for each in fit.dependencies:
+        assert 1e-7 < np.abs(each.coefficients).min() <= np.abs(each.coefficients).max() < 1e7

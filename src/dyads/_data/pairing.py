@@ -10,7 +10,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._data.alignment import require_aligned
-from dyads._data.convert import as_table
+from dyads._data.convert import as_table, is_plain
 from dyads._data.names import Lookup
 from dyads._data.table import Table, without_column
 from dyads._matrices.protocol import answer_dtype
@@ -57,6 +57,8 @@ def paired(table: Table, argument: str, given: Any) -> Paired:
 
 def paired_vector(table: Table, argument: str, given: Any) -> Paired:
     """Like `paired`, for one real number in each row."""
+    if is_plain(given, 1) and len(given) == table.shape[0] and given.dtype.kind != "c":
+        return Paired(table, given, None)
     table, values, name = paired(table, argument, given)
     if values.shape[1] != 1 or values.dtype.kind == "c":
         raise InputError(

@@ -24,11 +24,14 @@ from dyads._matrices.intake import can_scan
 def rounding_allowance(problem: UnitColumns) -> float:
     """What the measurement can hide, and the last digits of columns that count as constant."""
     last_digits = 2 * float(np.finfo(problem.Z.dtype).eps) if _flattened(problem) else 0
-    return 8 * problem.Z.eps + last_digits
+    eps = problem.Z.eps if problem.computed else EPS * problem.Z.cancellation
+    return 8 * eps + last_digits
 
 
 def _flattened(problem: UnitColumns) -> bool:
-    return problem.columns is not None and bool(problem.columns.spread[~problem.active].any())
+    if problem.columns is None or np.count_nonzero(problem.active) == len(problem.active):
+        return False
+    return bool(problem.columns.spread[~problem.active].any())
 
 
 def _with_intercept(
@@ -134,7 +137,7 @@ def findings(
     columns, which doubles it. `conditions` follows the word "solution".
     """
     error = verdict.error * (2 if split else 1) + rounding_allowance(problem)
-    length = "length" if can_scan(problem.stored) else "estimated length"
+    length = "estimated length" if problem.computed and not can_scan(problem.stored) else "length"
     bound, closed = _about_the_gap(problem, verdict, tol), verdict.worst_gap <= tol
     unproven = f"that it is the best to {tol:.1e} is not proven"
     limits = ["the rank is decided from a cut-off, not proven"]

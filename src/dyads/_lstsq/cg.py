@@ -25,7 +25,7 @@ from dyads._lstsq.gram import gram_factor
 from dyads._lstsq.measure import Measured, measure
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision, decide
-from dyads._lstsq.relations import Relations, from_basis, from_factor
+from dyads._lstsq.relations import NO_RELATIONS, Relations, from_basis, from_factor
 from dyads._lstsq.solution import Factors, LstsqSolution
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
@@ -196,7 +196,7 @@ def _relations(
     """All of them, if they are few or involve few columns."""
     places = np.flatnonzero(involved_in(samples, goal))
     if not places.size:
-        return Relations.none()
+        return NO_RELATIONS
     if samples.shape[1] == PROBES and len(places) <= _FEW_COLUMNS:
         return _among(problem, places)
     if samples.shape[1] == PROBES:

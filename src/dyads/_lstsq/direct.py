@@ -15,7 +15,7 @@ from dyads._lstsq.gram import gram_factor
 from dyads._lstsq.measure import Measured, measure, residual_rounding
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision, decide
-from dyads._lstsq.relations import Relations, from_factor
+from dyads._lstsq.relations import NO_RELATIONS, Relations, from_factor
 from dyads._lstsq.solution import Factors, LstsqSolution
 from dyads._matrices.matrix import Matrix
 
@@ -63,7 +63,7 @@ def solve(problem: LstsqProblem, method: str, *, relations_wanted: bool) -> Lsts
     if not rank:
         state = measure(problem, np.zeros((n, problem.T.shape[1]), problem.T.dtype))
         decision, K = Decision(0, math.nan, 0.0), np.empty((n, 0))
-        return LstsqSolution(method, state, state.Y, Factors(decision, K, Relations.none()))
+        return LstsqSolution(method, state, state.Y, Factors(decision, K, NO_RELATIONS))
     F, decision, method = factored(problem, method)
     root = _root_by_rows(problem, F, decision) if m < rank and not relations_wanted else None
     relations = None
@@ -88,7 +88,7 @@ def factored(problem: LstsqProblem, method: str) -> tuple[Array, Decision, str]:
 def relations_in(problem: LstsqProblem, F: Array, decision: Decision) -> Relations:
     places = np.flatnonzero(problem.active)
     if decision.rank == len(places):
-        return Relations.none()
+        return NO_RELATIONS
     floors = problem.noise_floors(decision.largest)[places]
     return from_factor(F, places, floors, problem.lengths, decision).balanced(problem.lengths)
 

@@ -17,7 +17,7 @@ from dyads._lstsq.direct import refine, wants_precision
 from dyads._lstsq.measure import Measured
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision
-from dyads._lstsq.relations import Relations
+from dyads._lstsq.relations import NO_RELATIONS
 from dyads._lstsq.solution import Factors, LstsqSolution
 
 _LEAST_COLUMNS = 100  # with fewer, or with
@@ -57,7 +57,7 @@ def _by_lu(problem: LstsqProblem) -> LstsqSolution | None:
         return None
     precise = decision.condition > _LU_DIGITS and Z.traits.precise_residuals
     state, step = refine(problem, lambda state: (solved(state.R), state.misfit), precise)
-    return LstsqSolution("lu", state, step, Factors(decision, relations=Relations.none()))
+    return LstsqSolution("lu", state, step, Factors(decision, relations=NO_RELATIONS))
 
 
 def _by_cholesky(problem: LstsqProblem) -> LstsqSolution | None:
@@ -79,7 +79,7 @@ def _by_cholesky(problem: LstsqProblem) -> LstsqSolution | None:
     if decision.condition**-2 < math.sqrt(Z.eps * Z.cancellation):  # half of the digits are lost
         return None
     state, step = refine(problem, correct, wants_precision(problem, decision))
-    factors = Factors(decision, relations=Relations.none())
+    factors = Factors(decision, relations=NO_RELATIONS)
     return LstsqSolution("gram", state, step, factors, floor=decision.smallest_kept / 2)
 
 

@@ -16,7 +16,7 @@ from dyads._lstsq.bounds import Hints
 from dyads._lstsq.measure import Measured, measure
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision
-from dyads._lstsq.relations import Relations
+from dyads._lstsq.relations import NO_RELATIONS
 from dyads._lstsq.solution import Factors, LstsqSolution
 from dyads._lstsq.verdict import Verdict
 
@@ -30,7 +30,7 @@ def solve(
 ) -> tuple[LstsqSolution, Verdict]:
     """The root is that of the last response's support."""
     n, active = len(problem.active), problem.active
-    F, decision, relations = np.zeros((1, n)), Decision(0, np.nan, 0.0), Relations.none()
+    F, decision, relations = np.zeros((1, n)), Decision(0, np.nan, 0.0), NO_RELATIONS
     if active.any():
         factor, decision, method = direct.factored(problem, method)
         relations, F = direct.relations_in(problem, factor, decision), np.zeros((len(factor), n))

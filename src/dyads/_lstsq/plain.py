@@ -14,8 +14,8 @@ from dyads._base.arrays import Array
 from dyads._lstsq import certify, shifted
 from dyads._lstsq.problem import UnitColumns
 from dyads._lstsq.rank import CLEAR, Decision
-from dyads._lstsq.relations import Relations
-from dyads._lstsq.shifted import Shifted
+from dyads._lstsq.relations import NO_RELATIONS
+from dyads._lstsq.shifted import Moments, Shifted
 from dyads._lstsq.solution import Factors, LstsqAnswer
 from dyads._matrices.centring import Columns
 from dyads._matrices.dense import COMPILED_CELLS
@@ -24,76 +24,77 @@ from dyads._matrices.protocol import Adjustment, Storage
 
 _MOST_COLUMNS = 200
 _MANY_RESPONSES = 8
-_MODERATE = 1e100  # for a sum of squares
 _UNREFINED = 4  # the condition up to which squaring it costs only the last digit
 _MOST_CONDITION = 50  # beyond these two, residuals to twice the digits are worth their time
 _MOST_CANCELLATION = 300  # among the terms of the intercept
 
 
-def suits(values: Any, B: Any) -> bool:
+def suits(values: Any, B: Any, computed: bool) -> bool:
+    """A `computed` array is a copy with no means to subtract, so the kernels would gain nothing."""
     if not (isinstance(values, np.ndarray) and isinstance(B, np.ndarray)):
         return False
     (m, n), real = values.shape, "c" not in (values.dtype.kind, B.dtype.kind)
     narrow = n <= _MOST_COLUMNS and n < m and max(values.itemsize, B.itemsize) <= 8
-    return real and narrow and (m * n < COMPILED_CELLS or B.shape[1] >= _MANY_RESPONSES)
+    return real and narrow and (computed or m * n < COMPILED_CELLS or B.shape[1] >= _MANY_RESPONSES)
 
 
-@np.errstate(all="ignore")
 def solve(
     system: Shifted, storage: Storage, tol: float, dtype: np.dtype[Any], noise: Array | None
 ) -> LstsqAnswer | None:
     """None unless the answer is proven optimal."""
-    (gram, cross, squares), first = system.products, int(system.intercept)
-    sizes = gram.diagonal().tolist() + squares.tolist()
-    if not (min(sizes) > 1 / _MODERATE and sum(sizes) < _MODERATE):
+    if (known := system.moments) is None:
         return None
-    # With the constant first, the rest of the factor is that of the centred columns.
-    U, failed = lapack.dpotrf(gram)
-    if failed:
+    stretched, lengths = known.largest * known.off_centre, known.lengths
+    if not stretched < _MOST_CONDITION * known.smallest:
         return None
-    F = U[first:, first:]
-    lengths = np.sqrt(np.vecdot(F, F, axis=0))
-    F = F / lengths
-    largest, smallest = lapack.dgesvd(F, compute_uv=0)[1][[0, -1]].tolist()
-    problem = _unit_columns(system, storage, lengths, noise)
-    cutoff = float(problem.noise_floors(largest).max())
-    off_centre = math.sqrt((gram.diagonal()[first:] / lengths**2).max())
-    if not (largest * off_centre < _MOST_CONDITION * smallest and smallest > CLEAR * cutoff):
+    problem = _unit_columns(system, known, storage)
+    mean, rows = problem.mean, problem.rows
+    offset = math.hypot(1, max(map(abs, (mean / lengths).tolist())) * math.sqrt(rows))
+    cutoff = sum(problem.rounding(known.largest, offset))
+    cutoff += 0 if noise is None else float((noise / lengths).max())
+    if not known.smallest > CLEAR * cutoff:
         return None
 
-    Z = lapack.dpotrs(U, cross)[0]
-    if largest * off_centre > _UNREFINED * smallest:
-        Z += lapack.dpotrs(U, system.residuals(Z)[1])[0]
-    x, level, intercept = Z[first:].astype(dtype), np.zeros(len(squares)), np.zeros(len(squares))
-    if problem.columns is not None:  # the best for the rounded coefficients
-        level = system.shifts[1] + (Z[0] + problem.columns.rest @ Z[1:])
-        intercept = level - problem.mean @ x
+    K = lapack.dtrtri(lapack.dpotrf(known.gram)[0])[0]
+    root = K / lengths[:, None]
+    x, level = known.cross.dot(root).dot(root.T), known.drift
+    if stretched > _UNREFINED * known.smallest:
+        _, total, G, _ = system.residuals(x, level - x @ known.rest)
+        x, level = x + G @ root @ root.T, level + total / known.weight
+    if dtype != x.dtype:
+        with np.errstate(all="ignore"):
+            if not np.isfinite(x := x.astype(dtype)).all():
+                return None
+    level = level + system.level
+    intercept = level - x.dot(mean)  # the best for the rounded coefficients
     verdict = shifted.judge(system, x, intercept, tol)
-    if first:
-        seen = np.maximum(np.abs(intercept), verdict.misfit / math.sqrt(problem.rows))
-        terms = np.abs(level) + np.abs(problem.mean) @ np.abs(x)
-        if not ((terms < _MOST_CANCELLATION * seen) & (squares < 1e4 * verdict.totals**2)).all():
-            return None
+    seen = abs(intercept) + verdict.misfit.reshape(level.shape)[()] / math.sqrt(rows)
+    cancels = abs(level) + np.abs(x).dot(np.abs(mean)) > _MOST_CANCELLATION * seen
     found = certify.findings(problem, verdict, tol, "gram")
-    if found.status != "optimal":
+    if found.status != "optimal" or np.count_nonzero(cancels | (known.outer > 100 * known.totals)):
         return None
-    decision = Decision(len(F), largest / smallest, cutoff, smallest, largest=largest)
-    factors = Factors(decision, lapack.dtrtri(F)[0], Relations.none())
-    return LstsqAnswer(problem, factors, x, intercept, level, verdict, found)
+    condition = known.largest / known.smallest
+    decision = Decision(len(K), condition, cutoff, known.smallest, largest=known.largest)
+    intercept, level = np.array([intercept, level]).reshape(2, -1)
+    factors = Factors(decision, K, NO_RELATIONS)
+    return LstsqAnswer(problem, factors, x.T.reshape(len(K), -1), intercept, level, verdict, found)
 
 
-def _unit_columns(
-    system: Shifted, storage: Storage, lengths: Array, noise: Array | None
-) -> UnitColumns:
+def _unit_columns(system: Shifted, known: Moments, storage: Storage) -> UnitColumns:
     """The same columns for later products, such as those of robust errors."""
-    weights, gram, columns = system.weights, system.products[0], None
-    by, data = Adjustment(None if weights is None else np.sqrt(weights), 1 / lengths), storage
+    weights, shift, rest, lengths = system.weights, system.shift, known.rest, known.lengths
+    scales, data, columns = (
+        (None if weights is None else np.sqrt(weights), 1 / lengths),
+        storage,
+        None,
+    )
     if system.intercept:
-        shift, rest = system.shifts[0], gram[0, 1:] / gram[0, 0]
-        held = shift.astype(storage.dtype).astype(float)  # exact in the kernels
-        data, rest = storage.shifted(held), rest + (shift - held)
-        columns = Columns(data, held, rest, lengths / math.sqrt(gram[0, 0]), weights)
-        by = Adjustment(by.row_scale, by.column_scale, np.ones(len(system.A)), rest)
+        if storage.dtype != shift.dtype:  # to be exact in the kernels
+            shift = shift.astype(storage.dtype).astype(float)
+            rest = rest + (system.shift - shift)
+        data = storage.shifted(shift)
+        columns = Columns(data, shift, rest, lengths / math.sqrt(known.weight), weights)
+    by = Adjustment(*scales, np.ones(len(system.A)), rest) if columns else Adjustment(*scales)
     return UnitColumns(
         Z=Matrix(data, system.meter, by),
         lengths=lengths,
@@ -102,5 +103,4 @@ def _unit_columns(
         stored=storage,
         weights=weights,
         columns=columns,
-        noise=noise,
     )

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,23 +66,28 @@ class UnitColumns:
         """How many times longer each column was before it was centred."""
         return np.hypot(1, np.where(self.active, self.mean, 0) / self.lengths * self.rows**0.5)
 
-    def noise_floors(self, largest: float) -> Array:
-        """How far rounding can have moved each column of Z, whose norm is `largest`.
+    def rounding(self, largest: float, offsets: Any) -> tuple[Any, float]:
+        """How far the data's rounding, and that of arithmetic, can have moved a column of Z.
 
-        Centring magnifies the data's own rounding, so that part follows `offsets`. For float64 it
-        covers a trip through text with 15 digits.
+        Z's norm is `largest`. Centring magnifies the first part, which follows the `offsets`. For
+        float64 it covers a trip through text with 15 digits.
         """
         short, long = sorted(self.Z.shape)
         arithmetic = EPS * self.Z.cancellation * (8 * math.sqrt(min(long, 1e4)) + short)
         eps = float(np.finfo(self.Z.dtype).eps)
         steps = 32 if eps == EPS else 16 if self.computed else 2
-        data = np.minimum(steps * eps * largest * self.offsets, _MOST_ASSUMED)
+        return steps * eps * largest * offsets, arithmetic * largest
+
+    def noise_floors(self, largest: float) -> Array:
+        """For each column, what `rounding` and any `noise` come to."""
+        data, arithmetic = self.rounding(largest, self.offsets)
+        data = np.minimum(data, _MOST_ASSUMED)
         if self.columns is not None:
             certain = np.where(self.active, self.columns.resolution, 0) / self.lengths
             data = np.maximum(data, certain * self.rows**0.5)
         if self.noise is not None:
             data = data + self.noise * self.active / self.lengths
-        return np.asarray(data + arithmetic * largest)
+        return np.asarray(data + arithmetic)
 
 
 @dataclass(frozen=True, kw_only=True)

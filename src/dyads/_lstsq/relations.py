@@ -16,6 +16,7 @@ from dyads._lstsq.rank import Decision
 
 _LARGEST_ENTRY = 100.0  # in the user's units; larger ones would make `shortest` ill-conditioned
 _MOST_NOISE = 1e-4
+_FAINT = 1e-9  # of the largest term of a relation
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,6 @@ class Relations:
     C: Array
     noise: float  # the relative error of C's entries
 
-    @staticmethod
-    def none() -> "Relations":
-        return Relations(np.empty(0, np.intp), np.empty(0, np.intp), np.empty((0, 0)), 0)
-
     def exchanged(self, i: int, j: int) -> "Relations":
         """The same null space, with the roles of ``basic[i]`` and ``free[j]`` swapped."""
         C, basic, free = self.C.copy(), self.basic.copy(), self.free.copy()
@@ -41,6 +38,12 @@ class Relations:
         C[i], C[:, j] = row, -column / column[i]
         C[i, j], basic[i], free[j] = 1 / column[i], free[j], basic[i]
         return replace(self, basic=basic, free=free, C=C)
+
+    def without_noise(self) -> "Relations":
+        """Exchanges leave rounding where entries should cancel, and pass it on."""
+        sizes = np.abs(self.C)
+        noise = min(30 * self.noise, _FAINT) * sizes.max(axis=0, initial=1)
+        return _trimmed(self.basic, self.free, np.where(sizes > noise, self.C, 0), self.noise)
 
     def in_units(self, sizes: Array) -> Array:
         """C for columns of the given lengths."""
@@ -76,6 +79,9 @@ class Relations:
             z = z - U @ rest
         Y[self.basic], Y[self.free] = z * sizes[self.basic, None], rest * sizes[self.free, None]
         return Y
+
+
+NO_RELATIONS = Relations(np.empty(0, np.intp), np.empty(0, np.intp), np.empty((0, 0)), 0)
 
 
 def _solve_shifted(G: Array, B: Array) -> Array:

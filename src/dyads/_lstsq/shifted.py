@@ -6,124 +6,165 @@ singular value of S. Changing S by ``P r y' / |y|^2``, or by ``r r' S / |r|^2``,
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import reduce
+from operator import iadd, truediv
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from dyads._base.arrays import EPS, Array
 from dyads._base.progress import Meter
-from dyads._kernels.threads import added, batched, run_each, split, threads_for
-from dyads._lstsq.verdict import Verdict, least_divisor
+from dyads._kernels.threads import batched, run_each, split, threads_for
+from dyads._lstsq.verdict import Verdict
+from dyads._matrices.protocol import scaled
 
 _CACHED_CELLS = 1 << 16
 _LEAST_ROWS = 256
 _SAMPLE = 32
+_MODERATE = 1e100  # for a sum of squares
 
 Task = Callable[[slice, Array, Array], tuple[Array, ...]]
+
+
+class Moments(NamedTuple):
+    """About the means, if there is an intercept."""
+
+    weight: float  # of all the rows
+    rest: Array  # the means of the shifted columns
+    drift: Any  # and of the shifted responses
+    lengths: Array  # of the columns
+    gram: Array  # of the unit columns
+    smallest: float  # of their singular values
+    largest: float
+    off_centre: float  # the most by which a shifted column is longer
+    cross: Array  # the products of the responses with the columns
+    totals: Any  # the lengths of the responses
+    outer: Any  # and of the shifted ones
 
 
 class Shifted:
     """``S = [1, A - shift]`` and ``T = B - level``, with their rows times the roots of the weights.
 
     The shifts are near the means. Without an intercept there are none, and no column of ones.
-    S and T exist only in blocks of rows that fit in cache.
+    S and T exist only in blocks of rows that fit in cache. Responses take the first axis of the
+    small arrays. A single one takes none, since arithmetic on scalars is many times faster. So is
+    ``dot`` beside ``@``, at these sizes.
     """
 
     def __init__(
         self, A: Array, B: Array, weights: Array | None, intercept: bool, meter: Meter
     ) -> None:
-        self.A, self.B, self.weights, self.intercept, self.meter = A, B, weights, intercept, meter
-        self._roots = None if weights is None else np.sqrt(weights)[:, None]
-        self._height = max(_LEAST_ROWS, _CACHED_CELLS // (A.shape[1] + B.shape[1]))
-
-    @cached_property
-    def shifts(self) -> tuple[Array, Array]:
-        """Of A and of B."""
-        step = 1 + len(self.A) // _SAMPLE
-        A, B = self.A[::step], self.B[::step]
-        shares = np.full(len(A), self.intercept / len(A))
-        return shares @ A, shares @ B
+        self.A, self.B = A, B[:, 0] if B.shape[1] == 1 else B
+        self.weights, self.intercept, self.meter = weights, intercept, meter
+        self._roots = None if weights is None else np.sqrt(weights)
+        self._width = A.shape[1] + B.shape[1]
+        self._height = max(_LEAST_ROWS, _CACHED_CELLS // self._width)
+        step = 1 + len(A) // _SAMPLE
+        shares = np.empty(len(range(0, len(A), step)))
+        shares.fill(intercept / len(shares))
+        with np.errstate(all="ignore"):
+            self.shift, self.level = shares.dot(A[::step]), shares.dot(self.B[::step])
+            self._whole = self._block(slice(None)) if len(A) <= self._height else None
+            self.moments = self._moments()  # None if some length is zero, extreme or not finite
 
     def _block(self, rows: slice) -> tuple[Array, Array]:
         A, B = self.A[rows], self.B[rows]
         if self.intercept:
             S = np.empty((len(A), A.shape[1] + 1), order="F" if A.shape[1] < 32 else "C")
             S[:, 0] = 1
-            np.subtract(A.T, self.shifts[0][:, None], out=S.T[1:])
-            T = B - self.shifts[1]
+            np.subtract(A.T, self.shift[:, None], out=S.T[1:])
+            T = np.subtract(B, self.level, dtype=float)
         else:
             S, T = np.asarray(A, float), np.asarray(B, float)
-        return (S, T) if self._roots is None else (S * self._roots[rows], T * self._roots[rows])
-
-    @cached_property
-    def _whole(self) -> tuple[Array, Array]:
-        return self._block(slice(None))
+        roots = None if self._roots is None else self._roots[rows]
+        return scaled(S, roots), scaled(T, roots)
 
     def _summed(self, task: Task) -> tuple[Array, ...]:
         """One pass."""
-        (m, n), height = self.A.shape, self._height
         self.meter.passes += 1
-        if m <= height:
+        if self._whole is not None:
             return task(slice(None), *self._whole)
 
         def run(share: tuple[int, int]) -> tuple[Array, ...]:
             with np.errstate(all="ignore"):
-                first, *others = batched(share[1], height, share[0])
-                total = task(first, *self._block(first))
-                for rows in others:
-                    added([total, task(rows, *self._block(rows))])
-            return total
+                blocks = batched(share[1], self._height, share[0])
+                return reduce(_added, (task(rows, *self._block(rows)) for rows in blocks))
 
-        return added(run_each(run, split(m, threads_for(m * (n + self.B.shape[1]) / 2))))
+        m = len(self.A)
+        return reduce(_added, run_each(run, split(m, threads_for(m * self._width / 2))))
 
-    @cached_property
-    def products(self) -> tuple[Array, ...]:
-        """``S' S``, ``S' T``, and the squared lengths of T's columns."""
-        return self._summed(lambda _, S, T: (S.T @ S, S.T @ T, _squares(T)))
+    def _moments(self) -> Moments | None:
+        gram, cross, outer = self._summed(lambda _, S, T: (S.T.dot(S), T.T.dot(S), _squares(T)))
+        wide, weight, totals = gram.diagonal().tolist(), 1.0, outer
+        rest, drift = self.shift, self.level
+        if self.intercept:
+            weight, sums = wide.pop(0), cross.T[0]
+            rest, drift = gram[0, 1:] / weight, sums / weight
+            gram, totals = gram[1:, 1:] - gram[1:, :1] * rest, outer - drift * sums
+            cross = cross[..., 1:] - cross[..., :1] * rest
+        squares = gram.diagonal()
+        sizes = squares.tolist() + totals.ravel().tolist()
+        if not (min(sizes) > 1 / _MODERATE and sum(sizes) + sum(wide) < _MODERATE):
+            return None
+        lengths = np.sqrt(squares)
+        gram = gram / lengths / lengths[:, None]
+        values, off = lapack.dsyev(gram, compute_v=0)[0].tolist(), max(map(truediv, wide, sizes))
+        ends = (math.sqrt(max(x, 0)) for x in (values[0], values[-1], off))
+        return Moments(weight, rest, drift, lengths, gram, *ends, cross, totals**0.5, outer**0.5)
 
-    def residuals(self, Z: Array) -> tuple[Array, ...]:
-        """``R = T - S Z``, ``S' R``, and the squared lengths of R's columns."""
-        R = np.empty(self.B.shape)
+    def residuals(self, x: Array, constant: Any) -> tuple[Array, Any, Array, Any]:
+        """``R = T - S [constant, x]``, and its products with 1, the centred columns and itself."""
+        R, Z = np.empty(self.B.shape), x.T
+        if self.intercept:
+            Z = np.empty((len(Z) + 1, *Z.shape[1:]))
+            Z[0], Z[1:] = constant, x.T
 
         def task(rows: slice, S: Array, T: Array) -> tuple[Array, Array]:
-            part = np.subtract(T, S @ Z, out=R[rows])
-            return S.T @ part, _squares(part)
+            part = np.subtract(T, S.dot(Z), out=R[rows])
+            return part.T.dot(S), _squares(part)
 
-        return R, *self._summed(task)
+        G, squares = self._summed(task)
+        if not self.intercept or self.moments is None:
+            return R, 0.0, G, squares
+        return R, G.T[0], G[..., 1:] - G[..., :1] * self.moments.rest, squares
 
 
-def _squares(X: Array) -> Array:
-    return np.asarray(np.vecdot(X, X, axis=0) if X.shape[1] == 1 else np.einsum("ij,ij->j", X, X))
+def _added(total: tuple[Array, ...], more: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(map(iadd, total, more))
 
 
-def judge(system: Shifted, x: Array, intercept: Array, tol: float) -> Verdict:
-    """For any coefficients and intercepts. The sizes of the data must be moderate."""
-    (m, n), (gram, cross, squares) = system.A.shape, system.products
-    sizes, Z, outer = np.sqrt(gram.diagonal()), x, np.sqrt(squares)
-    totals, offsets = outer, np.zeros(1)
-    if system.intercept:
-        shift, level = system.shifts
-        Z = np.concatenate([((intercept - level) + shift @ x)[None], x])
-        totals = np.sqrt(squares - cross[0] ** 2 / gram[0, 0])
-        offsets = sizes[0] * (np.abs(level) + np.abs(shift) @ np.abs(x))
-    R, G, misfit = system.residuals(Z)
-    misfit, slope = np.sqrt(misfit), np.sqrt(sizes**-2 @ (G * G))
-    least = lapack.dsyev(gram / sizes / sizes[:, None], compute_v=0)[0][0]
-    least = math.sqrt(max(least - EPS * (math.sqrt(m) + n) * (n + 1), 1e-300))
-    slack = 8 * EPS * (sizes @ np.abs(Z) + outer + offsets)
-    excess = (slope + 8 * EPS * math.sqrt(n + 1) * misfit) / least + slack
-    spread = gram.diagonal()[1:] - gram[0, 1:] ** 2 / gram[0, 0] if system.intercept else sizes**2
-    reach = np.maximum(np.sqrt(spread @ np.square(x, dtype=float)), misfit / math.sqrt(n + 1))
+def _squares(X: Array) -> Any:
+    return X.dot(X) if X.ndim == 1 else np.einsum("ij,ij->j", X, X)
+
+
+def judge(system: Shifted, x: Array, intercept: Any, tol: float) -> Verdict:
+    """For any coefficients and intercepts, of a system that has its moments."""
+    (m, n), known = system.A.shape, system.moments
+    assert known is not None
+    x, lengths, root = np.asarray(x, float), known.lengths, math.sqrt(known.weight)
+    constant = (intercept - system.level) + x.dot(system.shift)
+    R, total, G, squares = system.residuals(x, constant)
+    misfit, sizes = squares**0.5, np.abs(x)
+    terms = sizes.dot(known.off_centre * lengths + root * np.abs(system.shift))
+    slack = 8 * EPS * (terms + known.outer + root * (abs(constant) + abs(system.level)))
+    least = known.smallest**2 - EPS * (math.sqrt(m) + n) * n * known.off_centre**2
+    slope = _squares((G / lengths).T) ** 0.5 + 16 * EPS * math.sqrt(n) * known.off_centre * misfit
+    excess = slope / math.sqrt(max(least, 1e-300)) + abs(total) / root + slack
+    reach = ((_squares((x * lengths).T) + squares / (n + 1)) / 2) ** 0.5  # below the larger of them
+    rows = misfit, misfit**0, known.totals, slack, excess, math.sqrt(tol) * known.totals
+    misfit, units, totals, slack, excess, divisor, errors = np.array(
+        [*rows, excess / reach]
+    ).reshape(7, -1)
     return Verdict(
-        R=R,
+        R=R.reshape(m, -1),
         misfit=misfit,
-        units=np.ones(len(misfit)),
+        units=units,
         totals=totals,
         residual=misfit,
         slack=slack,
         excess=excess,
-        least_divisor=least_divisor(totals, totals, tol),
+        least_divisor=divisor,
         unavoidable=slack,
-        error=float((excess / reach).max()),
+        error=max(errors.tolist()),
     )

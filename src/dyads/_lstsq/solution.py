@@ -1,6 +1,7 @@
 """What every method hands back."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from dyads._lstsq.relations import Relations
 from dyads._lstsq.verdict import Verdict
 
 
-@dataclass(frozen=True)
-class Factors:
+class Factors(NamedTuple):
     """What was learnt about the unit columns."""
 
     decision: Decision
@@ -37,8 +37,7 @@ class LstsqSolution:
     floor: float = 0.0  # likewise: a guess that is below every singular value
 
 
-@dataclass(frozen=True)
-class LstsqAnswer:
+class LstsqAnswer(NamedTuple):
     """Solutions in the user's units and precision, with a column or an entry for each response."""
 
     problem: UnitColumns

@@ -2,8 +2,8 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,7 @@ _QR_WORK = 2e7  # up to this many multiply-adds, QR takes no time to speak of
 _QUICK, _FOR_RANK, _FOR_ERRORS = 2, 30, 300
 
 
-@dataclass(frozen=True)
-class LstsqOptions:
+class LstsqOptions(NamedTuple):
     ridge: float
     method: str
     tol: float
@@ -130,7 +129,7 @@ def solve(
 ) -> LstsqAnswer:
     """`storage` is that of `values`. `noise` is as for `pose`."""
     ordinary = options.method == "auto" and not (options.ridge or options.positive)
-    if ordinary and plain.suits(values, B):
+    if ordinary and plain.suits(values, B, noise is not None):
         system = Shifted(values, B, weights, intercept, meter)
         if answer := plain.solve(system, storage, options.tol, options.dtype, noise):
             return answer
@@ -216,7 +215,7 @@ def _iterated(problem: LstsqProblem, options: LstsqOptions, deadline: float) -> 
         step = cg.next_step(problem, solution, deadline)
         answer, solution = _finish(problem, replace(solution, step=step), options)
         best = min(best, answer, key=_shortfall)
-    return replace(best, findings=replace(best.findings, passes=meter.passes))
+    return best._replace(findings=replace(best.findings, passes=meter.passes))
 
 
 def _shortfall(answer: LstsqAnswer) -> tuple[float, float]:

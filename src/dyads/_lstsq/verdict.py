@@ -84,7 +84,7 @@ class Verdict:
     @property
     def exact(self) -> bool:
         """Whether some objective was too small to divide by."""
-        return bool((self.residual < self.least_divisor).any())
+        return bool(np.count_nonzero(self.residual < self.least_divisor))
 
     def rounded(self, tol: float) -> bool:
         """Whether rounding explains every open gap, so that no method would close it."""

@@ -7,7 +7,7 @@ costs a few operations for each pair of levels that meet, however many rows they
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +92,7 @@ def solve_absorbed(
         effects = effects + _fitted(D, sums, verdict.misfit, options.max_passes, meter)[0][:, 0]
     total = float(inner.verdict.totals[0] * inner.verdict.units[0])
     absorbed = Absorbed(D, effects, total, within.centred[:-1] / math.sqrt(m))
-    return replace(inner, verdict=verdict, findings=found), absorbed
+    return inner._replace(verdict=verdict, findings=found), absorbed
 
 
 def _data_rounding(data: Design) -> float:

@@ -145,7 +145,7 @@ def _one_of(
     """The claim holds for each response. Only the first one warns."""
     with taking_notes(warns=not j):
         note(*notes)
-        own = replace(model, data=replace(model.data, y=Y[:, j].astype(float)))
+        own = model._replace(data=replace(model.data, y=Y[:, j].astype(float)))
         return estimates(
             own, answer, replace(whole, **answer.verdict.figures[j]._asdict()), False, j=j
         )
@@ -153,7 +153,8 @@ def _one_of(
 
 def _options(model: Model, solver: dict[str, Any]) -> LstsqOptions:
     data = model.data
-    require_scan(data.storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
+    if not isinstance(data.values, np.ndarray):
+        require_scan(data.storage, "Regression", "Pass an array or a sparse matrix, or call lstsq.")
     return LstsqOptions.checked(data.storage, data.dtype, **solver)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,8 +63,7 @@ def written_sum(values: Array, names: list[str], constant: float) -> str:
     return " ".join([terms[0].removeprefix("+"), *(f"{t[0]} {t[1:]}" for t in terms[1:])])
 
 
-@dataclass(frozen=True)
-class Undetermined:
+class Undetermined(NamedTuple):
     """What the dependencies mean for a fit."""
 
     dependencies: tuple[Dependency, ...]
@@ -83,7 +82,7 @@ def undetermined(
     """
     n, mean, table = len(problem.active), problem.mean, factors.relations
     estimable, probes = problem.active.copy(), np.zeros((n, 2))
-    if table is not None and not table.free.size and estimable.all():
+    if table is not None and not table.free.size and np.count_nonzero(estimable) == n:
         return Undetermined((), 0, estimable, True, probes)
     random, constant = np.random.default_rng(0), np.flatnonzero(~estimable)
     name = (lambda j: j) if names is None else names.__getitem__
@@ -97,7 +96,7 @@ def undetermined(
             probes = samples * typical / problem.lengths[:, None] / (10 * math.sqrt(cutoff))
         shifted |= samples is None or bool(np.any(np.abs(mean @ probes) > 1))
     elif table.free.size:
-        table = _in_column_order(table)
+        table = _in_column_order(table).without_noise()
         estimable[table.basic] = estimable[table.free] = False
         constants = _constants(problem, table)
         shifted |= bool(constants.any())

@@ -19,11 +19,14 @@ from dyads._regression import inference
 from dyads._regression.absorb import Absorbed
 from dyads._regression.equations import Undetermined, undetermined
 from dyads._regression.hat import Hat, Influence, leverage_and_distance, root_weights
+from dyads._regression.inference import Covariance
 from dyads._regression.model import Model
 from dyads._regression.predictor import Effect, Predictor
 from dyads._regression.restrictions import INTERCEPT
 from dyads._regression.result import RegressionResult
 from dyads._results.result import common_fields
+
+_ONE = np.ones(1)
 
 
 def estimates(
@@ -48,15 +51,15 @@ def estimates(
     freedom = max(rows - used, 0)
     _take_notes(answer, unknown, freedom, data.labels, positive, j)
 
-    predictor, errors = (
-        _predictor(model, answer, unknown, absorbed, j),
-        np.full(len(coef) + 1, np.nan),
-    )
     if hat and freedom > 0:
-        predictor, errors = _with_errors(model, hat, answer, predictor, freedom, j)
-    errors[1:][~unknown.estimable | (positive & (coef == 0))] = np.nan
+        root, errors = _errors(model, hat, answer, freedom, j)
+    else:
+        root, errors = None, np.full(len(coef) + 1, np.nan)
+    if positive or np.count_nonzero(unknown.estimable) < len(coef):
+        errors[1:][~unknown.estimable | (positive & (coef == 0))] = np.nan
     if not (intercept and unknown.intercept_estimable):
         errors[0] = np.nan
+    predictor = _predictor(model, answer, unknown, root, absorbed, j)
     clusters = tuple(inference.cluster_count(x, problem.weights) for x in model.errors.clusters)
     total, centred = _total(model, answer, hat, j)
     with np.errstate(all="ignore"):
@@ -74,8 +77,8 @@ def estimates(
         influence.replay = hat, partial(leverage_and_distance, hat, R, sigma, used, data.dtype)
     return RegressionResult(
         coef=coef,
-        std_errors=errors[1:].astype(data.dtype),
-        p_values=p[1:].astype(data.dtype),
+        std_errors=errors[1:].astype(data.dtype, copy=False),
+        p_values=p[1:].astype(data.dtype, copy=False),
         estimable=unknown.estimable,
         has_intercept=intercept,
         intercept=float(answer.intercept[j]) if intercept else 0.0,
@@ -133,18 +136,14 @@ def _effects_count(model: Model, absorbed: Absorbed) -> int:
     return D.count - (D.ways - 1) * (sets if model.as_dummies else 1)
 
 
-def _with_errors(
-    model: Model, hat: Hat, answer: LstsqAnswer, predictor: Predictor, freedom: float, j: int
-) -> tuple[Predictor, Array]:
-    """The predictor with its covariance, and the errors of the intercept and the coefficients."""
+def _errors(
+    model: Model, hat: Hat, answer: LstsqAnswer, freedom: float, j: int
+) -> tuple[Covariance, Array]:
+    """In the user's units: the covariance, and the errors of the intercept and the coefficients."""
     problem, R, kind = answer.problem, answer.verdict.R[:, j], model.errors
     L, negative = inference.covariance(hat, R, freedom, kind)
-    unit = answer.verdict.units[j]
-    L[0] *= unit
-    L[1:] *= (unit / problem.lengths)[:, None]
-    by_term = L.copy()
-    by_term[0] -= problem.mean @ L[1:]
-    errors = inference.deviations(by_term, negative)
+    units = answer.verdict.units[j] / np.concatenate([_ONE, problem.lengths])
+    errors = inference.deviations(hat.from_zero(L), negative) * units
     if kind.robust or kind.clusters:
         names = model.data.labels.column_names or range(len(L) - 1)
 
@@ -164,7 +163,7 @@ def _with_errors(
                 f"No robust error for {terms(blind)}: it rests on a row that is fitted exactly, "
                 "such as the only one of a level, and whose variance is so unknown."
             )
-    return replace(predictor, covariance_root=L, negative=negative), errors
+    return Covariance(L * units[:, None], negative), errors
 
 
 def _total(model: Model, answer: LstsqAnswer, hat: Hat | None, j: int) -> tuple[float, bool]:
@@ -190,7 +189,12 @@ def _loglik(misfit: float, unit: float, rows: int, weights: Array | None) -> flo
 
 
 def _predictor(
-    model: Model, answer: LstsqAnswer, unknown: Undetermined, absorbed: Absorbed | None, j: int
+    model: Model,
+    answer: LstsqAnswer,
+    unknown: Undetermined,
+    root: Covariance | None,
+    absorbed: Absorbed | None,
+    j: int,
 ) -> Predictor:
     mean, columns, effects = answer.problem.mean, answer.problem.columns, []
     remainder, spread = (
@@ -205,7 +209,15 @@ def _predictor(
             )
     level, schema = float(answer.level[j]), model.data.schema
     return Predictor(
-        schema, mean, remainder, spread, level, unknown.probes, None, 0, model.terms, tuple(effects)
+        schema,
+        mean,
+        remainder,
+        spread,
+        level,
+        unknown.probes,
+        *(root or (None, 0)),
+        model.terms,
+        tuple(effects),
     )
 
 
@@ -230,7 +242,7 @@ def _take_notes(
     j: int,
 ) -> None:
     K, ridge = answer.factors.root, answer.problem.ridge
-    loose = [] if unknown.estimable.all() else np.flatnonzero(~unknown.estimable).tolist()
+    loose = (~unknown.estimable).nonzero()[0].tolist()
     if loose and K is None and answer.factors.null_samples is None:
         note("Which coefficients the data determines was not established.")
     elif loose:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,7 @@ _VECTORS_AT_ONCE = 32
 _UNASKED_SECONDS = 1  # that leverage may take, for tables, plots and saved models
 
 
-@dataclass(frozen=True)
-class Hat:
+class Hat(NamedTuple):
     """``U U'`` for ``U = [constant, Z K]``, plus the projector on any absorbed dummies."""
 
     problem: UnitColumns
@@ -46,6 +45,12 @@ class Hat:
         bread = np.zeros((self.K.shape[0] + 1, self.K.shape[1] + 1))
         bread[0, 0], bread[1:, 1:] = self._height, self.K
         return bread
+
+    def from_zero(self, L: Array) -> Array:
+        """With the intercept in row 0, in place of the fit at the means."""
+        L = L.copy()
+        L[0] -= (self.problem.mean / self.problem.lengths).dot(L[1:])
+        return L
 
     @property
     def _height(self) -> float:

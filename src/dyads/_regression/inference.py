@@ -9,7 +9,6 @@ West, 1987).
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
@@ -34,8 +33,7 @@ _WHOLE = 1 - 1e-9  # a leverage of 1
 _RESTING = 1e-3  # the share of an estimate's variance that is too much to overlook
 
 
-@dataclass(frozen=True)
-class Errors:
+class Errors(NamedTuple):
     """The kind of standard errors."""
 
     robust: str | None = None
@@ -81,12 +79,12 @@ def covariance(hat: Hat, residuals: Array, freedom: float, kind: Errors) -> Cova
 
 
 def deviations(L: Array, negative: int) -> Array:
-    """The standard errors of the estimates that have these rows of a root; NaN if it has none."""
-    added = lengths(L[:, : L.shape[1] - negative], axis=1)
-    if not negative:
-        return added
-    taken = lengths(L[:, -negative:], axis=1)
-    return np.sqrt(np.where(added > taken, added - taken, np.nan)) * np.sqrt(added + taken)
+    """The standard errors of the estimates that have these rows of a root, of moderate size."""
+    variances = np.vecdot(L, L)
+    if negative:
+        variances -= 2 * np.vecdot(L[:, -negative:], L[:, -negative:])
+        variances[variances <= 0] = np.nan
+    return np.asarray(np.sqrt(variances))
 
 
 def _by_rows(hat: Hat, variances: Array) -> Array:
@@ -149,8 +147,7 @@ def resting_on_exact_rows(hat: Hat, residuals: Array, tiny: float) -> Array:
     Its residual is zero whatever its error is, so a sandwich takes that error to be zero. Only rows
     with a residual below `tiny` are suspects, and leverage is measured only if they matter.
     """
-    problem, bread = hat.problem, hat.bread()
-    bread[0] -= (problem.mean / problem.lengths) @ bread[1:]
+    problem, bread = hat.problem, hat.from_zero(hat.bread())
 
     def resting(rows: Array) -> Array:
         shares = np.sum((bread @ _by_rows(hat, rows.astype(float))) * bread, axis=1)

@@ -3,9 +3,9 @@
 import datetime
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +38,7 @@ _MOST_DUMMIES = 500  # a text column with more levels is absorbed unasked
 _FEW_CLUSTERS = 20
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The arguments that shape the model and its errors, checked."""
 
     intercept: bool = True
@@ -102,8 +101,7 @@ class Request:
         return next((name for name, on in zip(names, wanted, strict=True) if on), None)
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(NamedTuple):
     data: Design
     request: Request
     errors: Errors

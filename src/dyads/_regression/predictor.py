@@ -1,8 +1,8 @@
 """What a regression keeps in order to predict."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,8 +66,7 @@ class Effect:
         return np.asarray(places)
 
 
-@dataclass(frozen=True)
-class Predictor:
+class Predictor(NamedTuple):
     """It works from the means, so that large offsets cost no digits."""
 
     schema: Schema  # of the table, or of a formula's variables
@@ -165,4 +164,4 @@ class Predictor:
         if terms is None:
             return predictor
         schema = Schema.of(schema.columns or (), schema.levels)
-        return replace(predictor, schema=schema, terms=Terms(*terms))
+        return predictor._replace(schema=schema, terms=Terms(*terms))

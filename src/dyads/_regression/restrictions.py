@@ -54,12 +54,14 @@ def term_names(fit: "RegressionResult") -> list[Any]:
     return [INTERCEPT, *(fit.column_names or (f"x{j}" for j in range(len(fit.coef))))]
 
 
-def combined(fit: "RegressionResult", C: Array) -> tuple[Array, Array]:
-    """For combinations of the intercept and the coefficients: their values and covariance root."""
+def combined(fit: "RegressionResult", C: Array) -> tuple[Array, Array, Array]:
+    """For combinations of the intercept and the coefficients: their values, their rows of the
+    covariance's root over their lengths, and those lengths."""
     root = fit.predictor.covariance_root
     assert root is not None
-    centred = np.hstack([C[:, :1], C[:, 1:] - C[:, :1] * fit.predictor.mean])
-    return C @ np.append(fit.intercept, fit.coef), centred @ root
+    L = np.hstack([C[:, :1], C[:, 1:] - C[:, :1] * fit.predictor.mean]) @ root
+    sizes = np.where(L.any(axis=1), lengths(L, axis=1), 1)
+    return C @ np.append(fit.intercept, fit.coef), L / sizes[:, None], sizes
 
 
 def _null_vectors(fit: "RegressionResult") -> Any:
@@ -117,9 +119,8 @@ def wald_test(fit: "RegressionResult", restrictions: Sequence[Any], freedom: flo
         )
     if (blind := np.flatnonzero(without_error(fit) & C.any(axis=0))).size:
         raise InputError(f"{listing([names[j] for j in blind])} has no standard error to test by.")
-    values, L = combined(fit, C)
-    sizes = np.where(L.any(axis=1), lengths(L, axis=1), 1)
-    values, L = (values + rows[:, -1]) / sizes, L / sizes[:, None]
+    values, L, sizes = combined(fit, C)
+    values = (values + rows[:, -1]) / sizes
     count = int(np.linalg.matrix_rank(C / lengths(C, axis=1)[:, None]))
     signs = np.where(np.arange(L.shape[1]) < L.shape[1] - fit.predictor.negative, 1, -1)
     variances, V = (x[..., -count:] for x in np.linalg.eigh((L * signs) @ L.T))

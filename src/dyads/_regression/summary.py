@@ -79,8 +79,8 @@ def contrast_table(fit: "RegressionResult") -> ResultTable | None:
     names, C = contrasts(fit)
     if not names:
         return None
-    values, L = combined(fit, C)
-    errors = deviations(L, fit.predictor.negative)
+    values, L, sizes = combined(fit, C)
+    errors = sizes * deviations(L, fit.predictor.negative)
     errors[C @ without_error(fit) != 0] = np.nan
     with np.errstate(all="ignore"):
         p = 2 * scipy.special.stdtr(fit._tested_freedom, -np.abs(values) / errors)
