@@ -1,5 +1,6 @@
 """`best_subset` and `subset_path`."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dyads._base.arguments import choice, whole_number
@@ -13,16 +14,20 @@ from dyads._subset.criteria import CRITERIA
 from dyads._subset.path import path
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._subset.solver import SubsetSolver, warn_if_unfinished
+from dyads._subset.tuning import tuned
+
+_FOLDS = 10
 
 
 class _SharedArguments(NamedTuple):
     intercept: bool
-    ridge: float
+    ridge: float | str
+    positive: bool
     force: Any
     exclude: Any
     group_dummies: bool
     n_best: int
-    time_limit: float | None
+    time_limit: float | str | None
     tol: float | None
     seed: int
 
@@ -34,12 +39,13 @@ def best_subset(
     *,
     intercept: bool = True,
     weights: Any = None,
-    ridge: float = 0.0,
+    ridge: float | str = 0.0,
+    positive: bool = False,
     force: Any = (),
     exclude: Any = (),
     group_dummies: bool = False,
     n_best: int = 1,
-    time_limit: float | None = 60.0,
+    time_limit: float | str | None = "auto",
     tol: float | None = None,
     seed: int = 0,
     memory: int | str | None = None,
@@ -54,8 +60,13 @@ def best_subset(
     y : (m,) array, or the name of a column of X
     k : int
         How many columns, the forced ones included. The intercept does not count.
-    intercept, weights, ridge
-        As for `regress`. A ridge also brings proofs within reach on wide data.
+    intercept, weights
+        As for `regress`.
+    ridge : float or "auto"
+        The weight of the squared coefficients. It helps predictions and proofs on wide data.
+        "auto" chooses it by cross-validation in ten folds.
+    positive : bool
+        Allow no negative coefficient. The intercept stays free.
     force, exclude : names or indices
         Columns that must be in the subset, or out of it. The name of a text column stands for all
         its dummies. An index counts predictors, as `support` does. Gaps in an excluded column
@@ -64,9 +75,10 @@ def best_subset(
         Let the dummies of a text column enter together, and count as one.
     n_best : int
         How many subsets to rank. All but the first are the `runners_up`.
-    time_limit : float or None
+    time_limit : float, "auto" or None
         Seconds for the proof. At the limit, or at Ctrl-C, the best subset so far is returned with
-        a lower bound. 0 asks for the local search alone, and None sets no limit.
+        a lower bound. 0 asks for the local search alone, and None sets no limit. "auto" is 60,
+        or 0 where the ridge is tuned among more than 32 columns.
     tol : float, optional
         The relative gap at which a subset counts as optimal: 1e-8, or 1e-5 for float32 data.
     seed : int
@@ -90,7 +102,7 @@ def best_subset(
     """
     k = whole_number("k", k, least=0)
     shared = _SharedArguments(
-        intercept, ridge, force, exclude, group_dummies, n_best, time_limit, tol, seed
+        intercept, ridge, positive, force, exclude, group_dummies, n_best, time_limit, tol, seed
     )
     reading = ReadOptions().for_regression(y, weights)
     with (
@@ -98,7 +110,11 @@ def best_subset(
         listening(progress) as listener,
     ):
         data, request = checked(table, y, weights=weights, **shared._asdict())
-        (fit,) = SubsetSolver(data, request, Meter(listener)).solve("k", k, path=False).fits
+        meter = Meter(listener)
+        if request.tuned:
+            refuse_placed(request.values, "Cross-validation")
+            request = replace(request, ridge=tuned(request, k, True, _FOLDS, meter)[0])
+        fit = SubsetSolver(data, request, meter).solve("k", k, path=False).found[0].fit
         warn_if_unfinished(fit.certificate, [fit])
         return delivered(fit, table)._on_host()
 
@@ -110,14 +126,15 @@ def subset_path(
     *,
     intercept: bool = True,
     weights: Any = None,
-    ridge: float = 0.0,
+    ridge: float | str = 0.0,
+    positive: bool = False,
     force: Any = (),
     exclude: Any = (),
     group_dummies: bool = False,
     n_best: int = 1,
     criterion: str | None = None,
-    folds: int = 10,
-    time_limit: float | None = 60.0,
+    folds: int = _FOLDS,
+    time_limit: float | str | None = "auto",
     tol: float | None = None,
     seed: int = 0,
     memory: int | str | None = None,
@@ -129,9 +146,13 @@ def subset_path(
     ----------
     max_k : int, optional
         By default every size for up to 64 columns, and otherwise 30. With no more rows (m) than
-        columns (p), the default is also at most m / log(p).
-    criterion : {"bic", "ebic", "cp", "adjusted_r2", "cv"}, optional
-        What chooses the size: BIC, or extended BIC if there are no more rows than columns.
+        columns (p), the default is also at most m / log(p). A tuned ridge lifts both caps: its
+        folds try m / 2 sizes, but at least 40 and at most 100.
+    ridge : float or "auto"
+        "auto" chooses the ridge and the size together, by cross-validation.
+    criterion : {"bic", "ebic", "aic", "cp", "adjusted_r2", "cv"}, optional
+        What chooses the size, which may be 0. By default BIC, or extended BIC if there are no more
+        rows than columns, or "cv" for a tuned ridge. Every dummy of a group counts in it.
     folds : int
         For cross-validation, which repeats the search in each fold. The folds share a second
         `time_limit`.
@@ -154,7 +175,7 @@ def subset_path(
     criterion = None if criterion is None else choice("criterion", criterion, CRITERIA)
     folds = whole_number("folds", folds, least=2)
     shared = _SharedArguments(
-        intercept, ridge, force, exclude, group_dummies, n_best, time_limit, tol, seed
+        intercept, ridge, positive, force, exclude, group_dummies, n_best, time_limit, tol, seed
     )
     reading = ReadOptions().for_regression(y, weights)
     with (
@@ -162,7 +183,7 @@ def subset_path(
         listening(progress) as listener,
     ):
         data, request = checked(table, y, weights=weights, **shared._asdict())
-        if criterion == "cv":
+        if criterion == "cv" or request.tuned:
             refuse_placed(request.values, "Cross-validation")
         found = path(data, request, max_k, criterion, folds, Meter(listener))
         return delivered(found, table)._on_host()

@@ -17,9 +17,10 @@ from dyads._data.names import Lookup
 from dyads._data.schema import Schema
 from dyads._data.table import Table
 from dyads._matrices.intake import require_scan
-from dyads._subset.request import Request, SearchOptions
+from dyads._subset.request import QUICKLY_PROVEN, Request, SearchOptions
 
 MOST_RANKED = 1000
+_USUAL_SECONDS = 60.0
 
 
 def checked(
@@ -29,6 +30,7 @@ def checked(
     intercept: object,
     weights: Any,
     ridge: object,
+    positive: object,
     force: Any,
     exclude: Any,
     group_dummies: object,
@@ -37,10 +39,14 @@ def checked(
     tol: object,
     seed: object,
 ) -> tuple[Design, Request]:
-    intercept, ridge = flag("intercept", intercept), penalty("ridge", ridge)
+    intercept, positive = flag("intercept", intercept), flag("positive", positive)
+    if (tuned := isinstance(ridge, str)) and ridge != "auto":
+        raise InputError(f"ridge must be a number of at least 0, or 'auto', not {ridge!r}.")
+    ridge = 0.0 if tuned else penalty("ridge", ridge)
     if (n_best := whole_number("n_best", n_best)) > MOST_RANKED:
         raise InputError(f"n_best can be at most {MOST_RANKED:,}, not {n_best:,}.")
-    time_limit = math.inf if time_limit is None else time_limit
+    usual = isinstance(time_limit, str) and time_limit == "auto"
+    time_limit = math.inf if time_limit is None else _USUAL_SECONDS if usual else time_limit
     is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
     if not (is_number and time_limit >= 0):
         raise InputError(
@@ -58,9 +64,21 @@ def checked(
         raise InputError(f"force and exclude both hold {named}. Take each out of one of them.")
     forced = (np.bincount(groups, forced)[groups] > 0) & ~excluded
     seed = whole_number("seed", seed, least=0)
+    if usual and tuned and len(np.unique(groups[~(forced | excluded)])) > QUICKLY_PROVEN:
+        time_limit = 0  # the aim is to predict, which a long proof does not help
     options = SearchOptions(n_best, float(time_limit), tolerance(tol, data.dtype), seed)
     return data, Request(
-        data.values, data.y, data.weights, intercept, ridge, groups, forced, excluded, options
+        data.values,
+        data.y,
+        data.weights,
+        intercept,
+        ridge,
+        tuned,
+        positive,
+        groups,
+        forced,
+        excluded,
+        options,
     )
 
 

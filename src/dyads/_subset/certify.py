@@ -27,16 +27,19 @@ class Rivals:
     bound: float  # on all the other rivals
     ending: Shortfall  # why the search may have left a gap
     method: str
+    positive: bool = False  # they have no negative coefficient
+    narrow: bool = False  # they have no more coefficients than the subset
 
 
 class Candidate(NamedTuple):
     """A ranked subset, with the very numbers that the result holds."""
 
     score: SubsetScore
-    columns: Array  # those with a coefficient
+    columns: Array  # those that are independent
     x: Array  # by least squares, on the standard problem
     coef: Array
     intercept: float
+    freedom: float  # the trace of the hat matrix
 
 
 class Returned(NamedTuple):
@@ -68,6 +71,8 @@ def measured(
             above.add(one.score.terms)
             rival, first = _best_swap(problem, one.score, above), len(models)
             x, bias = standard.inverse_model(one.columns, one.coef, one.intercept)
+            if problem.positive and (one.coef < 0).any():
+                bias = math.inf  # the objective of a point outside the constraints
             # float64 holds x to within the rounding that the score already allows for.
             if (finite := bool(np.isfinite(x).all())) and np.allclose(x, one.x, 4 * EPS, 0):
                 models.append((one.columns, x))
@@ -93,8 +98,12 @@ def measured(
                 returned = returned._replace(rss=0.0, objective=0.0)
         gain = 0.0
         if rival is not None and objective:
-            other = squares[rounded + 1] + penalties[rounded + 1] if rival.score.objective else 0
-            gain = max(1 - other / objective - max(rival.score.rounding, one.score.rounding), 0)
+            other = squares[rounded + 1] + penalties[rounded + 1] if rival.objective else 0
+            size, rounding = len(one.score.terms), max(rival.score.rounding, one.score.rounding)
+            own = problem.charged(objective, size, len(one.columns))
+            gain = max(
+                float(1 - problem.charged(other, size, len(rival.columns)) / own) - rounding, 0
+            )
         found.append(Measurement(one.score._replace(objective=objective), rss, returned, gain))
     return found
 
@@ -105,8 +114,9 @@ def _best_swap(
     """The best fit one swap away, if that is lower, other than the subsets ranked `above`."""
     if not score.objective or len(score.terms) in (problem.forced, problem.count):
         return None
-    best, lowest = None, score.objective
-    nearby = swaps(problem, refit(problem, score.terms), len(above) + SPARE_SWAPS)
+    fit = refit(problem, score.terms)
+    best, score, lowest = None, fit.score, fit.score.objective
+    nearby = swaps(problem, fit, len(above) + SPARE_SWAPS)
     for predicted, terms in nearby.below(score.objective):
         if predicted >= lowest:
             break
@@ -150,6 +160,9 @@ def certificate(
     )
     tolerance = min(tolerance + loss, 1) if nearly_exact else tolerance
     others = f"subset of size {len(score.terms):,}"
+    kinds = ["no negative coefficient"] * rivals.positive
+    kinds += ["as few coefficients", "no redundant term"] * rivals.narrow
+    others += f" with {' and '.join(kinds)}" if kinds else ""
     others += f" but the {rivals.rank:,} ranked above" if rivals.rank else ""
     ending, bound = rivals.ending, f"better by more than {100.5 * gap:.3g}% of the objective"
     found = Findings(
@@ -160,7 +173,8 @@ def certificate(
         objective=objective * unit * unit,
         lower_bound=lower * unit * unit,
         gap=gap,
-        measured=f"{'No' if error <= tolerance else 'A'} single swap of columns improves the fit",
+        measured=f"{'No' if error <= tolerance else 'A'} single swap of columns improves the fit"
+        + " for its number of coefficients" * rivals.narrow,
         unproven="it is not proven to be the best",
         limits=(f"no {others} is {bound}",) if gap < 0.999 else (),  # rounded up, as a bound
         if_missed=ending if ending.cut_short else Shortfall.UNSETTLED,

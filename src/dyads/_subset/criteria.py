@@ -1,7 +1,7 @@
 """Figures that choose among the sizes of a path.
 
-BIC is that of Schwarz (1978), extended BIC that of Chen and Chen (2008) with gamma = 1, and Cp that
-of Mallows (1973).
+AIC is that of Akaike (1974), BIC that of Schwarz (1978), extended BIC that of Chen and Chen (2008)
+with gamma = 1, and Cp that of Mallows (1973).
 """
 
 import math
@@ -12,30 +12,49 @@ import scipy.linalg
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels
-from dyads._base.progress import Meter
-from dyads._data.pairing import relative_weights
-from dyads._matrices.intake import storage_of
-from dyads._matrices.matrix import Matrix
-from dyads._subset.fit import EXACT, refit
+from dyads._subset.charge import Charge, log_choices
+from dyads._subset.fit import EXACT, span
 from dyads._subset.problem import ColumnView, SubsetProblem
 from dyads._subset.request import Request
-from dyads._subset.search import search
-from dyads._subset.standard import standardised
 
-CRITERIA = ("bic", "ebic", "cp", "adjusted_r2", "cv")
+TITLES = {
+    "bic": "BIC",
+    "ebic": "Extended BIC",
+    "aic": "AIC",
+    "cp": "Cp",
+    "adjusted_r2": "Adjusted R²",
+    "cv": "Cross-validation",
+}
+CRITERIA = tuple(TITLES)
+INFORMATION = CRITERIA[:-1]  # those that follow from a fit's RSS and its number of coefficients
+_TIE = 1e-11
 NO_CP = (
     "Cp needs the noise variance from the fit on all columns, which this data does not give: that "
     "takes more rows than columns, and a fit that is not exact. Choose by 'ebic' or 'cv'."
 )
 
 
-def chosen(criterion: str, values: Array) -> int:
-    """The place of the best value, or of the first among equals."""
+def chosen(criterion: str, values: Array, sizes: Array, aic: Array) -> int:
+    """The place of the best value. Among equals it is the smallest size, and then the least AIC."""
     if criterion == "cp" and np.isnan(values).all():
         raise InputError(NO_CP)
-    signed = -values if criterion == "adjusted_r2" else values
-    return int(np.argmin(np.where(np.isnan(signed), np.inf, signed)))
+    signed = np.where(np.isnan(values), np.inf, -values if criterion == "adjusted_r2" else values)
+    finite = np.abs(signed[np.isfinite(signed)])
+    equal = signed <= signed.min() + (_TIE * np.median(finite) if finite.size else 0)
+    return int(np.lexsort((aic, sizes, ~equal))[0])
+
+
+def charging(
+    problem: SubsetProblem, criterion: str, request: Request, noise: float = math.nan
+) -> SubsetProblem:
+    """The problem of the best subset of a size by this criterion."""
+    if not problem.grouped:
+        return problem
+    room, forced = problem.room, problem.forced
+    paid = len(span(problem, tuple(range(forced))).columns) - forced
+    rows, ridged = room + request.intercept, bool(request.ridge)
+    charge = Charge(criterion, rows, room, ridged, noise, problem.count, forced, paid)
+    return replace(problem, charge=charge)
 
 
 def may_give_cp(problem: SubsetProblem) -> bool:
@@ -44,23 +63,37 @@ def may_give_cp(problem: SubsetProblem) -> bool:
 
 
 def information(
-    problem: SubsetProblem, sizes: Array, rss: Array, freedom: Array, rows: int, y_length: float
+    problem: SubsetProblem,
+    sizes: Array,
+    rss: Array,
+    freedom: Array,
+    rows: int,
+    y_length: float,
+    noise: float,
 ) -> dict[str, Array]:
     """From each fit's `rss` where y has length 1, and the degrees of `freedom` of its columns."""
     spare = np.where(problem.room - freedom > 1e-6, problem.room - freedom, np.nan)
     used, picks, count = rows - spare, sizes - problem.forced, problem.count - problem.forced
-    choices = -np.log(count + 1) - scipy.special.betaln(picks + 1, count - picks + 1)
     with np.errstate(divide="ignore"):
-        bic = rows * (np.log(rss / rows) + 2 * np.log(y_length)) + used * math.log(rows)
+        deviance = rows * (np.log(rss / rows) + 2 * np.log(y_length))
+    bic = deviance + used * math.log(rows)
     return {
         "adjusted_r2": 1 - rss * problem.room / spare if y_length else spare * np.nan,
+        "aic": deviance + 2 * used,
         "bic": bic,
-        "ebic": bic + 2 * choices,
-        "cp": rss / _noise_variance(problem) - rows + 2 * used,
+        "ebic": bic + 2 * log_choices(count, picks),
+        "cp": rss / noise - rows + 2 * used,
     }
 
 
-def _noise_variance(problem: SubsetProblem) -> float:
+def aic_from(bic: Array, rss: Array, rows: int) -> Array:
+    """For a path that was saved without its AIC."""
+    with np.errstate(all="ignore"):
+        deviance = rows * np.log(rss / rows)
+        return np.where(rss > 0, deviance + 2 * (bic - deviance) / np.log(rows), bic)
+
+
+def noise_variance(problem: SubsetProblem) -> float:
     """From the fit on all columns without a ridge; NaN if that leaves nothing to go by."""
     Z = problem.Z
     if isinstance(Z, ColumnView) or not may_give_cp(problem):
@@ -75,41 +108,3 @@ def _noise_variance(problem: SubsetProblem) -> float:
         rank, rss = Q.shape[1], float(np.sum((problem.y - Q @ (problem.y @ Q)) ** 2))
     spare = problem.room - rank
     return rss / spare if spare > 0 and rss > EXACT**2 else math.nan
-
-
-def cross_validation(
-    request: Request, sizes: Array, lengths: Array, folds: int, meter: Meter
-) -> Array:
-    """The mean squared error on held-out rows, with the whole search repeated in each fold."""
-    storage, y, labels = storage_of(request.values), request.y, Labels()
-    if not np.allclose(standardised(request, storage, labels, meter).lengths, lengths, 1e-9, 0):
-        raise InputError(
-            "X has changed since the path was found. Call subset_path again, with criterion='cv'."
-        )
-    weights = np.ones(len(y)) if request.weights is None else request.weights
-    rows = np.random.default_rng(request.options.seed).permutation(np.flatnonzero(weights))
-    if len(rows) < 3:
-        raise InputError("Cross-validation needs at least three rows of positive weight.")
-    parts, errors = np.array_split(rows, min(folds, len(rows))), np.zeros(len(sizes))
-    options = replace(request.options, n_best=1, time_limit=request.options.time_limit / len(parts))
-    for number, held in enumerate(parts, 1):
-        training = weights.copy()
-        training[held] = 0
-        fold = replace(request, weights=relative_weights(training, labels))
-        inner = _prefixed(meter, f"fold {number}, ")
-        standard = standardised(fold, storage, labels, inner)
-        outcome = search(standard.problem, range(sizes[0], sizes[-1] + 1), options, inner)
-        if outcome.interrupted:
-            raise KeyboardInterrupt
-        found = (outcome.rankings[min(size, max(outcome.rankings))] for size in sizes)
-        fits = (refit(outcome.problem, ranking.scores[0].terms) for ranking in found)
-        models = [standard.model(fit.columns, fit.x) for fit in fits]
-        coefs, intercepts = map(np.array, zip(*models, strict=True))
-        predicted = Matrix(storage, inner).product(coefs.T)[held] + intercepts
-        errors += weights[held] @ (y[held, None] - predicted) ** 2
-    return errors / len(rows)
-
-
-def _prefixed(meter: Meter, prefix: str) -> Meter:
-    listener = meter.listener
-    return Meter(None if listener is None else lambda text: listener(prefix + text))

@@ -1,7 +1,7 @@
 """The least-squares fit of one subset, by Householder QR. Every answer comes from here."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from dyads._subset.problem import ColumnView, SubsetProblem, Terms
 EXACT = 1e-12  # a residual below this share of y is rounding
 MOST_ROUNDING = 1e-3  # an objective with fewer digits than this is not proven to be the least
 _BATCH_CELLS = 1 << 22
+_CLEAR_SIGN = 1e-4  # columns this far from dependent give x to the square of it
 
 
 class SubsetScore(NamedTuple):
@@ -34,9 +35,13 @@ def beats(new: SubsetScore, old: SubsetScore) -> bool:
 
 @dataclass(frozen=True)
 class SubsetFit:
-    """``Q R = [Z; diag(sqrt(penalty))]`` on the kept columns, and W is the inverse of R."""
+    """``Q R = [Z; diag(sqrt(penalty))]`` on the kept columns, and W is the inverse of R.
+
+    Where signs are constrained, x may hold zeros, whose columns the residual leans against.
+    """
 
     score: SubsetScore
+    objective: float  # that of the score, without any charge
     columns: Array  # without those that depend on earlier ones
     Q: Array
     W: Array
@@ -54,8 +59,19 @@ def inverse(R: Array) -> Array:
 
 
 def refit(problem: SubsetProblem, terms: Terms) -> SubsetFit:
+    """The fit by which a subset is ranked."""
+    fit = span(problem, terms)
+    fit = _nonnegative(problem, fit) if problem.positive else fit
+    if problem.charge is None:
+        return fit
+    charged = float(problem.charged(fit.objective, len(terms), len(fit.columns)))
+    return replace(fit, score=fit.score._replace(objective=charged))
+
+
+def span(problem: SubsetProblem, terms: Terms, columns: Array | None = None) -> SubsetFit:
+    """The fit with free signs and no charge, on all the terms' columns or on these."""
     terms = tuple(sorted(terms))
-    wanted = columns = problem.columns_of(terms)
+    wanted = columns = problem.columns_of(terms) if columns is None else columns
     block, d = problem.take(columns), len(problem.y)
     while True:
         k = len(columns)
@@ -76,7 +92,7 @@ def refit(problem: SubsetProblem, terms: Terms) -> SubsetFit:
     residual -= Q @ (residual @ Q)
     # W z would be as close to x, but its fit is worse by far when columns are nearly dependent.
     x, objective = lapack.dtrtrs(R, z)[0] if k else z, float(residual @ residual)
-    slack = float(_slack(problem, x))
+    slack = float(rounding_of(problem, x))
     saturated = k >= problem.room and not problem.penalty[columns].any()
     if saturated or objective <= min(max(EXACT, slack), 1e3 * EXACT) ** 2:
         score = SubsetScore(0.0, terms, 0.0)
@@ -86,12 +102,54 @@ def refit(problem: SubsetProblem, terms: Terms) -> SubsetFit:
         )
     free = problem.starts[problem.forced]
     redundant = not problem.grouped and np.sum(columns >= free) < np.sum(wanted >= free)
-    return SubsetFit(
-        score, columns, Q, W, x, residual, float(noise[-1]) if k else 0.0, bool(redundant)
+    closeness = float(noise[-1]) if k else 0.0
+    return SubsetFit(score, score.objective, columns, Q, W, x, residual, closeness, bool(redundant))
+
+
+def _nonnegative(problem: SubsetProblem, free: SubsetFit) -> SubsetFit:
+    """By the active-set method of Lawson and Hanson (1974), from the fit with free signs."""
+    terms, fit = free.score.terms, free
+    wanted = problem.columns_of(terms)
+    if len(free.columns) == len(wanted) and (free.x > 0).all():
+        return free
+    while not (fit.x > 0).all():
+        fit = span(problem, terms, fit.columns[fit.x > 0])
+    visited, waiting = {frozenset(fit.columns)}, np.setdiff1d(wanted, fit.columns)
+    while waiting.size and fit.objective:
+        V, usable = outside(problem, fit, waiting)
+        lengths = np.sqrt(squared_lengths(V, axis=0) + problem.penalty[waiting])
+        pulls = fit.residual @ V / np.where(usable, lengths, np.inf)
+        if pulls[best := int(pulls.argmax())] <= rounding_of(problem, fit.x):
+            break
+        other = _entered(problem, fit, waiting[best])
+        if frozenset(other.columns) in visited:  # only rounding made it look useful
+            waiting = np.delete(waiting, best)
+        else:
+            visited.add(frozenset(other.columns))
+            fit, waiting = other, np.setdiff1d(wanted, other.columns)
+    if len(free.columns) < len(wanted):  # of dependent columns, keep those that are used
+        free = span(problem, terms, np.r_[fit.columns, np.setdiff1d(wanted, fit.columns)])
+    x = (free.columns[:, None] == fit.columns) @ fit.x
+    residual = np.r_[fit.residual[: len(problem.y)], -np.sqrt(problem.penalty[free.columns]) * x]
+    return replace(
+        free, score=fit.score, objective=fit.objective, x=x, residual=residual, redundant=False
     )
 
 
-def _slack(problem: SubsetProblem, x: Array) -> Array:
+def _entered(problem: SubsetProblem, fit: SubsetFit, column: int) -> SubsetFit:
+    """Move towards the fit with one more column, and drop each coefficient that reaches zero."""
+    columns, x = np.r_[fit.columns, column], np.r_[fit.x, 0]
+    while True:
+        goal = span(problem, fit.score.terms, columns)
+        if (goal.x > 0).all():
+            return goal
+        x = x[np.isin(columns, goal.columns)]
+        shares = np.where(goal.x > 0, np.inf, x / np.maximum(np.abs(x - goal.x), 1e-300))
+        first = shares.argmin()
+        columns, x = (np.delete(v, first) for v in (goal.columns, x + shares[first] * (goal.x - x)))
+
+
+def rounding_of(problem: SubsetProblem, x: Array) -> Array:
     """By how much rounding may change the length of the residual."""
     return 8 * problem.eps * (1 + np.abs(x).sum(axis=-1))
 
@@ -111,7 +169,11 @@ def least_objectives(problem: SubsetProblem, subsets: list[Terms]) -> Array:
         sound = (np.abs(R[:, diagonal, diagonal]) > problem.floor[columns]).all(axis=1)
         R, places = R[sound], places[sound]
         x, length = np.linalg.solve(R[:, :k, :k], R[:, :k, k:])[:, :, 0], np.abs(R[:, k, k])
-        least[places] = length * (length * (1 - problem.drift) - 2 * _slack(problem, x))
+        least[places] = length * (length * (1 - problem.drift) - 2 * rounding_of(problem, x))
+        if problem.positive:  # raising a negative coefficient to zero costs x² / |W|²
+            W = np.linalg.norm(np.linalg.inv(R[:, :k, :k]), axis=2)
+            deficits = (-x / W - _CLEAR_SIGN**2 * k).max(axis=1, initial=0)
+            least[places] += 0.99 * deficits**2 * (W.max(axis=1, initial=0) < 1 / _CLEAR_SIGN)
     return np.where(least > (1e3 * EXACT) ** 2, least, 0)
 
 

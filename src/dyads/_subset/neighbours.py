@@ -8,7 +8,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._kernels.threads import batched
 from dyads._matrices.rows import squared_lengths
-from dyads._subset.fit import SubsetFit, noise_squares, outside, refit
+from dyads._subset.fit import SubsetFit, noise_squares, outside, refit, rounding_of
 from dyads._subset.problem import SubsetProblem, Terms
 
 CANCELLED = 1e-6  # a squared distance below this has lost too many digits to 1 - |Q'z|²
@@ -59,32 +59,68 @@ def survey(problem: SubsetProblem, fit: SubsetFit) -> Survey:
         columns = near[part]
         V = outside(problem, fit, columns)[0]
         s[columns] = squared_lengths(V, axis=0) + problem.penalty[columns]
-        t[columns] = fit.residual @ V
+        if not _held_at_zero(problem, fit):
+            t[columns] = fit.residual @ V
     return Survey(P, t, s, noise_squares(problem, fit, slice(None), fit.W @ P))
 
 
+def _held_at_zero(problem: SubsetProblem, fit: SubsetFit) -> bool:
+    return problem.positive and not fit.x.all()
+
+
 def gains(problem: SubsetProblem, fit: SubsetFit, seen: Survey | None = None) -> Array:
-    """By how much each term would lower the objective; -1 for one that adds no direction."""
+    """By how much each term would lower the objective; -1 for one that cannot.
+
+    Where signs are constrained, it may be less. Under a charge, any term may be needed to make up
+    the number, so the gains are measured from that of the worst.
+    """
     seen = seen or survey(problem, fit)
-    usable = seen.usable
-    single = np.where(usable, seen.t**2 / np.where(usable, seen.s, 1), -1)
+    if problem.charge is None:
+        return _additions(problem, fit, seen)[0]
+    after = _after_adding(problem, fit, seen)
+    after = after.max(initial=0) - after
+    after[list(fit.score.terms)] = -1
+    return after
+
+
+def _after_adding(problem: SubsetProblem, fit: SubsetFit, seen: Survey) -> Array:
+    """For each term, the least that the score with it may be."""
+    gain, added = _additions(problem, fit, seen)
+    objective = fit.objective - np.maximum(gain, 0)
+    return np.asarray(
+        problem.charged(objective, len(fit.score.terms) + 1, len(fit.columns) + added)
+    )
+
+
+def _additions(problem: SubsetProblem, fit: SubsetFit, seen: Survey) -> tuple[Array, Array]:
+    """Each term's gain, and the fewest directions that it adds."""
+    usable = helps = seen.usable
+    if problem.positive:  # a dependent column can stand in for one that is held at zero
+        least = np.where(usable, rounding_of(problem, fit.x) ** 2 * seen.s, seen.noise)
+        helps = (usable | _held_at_zero(problem, fit)) & (seen.t > np.sqrt(least))
+        helps &= seen.s < np.inf
+    single = np.where(helps, seen.t**2 / np.where(helps, np.maximum(seen.s, seen.noise), 1), -1)
     if not problem.grouped:
-        return single
+        return single, usable
     result = np.maximum.reduceat(single, problem.starts[:-1])
+    added, idle = np.maximum.reduceat(usable.astype(int), problem.starts[:-1]), result < 0
     for terms, columns, grams in problem.group_grams:
-        free = result[terms] >= 0
+        free = ~idle[terms] | (added[terms] > 0)
         terms, columns, P = terms[free], columns[free], seen.P.T[columns[free]]
         values, vectors = np.linalg.eigh(grams[free] - P @ P.mT)
         parts = (seen.t[columns][:, None] @ vectors)[:, 0]
         result[terms] = np.sum(parts**2 / np.maximum(values, CANCELLED), axis=1)
-        close = values[:, 0] < np.maximum(CANCELLED, seen.noise[columns].sum(axis=1))
+        clear = values >= np.maximum(CANCELLED, seen.noise[columns].sum(axis=1, keepdims=True))
+        added[terms], close = np.maximum(clear.sum(axis=1), added[terms]), ~clear[:, 0]
         for term, own in zip(terms[close], columns[close], strict=True):
             result[term] = _group_gain(problem, fit, own[usable[own]], seen.noise)
-    return result
+    return np.where(idle, -1, result), added
 
 
 def _group_gain(problem: SubsetProblem, fit: SubsetFit, columns: Array, noise: Array) -> float:
     """From the columns themselves, for a group that nearly depends on the fit."""
+    if _held_at_zero(problem, fit):
+        return fit.objective
     V = np.r_[outside(problem, fit, columns)[0], np.diag(np.sqrt(problem.penalty[columns]))]
     U, values, _ = np.linalg.svd(V / np.sqrt(noise[columns]), full_matrices=False)
     return float(np.sum((fit.residual @ U[: len(fit.residual), values > 1]) ** 2))
@@ -98,12 +134,18 @@ def drop_costs(problem: SubsetProblem, fit: SubsetFit) -> Array:
 
 
 def swaps(problem: SubsetProblem, fit: SubsetFit, count: int, promising: int = 0) -> Swaps:
-    """The `count` best swaps of a fit, and so many `promising` terms."""
+    """The `count` best swaps of a fit, and so many `promising` terms.
+
+    Where signs are constrained a prediction is only a lower bound, so all that may gain are listed.
+    """
     terms, free = fit.score.terms, np.array(fit.score.terms[problem.forced :], np.intp)
     if not free.size:
         return Swaps(terms, np.empty(0), free, free, free)
-    table = _group_swaps(problem, terms) if problem.grouped else _column_swaps(problem, fit)
+    whole = problem.grouped or (problem.positive and len(fit.columns) < len(terms))
+    table = _term_swaps(problem, terms) if whole else _column_swaps(problem, fit)
     table[:, list(terms)] = np.inf
+    if problem.positive:
+        count += int(np.sum(table < fit.score.least))
     near = lowest(table.min(axis=0), max(count, promising))
     table = table[:, near[:count]]
     rows, places = np.divmod(lowest(table.ravel(), count), max(table.shape[1], 1))
@@ -130,17 +172,21 @@ def _column_swaps(problem: SubsetProblem, fit: SubsetFit) -> Array:
         for part in batched(len(t), width):
             a = directions @ P[:, part]
             distance = s[part] + a * a
-            change = (b * b * s[part] - t[part] * (2 * b * a + t[part])) / distance
-            table[:, part] = np.where(distance > noise[part], fit.score.objective + change, np.inf)
+            change = b * b * s[part] - t[part] * (2 * b * a + t[part])
+            if problem.positive:  # a column that would enter below zero adds nothing
+                change /= np.maximum(distance, noise[part])
+                change = np.where(t[part] + a * b > 0, change, b * b)
+            else:
+                change = np.where(distance > noise[part], change / distance, np.inf)
+            table[:, part] = fit.objective + change
     return table
 
 
-def _group_swaps(problem: SubsetProblem, terms: Terms) -> Array:
+def _term_swaps(problem: SubsetProblem, terms: Terms) -> Array:
     rows = []
     for leaving in terms[problem.forced :]:
         rest = refit(problem, tuple(term for term in terms if term != leaving))
-        gain = gains(problem, rest)
-        rows.append(rest.score.objective - np.maximum(gain, 0))
+        rows.append(_after_adding(problem, rest, survey(problem, rest)))
     return np.array(rows)
 
 

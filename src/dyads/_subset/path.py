@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,28 @@ from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._data.design import Design
 from dyads._results.result import common_fields
-from dyads._subset.criteria import NO_CP, chosen, cross_validation, information, may_give_cp
-from dyads._subset.request import Request
-from dyads._subset.result import Replay, SubsetPath, SubsetResult
-from dyads._subset.solver import OUT_OF_REACH, SubsetSolver, warn_if_unfinished
+from dyads._subset.criteria import NO_CP, TITLES, chosen, information, may_give_cp, noise_variance
+from dyads._subset.narrower import narrower
+from dyads._subset.request import QUICKLY_PROVEN, Request
+from dyads._subset.result import SubsetPath, SubsetResult
+from dyads._subset.solver import (
+    OUT_OF_REACH,
+    SizedFit,
+    SubsetSolution,
+    SubsetSolver,
+    warn_if_unfinished,
+)
+from dyads._subset.tuning import tuned
+from dyads._subset.validation import Replay, Validation, cross_validation
 
 _WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
 _DEFAULT_LENGTH = 30
+_TUNED_LENGTHS = 40, 100  # the range for half the rows, which is how far a tuned path looks
+_PAST_THE_CHOICE = 10  # sizes
+_TRY_A_RIDGE = (
+    'With as many columns as rows or more, a ridge usually predicts better: ridge="auto" '
+    "(--ridge auto) chooses one with the size."
+)
 
 
 def path(
@@ -30,55 +47,112 @@ def path(
     folds: int,
     meter: Meter,
 ) -> SubsetPath:
+    validation, length = None, max_k
+    if request.tuned:
+        request, length, validation = _with_ridge(request, max_k, folds, meter)
     solver = SubsetSolver(data, request, meter)
-    standard, problem, rows = solver.standard, solver.standard.problem, solver.rows
+    problem, rows = solver.standard.problem, solver.rows
     if criterion == "cp" and not may_give_cp(problem):
         raise InputError(NO_CP)
-    length = max_k or _default_length(problem.count, problem.forced, rows)
-    found = solver.solve("max_k" if max_k else None, length, path=True)
-    fits, sizes = found.fits, np.array([fit.k for fit in found.fits])
-    figures: dict[str, Any] = {"cv": None}
-    figures |= information(found.problem, sizes, found.rss, found.freedom, rows, standard.y_length)
-    if criterion == "cv" and not found.interrupted:
+    length = length or _default_length(problem.count, problem.forced, rows)
+    solution = solver.solve("max_k" if max_k else None, length, path=True)
+    wide, noise = np.count_nonzero(~request.excluded) >= rows, noise_variance(solution.problem)
+    usual = "ebic" if wide else "bic"
+    criterion = criterion or ("cv" if request.tuned else usual)
+    if criterion == "cp" and math.isnan(noise):
+        criterion = _instead(usual, "This data gives no Cp")
+
+    main = [one for one in solution.found if one.fit.k] or list(solution.found)
+    others, searched = _other_fits(solver, request, solution, criterion, noise)
+    candidates = [*main, *(one for one in others if one is not main[0])]
+    sizes = np.array([one.fit.k for one in candidates])
+    if criterion == "cv" and validation is None and not solution.interrupted:
         with contextlib.suppress(KeyboardInterrupt):
-            figures["cv"] = cross_validation(request, sizes, standard.lengths, folds, meter)
-    usual = "ebic" if np.count_nonzero(~request.excluded) >= rows else "bic"
-    criterion = _available(criterion, usual, figures)
-    best = fits[chosen(criterion, figures[criterion])]
-    if sizes[-1] == length < problem.count:
-        if best is fits[-1]:
+            validation = cross_validation(request, range(min(sizes), max(sizes) + 1), folds, meter)
+    if criterion == "cv" and validation is None:
+        criterion = _instead(usual, "Cross-validation was interrupted")
+    figures = _figures(solver, candidates, noise, validation)
+    best = candidates[chosen(criterion, figures[criterion], sizes, figures["aic"])].fit
+
+    if wide and not (request.ridge or request.tuned):
+        note(_TRY_A_RIDGE)
+    if max(sizes) == length < problem.count:
+        if best.k == length:
             note("The chosen size is the largest that was tried. Raise max_k.")
-        elif max_k is None:
+        elif max_k is None and not request.tuned:
             note(f"Sizes above {length:,} were not tried. Give max_k to go further.")
-    certificate = _path_certificate(fits)
+    fits = tuple(one.fit for one in main)
+    certificate = _path_certificate([*fits, *searched])
     warn_if_unfinished(certificate, fits)
     advice = [text for fit in fits for text in fit.notes if text.startswith(OUT_OF_REACH)]
+    own: dict[str, Any] = {"cv": None} | {name: x[: len(fits)] for name, x in figures.items()}
     return SubsetPath(
         fits=fits,
-        sizes=sizes,
-        rss=np.array([fit.rss for fit in fits]),
-        r2=np.array([fit.r2 for fit in fits]),
-        **figures,
+        sizes=sizes[: len(fits)],
+        **own,
+        other_fits=tuple(one.fit for one in candidates[len(fits) :]),
+        other_figures={name: x[len(fits) :] for name, x in figures.items()},
         criterion=criterion,
-        k=best.k,
-        support=best.support,
-        support_names=best.support_names,
-        coef=best.coef,
-        intercept=best.intercept,
-        replay=Replay(request, standard.lengths, folds),
+        **best._named("k support support_names coef intercept ridge"),
+        known_frequency=validation.frequency(best.k, len(best.coef)) if validation else None,
+        replay=Replay(request, solver.standard.lengths, folds),
         certificate=certificate,
         **common_fields(data.labels, *advice[:1]),
     )
 
 
-def _available(asked: str | None, usual: str, figures: dict[str, Any]) -> str:
-    """The criterion to go by. A search that is done is not lost for want of the one asked for."""
-    if asked == "cv" and figures["cv"] is None:
-        cause = "Cross-validation was interrupted"
-    elif asked == "cp" and np.isnan(figures["cp"]).all():
-        cause = "This data gives no Cp"
-    else:
-        return asked or usual
+def _with_ridge(
+    request: Request, max_k: int | None, folds: int, meter: Meter
+) -> tuple[Request, int, Validation | None]:
+    """With the best ridge; its path's length; and its validation, unless a search repeats that."""
+    forced, free = request.forced_terms, request.free_terms
+    usual = free if free <= _WHOLE_PATH else int(np.clip(len(request.y) // 2, *_TUNED_LENGTHS))
+    length = max_k or max(forced + min(usual, free), 1)
+    ridge, validation = tuned(request, length, False, folds, meter)
+    request = replace(request, ridge=ridge)
+    if free <= QUICKLY_PROVEN or request.positive or (np.diff(request.groups) == 0).any():
+        return request, length, None
+    best = validation.sizes[int(validation.errors.argmin())]
+    enough = max(best + _PAST_THE_CHOICE, forced + _DEFAULT_LENGTH)
+    return request, max_k or min(length, enough), validation
+
+
+def _other_fits(
+    solver: SubsetSolver, request: Request, solution: SubsetSolution, criterion: str, noise: float
+) -> tuple[list[SizedFit], list[SubsetResult]]:
+    """The candidates that are not on the path, and the fits that `criterion`'s choice rests on."""
+    others = [one for one in solution.found if not one.fit.k]
+    if not solution.problem.grouped:
+        return others, []
+    own = "aic" if criterion == "cv" else criterion
+    found, unproven = narrower(solver, request, solution, own, noise)
+    if unproven and request.options.time_limit:
+        names = listing([TITLES[name] for name in unproven])
+        note(f"By {names}, a subset that was not found may do better than the one chosen.")
+    known = {one.terms for one in solution.found}
+    for one in (one for fits in found.values() for one in fits):
+        if one.terms not in known:
+            known.add(one.terms)
+            others.append(one)
+    return sorted(others, key=lambda one: one.fit.k), [one.fit for one in found.get(own, ())]
+
+
+def _figures(
+    solver: SubsetSolver, found: list[SizedFit], noise: float, validation: Validation | None
+) -> dict[str, Any]:
+    sizes, rss, freedom = np.array([(one.fit.k, one.rss, one.freedom) for one in found]).T
+    figures = {name: np.array([getattr(one.fit, name) for one in found]) for name in ("rss", "r2")}
+    standard = solver.standard
+    figures |= information(
+        standard.problem, sizes, rss, freedom, solver.rows, standard.y_length, noise
+    )
+    if validation is not None:
+        figures["cv"] = validation.errors_at(sizes.astype(int))
+    return figures
+
+
+def _instead(usual: str, cause: str) -> str:
+    """A search that is done is not lost for want of the criterion that was asked for."""
     caution(f"{cause}, so the size was chosen by {usual!r}.")
     return usual
 
@@ -91,7 +165,7 @@ def _default_length(count: int, forced: int, rows: int) -> int:
     return max(forced + length, 1)
 
 
-def _path_certificate(fits: tuple[SubsetResult, ...]) -> Certificate:
+def _path_certificate(fits: Sequence[SubsetResult]) -> Certificate:
     """That of the least certain fit, for the path as a whole."""
     order = ("optimal", "converged", "unfinished")
     worst = max(
@@ -102,9 +176,9 @@ def _path_certificate(fits: tuple[SubsetResult, ...]) -> Certificate:
             f.certificate.gap,
         ),
     )
-    certificates = [fit.certificate for fit in fits]
-    unproven = [fit.k for fit in fits if fit.certificate.status != "optimal"]
-    preface = f"Proven optimal at {len(fits) - len(unproven):,} of {counted(len(fits), 'size')}"
+    certificates, count = [fit.certificate for fit in fits], len({fit.k for fit in fits})
+    unproven = sorted({fit.k for fit in fits if fit.certificate.status != "optimal"})
+    preface = f"Proven optimal at {count - len(unproven):,} of {counted(count, 'size')}"
     preface += f", but not at {listing(unproven)}" if unproven else ""
     return summarised(
         worst.certificate,

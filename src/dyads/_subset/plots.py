@@ -1,12 +1,25 @@
 """What the results of `best_subset` and `subset_path` draw."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._results.charts import MOST_BARS, Bars, Curve, SignGrid, largest_bars, names_at, some
+from dyads._results.charts import (
+    MOST_BARS,
+    Bars,
+    Curve,
+    Names,
+    Plot,
+    SignGrid,
+    largest,
+    largest_bars,
+    names_at,
+    some,
+)
+from dyads._subset.criteria import TITLES
 
 if TYPE_CHECKING:
     from dyads._subset.result import SubsetPath, SubsetResult
@@ -14,7 +27,22 @@ if TYPE_CHECKING:
 _MOST_SUBSETS = 40
 
 
-def coefficients(fit: "SubsetResult | SubsetPath") -> Bars:
+def of_path(path: "SubsetPath") -> dict[str, Plot]:
+    fits, name = [path._candidates[at] for at in path._preferred], path.criterion
+    filled = [fit for fit in fits if fit.k] or fits
+    found: dict[str, Plot] = {
+        "path": partial(criterion_by_size, fits, path._figure(name)[path._preferred], name, path.k),
+        "subsets": partial(members, filled, filled[0].k, "size"),
+        "error": partial(error_by_size, fits, path.k),
+    }
+    if path.k:
+        found["coefficients"] = partial(coefficients, path.best())
+    if path.k and path.known_frequency is not None:
+        found["selection"] = partial(selection, path.column_names, path.known_frequency)
+    return found
+
+
+def coefficients(fit: "SubsetResult") -> Bars:
     return largest_bars(
         names_at(fit.column_names, fit.support),
         fit.coef[fit.support],
@@ -41,31 +69,46 @@ def members(fits: Sequence["SubsetResult"], first: int, unit: str) -> SignGrid:
     )
 
 
-def criterion_by_size(path: "SubsetPath", values: Array, name: str) -> Curve:
-    caption = f"{'Higher' if path.criterion == 'adjusted_r2' else 'Lower'} is better."
-    unproven = np.array([fit.certificate.status != "optimal" for fit in path.fits])
+def criterion_by_size(
+    fits: Sequence["SubsetResult"], values: Array, criterion: str, k: int
+) -> Curve:
+    caption = f"{'Higher' if criterion == 'adjusted_r2' else 'Lower'} is better."
+    unproven = np.array([fit.certificate.status != "optimal" for fit in fits])
     if unproven.any():
         caption += " At a hollow point, the subset is not proven to be the best."
     return Curve(
         title="Subset path",
         x_label="columns in the subset",
-        y_label=name,
+        y_label=TITLES[criterion],
         caption=caption,
-        x=path.sizes,
+        x=np.array([fit.k for fit in fits]),
         y=values,
-        chosen=path.k,
+        chosen=k,
         hollow=unproven,
     )
 
 
-def error_by_size(path: "SubsetPath") -> Curve:
+def error_by_size(fits: Sequence["SubsetResult"], k: int) -> Curve:
     return Curve(
         title="Error against size",
         x_label="columns in the subset",
         y_label="% of the variance left",
         caption="The error on the fitted rows. More columns always lower it, even useless ones.",
-        x=path.sizes,
-        y=100 * (1 - path.r2),
+        x=np.array([fit.k for fit in fits]),
+        y=np.array([100 * (1 - fit.r2) for fit in fits]),
         scale="log if wide",
-        chosen=path.k,
+        chosen=k,
+    )
+
+
+def selection(names: Names | None, shares: Array) -> Bars:
+    taken = int(np.count_nonzero(shares))
+    shown = largest(shares, min(taken, MOST_BARS))
+    return Bars(
+        title="How stable the choice is",
+        x_label="% of the folds that chose the column",
+        caption="A column with a short bar is chosen on some rows and not on others."
+        + some(len(shown), taken, "most often chosen"),
+        names=names_at(names, shown),
+        values=100 * shares[shown],
     )

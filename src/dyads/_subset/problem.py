@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from dyads._kernels.threads import run_each, split, threads_for
 from dyads._linalg.qr import r_factor, triangular_factor
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import scaled
+from dyads._subset.charge import Charge
 
 Terms = tuple[int, ...]
 
@@ -91,10 +93,24 @@ class SubsetProblem:
     correlations: Array  # Z'y
     eps: float = EPS  # of a product with Z
     drift: float = 0.0  # the relative change in any objective that compression may have caused
+    positive: bool = False  # no coefficient may be negative
+    charge: Charge | None = None
 
     @property
     def count(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def needs_dependent(self) -> bool:
+        """Whether a term in the span of others may help, by freeing the sign of one that stays."""
+        return self.positive and bool(self.forced or self.grouped)
+
+    def charged(self, objective: Any, size: Any, rank: Any) -> Any:
+        """What a subset with this objective is ranked by."""
+        return objective if self.charge is None else self.charge.charged(objective, size, rank)
+
+    def uncharged(self, charged: Any, size: Any, rank: Any) -> Any:
+        return charged if self.charge is None else self.charge.uncharged(charged, size, rank)
 
     @cached_property
     def widths(self) -> Array:

@@ -1,6 +1,7 @@
 """The results of `best_subset` and `subset_path`."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -9,7 +10,6 @@ import numpy as np
 from dyads._base.arguments import choice
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import counted, listing
 from dyads._base.progress import Meter
 from dyads._data.incomplete import on_complete_rows
 from dyads._data.schema import Schema
@@ -29,22 +29,9 @@ from dyads._results.stored import (
     stored_schema,
 )
 from dyads._results.tables import ResultTable
-from dyads._subset import plots
-from dyads._subset.criteria import CRITERIA, chosen, cross_validation
-from dyads._subset.request import Request
-
-TITLES = {
-    "bic": "BIC",
-    "ebic": "Extended BIC",
-    "cp": "Cp",
-    "adjusted_r2": "Adjusted R²",
-    "cv": "Cross-validation",
-}
-_SELECTION = (
-    "Ordinary p-values and confidence intervals do not hold after selection: these columns were "
-    "chosen because they fit these rows."
-)
-_PAGE, _PAGES = 12, 6  # rows in one printed table, and how many such tables
+from dyads._subset import display, plots
+from dyads._subset.criteria import CRITERIA, aic_from, chosen
+from dyads._subset.validation import Replay, Validation
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -66,6 +53,10 @@ class SubsetResult(Result):
         the fit with zero, not with the mean.
     runners_up : tuple of SubsetResult
         The next best subsets of this size, in order.
+    ridge : float or None
+        As given, or as ``ridge="auto"`` chose it. None in a model that was saved without it.
+    positive : bool
+        Whether negative coefficients were ruled out.
     rows : int
         How many rows of positive weight were used.
     target : str or None
@@ -74,7 +65,8 @@ class SubsetResult(Result):
         How a table's columns become the predictors.
     """
 
-    _KIND, _MODEL = "subset", "k support support_names coef intercept rss r2 rows target"
+    _KIND = "subset"
+    _MODEL = "k support support_names coef intercept rss r2 ridge positive rows target"
 
     k: int
     support: Array
@@ -84,6 +76,8 @@ class SubsetResult(Result):
     rss: float
     r2: float
     runners_up: tuple["SubsetResult", ...] = ()
+    ridge: float | None = None
+    positive: bool = False
     rows: int
     target: str | None
     schema: Schema
@@ -103,39 +97,11 @@ class SubsetResult(Result):
         product = on_complete_rows(rows, lambda X: Matrix(X, Meter()).product(coef), 1)
         return (product[:, 0] + self.intercept).astype(self.coef.dtype)
 
-    def _names(self) -> list[Any]:
-        return list(self.support_names or self.support.tolist())
-
     def _tables(self) -> dict[str, ResultTable]:
-        values = np.r_[self.intercept, self.coef[self.support]][:, None]
-        tables = {
-            "coefficients": ResultTable("term", ["(intercept)", *self._names()], ["coef"], values)
-        }
-        if self.runners_up:
-            fits = (self, *self.runners_up)
-            figures = np.array([(f.rss, f.r2, f.certificate.gap) for f in fits])
-            ranks, extra = range(1, len(fits) + 1), _columns_of(fits)
-            tables["subsets"] = ResultTable("rank", ranks, ["rss", "r2", "gap"], figures, extra)
-        return tables
+        return display.fit_tables(self)
 
     def _summary(self) -> Summary:
-        best = "The best" if self.certificate.status == "optimal" else "The best found"
-        parts: Summary = [
-            f"{best} subset of size {self.k:,} among {counted(len(self.coef), 'column')}, for "
-            f"{self.target or 'y'} on {counted(self.rows, 'row')}: RSS {self.rss:.7g}, "
-            f"R² {self.r2:.4f}.",
-            *_paged(self._tables()["coefficients"]),
-        ]
-        for rank, other in enumerate(self.runners_up[:9], 2):
-            enters = [name for name in other._names() if name not in self._names()]
-            leaves = [name for name in self._names() if name not in other._names()]
-            parts.append(
-                f"Number {rank} has RSS {other.rss:.7g}, with {listing(enters)} in place of "
-                f"{listing(leaves)}."
-            )
-        if (more := len(self.runners_up) - 9) > 0:
-            parts.append(f"... and {more:,} more.")
-        return [*parts, _SELECTION]
+        return display.fit_summary(self)
 
     def _json(self) -> Values:
         return super()._json() | {"runners_up": tuple(fit._brief() for fit in self.runners_up)}
@@ -173,15 +139,6 @@ class SubsetResult(Result):
         }
 
 
-@dataclass(frozen=True, eq=False)
-class Replay:
-    """What cross-validation needs. X is not copied, so its columns' lengths vouch for it."""
-
-    request: Request
-    lengths: Array
-    folds: int
-
-
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SubsetPath(Result):
     """The best subset of each size, with figures that choose among them.
@@ -190,19 +147,25 @@ class SubsetPath(Result):
     ----------
     fits : tuple of SubsetResult
         In order of size, from 1 or from the number of forced columns. Each has its certificate.
-    sizes, rss, r2, adjusted_r2, bic, ebic, cp : arrays
+    sizes, rss, r2, adjusted_r2, aic, bic, ebic, cp : arrays
         An entry for each fit. A figure that the data cannot give is NaN.
     cv : array or None
-        The mean squared error on held-out rows, if the criterion was "cv".
+        The mean squared error of each size on held-out rows, if the path was cross-validated.
+    other_fits : tuple of SubsetResult
+        What else a criterion may choose: size 0, and with groups of dummies the subsets that do
+        better than those in `fits` for their number of coefficients.
+    other_figures : mapping
+        "rss", "bic" and the rest, with an entry for each of those.
     criterion : str
         What `best` goes by, unless it is told otherwise.
-    k, support, support_names, coef, intercept
-        Those of the fit that `criterion` chooses.
+    k, support, support_names, coef, intercept, ridge
+        Those of the fit that `criterion` chooses. `k` may be 0.
     """
 
     _KIND = "subset_path"
     _MODEL = (
-        "sizes rss r2 adjusted_r2 bic ebic cp cv criterion k support support_names coef intercept"
+        "sizes rss r2 adjusted_r2 aic bic ebic cp cv other_figures criterion "
+        "k support support_names coef intercept ridge"
     )
 
     fits: tuple[SubsetResult, ...]
@@ -210,79 +173,95 @@ class SubsetPath(Result):
     rss: Array
     r2: Array
     adjusted_r2: Array
+    aic: Array
     bic: Array
     ebic: Array
     cp: Array
     cv: Array | None
+    other_fits: tuple[SubsetResult, ...] = ()
+    other_figures: Mapping[str, Array] = field(default_factory=dict)
     criterion: str
     k: int
     support: Array
     support_names: tuple[Any, ...] | None
     coef: Array
     intercept: float
+    ridge: float | None = None
+    known_frequency: Array | None = None  # if the folds have been run
     replay: Replay | None = None  # is not saved
 
     def best(self, criterion: str | None = None) -> SubsetResult:
-        """The fit that "bic", "ebic", "cp", "adjusted_r2" or "cv" chooses.
+        """The fit that "aic", "bic", "ebic", "cp", "adjusted_r2" or "cv" chooses.
 
         Unless `cv` is known already, the first call with "cv" repeats the search in each fold.
         """
         name = self.criterion if criterion is None else choice("criterion", criterion, CRITERIA)
-        return self.fits[chosen(name, self._errors if name == "cv" else getattr(self, name))]
+        return self._candidates[self._best_among(slice(None), name)]
 
     @cached_property
-    def _errors(self) -> Array:
-        if self.cv is not None:
-            return self.cv
-        if (replay := self.replay) is None:
-            raise InputError(
-                "Cross-validation needs the data, which a saved path or an estimator does not "
-                "keep. Fit again with criterion='cv'."
-            )
-        refuse_placed(replay.request.values, "Cross-validation")
-        return cross_validation(replay.request, self.sizes, replay.lengths, replay.folds, Meter())
+    def selection_frequency(self) -> Array | None:
+        """For each predictor, the share of the folds whose subset of size `k` holds it.
+
+        Unless the path was cross-validated, the first use repeats the search in each fold. That
+        needs the data, so a path that was saved without `cv` gives None.
+        """
+        if self.known_frequency is not None or self.replay is None:
+            return self.known_frequency
+        return self._validation(range(self.k, self.k + 1)).frequency(self.k, len(self.coef))
 
     def predict(self, X: Any) -> Array:
         """The predictions of the fit that `criterion` chooses."""
         return self.best().predict(X)
 
-    def _figures(self, names: list[str]) -> ResultTable:
-        gaps = [fit.certificate.gap or 0.0 for fit in self.fits]
-        values = np.column_stack([*(getattr(self, name) for name in names), gaps])
-        return ResultTable(
-            "size", self.sizes.tolist(), [*names, "gap"], values, _columns_of(self.fits)
-        )
+    @property
+    def _candidates(self) -> tuple[SubsetResult, ...]:
+        return (*self.fits, *self.other_fits)
+
+    def _figure(self, name: str) -> Array:
+        """For each candidate."""
+        if name == "sizes":
+            return np.array([fit.k for fit in self._candidates])
+        if name == "cv" and self.cv is None:
+            return self._errors
+        return np.r_[getattr(self, name), self.other_figures.get(name, [])]
+
+    def _best_among(self, places: Any, name: str) -> int:
+        return chosen(name, *(self._figure(x)[places] for x in (name, "sizes", "aic")))
+
+    @cached_property
+    def _errors(self) -> Array:
+        sizes = self._figure("sizes")
+        return self._validation(range(min(sizes), max(sizes) + 1)).errors_at(sizes)
+
+    def _validation(self, sizes: range) -> Validation:
+        if self.replay is None:
+            raise InputError(
+                "Cross-validation needs the data, which a saved path or an estimator does not "
+                "keep. Fit again with criterion='cv'."
+            )
+        refuse_placed(self.replay.request.values, "Cross-validation")
+        return self.replay.validation(sizes)
+
+    @cached_property
+    def _preferred(self) -> list[int]:
+        """For each size, the place of the candidate that `criterion` prefers."""
+        sizes, name = self._figure("sizes"), self.criterion
+        groups = (np.flatnonzero(sizes == size) for size in np.unique(sizes))
+        return [int(at[self._best_among(at, name) if len(at) > 1 else 0]) for at in groups]
 
     def _tables(self) -> dict[str, ResultTable]:
-        names = ["rss", "r2", "adjusted_r2", "bic", "ebic", "cp", *["cv"] * (self.cv is not None)]
-        return {"path": self._figures(names)} | self.best()._tables()
+        return display.path_tables(self)
 
     def _summary(self) -> Summary:
-        best, usual = self.best(), ["rss", "r2", self.criterion, "bic", "cp", "adjusted_r2", "ebic"]
-        known = [name for name in dict.fromkeys(usual) if not np.isnan(getattr(self, name)).all()]
-        table = self._figures(known[:5])
-        proven = [fit.certificate.status == "optimal" for fit in self.fits]
-        table.values[proven, -1] = 0
-        return [
-            f"Subsets of sizes {self.sizes[0]:,} to {self.sizes[-1]:,} among "
-            f"{counted(len(self.coef), 'column')}, for {best.target or 'y'} on "
-            f"{counted(best.rows, 'row')}. {TITLES[self.criterion]} chooses size {self.k:,}.",
-            *_paged(table),
-            *_paged(best._tables()["coefficients"]),
-            _SELECTION,
-        ]
+        return display.path_summary(self)
 
     def _json(self) -> Values:
-        return super()._json() | {"fits": tuple(fit._brief() for fit in self.fits)}
+        lists = self._named("fits other_fits")
+        briefs = {name: tuple(fit._brief() for fit in fits) for name, fits in lists.items()}
+        return super()._json() | briefs | {"selection_frequency": self.known_frequency}
 
     def _plots(self) -> dict[str, Plot]:
-        values, title = getattr(self, self.criterion), TITLES[self.criterion]
-        return {
-            "path": partial(plots.criterion_by_size, self, values, title),
-            "subsets": partial(plots.members, self.fits, int(self.sizes[0]), "size"),
-            "error": partial(plots.error_by_size, self),
-            "coefficients": partial(plots.coefficients, self),
-        }
+        return plots.of_path(self)
 
     def _needs(self) -> Needs:
         return self.best()._needs()
@@ -291,25 +270,20 @@ class SubsetPath(Result):
         return self.best()._applied(table, asked)
 
     def _without_rows(self) -> Self:
-        return replace(
-            super()._without_rows(), fits=tuple(fit._without_rows() for fit in self.fits)
-        )
+        fits, others = (tuple(f._without_rows() for f in x) for x in (self.fits, self.other_fits))
+        return replace(super()._without_rows(), fits=fits, other_fits=others, replay=None)
 
     def _stored(self) -> Stored:
-        return super()._stored().adding({"fits": tuple(map(stored_form, self.fits))})
+        lists = self._named("fits other_fits")
+        stored = {name: tuple(map(stored_form, fits)) for name, fits in lists.items()}
+        return super()._stored().adding(stored | {"selection_frequency": self.known_frequency})
 
     @classmethod
     def _fields_from(cls, values: Values) -> Values:
-        return super()._fields_from(values) | {"fits": tuple(map(restored, values.pop("fits")))}
-
-
-def _columns_of(fits: tuple[SubsetResult, ...]) -> dict[str, list[str]]:
-    return {"columns": [", ".join(map(str, fit._names())) for fit in fits]}
-
-
-def _paged(table: ResultTable) -> list[ResultTable]:
-    """A table in parts that print whole. The last part says how many rows it leaves out."""
-    assert table.index is not None
-    tops = range(0, min(len(table.values), _PAGE * _PAGES), _PAGE)
-    parts = [slice(top, None if top == tops[-1] else top + _PAGE) for top in tops]
-    return [replace(table, index=table.index[p], values=table.values[p]) for p in parts]
+        fields = super()._fields_from(values)
+        fields |= {
+            name: tuple(map(restored, values.pop(name, ()))) for name in ("fits", "other_fits")
+        }
+        if "aic" not in fields:
+            fields["aic"] = aic_from(fields["bic"], fields["rss"], fields["fits"][0].rows)
+        return fields | {"known_frequency": values.pop("selection_frequency", None)}

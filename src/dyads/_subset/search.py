@@ -1,6 +1,7 @@
 """The plan: a local search, then whichever proofs are within reach, until the time runs out."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +34,13 @@ class SearchOutcome:
 
 
 def search(
-    problem: SubsetProblem, sizes: range, options: SearchOptions, meter: Meter
+    problem: SubsetProblem,
+    sizes: range,
+    options: SearchOptions,
+    meter: Meter,
+    ceilings: Mapping[int, float] | None = None,
 ) -> SearchOutcome:
+    """A subset that is not below the ceiling of its size is of no interest."""
     start, limit = clock.now(), options.time_limit
     problem = prepared(problem, limit, meter)
     local_limit = max(limit, _LOCAL_SECONDS) if limit else math.inf
@@ -43,6 +49,8 @@ def search(
     try:
         with single_threaded_blas():  # its idle threads would spin against those of the search
             local.start(sizes)
+            for size, ranking in local.rankings.items():
+                ranking.cutoff = min(ranking.cutoff, (ceilings or {}).get(size, math.inf))
             local.fill()
             prover.run()
             local.settle()
@@ -61,7 +69,8 @@ def search(
 def prepared(problem: SubsetProblem, time_limit: float, meter: Meter) -> SubsetProblem:
     """The problem in an array of its own, if it is small or compresses to that in time."""
     Z, (n, p) = problem.Z, problem.Z.shape
-    assert isinstance(Z, ColumnView)
+    if not isinstance(Z, ColumnView):
+        return problem
     if not Z.held_rows:
         require_memory(64 * p * p, f"Compressing the rows of {p:,} columns", "Exclude some.")
     elif n * p <= (DENSE_CELLS if n > p else DENSE_CELLS >> 2):

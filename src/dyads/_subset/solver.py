@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
 from dyads._base.errors import ConvergenceWarning, InputError
 from dyads._base.labels import counted
@@ -19,9 +20,9 @@ from dyads._data.design import Design
 from dyads._kernels.threads import single_threaded_blas
 from dyads._results.result import common_fields
 from dyads._subset.certify import Candidate, Measurement, Rivals, certificate, measured
-from dyads._subset.fit import SubsetScore, refit
-from dyads._subset.problem import SubsetProblem
-from dyads._subset.request import Request
+from dyads._subset.fit import SubsetScore, refit, span
+from dyads._subset.problem import SubsetProblem, Terms
+from dyads._subset.request import Request, SearchOptions
 from dyads._subset.result import SubsetResult
 from dyads._subset.search import SearchOutcome, search
 from dyads._subset.standard import standardised
@@ -30,12 +31,24 @@ LARGEST_SUBSET = 1000  # not counting forced columns
 OUT_OF_REACH = "A proof is out of reach, so none was tried."
 
 
+class SizedFit(NamedTuple):
+    """The best subset of a size, with figures on the standard problem."""
+
+    fit: SubsetResult
+    terms: Terms
+    objective: float
+    rss: float  # before the coefficients are rounded
+    rank: int
+    freedom: float  # the trace of the hat matrix
+    bound: float  # on the scores of all subsets of this size
+
+
 @dataclass(frozen=True)
 class SubsetSolution:
-    fits: tuple[SubsetResult, ...]  # in order of size
-    rss: Array  # of each one's least-squares fit, on the standard problem
-    freedom: Array  # the trace of its hat matrix
+    found: tuple[SizedFit, ...]  # in order of size
+    sizes: range  # as planned; the columns may run out first
     problem: SubsetProblem  # as the search held it
+    proven: bool
     interrupted: bool
 
 
@@ -51,28 +64,48 @@ class SubsetSolver:
         self._note_data()
         outcome = search(self.standard.problem, sizes, self._request.options, self._meter)
         self._note_search(outcome, sizes[-1], name, k)
-        rankings = dict(sorted(outcome.rankings.items()))
+        return self._certified(outcome, sizes, sorted(outcome.rankings))
+
+    def charged(
+        self,
+        problem: SubsetProblem,
+        sizes: range,
+        options: SearchOptions,
+        ceilings: dict[int, float],
+    ) -> SubsetSolution:
+        """Only the best subsets that are below the ceilings and leave a residual."""
+        outcome = search(problem, sizes, options, self._meter, ceilings)
+        kept = [
+            size
+            for size, ranking in sorted(outcome.rankings.items())
+            if (best := ranking.scores[0]).objective < ceilings[size] * (1 - options.tol)
+            and (self._request.ridge or len(span(problem, best.terms).columns) < problem.room)
+        ]
+        return self._certified(outcome, sizes, kept)
+
+    def _certified(
+        self, outcome: SearchOutcome, planned: range, sizes: list[int]
+    ) -> SubsetSolution:
+        problem, rankings, found = outcome.problem, outcome.rankings, []
         with single_threaded_blas():  # as in the search, whose threads share out the passes
             ranked = [
-                [self._candidate(outcome.problem, score) for score in ranking.scores]
-                for ranking in rankings.values()
+                [self._candidate(problem, x) for x in rankings[size].scores] for size in sizes
             ]
-            candidates = ([one for one, _ in ranking] for ranking in ranked)
-            figures = iter(measured(self.standard, outcome.problem, candidates))
-        fits, rss, tol = [], [], self._request.options.tol
-        for size, ranking in zip(rankings, ranked, strict=True):
-            found = list(islice(figures, len(ranking)))
-            rivals = _rivals(outcome, size, [one.gain for one in found], tol)
-            best, *others = (
-                self._result(one, own, known)
-                for (one, _), own, known in zip(ranking, found, rivals, strict=True)
+            figures = iter(measured(self.standard, problem, ranked))
+        for size, candidates in zip(sizes, ranked, strict=True):
+            own, first, ranking = (
+                list(islice(figures, len(candidates))),
+                candidates[0],
+                rankings[size],
             )
-            fits.append(replace(best, runners_up=tuple(others)))
-            rss.append(found[0].rss)
-        freedom = np.array([ranking[0][1] for ranking in ranked])
-        return SubsetSolution(
-            tuple(fits), np.array(rss), freedom, outcome.problem, outcome.interrupted
-        )
+            rivals = _rivals(outcome, candidates, own, self._request.options.tol)
+            best, *others = map(self._result, candidates, own, rivals)
+            bound = min(ranking.bound, ranking.cutoff, ranking.scores[0].least)
+            fit, (objective, terms, _) = replace(best, runners_up=tuple(others)), first.score
+            rank = len(first.columns)
+            found.append(SizedFit(fit, terms, objective, own[0].rss, rank, first.freedom, bound))
+        proven = all(one.proven for one in rankings.values()) and not outcome.interrupted
+        return SubsetSolution(tuple(found), planned, problem, proven, outcome.interrupted)
 
     def _sizes(self, name: str | None, k: int, path: bool) -> range:
         problem = self.standard.problem
@@ -93,7 +126,7 @@ class SubsetSolver:
         job = f"Choosing {most:,} of {p:,} columns on {n:,} rows"
         held = self.standard.view.held_rows if p > 512 else 0  # else rows are compressed
         require_memory(32 * columns * (p + held), job, "Ask for fewer.")
-        return range(min(max(problem.forced, 1), most) if path else most, most + 1)
+        return range(problem.forced if path else most, most + 1)
 
     def _note_data(self) -> None:
         standard, labels = self.standard, self._data.labels
@@ -114,24 +147,25 @@ class SubsetSolver:
         elif reached < k and name:
             note(
                 f"{name}={k:,} was capped at {reached:,}, the number of usable columns: no other "
-                "adds anything to these."
+                f"adds anything to these{' with a positive sign' * self._request.positive}."
             )
         if any(len(one.scores) < n_best and not one.proven for one in rankings.values()):
             note(f"The search ended before it had ranked n_best={n_best:,} subsets.")
 
-    def _candidate(self, problem: SubsetProblem, score: SubsetScore) -> tuple[Candidate, float]:
-        """A subset with the coefficients to return, and the trace of its hat matrix."""
+    def _candidate(self, problem: SubsetProblem, score: SubsetScore) -> Candidate:
         fit = refit(problem, score.terms)
         coef, intercept = self.standard.model(fit.columns, fit.x, self._data.dtype)
         shrunk = float(problem.penalty[fit.columns] @ np.sum(fit.W**2, axis=1))
-        return Candidate(score, fit.columns, fit.x, coef, intercept), len(fit.columns) - shrunk
+        score = score._replace(objective=fit.objective) if problem.charge else score
+        return Candidate(score, fit.columns, fit.x, coef, intercept, len(fit.columns) - shrunk)
 
     def _result(self, candidate: Candidate, found: Measurement, rivals: Rivals) -> SubsetResult:
         data, standard, length = self._data, self.standard, self.standard.y_length
         support, names = standard.support(candidate.score.terms), data.labels.column_names
         notes = []
-        if len(support) > len(candidate.columns):
-            idle = np.setdiff1d(support, standard.view.columns[candidate.columns])
+        used = candidate.columns[candidate.x > 0] if self._request.positive else candidate.columns
+        if len(support) > len(used):
+            idle = np.setdiff1d(support, standard.view.columns[used])
             named = data.labels.columns(idle.tolist())
             notes.append(f"In the subset with coefficient 0, as they add nothing: {named}.")
         tol, passes, returned = self._request.options.tol, self._meter.passes, found.returned
@@ -148,6 +182,8 @@ class SubsetSolver:
             intercept=candidate.intercept,
             rss=returned.rss * length * length,
             r2=1 - returned.rss if length else math.nan,
+            ridge=self._request.ridge,
+            positive=self._request.positive,
             rows=self.rows,
             target=data.target,
             schema=data.schema,
@@ -156,8 +192,11 @@ class SubsetSolver:
         )
 
 
-def _rivals(outcome: SearchOutcome, size: int, gains: list[float], tol: float) -> Iterator[Rivals]:
+def _rivals(
+    outcome: SearchOutcome, candidates: list[Candidate], figures: list[Measurement], tol: float
+) -> Iterator[Rivals]:
     """For each of the ranked subsets of a size."""
+    size = len(candidates[0].score.terms)
     problem, ranking = outcome.problem, outcome.rankings[size]
     ending = Shortfall.ROUNDING if ranking.proven else outcome.endings.get(size, Shortfall.ROUNDING)
     bound = min(ranking.bound, ranking.cutoff) * (1 - problem.drift)
@@ -166,11 +205,18 @@ def _rivals(outcome: SearchOutcome, size: int, gains: list[float], tol: float) -
         known = challengers[-1]
         challengers.append(score if known is None or score.least < known.least else known)
     method = outcome.methods.get(size, "local search")
-    for rank, gain in enumerate(gains):
+    for rank, (one, (*_, gain)) in enumerate(zip(candidates, figures, strict=True)):
         # A better neighbour is left over where the clock stopped the swaps.
         stopped = outcome.late and gain > tol and not ending.cut_short
         cause = Shortfall.TIME if stopped else ending
-        yield Rivals(rank, gain, challengers.pop(), bound, cause, method)
+        # A rival with no more coefficients is charged no more, so its score bounds its objective.
+        plain = partial(problem.uncharged, size=size, rank=len(one.columns))
+        if (rival := challengers.pop()) is not None:
+            rival = rival._replace(objective=float(plain(rival.objective)))
+        narrow = problem.charge is not None
+        yield Rivals(
+            rank, gain, rival, float(plain(bound)), cause, method, problem.positive, narrow
+        )
 
 
 def warn_if_unfinished(certificate: Certificate, fits: Iterable[SubsetResult]) -> None:

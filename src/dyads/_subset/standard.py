@@ -118,7 +118,8 @@ def standardised(
     copies = np.zeros(len(kept), bool)
     if not request.ridge:  # under a ridge, two copies share the penalty and do better than one
         alone = order[(np.bincount(groups)[groups] == 1)[order] & ~constant[order]]
-        copies[_later_copies(ColumnView(A, alone, plain), correlations[alone], floor[alone])] = True
+        single = ColumnView(A, alone, plain)
+        copies[_later_copies(single, correlations[alone], floor[alone], request.positive)] = True
         copies &= ~forced
         order = order[~copies[order]]
     starts = np.r_[np.flatnonzero(np.diff(groups[order], prepend=-1)), len(order)]
@@ -128,11 +129,12 @@ def standardised(
         penalty=np.where(constant, 0, math.sqrt(request.ridge) / lengths)[order] ** 2,
         floor=floor[order],
         starts=starts,
-        forced=len(np.unique(groups[forced])),
+        forced=request.forced_terms,
         room=rows - intercept,
         grouped=len(starts) <= len(order),
         correlations=correlations[order],
         eps=eps,
+        positive=request.positive,
     )
     centres = np.array([columns.shift, columns.rest]) * intercept
     left_out = (np.flatnonzero(flags) for flags in (~kept & ~request.excluded, copies))
@@ -149,14 +151,15 @@ def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, 
     return y / length, centre * Fraction(unit), length * unit
 
 
-def _later_copies(Z: ColumnView, correlations: Array, floor: Array) -> Array:
-    """Those of the columns that equal an earlier one, or its negative, to within rounding."""
+def _later_copies(Z: ColumnView, correlations: Array, floor: Array, signed: bool) -> Array:
+    """The columns that equal an earlier one to within rounding, or unless `signed` its negative."""
     near = np.minimum(floor, _COPY_DISTANCE)
     if not (np.diff(np.sort(np.abs(correlations))) <= 2 * near.max(initial=0)).any():
         return Z.columns[:0]
     marks = Z.cross(gaussian_rows(Z.A.storage, np.random.default_rng(0), _PROBES)).T
-    order = np.argsort(np.abs(marks[:, 0]))
-    marks, near = marks[order] * np.sign(marks[order, :1]), near[order]
+    marks = marks if signed else marks * np.sign(marks[:, :1])
+    order = np.argsort(marks[:, 0])
+    marks, near = marks[order], near[order]
     apart = np.abs(np.diff(marks, axis=0)).max(axis=1) > near[1:] + near[:-1]
     firsts = np.minimum.reduceat(order, np.flatnonzero(np.r_[True, apart]))
     return np.delete(Z.columns, firsts)

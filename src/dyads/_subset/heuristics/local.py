@@ -17,7 +17,7 @@ from dyads._base.arrays import Array
 from dyads._base.progress import Meter
 from dyads._kernels import clock
 from dyads._subset.fit import SubsetFit, beats, refit
-from dyads._subset.heuristics.starts import doubtful, fresh_starts
+from dyads._subset.heuristics.starts import doubtful, fresh_starts, nonnegative_optimum
 from dyads._subset.neighbours import (
     CANCELLED,
     SPARE_SWAPS,
@@ -36,6 +36,7 @@ WORKING_TERMS = 256
 _WORKING_CELLS = 1 << 24
 STAGE = 32  # forward steps on one working set
 _FILL_STEPS = 16
+_BEYOND = 64  # terms above twice the size, within which the non-negative fit on all is sought
 
 
 def forward(
@@ -51,7 +52,9 @@ def forward(
             break
         added, (P, t, s, _) = [first_best(gain)], seen
         # Further steps extend the Cholesky factor P, for as long as that is accurate.
-        while not problem.grouped and len(fit.score.terms) + len(added) < size:
+        while (
+            not (problem.grouped or problem.positive) and len(fit.score.terms) + len(added) < size
+        ):
             if s[j := added[-1]] < CANCELLED:
                 break
             row = (problem.cross(problem.take(np.array([j])))[0] - P[:, j] @ P) / np.sqrt(s[j])
@@ -110,7 +113,13 @@ class LocalSearch:
 
     def start(self, sizes: range) -> None:
         """Rank a subset of each size. If the columns run out first, the last size is smaller."""
-        fit = refit(self.problem, tuple(range(self.problem.forced)))
+        fit, unlimited = refit(self.problem, tuple(range(self.problem.forced))), None
+        if self.problem.positive and self.problem.charge is None:
+            self._meter.report("fitting all columns")
+            unlimited = nonnegative_optimum(self.problem, fit, 2 * sizes[-1] + _BEYOND)
+        if unlimited is not None:
+            most = min(len(unlimited.score.terms), sizes[-1])
+            sizes = range(min(sizes[0], most), most + 1)
         for size in sizes:
             self._meter.report(f"size {size:,}: choosing columns")
             fit = self._grow(fit, size)
@@ -122,8 +131,18 @@ class LocalSearch:
             if reached < size:
                 break
             fit = refit(self.problem, self.rankings[size].scores[0].terms)
+        if unlimited is not None:
+            self._learn_from(unlimited)
         self._shrink()
         self._mark_complete(stalled=max(self.rankings) < sizes[-1])
+
+    def _learn_from(self, unlimited: SubsetFit) -> None:
+        """The optimum of any size bounds all subsets, and its strongest terms are a good start."""
+        for ranking in self.rankings.values():
+            ranking.bound = unlimited.score.least
+        size = max(self.rankings)
+        if self.rankings[size].offer(backward(self.problem, unlimited, size)):
+            self.improve(size, patience=0)
 
     def _mark_complete(self, stalled: bool) -> None:
         """A subset has no rival if there is no other, and none better if it spans every column."""
@@ -201,7 +220,7 @@ class LocalSearch:
             part, names, fit = self._working(best.terms, nearby.promising)
             visited: set[Terms] = set()
             fit = descend(part, fit, visited, self._deadline)
-            if stuck:
+            if stuck or self.problem.positive:  # its predictions promise too much
                 fit = self._kicked(part, fit, visited, patience, min(deadline, self._deadline))
             ranking.offer(refit(self.problem, tuple(names[list(fit.score.terms)].tolist())))
             if ranking.scores[0] is best:

@@ -14,13 +14,16 @@ from dyads._subset.problem import SubsetProblem, Terms
 _CLEAR = 6  # the best of p columns of noise gains about 2 log(p) variances; this is thrice that
 _CELLS = 1 << 22
 _WIDEST_BEAM, _FROM_BEAM = 1000, 4
+_ROUNDS, _ENTERING = 100, 8  # for the non-negative fit: passes, and the fewest terms tried in one
 _OVERHEAD = 300  # a beam's work on each column, beside the product, in multiply-adds
 
 
 def doubtful(problem: SubsetProblem, fit: SubsetFit) -> bool:
     """Whether fresh starts apply, and some chosen column gains little more than noise could."""
     size = len(fit.score.terms)
-    if problem.grouped or not (problem.forced + 2 < size < problem.room and fit.score.objective):
+    if problem.grouped or problem.positive:
+        return False
+    if not (problem.forced + 2 < size < problem.room and fit.score.objective):
         return False
     noise = fit.score.objective / (problem.room - size)
     return bool(drop_costs(problem, fit).min() < _CLEAR * math.log(problem.count) * noise)
@@ -44,3 +47,24 @@ def fresh_starts(
     if (width := int(min(width, _CELLS / max(len(columns), picks * n), _WIDEST_BEAM))) > 1:
         for found in beam(Z, y, problem.penalty[columns], picks, width, deadline)[:_FROM_BEAM]:
             yield (*held.score.terms, *columns[found].tolist())
+
+
+def nonnegative_optimum(problem: SubsetProblem, fit: SubsetFit, most: int) -> SubsetFit | None:
+    """The non-negative fit on all terms, without those at zero, if it keeps within `most` terms.
+
+    That problem is convex, so a fit to which no term can add is its optimum.
+    """
+    for _ in range(_ROUNDS):
+        terms, gain = fit.score.terms, gains(problem, fit)
+        entering = lowest(np.where(gain < 0, np.inf, -gain), max(_ENTERING, len(terms) // 2))
+        if not (entering.size and fit.objective):
+            return fit
+        wider = refit(problem, (*terms, *entering.tolist()))
+        used = np.searchsorted(problem.starts, wider.columns[wider.x > 0], "right") - 1
+        kept = tuple(sorted({*terms[: problem.forced], *used.tolist()}))
+        if kept == terms and entering.size == np.sum(gain >= 0):  # their gains were rounding
+            return fit
+        if kept == terms or len(kept) > most:
+            break
+        fit = refit(problem, kept)
+    return None

@@ -23,7 +23,7 @@ from dyads._kernels.buffers import aligned_zeros, round_up
 from dyads._kernels.threads import thread_count
 from dyads._linalg.qr import r_factor
 from dyads._matrices import costs
-from dyads._subset.fit import SubsetFit, inverse, outside, refit, unit_gram
+from dyads._subset.fit import SubsetFit, inverse, outside, span, unit_gram
 from dyads._subset.problem import SubsetProblem, Terms
 from dyads._subset.proofs.tree import Expansion, TreeNode
 from dyads._subset.ranking import Leaf
@@ -55,6 +55,7 @@ class NodeMatrices:
     """The kernel's matrices for a node, which serve every node below it too."""
 
     chosen: Terms
+    rank: int  # of those
     owners: Array  # the term of each column
     terms: Array
     lasts: Array  # the column that stands for each term
@@ -109,33 +110,40 @@ class Deletion:
         if basis is not None and not self._stale(node):
             return self._explore(node, basis, cutoffs, budget)
         fit, columns, owners, V = self._project(chosen, candidates)
-        if fit.redundant:
+        if fit.redundant and not self._problem.needs_dependent:
             return [], []
         terms, held, last = np.unique(owners), len(chosen), node.sizes.stop - 1
         leaves: list[Leaf] = [(fit.score.objective, chosen)] if node.first == held else []
+        idle = np.setdiff1d(np.flatnonzero(candidates), terms)
+        if self._problem.needs_dependent and idle.size and last > held:
+            return _split(node, int(idle[0])), leaves
         if self._problem.grouped:  # groups that add nothing may be needed to make up the number
-            spare = (*terms.tolist(), *np.setdiff1d(np.flatnonzero(candidates), terms).tolist())
+            spare = (*terms.tolist(), *idle.tolist())
             short = range(max(len(terms) + 1, node.first - held), min(last - held, len(spare)) + 1)
             leaves += [(0.0, (*chosen, *spare[:picks])) for picks in short]
         first, last = max(node.first, held + 1), min(last, held + len(terms))
-        if first > last or not (cutoffs[first : last + 1] > 0).any():
+        least = self._limits(cutoffs, slice(first, last + 1), len(fit.columns) - held)
+        if not (least > 0).any():
             return [], leaves
         candidates = np.isin(np.arange(len(candidates)), terms)
         factor = FullFit(0.0, None, np.empty(0), np.empty(0, np.intp))
         if self._has_inverse(fit, len(columns)):
             factor = self._factor(fit, columns, V)
         lower = np.full(last - first + 1, factor.objective)
-        if (lower >= cutoffs[first : last + 1]).all():
+        if (lower >= least).all():
             return [], leaves
         if factor.dependent.size and self._worth_splitting(len(terms), first - held, last - held):
-            candidates[term := int(owners[factor.dependent[0]])] = False
-            sides = DeletionBranch(chosen, candidates), DeletionBranch((*chosen, term), candidates)
-            return [TreeNode(first, lower.copy(), side) for side in sides], leaves
-        least = cutoffs[first : last + 1]
+            node = TreeNode(first, lower, DeletionBranch(chosen, candidates))
+            return _split(node, int(owners[factor.dependent[0]])), leaves
         basis = self._basis(fit, columns, owners, V, factor, last - held, least[least > 0].min())
         node = TreeNode(first, lower, DeletionBranch(fit.score.terms, candidates, basis))
         children, more = self._explore(node, basis, cutoffs, budget)
         return children, leaves + more
+
+    def _limits(self, cutoffs: Array, sizes: slice, extra: int | Array) -> Array:
+        """The cutoffs for the objectives of subsets with `extra` more columns than terms."""
+        own = np.arange(len(cutoffs))[sizes]
+        return np.asarray(self._problem.uncharged(cutoffs[sizes], own, own + extra))
 
     @staticmethod
     def _worth_splitting(count: int, fewest: int, most: int) -> bool:
@@ -155,7 +163,7 @@ class Deletion:
     def _project(self, chosen: Terms, candidates: Array) -> tuple[SubsetFit, Array, Array, Array]:
         """The node's fit, and the columns that can add to it: their terms and what is left."""
         problem, terms = self._problem, np.flatnonzero(candidates)
-        fit, columns = refit(problem, chosen), problem.columns_of(terms)
+        fit, columns = span(problem, chosen), problem.columns_of(terms)
         V, usable = outside(problem, fit, columns)
         return fit, columns[usable], np.repeat(terms, problem.widths[terms])[usable], V[:, usable]
 
@@ -217,6 +225,7 @@ class Deletion:
         state[COST, lasts] = np.maximum.reduceat(costs[order], starts)
         return NodeMatrices(
             chosen=fit.score.terms,
+            rank=len(fit.columns),
             owners=owners,
             terms=owners[lasts],
             lasts=lasts,
@@ -241,9 +250,11 @@ class Deletion:
             node.sizes.stop - 1 - held,
             _script(node.state, basis),
         )
-        limits = np.full((2, high + 2), -np.inf)
-        limits[0, low : high + 1] = cutoffs[node.sizes]
-        limits[1] = np.maximum.accumulate(limits[0, ::-1])[::-1]
+        extras = np.arange(1 if self._problem.charge is None else m - len(basis.terms) + 1)
+        limits = np.full((2 * len(extras), high + 2), -np.inf)
+        extras = extras[:, None] + basis.rank - held
+        limits[::2, low : high + 1] = self._limits(cutoffs, node.sizes, extras)
+        limits[1::2] = np.maximum.accumulate(limits[::2, ::-1], axis=1)[:, ::-1]
         if len(basis.H):  # outweigh the script, which every slice follows again
             budget = max(budget, len(script) ** 2 * stride / 8)
         counts = low, high, len(basis.terms), int(grouped), int(budget)
@@ -286,6 +297,14 @@ class Deletion:
         branch = DeletionBranch(basis.picked(record), free, basis if high > 0 else None)
         shared = len(basis.chosen) == self._problem.forced and len(basis.terms) == self._count
         return TreeNode(len(basis.chosen) + low, lower, branch, urgent=high > 0 and not shared)
+
+
+def _split(node: TreeNode, term: int) -> list[TreeNode]:
+    """The subsets of a node without a term, and those with it. The chosen alone are left out."""
+    chosen, candidates = node.state.chosen, node.state.candidates.copy()
+    candidates[term], first = False, max(node.first, len(chosen) + 1)
+    sides = DeletionBranch(chosen, candidates), DeletionBranch((*chosen, term), candidates)
+    return [TreeNode(first, node.lower[first - node.first :].copy(), side) for side in sides]
 
 
 def _script(branch: DeletionBranch, basis: NodeMatrices) -> Array:

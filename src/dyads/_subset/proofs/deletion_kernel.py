@@ -142,7 +142,9 @@ def _update_costs(
 
 class DeletionTask(NamedTuple):
     script: Any  # the way from the matrices' own node to this one: j takes a term, ~j drops it
-    cutoffs: Any  # for each level, its cutoff and the largest of those from there on
+    # For each level, its cutoff and the largest of those from there on. Under a charge, two such
+    # rows follow for each column that is taken beyond one a term.
+    cutoffs: Any
     low: int  # the levels that are open
     high: int
     terms: int
@@ -188,14 +190,14 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
         # Choose a term j, and whether to take it or drop it.
         here = level * ROWS * stride
         costs = here + COST * stride
-        scripted, taking = done < len(script), True
+        scripted, taking, row = done < len(script), True, min(2 * (picks - level), len(cutoffs) - 2)
         if scripted:
             taking, j = script[done] >= 0, max(script[done], ~script[done])
             done += 1
             top, setup = level + taking, work
         else:
             if entered and low <= level + 1 - grouped:  # the last pick needs no branching
-                low, cutoff = level + 2 - grouped, cutoffs[0, level + 1 - grouped]
+                low, cutoff = level + 2 - grouped, cutoffs[row, level + 1 - grouped]
                 if grouped and objective < cutoff:
                     _note(leaves, found, path, level, -1, 0)
                     leaf_bounds[found], found = objective, found + 1
@@ -210,7 +212,7 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
             for end in range(2 * bounded):  # close sizes from the top, then from the bottom
                 while low <= high:
                     size = low if end else high
-                    if not _is_closed(state, costs, width, cutoffs[0, size] - base, size - level):
+                    if not _is_closed(state, costs, width, cutoffs[row, size] - base, size - level):
                         break
                     low, high = low + end, high - 1 + end
             if low <= high and stopping:
@@ -229,6 +231,7 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
                 j, frame, taking = path[level], frames[level], False
                 low, high, width, alive = frame[0], frame[1], frame[2], frame[3]
                 picks, drops, objective, base = frame[4], frame[5], sums[level, 0], sums[level, 1]
+                row = min(2 * (picks - level), len(cutoffs) - 2)
                 # Stop only after a large subtree, so that no small one comes back as a node.
                 stopping |= work - setup > budget and work - frame[6] > budget >> 5
         entered = scripted
@@ -256,7 +259,7 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
                 scripted
                 or grouped
                 or high > level + 2
-                or _any_gains(state, below, stride, width, rest - cutoffs[0, high])
+                or _any_gains(state, below, stride, width, rest - cutoffs[row, high])
             ):
                 frame = frames[level]
                 frame[0], frame[1], frame[2], frame[3] = low, high, width, alive
@@ -268,7 +271,7 @@ def explore(G: Any, H: Any, firsts: Any, task: Any, space: Any, output: Any) -> 
 
         # Drop it, unless its cost alone closes the level.
         alive -= 1
-        if not scripted and base + state[costs + j] >= cutoffs[1, low]:
+        if not scripted and base + state[costs + j] >= cutoffs[row + 1, low]:
             high = -1
             continue
         state[costs + j], back = 0, here + D * stride

@@ -8,9 +8,9 @@ from math import comb
 
 import numpy as np
 
-from dyads._subset.fit import outside, refit, unit_gram
+from dyads._subset.fit import outside, span, unit_gram
 from dyads._subset.problem import SubsetProblem
-from dyads._subset.ranking import Ranking, verify
+from dyads._subset.ranking import Leaf, Ranking
 
 _MOST_CELLS = 12_000_000
 _MOST_TERMS = 62  # a subset is the bits of an integer
@@ -29,10 +29,12 @@ def is_small(problem: SubsetProblem, sizes: list[int]) -> bool:
     return sum(n * int(width) ** 2 for n, width in zip(held, left, strict=False)) <= _MOST_CELLS
 
 
-def enumerate_all(problem: SubsetProblem, rankings: dict[int, Ranking], sizes: list[int]) -> bool:
-    """Prove the rankings, unless too many subsets are too close to dependent for a Gram matrix."""
+def contenders(
+    problem: SubsetProblem, rankings: dict[int, Ranking], sizes: list[int]
+) -> list[Leaf] | None:
+    """All that may be below a cutoff; None if too many are too nearly dependent to tell."""
     forced = problem.forced
-    fit = refit(problem, tuple(range(forced)))
+    fit = span(problem, tuple(range(forced)))
     columns = np.arange(problem.starts[forced], problem.starts[-1])
     V = outside(problem, fit, columns)[0]
     G, lengths = unit_gram(V, problem.penalty[columns], fit.residual)
@@ -43,7 +45,7 @@ def enumerate_all(problem: SubsetProblem, rankings: dict[int, Ranking], sizes: l
     # For each subset of the terms so far, what is left of G on the later columns and y.
     stack, bits, held = G[:, :, None], np.zeros(1, np.int64), np.full(1, forced)
     found: list[tuple[float, int]] = []
-    unsound = 0
+    ranks, unsound = np.full(1, len(fit.columns)), 0
     for term in range(forced, problem.count):
         taken, width = stack, problem.widths[term]
         with np.errstate(all="ignore"):
@@ -51,23 +53,20 @@ def enumerate_all(problem: SubsetProblem, rankings: dict[int, Ranking], sizes: l
                 row = taken[0, 1:] / np.sqrt(np.where(taken[0, 0] > 0, taken[0, 0], np.nan))
                 taken = taken[1:, 1:] - row[:, None] * row
             lower = np.fmax(taken[-1, -1] * lengths[-1] ** 2, 0)
-        more_bits, more = bits | 1 << (term - forced), held + 1
-        below = lower < cutoffs[more]
+        more_bits, more, wider = bits | 1 << (term - forced), held + 1, ranks + width
+        below = np.where(lower > 0, problem.charged(lower, more, wider), 0) < cutoffs[more]
         found += zip(lower[below].tolist(), more_bits[below].tolist(), strict=True)
         if (unsound := unsound + int(np.sum(below & (lower == 0)))) > _MOST_UNSOUND:
-            return False
+            return None
         least = sizes[0] - (problem.count - 1 - term)
         without, within = held >= least, more < sizes[-1]
         stack = np.concatenate(
             [np.compress(without, stack[width:, width:], 2), np.compress(within, taken, 2)], axis=2
         )
         bits, held = np.r_[bits[without], more_bits[within]], np.r_[held[without], more[within]]
+        ranks = np.r_[ranks[without], wider[within]]
     free = range(forced, problem.count)
-    leaves = (
+    return [
         (lower, (*range(forced), *(term for term in free if chosen >> (term - forced) & 1)))
         for lower, chosen in found
-    )
-    verify(problem, rankings, leaves)
-    for size in sizes:
-        rankings[size].bound = np.inf
-    return True
+    ]

@@ -10,7 +10,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._kernels.threads import split, thread_count
 from dyads._matrices import costs
-from dyads._subset.fit import outside, refit
+from dyads._subset.fit import outside, span
 from dyads._subset.neighbours import survey
 from dyads._subset.problem import ColumnView, SubsetProblem
 from dyads._subset.proofs.tree import Expansion, TreeNode
@@ -30,14 +30,15 @@ def seconds(problem: SubsetProblem) -> float:
 class PairEnumeration:
     def __init__(self, problem: SubsetProblem, sizes: list[int]) -> None:
         self._problem, forced = problem, problem.forced
-        self._fit = refit(problem, tuple(range(forced)))
+        self._fit = span(problem, tuple(range(forced)))
         self._seen = survey(problem, self._fit)
         self._usable = self._seen.usable
         self._shift = problem.gram_shift(forced + 2) + 16 * problem.eps
         self.threads = (
             1 if isinstance(problem.Z, ColumnView) else thread_count()
         )  # a view has its own
-        self.roots = [TreeNode(size, np.zeros(1), None) for size in sizes]
+        blind = problem.needs_dependent and not self._usable[forced:].all()
+        self.roots = [] if blind else [TreeNode(size, np.zeros(1), None) for size in sizes]
 
     def expand(self, node: TreeNode, cutoffs: Array, budget: float) -> Expansion:
         problem, cutoff = self._problem, cutoffs[node.first]

@@ -20,7 +20,7 @@ from dyads._base.arrays import Array
 from dyads._kernels.buffers import aligned_zeros, round_up
 from dyads._kernels.threads import thread_count
 from dyads._matrices.rows import squared_lengths
-from dyads._subset.fit import outside, refit
+from dyads._subset.fit import outside, span
 from dyads._subset.neighbours import lowest
 from dyads._subset.problem import SubsetProblem, Terms
 from dyads._subset.proofs.tree import Expansion, TreeNode
@@ -40,10 +40,12 @@ class PerspectiveBranch(NamedTuple):
 class Perspective:
     def __init__(self, problem: SubsetProblem, sizes: list[int], candidates: Array) -> None:
         self._forced, self.threads = tuple(range(problem.forced)), thread_count()
-        fit, columns = refit(problem, self._forced), np.flatnonzero(candidates)
+        fit, columns = span(problem, self._forced), np.flatnonzero(candidates)
         V, usable = outside(problem, fit, columns)
         V, self._columns = V[:, usable], columns[usable]
         self.roots: list[TreeNode] = []
+        if problem.needs_dependent and not usable.all():
+            return
         penalty, Q, p = problem.penalty[self._columns], V.T @ V, V.shape[1]
         squares, least = Q.diagonal().copy(), 0.0
         if 0 < p <= problem.room - problem.forced and squares.all():
@@ -127,7 +129,8 @@ def root_bounds(
     for _ in range(_ROOT_ROUNDS):
         part = problem.restricted(working)
         residual = _relaxed_residual(part, len(terms) - forced)
-        v = np.abs(problem.cross(residual[:, None])[0]) + problem.gram_shift(0) + 16 * problem.eps
+        v = problem.cross(residual[:, None])[0]
+        v = np.maximum(v, 0 if problem.positive else -v) + problem.gram_shift(0) + 16 * problem.eps
         takes = np.add.reduceat(v**2 / np.maximum(problem.penalty, 1e-200), problem.starts[:-1])
         base = residual @ (2 * problem.y - residual) - takes[:forced].sum() - problem.gram_shift(3)
         takes[:forced] = 0

@@ -14,9 +14,10 @@ from dyads._kernels.threads import thread_count
 from dyads._matrices import costs
 from dyads._subset.heuristics.local import LocalSearch
 from dyads._subset.problem import ColumnView
-from dyads._subset.proofs import exhaustive, pairs, perspective
+from dyads._subset.proofs import cone, exhaustive, pairs, perspective
 from dyads._subset.proofs.deletion import Deletion, enumeration_seconds
 from dyads._subset.proofs.tree import BoundingMethod, Tree
+from dyads._subset.ranking import verify
 
 WIDEST_TREE = 5000  # columns; a tree holds their Gram matrix
 _TREE_CELLS = 1 << 26
@@ -49,9 +50,10 @@ class Prover:
     def run(self) -> None:
         if not (sizes := self._open()):
             return
-        small = self._limit and exhaustive.is_small(self._problem, sizes)
-        if small and exhaustive.enumerate_all(self._problem, self._rankings, sizes):
-            self.methods |= dict.fromkeys(sizes, "enumeration")
+        self._problem, floor = cone.relaxed(self._problem)  # for bounds; leaves get the true one
+        for size in sizes:
+            self._rankings[size].bound = max(self._rankings[size].bound, floor)
+        if self._limit and exhaustive.is_small(self._problem, sizes) and self._enumerate(sizes):
             return
         self._bound_by_deletion(sizes)
         self._bound_by_ridge(sizes)
@@ -86,6 +88,17 @@ class Prover:
         if not self._limit:
             return Shortfall.NOT_TRIED
         return Shortfall.NO_BOUND if self._columns > self._problem.room else Shortfall.TOO_WIDE
+
+    def _enumerate(self, sizes: list[int]) -> bool:
+        if (leaves := exhaustive.contenders(self._problem, self._rankings, sizes)) is None:
+            return False
+        self.methods |= dict.fromkeys(sizes, "enumeration")
+        if verify(self._local.problem, self._rankings, leaves, self._deadline):
+            for size in sizes:
+                self._rankings[size].bound = np.inf
+        else:
+            self.endings |= dict.fromkeys(sizes, Shortfall.TIME)
+        return True
 
     def _restart(self, sizes: list[int]) -> None:
         chosen = [sizes[-1 - i] for i in range(0, len(sizes), -(-len(sizes) // _RESTARTS) or 1)]
@@ -189,10 +202,10 @@ class Prover:
             if not waiting or clock.now() > self._deadline:
                 return
             if makers and (not running or turn > _HEAD_START):
-                running.append(Tree(makers.pop(0)(), self._problem, self._rankings))
+                running.append(Tree(makers.pop(0)(), self._local.problem, self._rankings))
                 self._trees.append(running[-1])
                 continue
-            if not running:  # the dual turned out to be of no use
+            if not running:  # the methods turned out to be of no use
                 for size in waiting:
                     del self.methods[size]
                     self.endings[size] = self._obstacle()

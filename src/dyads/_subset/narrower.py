@@ -1,0 +1,55 @@
+"""With groups of dummies, the subsets that fit less closely and yet have a better criterion.
+
+The best subset of a size tends to hold the widest groups, whatever they cost in coefficients. So
+each criterion gets a search of its own, under its charge, at the sizes where the path's bounds
+leave room for a better value.
+"""
+
+import math
+from dataclasses import replace
+
+from dyads._subset.criteria import INFORMATION, charging
+from dyads._subset.request import Request
+from dyads._subset.solver import SizedFit, SubsetSolution, SubsetSolver
+
+_OWN_SHARE, _OTHER_SHARE = 1 / 4, 1 / 16  # of the time limit
+
+
+def narrower(
+    solver: SubsetSolver, request: Request, path: SubsetSolution, criterion: str, noise: float
+) -> tuple[dict[str, list[SizedFit]], list[str]]:
+    """What each criterion's search found, and the criteria whose search ended without a proof.
+
+    `criterion` gets its best subset of every size, and so does AIC, which cross-validation goes
+    by. The others look only for one that beats the best of all sizes.
+    """
+    names = dict.fromkeys((criterion, "aic", *INFORMATION))
+    names = {name: None for name in names if name != "cp" or math.isfinite(noise)}
+    known, bounds = list(path.found), {one.fit.k: one.bound for one in path.found}
+    found, unproven, interrupted = dict[str, list[SizedFit]](), [], path.interrupted
+    for name in names:
+        problem = charging(path.problem, name, request, noise)
+        charge = problem.charge
+        assert charge is not None
+        ceilings = dict.fromkeys(path.sizes, math.inf)
+        if name not in (criterion, "aic"):
+            best = min(charge.key(one.objective, one.fit.k, one.rank) for one in known)
+            ceilings = {size: max(float(charge.tying(best, size)), 0) for size in path.sizes}
+        wanted = dict(ceilings)
+        for one in known:
+            own = charge.charged(one.objective, one.fit.k, one.rank)
+            wanted[one.fit.k] = min(wanted[one.fit.k], own)
+        slack = 1 - request.options.tol
+        sizes = [size for size, value in wanted.items() if bounds.get(size, 0) < value * slack]
+        if not (sizes := [size for size in sizes if size > problem.forced]):
+            continue
+        proven = False
+        if not interrupted:
+            options, share = request.options, _OWN_SHARE if name == criterion else _OTHER_SHARE
+            ranked = options.n_best if name == criterion else 1
+            options = replace(options, n_best=ranked, time_limit=share * options.time_limit)
+            more = solver.charged(problem, range(sizes[0], sizes[-1] + 1), options, ceilings)
+            found[name], proven, interrupted = list(more.found), more.proven, more.interrupted
+            known += more.found
+        unproven += [] if proven else [name]
+    return found, unproven
