@@ -5,10 +5,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/demo.stamp
-	$(BIN)/dyads pca examples/elnino.csv --labels YEAR --variance 0.9 --out build/demo
+	$(BIN)/dyads pca examples/elnino.csv --variance 0.9 --out build/demo
 	@echo "Open build/demo/report.html"
 
 test: .venv/test.stamp
@@ -19,6 +19,10 @@ lint: .venv/lint.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs.stamp
+	$(BIN)/mkdocs build --strict
+	@echo "Open build/site/index.html"
 
 # A pinned OpenBLAS kernel would slow the peers.
 bench: .venv/bench.stamp
@@ -31,6 +35,6 @@ $(BIN)/python:
 	$(INSTALL) -e .
 	touch $@
 
-.venv/test.stamp .venv/lint.stamp .venv/bench.stamp: .venv/%.stamp: pyproject.toml | $(BIN)/python
+.venv/test.stamp .venv/lint.stamp .venv/docs.stamp .venv/bench.stamp: .venv/%.stamp: pyproject.toml | $(BIN)/python
 	$(INSTALL) -e ".[$*]"
 	touch $@

@@ -56,7 +56,7 @@ def test_what_is_not_finite_is_null(tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["-k", 99], "13 or fewer"), (["-k", "two"], "whole number"), (["--weights", "YAER"], "YEAR")],
+    [(["-k", 99], "12 or fewer"), (["-k", "two"], "whole number"), (["--weights", "YAER"], "YEAR")],
 )
 def test_bad_flags_exit_with_2(flags, message):
     done = run("pca", ELNINO, *flags)
@@ -75,7 +75,7 @@ def test_unfinished_exits_with_3_and_still_prints(tmp_path):
     np.save(tmp_path / "x.npy", rng(0).normal(size=(300, 200)))
     done = run("svd", tmp_path / "x.npy", "-k", 5, "--method", "lanczos", "--max-passes", 3)
     assert done.exit_code == 3
-    assert "Unfinished" in done.stdout
+    assert "Certificate: unfinished" in done.stdout
 
 
 def test_a_small_file_loads_no_compiler_and_prints_no_progress_to_a_pipe():
@@ -95,4 +95,4 @@ def test_progress_shows_on_a_terminal():
     shown = os.read(leader, 1 << 16)
     os.close(leader)
     assert b"(pass " in shown
-    assert json.loads(done.stdout)["rank"] == 13
+    assert json.loads(done.stdout)["rank"] == 12
