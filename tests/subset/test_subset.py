@@ -177,10 +177,11 @@ def test_the_path_on_the_diabetes_data():
     assert_allclose(path.rss, [peer.ssr for peer in peers])
     assert_allclose(path.adjusted_r2, [peer.rsquared_adj for peer in peers])
     assert_allclose(np.diff(path.bic), np.diff([peer.bic for peer in peers]))
+    assert_allclose(path.aic - path.bic, [peer.aic - peer.bic for peer in peers])
     assert_allclose(path.ebic - path.bic, [2 * math.log(math.comb(10, k)) for k in path.sizes])
     assert_allclose(path.cp, path.rss / peers[-1].scale - 442 + 2 * (path.sizes + 1))
     assert [path.best(rule).k for rule in ("bic", "cp", "adjusted_r2")] == [5, 6, 8]
-    assert list(path.tables()["path"].index) == list(path.sizes)
+    assert list(path.tables()["path"].index) == [0, *path.sizes]
     for summary in (str(path), str(path.best()), path._repr_html_()):
         assert "p-values" in summary
 
@@ -196,6 +197,7 @@ def test_wide_paths_choose_by_extended_bic():
     path = dyads.subset_path(X, y, 6, time_limit=0)
     assert (path.criterion, list(path.best().support)) == ("ebic", support)
     assert path.best("bic").k > 3
+    assert "--ridge auto" in " ".join(str(path).split())
     with pytest.raises(dyads.InputError, match="Cp needs"):
         path.best("cp")
 

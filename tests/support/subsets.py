@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import scipy.optimize
 
 from dyads._subset.heuristics import local
 from dyads._subset.heuristics.local import LocalSearch
@@ -60,6 +61,14 @@ def indicators(g, n, p):
 KINDS = (independent, correlated, spectra, deficient, low_rank, twins, indicators)
 
 
+def nonnegative_residual(Z, y, kind):
+    """SciPy can fit rounding noise with dependent columns, unless that costs a little."""
+    m, cost = Z.shape[1], 1e-14 if kind in (twins, spectra) else 1e-9
+    return scipy.optimize.nnls(np.r_[Z, cost * np.eye(m)], np.r_[y, np.zeros(m)], maxiter=99 * m)[
+        1
+    ]
+
+
 @dataclass
 class Case:
     kind: object
@@ -72,6 +81,11 @@ class Case:
 
     def objectives(self, subsets):
         """By an SVD of each subset's columns; and whether those are independent."""
+        objectives, ranks = self.fits(subsets)
+        return objectives, ranks == [*map(len, subsets)]
+
+    def fits(self, subsets):
+        """The objectives and the ranks."""
         A, (n, p) = np.c_[self.X, self.y], self.X.shape
         weights = self.options.get("weights", np.ones(n))
         weights = weights / weights[weights > 0].mean()
@@ -87,7 +101,9 @@ class Case:
             row[: len(subset)] = subset
         U, s, _ = np.linalg.svd(Z.T[padded].mT, full_matrices=False)
         residuals = y - (U @ (y @ U * (s > 1e-13))[..., None])[..., 0]
-        return np.sum(residuals**2, axis=1), (s > 1e-13).sum(axis=1) == (padded < p).sum(axis=1)
+        if self.options.get("positive"):
+            residuals = np.array([[nonnegative_residual(Z[:, row], y, self.kind)] for row in padded])
+        return np.sum(residuals**2, axis=1), (s > 1e-13).sum(axis=1)
 
     def subsets(self, size):
         """All that the options allow."""

@@ -66,7 +66,9 @@ def checked(
     seed = whole_number("seed", seed, least=0)
     if usual and tuned and len(np.unique(groups[~(forced | excluded)])) > QUICKLY_PROVEN:
         time_limit = 0  # the aim is to predict, which a long proof does not help
-    options = SearchOptions(n_best, float(time_limit), tolerance(tol, data.dtype), seed)
+    options = SearchOptions(
+        n_best, float(time_limit), tolerance(tol, data.dtype), seed, bool(time_limit) or not tuned
+    )
     return data, Request(
         data.values,
         data.y,

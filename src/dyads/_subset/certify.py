@@ -84,6 +84,9 @@ def measured(
         squares = standard.residual_squares(models)
     else:
         squares = [float(np.sum((problem.y - problem.take(c) @ x) ** 2)) for c, x in models]
+    squares = [
+        s if len(c) else float(round(s)) for s, (c, _) in zip(squares, models, strict=True)
+    ]  # y itself
     penalties = [float(problem.penalty[columns] @ x**2) for columns, x in models]
 
     found = []

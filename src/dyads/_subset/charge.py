@@ -25,7 +25,7 @@ class Charge:
     criterion: str
     rows: int
     room: int
-    ridged: bool
+    most: float  # a fit of a higher rank has no criterion, and counts as explaining nothing
     noise: float  # the variance in Cp
     count: int  # of terms
     forced: int
@@ -34,8 +34,7 @@ class Charge:
     def key(self, objective: Any, size: Any, rank: Any) -> Any:
         """A figure that orders subsets as the criterion does."""
         slope, level = self._line(size, rank)
-        # A fit through every row has no criterion, so it counts as explaining nothing.
-        return slope * np.where((rank < self.room) | self.ridged, objective, 1) + level
+        return slope * np.where(rank <= self.most, objective, 1) + level
 
     def tying(self, key: Any, size: Any, rank: Any = 0) -> Any:
         """The objective that has this key, by default for single columns."""
@@ -47,8 +46,10 @@ class Charge:
         return (self.key(objective, size, rank) - own) / slope + (own - level) / slope
 
     def uncharged(self, charged: Any, size: Any, rank: Any) -> Any:
+        """The objective below which a subset's charged one is below this."""
         slope, level = self._line(size, 0)
-        return self.tying(slope * charged + level, size, rank)
+        objective = self.tying(slope * charged + level, size, rank)
+        return np.where((rank <= self.most) | (objective > 1), objective, 0)
 
     def _line(self, size: Any, rank: Any) -> tuple[Any, Any]:
         """The key is linear in the objective: its slope and its value at zero."""

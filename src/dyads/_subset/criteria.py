@@ -52,8 +52,8 @@ def charging(
         return problem
     room, forced = problem.room, problem.forced
     paid = len(span(problem, tuple(range(forced))).columns) - forced
-    rows, ridged = room + request.intercept, bool(request.ridge)
-    charge = Charge(criterion, rows, room, ridged, noise, problem.count, forced, paid)
+    rows, most = room + request.intercept, request.most_coefficients(room, forced + paid)
+    charge = Charge(criterion, rows, room, most, noise, problem.count, forced, paid)
     return replace(problem, charge=charge)
 
 

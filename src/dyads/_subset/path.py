@@ -15,7 +15,7 @@ from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._data.design import Design
 from dyads._results.result import common_fields
-from dyads._subset.criteria import NO_CP, TITLES, chosen, information, may_give_cp, noise_variance
+from dyads._subset.criteria import INFORMATION, NO_CP, TITLES, chosen, information, may_give_cp, noise_variance
 from dyads._subset.narrower import narrower
 from dyads._subset.request import QUICKLY_PROVEN, Request
 from dyads._subset.result import SubsetPath, SubsetResult
@@ -50,14 +50,14 @@ def path(
     validation, length = None, max_k
     if request.tuned:
         request, length, validation = _with_ridge(request, max_k, folds, meter)
+    request = replace(request, capped=request.wide and request.grouped and max_k is None)
     solver = SubsetSolver(data, request, meter)
     problem, rows = solver.standard.problem, solver.rows
     if criterion == "cp" and not may_give_cp(problem):
         raise InputError(NO_CP)
     length = length or _default_length(problem.count, problem.forced, rows)
     solution = solver.solve("max_k" if max_k else None, length, path=True)
-    wide, noise = np.count_nonzero(~request.excluded) >= rows, noise_variance(solution.problem)
-    usual = "ebic" if wide else "bic"
+    noise, usual = noise_variance(solution.problem), "ebic" if request.wide else "bic"
     criterion = criterion or ("cv" if request.tuned else usual)
     if criterion == "cp" and math.isnan(noise):
         criterion = _instead(usual, "This data gives no Cp")
@@ -72,9 +72,11 @@ def path(
     if criterion == "cv" and validation is None:
         criterion = _instead(usual, "Cross-validation was interrupted")
     figures = _figures(solver, candidates, noise, validation)
+    if request.capped:
+        _rule_out_the_widest(request, solution, candidates, figures)
     best = candidates[chosen(criterion, figures[criterion], sizes, figures["aic"])].fit
 
-    if wide and not (request.ridge or request.tuned):
+    if request.wide and not (request.ridge or request.tuned):
         note(_TRY_A_RIDGE)
     if max(sizes) == length < problem.count:
         if best.k == length:
@@ -110,7 +112,7 @@ def _with_ridge(
     length = max_k or max(forced + min(usual, free), 1)
     ridge, validation = tuned(request, length, False, folds, meter)
     request = replace(request, ridge=ridge)
-    if free <= QUICKLY_PROVEN or request.positive or (np.diff(request.groups) == 0).any():
+    if validation is None or free <= QUICKLY_PROVEN or request.grouped:
         return request, length, None
     best = validation.sizes[int(validation.errors.argmin())]
     enough = max(best + _PAST_THE_CHOICE, forced + _DEFAULT_LENGTH)
@@ -127,8 +129,8 @@ def _other_fits(
     own = "aic" if criterion == "cv" else criterion
     found, unproven = narrower(solver, request, solution, own, noise)
     if unproven and request.options.time_limit:
-        names = listing([TITLES[name] for name in unproven])
-        note(f"By {names}, a subset that was not found may do better than the one chosen.")
+        names = ", ".join(TITLES[name] for name in unproven)
+        note(f"For these criteria, the choice is not proven to be their best value: {names}.")
     known = {one.terms for one in solution.found}
     for one in (one for fits in found.values() for one in fits):
         if one.terms not in known:
@@ -149,6 +151,16 @@ def _figures(
     if validation is not None:
         figures["cv"] = validation.errors_at(sizes.astype(int))
     return figures
+
+
+def _rule_out_the_widest(
+    request: Request, solution: SubsetSolution, found: list[SizedFit], figures: dict[str, Any]
+) -> None:
+    most = request.most_coefficients(solution.problem.room, solution.found[0].rank)
+    if (beyond := np.array([one.rank > most for one in found])).any():
+        note(f"Subsets of over {most:,} coefficients were not chosen from. Give max_k to allow them.")
+        for name in INFORMATION:
+            figures[name][beyond] = np.nan
 
 
 def _instead(usual: str, cause: str) -> str:

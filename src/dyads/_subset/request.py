@@ -1,5 +1,6 @@
 """What was asked, in plain arrays and numbers, so that a path can repeat it on other rows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 
+_CAP = 2 / 3  # as a fit comes near to using every row, each criterion falls without limit
 QUICKLY_PROVEN = 32  # terms, up to which a proof of every size takes about as long as finding them
 
 
@@ -16,6 +18,7 @@ class SearchOptions:
     time_limit: float
     tol: float
     seed: int
+    restarts: bool  # whether to look past a local optimum that has no proof
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,22 @@ class Request:
     forced: Array  # a flag for each predictor
     excluded: Array
     options: SearchOptions
+    capped: bool = False  # groups may not use up the rows
+
+    def most_coefficients(self, room: int, forced: int) -> float:
+        """For a fit to have a criterion, where the rows leave `room` and so many are forced."""
+        if self.ridge:
+            return math.inf
+        return forced + int(_CAP * (room - forced)) if self.capped else room - 1
+
+    @property
+    def grouped(self) -> bool:
+        return bool((np.diff(self.groups[~self.excluded]) == 0).any())
+
+    @property
+    def wide(self) -> bool:
+        rows = len(self.y) if self.weights is None else np.count_nonzero(self.weights)
+        return bool(np.count_nonzero(~self.excluded) >= rows)
 
     @property
     def forced_terms(self) -> int:

@@ -73,13 +73,14 @@ class SubsetSolver:
         options: SearchOptions,
         ceilings: dict[int, float],
     ) -> SubsetSolution:
-        """Only the best subsets that are below the ceilings and leave a residual."""
-        outcome = search(problem, sizes, options, self._meter, ceilings)
+        """Only the best subsets that are below the ceilings and have a criterion."""
+        assert problem.charge is not None
+        outcome, most = search(problem, sizes, options, self._meter, ceilings), problem.charge.most
         kept = [
             size
             for size, ranking in sorted(outcome.rankings.items())
             if (best := ranking.scores[0]).objective < ceilings[size] * (1 - options.tol)
-            and (self._request.ridge or len(span(problem, best.terms).columns) < problem.room)
+            and len(span(problem, best.terms).columns) <= most
         ]
         return self._certified(outcome, sizes, kept)
 

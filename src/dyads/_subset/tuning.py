@@ -15,6 +15,8 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.labels import Labels
+from dyads._base.memory import require_memory
+from dyads._base.notes import note
 from dyads._base.progress import Meter
 from dyads._data.table import Table, with_columns, with_rows
 from dyads._kernels.threads import single_threaded_blas
@@ -40,35 +42,55 @@ class Steps(NamedTuple):
 
 def tuned(
     request: Request, length: int, fixed: bool, folds: int, meter: Meter
-) -> tuple[float, Validation]:
+) -> tuple[float, Validation | None]:
     """The best ridge for `length` terms if that is `fixed`, or else for any number up to it.
 
-    In its validation a size counts columns, even where they are grouped.
+    In its validation a size counts columns, even where they are grouped. There is none if no
+    ridge could matter.
     """
     standard = standardised(request, storage_of(request.values), Labels(), meter)
     problem = standard.problem
+    if not (problem.count and standard.y_length and (length or not fixed)):
+        return 0.0, None
     ridges, forced = (
         _ridges(standard.lengths[standard.view.columns]),
         problem.starts[problem.forced],
     )
-    picks = max(length - problem.forced, 0) * problem.widths[problem.forced :].mean().round()
+    picks = max(length - problem.forced, 0) * round(
+        (problem.starts[-1] - forced) / max(problem.count - problem.forced, 1)
+    )
     steps = int(min(forced + picks, problem.starts[-1]))
-    errors, orders = np.zeros((len(ridges), steps + 1)), []
+    n, p = problem.Z.shape
+    held = len(ridges) * (steps * (min(n, 2 * p) + steps) + 6 * p)
+    require_memory(8 * held, f"Tuning the ridge for {steps:,} columns", "Ask for fewer.")
+    by_fold, orders = [], []
     for fold in folds_of(replace(request, ridge=ridges[1]), folds, meter):
         fold.meter.report("trying ridges")
-        part = prepared(fold.standard.problem, math.inf if problem.room > 1e4 else 0, fold.meter)
+        part = prepared(fold.standard.problem, math.inf if n > 2 * p else 0, fold.meter)
         with single_threaded_blas():
             found = _forward(part, ridges / ridges[1], steps)
-        errors += _held_out_errors(request, fold, found)
+        by_fold.append(_held_out_errors(request, fold, found)[:, forced:])
         orders.append(fold.standard.view.columns[found.columns])
-    best = _best_ridge(errors[:, steps if fixed else forced :])
-    sizes = range(forced, steps + 1)
+    errors, sizes = np.array(by_fold), range(forced, steps + 1)
+    best = _best_ridge(errors[:, :, -1:] if fixed else errors)
+    note(f"Cross-validation chose a ridge of {ridges[best]:.4g}, among 0 to {ridges[-1]:.4g}.")
     supports = [[np.unique(order[best, :size]) for size in sizes] for order in orders]
-    return float(ridges[best]), Validation(sizes, errors[best, forced:], supports)
+    return float(ridges[best]), Validation(sizes, errors[:, best].sum(axis=0), supports)
 
 
 def _best_ridge(errors: Array) -> int:
-    return int(errors.min(axis=1).argmin())
+    """From the errors by fold, ridge and size.
+
+    A weak ridge has the noisier errors, and so wins more often by luck. The next stronger one is
+    taken unless it is worse by more than a standard error of the difference.
+    """
+    sizes = errors.sum(axis=0).argmin(axis=1)
+    least = errors[:, np.arange(len(sizes)), sizes]
+    best = int(least.sum(axis=0).argmin())
+    if not 0 < best < len(sizes) - 1:
+        return best
+    excess = least[:, best + 1] - least[:, best]
+    return best + bool(excess.mean() <= excess.std(ddof=1) / math.sqrt(len(excess)))
 
 
 def _ridges(lengths: Array) -> Array:

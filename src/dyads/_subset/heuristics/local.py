@@ -102,7 +102,7 @@ class LocalSearch:
     def __init__(
         self, problem: SubsetProblem, options: SearchOptions, deadline: float, meter: Meter
     ) -> None:
-        self.problem, self._options, self._deadline, self._meter = problem, options, deadline, meter
+        self.problem, self.options, self._deadline, self._meter = problem, options, deadline, meter
         self._random = np.random.default_rng(options.seed)
         cells = len(problem.y) * int(problem.widths.mean() if problem.count else 1)
         self._width = int(np.clip(_WORKING_CELLS // cells, STAGE, WORKING_TERMS))
@@ -124,7 +124,7 @@ class LocalSearch:
             self._meter.report(f"size {size:,}: choosing columns")
             fit = self._grow(fit, size)
             if (reached := len(fit.score.terms)) not in self.rankings:
-                ranking = Ranking(self._options.n_best, self._options.tol)
+                ranking = Ranking(self.options.n_best, self.options.tol)
                 ranking.offer(fit)
                 self.rankings[reached] = ranking
                 self.improve(reached, patience=0)

@@ -65,7 +65,7 @@ class Prover:
                 seconds = _SIDE_SHARE * self._limit
             self._enumerate_pairs(_HOPE * self._limit if len(sizes) == 1 else seconds)
             self._branch(seconds)
-        untried = self._untried()
+        untried = self._untried() if self._local.options.restarts else []
         self._restart(untried)
         self._kick(untried, 48 if self._limit else 12)
 
