@@ -1,4 +1,4 @@
-"""Best subset beside R's leaps and abess, and how far proofs reach in a minute."""
+"""Best subset beside R's leaps, abess and the lasso, and how far proofs reach in a minute."""
 
 import itertools
 import shutil
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LassoCV
 
 import dyads
 from benchmarks.races import COLUMNS, race
@@ -71,6 +72,20 @@ def against_abess():
     )
 
 
+def against_the_lasso():
+    """Errors are on 500 new rows, over the variance of the noise."""
+    heading("rows x columns, true size", "dyads", "its error", "LassoCV", "its error")
+    for n, p, k in (100, 1000, 8), (100, 1000, 40), (300, 10_000, 15), (5000, 200, 20):
+        X, y, support = planted(n + 500, p, k, 0.5, 4)
+        noise, cells = np.var(y - X[:, support].sum(axis=1)), []
+        for fit in partial(dyads.subset_path, ridge="auto"), LassoCV().fit:
+            with warnings.catch_warnings(action="ignore"):
+                seconds, model = timed(partial(fit, X[:n], y[:n]))
+            error = np.mean((model.predict(X[n:]) - y[n:]) ** 2) / noise
+            cells += [f"{seconds:.2g} s", f"{error:.2f}"]
+        row(f"{n:,} x {p:,}, {k}", *cells)
+
+
 def races():
     heading(*COLUMNS)
     has_leaps = ["Rscript", "-e", "library(leaps)"]
@@ -111,4 +126,4 @@ def reach():
         proof(name, call)
 
 
-SECTIONS = {"subset": races, "subset-reach": reach}
+SECTIONS = {"subset": races, "subset-reach": reach, "subset-tuned": against_the_lasso}

@@ -27,8 +27,26 @@ def test_the_command(command):
     assert "BIC chooses size 4" in command().stdout
 
 
+def test_a_tuned_positive_path_is_reported_and_applied(command, tmp_path):
+    flags = "--ridge", "auto", "--positive", "--group-dummies", "--folds", "3"
+    fields = json.loads(command(*flags, "--json", "--out", tmp_path / "fit").stdout)
+    assert (fields["criterion"], max(fields["selection_frequency"])) == ("cv", 1)
+    assert min(fields["coef"]) >= 0 <= fields["ridge"]
+    assert "of the folds" in (tmp_path / "fit" / "report.html").read_text("utf-8")
+    done = run("apply", tmp_path / "fit" / "model.npz", tmp_path / "farms.csv", "--json")
+    assert len(json.loads(done.stdout)["prediction"]) == 60
+
+
 @pytest.mark.parametrize(
-    "flags", [("-k", "-1"), ("-k", "2", "--max-k", "3"), ("--force", "snow"), ("--criterion", "x")]
+    "flags",
+    [
+        ("--ridge", "big"),
+        ("--time-limit", "soon"),
+        ("-k", "-1"),
+        ("-k", "2", "--max-k", "3"),
+        ("--force", "snow"),
+        ("--criterion", "x"),
+    ],
 )
 def test_bad_flags(command, flags):
     done = command(*flags)

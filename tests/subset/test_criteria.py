@@ -114,8 +114,8 @@ def test_noise_gets_no_column(options, tmp_path):
 
 def test_the_frequency_counts_the_folds(tmp_path):
     g = rng(2)
-    X = correlated(g, 14, 5)
-    y = X[:, 1] + X[:, 3] + 2 * g.normal(size=14)
+    X = correlated(g, 14, 5, 0.99)
+    y = X[:, 1] + X[:, 3] + g.normal(size=14)
     for criterion in "bic", "cv":
         path = dyads.subset_path(X, y, 3, criterion=criterion, folds=14)
         left_out = [(np.delete(X, i, 0), np.delete(y, i)) for i in range(14)]

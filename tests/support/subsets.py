@@ -64,9 +64,7 @@ KINDS = (independent, correlated, spectra, deficient, low_rank, twins, indicator
 def nonnegative_residual(Z, y, kind):
     """SciPy can fit rounding noise with dependent columns, unless that costs a little."""
     m, cost = Z.shape[1], 1e-14 if kind in (twins, spectra) else 1e-9
-    return scipy.optimize.nnls(np.r_[Z, cost * np.eye(m)], np.r_[y, np.zeros(m)], maxiter=99 * m)[
-        1
-    ]
+    return scipy.optimize.nnls(np.r_[Z, cost * np.eye(m)], np.r_[y, np.zeros(m)], maxiter=99 * m)[1]
 
 
 @dataclass
@@ -102,7 +100,9 @@ class Case:
         U, s, _ = np.linalg.svd(Z.T[padded].mT, full_matrices=False)
         residuals = y - (U @ (y @ U * (s > 1e-13))[..., None])[..., 0]
         if self.options.get("positive"):
-            residuals = np.array([[nonnegative_residual(Z[:, row], y, self.kind)] for row in padded])
+            residuals = np.array(
+                [[nonnegative_residual(Z[:, row], y, self.kind)] for row in padded]
+            )
         return np.sum(residuals**2, axis=1), (s > 1e-13).sum(axis=1)
 
     def subsets(self, size):

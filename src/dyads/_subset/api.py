@@ -147,7 +147,7 @@ def subset_path(
     max_k : int, optional
         By default every size for up to 64 columns, and otherwise 30. With no more rows (m) than
         columns (p), the default is also at most m / log(p). A tuned ridge lifts both caps: its
-        folds try m / 2 sizes, but at least 40 and at most 100.
+        folds try 40 sizes, and then up to m / 2 or 100 if the best is near the end.
     ridge : float or "auto"
         "auto" chooses the ridge and the size together, by cross-validation.
     criterion : {"bic", "ebic", "aic", "cp", "adjusted_r2", "cv"}, optional

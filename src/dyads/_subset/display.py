@@ -67,7 +67,7 @@ def path_tables(path: "SubsetPath") -> dict[str, ResultTable]:
 def path_summary(path: "SubsetPath") -> Summary:
     best, fits = path.best(), [path._candidates[at] for at in path._preferred]
     usual = dict.fromkeys(["rss", "r2", path.criterion, "bic", "cp", "adjusted_r2", "ebic"])
-    table = _by_size(path, [name for name in usual if not np.isnan(getattr(path, name)).all()][:5])
+    table = _by_size(path, [name for name in usual if not np.isnan(path._figure(name)).all()][:5])
     table.values[[fit.certificate.status == "optimal" for fit in fits], -1] = 0
     coefficients = fit_tables(best)["coefficients"]
     if path.known_frequency is not None and path.k:

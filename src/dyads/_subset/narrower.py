@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 
 from dyads._subset.criteria import INFORMATION, charging
-from dyads._subset.request import Request
+from dyads._subset.request import Request, SearchOptions
 from dyads._subset.solver import SizedFit, SubsetSolution, SubsetSolver
 
 _OWN_SHARE, _OTHER_SHARE = 1 / 4, 1 / 16  # of the time limit
@@ -45,11 +45,15 @@ def narrower(
             continue
         proven = False
         if not interrupted:
-            options, share = request.options, _OWN_SHARE if name == criterion else _OTHER_SHARE
-            ranked = options.n_best if name == criterion else 1
-            options = replace(options, n_best=ranked, time_limit=share * options.time_limit)
+            options = _options(request.options, own=name == criterion)
             more = solver.charged(problem, range(sizes[0], sizes[-1] + 1), options, ceilings)
             found[name], proven, interrupted = list(more.found), more.proven, more.interrupted
             known += more.found
         unproven += [] if proven else [name]
     return found, unproven
+
+
+def _options(given: SearchOptions, *, own: bool) -> SearchOptions:
+    if own:
+        return replace(given, time_limit=_OWN_SHARE * given.time_limit, thorough=False)
+    return replace(given, time_limit=_OTHER_SHARE * given.time_limit, thorough=False, n_best=1)

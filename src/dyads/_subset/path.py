@@ -15,7 +15,15 @@ from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._data.design import Design
 from dyads._results.result import common_fields
-from dyads._subset.criteria import INFORMATION, NO_CP, TITLES, chosen, information, may_give_cp, noise_variance
+from dyads._subset.criteria import (
+    INFORMATION,
+    NO_CP,
+    TITLES,
+    chosen,
+    information,
+    may_give_cp,
+    noise_variance,
+)
 from dyads._subset.narrower import narrower
 from dyads._subset.request import QUICKLY_PROVEN, Request
 from dyads._subset.result import SubsetPath, SubsetResult
@@ -31,7 +39,7 @@ from dyads._subset.validation import Replay, Validation, cross_validation
 
 _WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
 _DEFAULT_LENGTH = 30
-_TUNED_LENGTHS = 40, 100  # the range for half the rows, which is how far a tuned path looks
+_TUNED_LENGTHS = 40, 100  # what the folds try first, and at most; between these, half the rows
 _PAST_THE_CHOICE = 10  # sizes
 _TRY_A_RIDGE = (
     'With as many columns as rows or more, a ridge usually predicts better: ridge="auto" '
@@ -108,14 +116,15 @@ def _with_ridge(
 ) -> tuple[Request, int, Validation | None]:
     """With the best ridge; its path's length; and its validation, unless a search repeats that."""
     forced, free = request.forced_terms, request.free_terms
-    usual = free if free <= _WHOLE_PATH else int(np.clip(len(request.y) // 2, *_TUNED_LENGTHS))
-    length = max_k or max(forced + min(usual, free), 1)
-    ridge, validation = tuned(request, length, False, folds, meter)
+    first = free if free <= _WHOLE_PATH else _TUNED_LENGTHS[0]
+    further = min(max(len(request.y) // 2, first), _TUNED_LENGTHS[1], free)
+    ridge, validation = tuned(request, length := max_k or forced + first or 1, False, folds, meter)
+    if not max_k and validation and further > first and validation.best + _PAST_THE_CHOICE > length:
+        ridge, validation = tuned(request, length := forced + further, False, folds, meter)
     request = replace(request, ridge=ridge)
     if validation is None or free <= QUICKLY_PROVEN or request.grouped:
         return request, length, None
-    best = validation.sizes[int(validation.errors.argmin())]
-    enough = max(best + _PAST_THE_CHOICE, forced + _DEFAULT_LENGTH)
+    enough = max(validation.best + _PAST_THE_CHOICE, forced + _DEFAULT_LENGTH)
     return request, max_k or min(length, enough), validation
 
 
@@ -158,7 +167,9 @@ def _rule_out_the_widest(
 ) -> None:
     most = request.most_coefficients(solution.problem.room, solution.found[0].rank)
     if (beyond := np.array([one.rank > most for one in found])).any():
-        note(f"Subsets of over {most:,} coefficients were not chosen from. Give max_k to allow them.")
+        note(
+            f"Subsets of over {most:,} coefficients were not chosen from. Give max_k to allow them."
+        )
         for name in INFORMATION:
             figures[name][beyond] = np.nan
 

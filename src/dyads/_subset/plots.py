@@ -107,7 +107,7 @@ def selection(names: Names | None, shares: Array) -> Bars:
     return Bars(
         title="How stable the choice is",
         x_label="% of the folds that chose the column",
-        caption="A column with a short bar is chosen on some rows and not on others."
+        caption="A column that few of the folds chose owes its place to some of the rows."
         + some(len(shown), taken, "most often chosen"),
         names=names_at(names, shown),
         values=100 * shares[shown],

@@ -18,7 +18,7 @@ class SearchOptions:
     time_limit: float
     tol: float
     seed: int
-    restarts: bool  # whether to look past a local optimum that has no proof
+    thorough: bool  # where there is no proof, whether to work at a better subset and a tighter bound
 
 
 @dataclass(frozen=True, eq=False)

@@ -138,6 +138,8 @@ class SubsetSolver:
         for why, columns in left_out.items():
             if columns.size:
                 note(f"Left out {why}: {labels.columns(columns.tolist())}.")
+        if self._request.tuned:
+            note(f"Cross-validation chose a ridge of {self._request.ridge:.4g}.")
         if not standard.y_length:
             caution("y is constant, so every subset fits it equally well.")
 

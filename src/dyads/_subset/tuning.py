@@ -14,9 +14,9 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from dyads._base.arrays import Array
+from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.memory import require_memory
-from dyads._base.notes import note
 from dyads._base.progress import Meter
 from dyads._data.table import Table, with_columns, with_rows
 from dyads._kernels.threads import single_threaded_blas
@@ -29,6 +29,7 @@ from dyads._subset.validation import Fold, Validation, folds_of
 
 _WEAKEST, _STRONGEST = 1e-4, 3.0  # ridges, as shares of a short and a long column's squared length
 _MOST_RIDGES, _RATIO = 12, 3.0
+_WIDEST_UNITS = 70  # as a power of ten; ratios of squares must stay in range
 _CANCELLED = 1e-10  # a share of a column's squared length that is left by rounding alone
 
 
@@ -49,13 +50,13 @@ def tuned(
     ridge could matter.
     """
     standard = standardised(request, storage_of(request.values), Labels(), meter)
-    problem = standard.problem
+    problem, lengths = standard.problem, standard.lengths[standard.view.columns]
     if not (problem.count and standard.y_length and (length or not fixed)):
         return 0.0, None
-    ridges, forced = (
-        _ridges(standard.lengths[standard.view.columns]),
-        problem.starts[problem.forced],
-    )
+    if np.abs(np.log10(lengths)).max() > _WIDEST_UNITS:
+        raise InputError("The columns are too large or too small for a ridge. Change their units.")
+    ridges, forced = _ridges(lengths), problem.starts[problem.forced]
+    unit = _WEAKEST * lengths.min() ** 2  # a ridge that costs no column any digits
     picks = max(length - problem.forced, 0) * round(
         (problem.starts[-1] - forced) / max(problem.count - problem.forced, 1)
     )
@@ -64,16 +65,17 @@ def tuned(
     held = len(ridges) * (steps * (min(n, 2 * p) + steps) + 6 * p)
     require_memory(8 * held, f"Tuning the ridge for {steps:,} columns", "Ask for fewer.")
     by_fold, orders = [], []
-    for fold in folds_of(replace(request, ridge=ridges[1]), folds, meter):
+    for fold in folds_of(replace(request, ridge=unit), folds, meter):
+        if not fold.standard.problem.count:
+            return 0.0, None
         fold.meter.report("trying ridges")
         part = prepared(fold.standard.problem, math.inf if n > 2 * p else 0, fold.meter)
         with single_threaded_blas():
-            found = _forward(part, ridges / ridges[1], steps)
+            found = _forward(part, ridges / unit, steps)
         by_fold.append(_held_out_errors(request, fold, found)[:, forced:])
         orders.append(fold.standard.view.columns[found.columns])
     errors, sizes = np.array(by_fold), range(forced, steps + 1)
     best = _best_ridge(errors[:, :, -1:] if fixed else errors)
-    note(f"Cross-validation chose a ridge of {ridges[best]:.4g}, among 0 to {ridges[-1]:.4g}.")
     supports = [[np.unique(order[best, :size]) for size in sizes] for order in orders]
     return float(ridges[best]), Validation(sizes, errors[:, best].sum(axis=0), supports)
 
@@ -95,10 +97,9 @@ def _best_ridge(errors: Array) -> int:
 
 def _ridges(lengths: Array) -> Array:
     """Zero, and then equal ratios from next to nothing to a ridge that every column feels."""
-    short, long = 2 * np.log(np.quantile(lengths, [0.25, 1]))
-    ends = np.clip([short + math.log(_WEAKEST), long + math.log(_STRONGEST)], -700, 700)
-    count = int(np.clip(np.ptp(ends) / math.log(_RATIO) + 1, 2, _MOST_RIDGES))
-    return np.r_[0, np.exp(np.linspace(*ends, count))]
+    short, long = np.quantile(lengths, [0.25, 1]) ** 2 * [_WEAKEST, _STRONGEST]
+    count = min(int(math.log(long / short, _RATIO)) + 1, _MOST_RIDGES)
+    return np.r_[0, np.geomspace(short, long, count)]
 
 
 def _forward(problem: SubsetProblem, multiples: Array, steps: int) -> Steps:

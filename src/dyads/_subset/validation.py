@@ -1,5 +1,6 @@
 """Cross-validation of the size, with the whole search repeated in each fold."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from dyads._subset.request import Request
 from dyads._subset.search import search
 from dyads._subset.standard import Standardisation, standardised
 
+_WIDEST_UNITS = 145  # as a power of ten
+
 
 class Fold(NamedTuple):
     standard: Standardisation  # of the other rows
@@ -31,6 +34,10 @@ class Validation(NamedTuple):
     sizes: range
     errors: Array  # the mean squared error on held-out rows, for each size
     supports: Sequence[Sequence[Array]]  # for each fold and size
+
+    @property
+    def best(self) -> int:
+        return self.sizes[int(self.errors.argmin())]
 
     def errors_at(self, sizes: Array) -> Array:
         return self.errors[sizes - self.sizes.start]
@@ -52,6 +59,8 @@ def folds_of(request: Request, folds: int, meter: Meter) -> Iterator[Fold]:
         training[held] = 0
         fold = replace(request, weights=relative_weights(training, labels))
         standard = standardised(fold, storage, labels, inner)
+        if standard.y_length and abs(math.log10(standard.y_length)) > _WIDEST_UNITS:
+            raise InputError("The squared errors of y are out of range. Change its units.")
         yield Fold(standard, held, weights[held] / len(rows), inner)
 
 

@@ -48,7 +48,7 @@ def forward(
     while len(fit.score.terms) < size:
         seen = survey(problem, fit)
         gain = np.where(allowed, gains(problem, fit, seen), -1)
-        if gain.max() < 0:
+        if gain.max(initial=-1) < 0:
             break
         added, (P, t, s, _) = [first_best(gain)], seen
         # Further steps extend the Cholesky factor P, for as long as that is accurate.

@@ -65,7 +65,7 @@ class Prover:
                 seconds = _SIDE_SHARE * self._limit
             self._enumerate_pairs(_HOPE * self._limit if len(sizes) == 1 else seconds)
             self._branch(seconds)
-        untried = self._untried() if self._local.options.restarts else []
+        untried = self._untried() if self._local.options.thorough else []
         self._restart(untried)
         self._kick(untried, 48 if self._limit else 12)
 
@@ -127,7 +127,8 @@ class Prover:
         self._meter.report("bounding the optimum")
         problem, rankings = self._problem, self._rankings
         hopeless = np.zeros((len(sizes), problem.count), bool)
-        for place in np.unique(np.linspace(len(sizes) - 1, 0, _DUAL_POINTS).astype(int)):
+        places = np.unique(np.linspace(len(sizes) - 1, 0, _DUAL_POINTS).astype(int))
+        for place in places if self._local.options.thorough or self._limit else [len(sizes) // 2]:
             terms = rankings[sizes[place]].scores[0].terms
             bounds, lasts, takes = perspective.root_bounds(problem, terms, sizes)
             for row, size, bound, last in zip(hopeless, sizes, bounds, lasts, strict=True):
