@@ -21,6 +21,8 @@ from dyads._regression.api import regress
 from dyads._regression.equations import Dependency
 from dyads._regression.result import RegressionResult
 from dyads._report.api import plot, write_report
+from dyads._robust.api import robust_low_rank
+from dyads._robust.result import RobustLowRankResult
 from dyads._subset.api import best_subset, subset_path
 from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.api import iter_dyads, low_rank, svd
@@ -44,6 +46,7 @@ __all__ = [
     "PCAResult",
     "RankChoice",
     "RegressionResult",
+    "RobustLowRankResult",
     "SVDResult",
     "SubsetPath",
     "SubsetResult",
@@ -60,6 +63,7 @@ __all__ = [
     "plot",
     "read",
     "regress",
+    "robust_low_rank",
     "save",
     "subset_path",
     "svd",

@@ -1,36 +1,29 @@
 """`pca`."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import choice, flag
-from dyads._base.certificate import (
-    Findings,
-    announced,
-)
+from dyads._base.arguments import choice, flag, whole_number
+from dyads._base.certificate import announced
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels, counted
-from dyads._base.progress import Meter, Progress, listening
+from dyads._base.progress import Progress, listening
+from dyads._data.annotated import highly_variable_in
 from dyads._data.convert import real_numbers_of
 from dyads._data.pairing import weighted
 from dyads._matrices.intake import require_scan
-from dyads._pca.assemble import component_fields
-from dyads._pca.certify import perturbation, rotation_error
-from dyads._pca.components import Axes, outlier_scores, rotated
-from dyads._pca.count import automatic_count, checked_count, leading_axes
+from dyads._pca.fit import fitted
+from dyads._pca.request import REMEDY, Request, checked_count, checked_seconds, require_supported
 from dyads._pca.result import PCAResult
+from dyads._pca.robust.fit import robust_fit
+from dyads._pca.roles import columns_named, roles_in
 from dyads._pca.rotation import ROTATIONS
-from dyads._pca.standardised import Standardised, standardised
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
-from dyads._svd.certify import UNPERTURBED
-from dyads._svd.solver import SVDOptions, SVDSolution, SVDSolver, require_room
-
-_REMEDY = "Ask for fewer components."
+from dyads._svd.solver import SVDOptions, require_room
 
 
 def pca(
@@ -42,6 +35,12 @@ def pca(
     weights: Any = None,
     whiten: bool = False,
     rotation: str | None = None,
+    nonzeros: int | None = None,
+    robust: bool = False,
+    categories: bool | Sequence[Any] = False,
+    supplementary: Any = (),
+    highly_variable: bool = True,
+    time_limit: float | None = 60.0,
     method: str = "auto",
     tol: float | None = None,
     prove: bool = False,
@@ -69,6 +68,21 @@ def pca(
         Scale the scores to unit variance. Components that are only noise get zeros.
     rotation : {None, "varimax", "promax"}
         Rotate the components, so that each column loads on few of them.
+    nonzeros : int, optional
+        The most columns that a component may use. The search for them ends in a proof, or in a
+        bound on what other columns could gain.
+    robust : bool
+        Find the outlying rows, and keep them from shaping the components.
+    categories : bool or sequence
+        Take text columns as data: FAMD beside numbers, which are then standardised, and MCA alone.
+        A sequence also names columns of numbers that are codes for levels.
+    supplementary : sequence
+        Columns of numbers or of categories that do not shape the components, but are correlated
+        with them.
+    highly_variable : bool
+        Use only the genes that an AnnData object flags in ``var["highly_variable"]``.
+    time_limit : float or None
+        The seconds that the search for sparse components may take.
     method : {"auto", "direct", "gram", "lanczos"}
         "gram" takes the covariance's eigenvectors and "direct" the SVD of the centred data.
         The answers are equal.
@@ -87,72 +101,56 @@ def pca(
     (array([5.]), array([1.]))
     >>> fit.inverse_transform(fit.transform([[4, 8]])).round(6)
     array([[4., 8.]])
+    >>> sparse = dyads.pca([[1, 2, 0], [2, 4, 1], [3, 6, 0]], 1, nonzeros=2)
+    >>> sparse.components.round(3), sparse.certificate.status
+    (array([[0.447, 0.894, 0.   ]]), 'optimal')
     """
-    reading = ReadOptions().with_roles(weights)
+    codes, aside = columns_named(categories, supplementary)
+    reading = ReadOptions().with_roles(weights, *aside, *(codes or ()))
     with (
         opened_with(X, memory, reading, weights=weights) as (table, weights),
         listening(progress) as listener,
     ):
+        require_supported(
+            table,
+            nonzeros=nonzeros is not None,
+            robust=flag("robust", robust),
+            categories=codes is not None,
+            supplementary=bool(aside),
+            rotation=rotation is not None,
+            variance=variance is not None,
+            method=method != "auto",
+        )
+        if flag("highly_variable", highly_variable):
+            table = highly_variable_in(table, (weights, *aside))
         table, weights = weighted(table, weights)
+        table, roles = roles_in(table, codes, aside)
         storage, labels = real_numbers_of(table, "PCA", "centre it and call svd"), table.labels
         require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
-        options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
-        scale, whiten = flag("scale", scale), flag("whiten", whiten)
-        rotation = None if rotation is None else choice("rotation", rotation, ROTATIONS)
         if (storage.shape[0] if weights is None else np.count_nonzero(weights)) < 2:
             raise InputError(
                 "PCA needs at least two rows of positive weight, to have any variance."
             )
-        count = checked_count(k, variance, storage.shape)
-        require_room(storage, count or 1, options, _REMEDY)
-
-        data = standardised(storage, weights, labels, scale, options, Meter(listener))
-        choosing = Meter(listener)  # max_passes does not limit it
-        if count is None and variance is None:
-            count = automatic_count(data, storage, labels, seed, choosing)
-
-        scales = data.scales if scale else None
-        doubt = UNPERTURBED if data.filling else perturbation(data.A, data.columns, scales)
-        solver, lengths = (
-            SVDSolver(data.A, options, _REMEDY, doubt),
-            data.plain.row_squares_in_passing(),
+        request = Request(
+            count=checked_count(k, variance, storage.shape),
+            share=variance,
+            scale=flag("scale", scale) or roles.indicators is not None,
+            whiten=flag("whiten", whiten),
+            rotation=None if rotation is None else choice("rotation", rotation, ROTATIONS),
+            nonzeros=None if nonzeros is None else whole_number("nonzeros", nonzeros),
+            seconds=checked_seconds(time_limit),
+            indicators=roles.indicators,
+            options=SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed),
         )
-        solution, axes = leading_axes(solver, data, count, variance)
-        outliers = outlier_scores(data.plain, axes, lengths)
-        if rotation is not None:
-            before, axes = axes.deviations, rotated(axes, rotation)
-            turning = rotation_error(before, axes.deviations, storage.dtype)
-            solution = replace(solution, error=solution.error + turning)
+        require_room(storage, request.count or 1, request.options, REMEDY)
 
-        found = _findings(solver, solution, data, axes, labels, whiten)
+        fit = (robust_fit if robust else fitted)(storage, weights, labels, request, listener)
         result = PCAResult(
-            **component_fields(data, axes, outliers, solver.all_values, whiten),
-            label_columns=labels.label_columns,
-            certificate=announced(replace(found, passes=found.passes + choosing.passes)),
+            **fit.fields,
+            **roles.fields(fit.fields),
+            nonzeros=request.nonzeros,
+            robust=bool(robust),
+            certificate=announced(fit.found),
             **common_fields(labels),
         )
         return delivered(result, table)
-
-
-def _findings(
-    solver: SVDSolver,
-    solution: SVDSolution,
-    data: Standardised,
-    axes: Axes,
-    labels: Labels,
-    whiten: bool,
-) -> Findings:
-    limits, columns = ["the data counts as rounded to float64"] if data.coarse else [], data.columns
-    # Standardised, such a column would be as large as any other, and could change every axis.
-    if data.scale and (flat := np.flatnonzero(columns.constant & (columns.spread > 0))).size:
-        solution, named = replace(solution, proof=None), labels.columns(flat.tolist())
-        limits.append(f"this leaves out the columns that vary only in their last digit ({named})")
-    if whiten and not axes.signal.all():
-        limits.append("the scores that whitening set to zero are not covered")
-    if axes.rotation is not None:
-        limits.append("this concerns their span, not its rotation")
-    found = solver.findings(solution, f"the {counted(len(axes.signal), 'component')}")
-    if data.filling:
-        subject = "the components fit its expected covariance"
-        found = data.filling.beneath(found, subject, data.plain.dtype)
-    return replace(found, limits=tuple(limits))

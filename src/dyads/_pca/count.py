@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import fraction, term_count
-from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.notes import caution
 from dyads._base.progress import Meter
 from dyads._matrices.protocol import Storage
 from dyads._pca.components import Axes, principal_axes
+from dyads._pca.mixed import Indicators
 from dyads._pca.standardised import Standardised
 from dyads._rank.choice import at_least_one, drawn, rank_of
 from dyads._svd.low_rank import rank_leaving, within
@@ -21,22 +20,16 @@ from dyads._svd.solver import SVDSolution, SVDSolver
 _FIRST_TRY = 10
 
 
-def checked_count(k: object, variance: object, shape: tuple[int, int]) -> int | None:
-    """The number of components, or None if the data decides it."""
-    automatic = isinstance(k, str) and k == "auto"
-    if variance is not None:
-        if not automatic:
-            raise InputError("Give either k or variance, but not both.")
-        fraction("variance", variance, one=True)
-    if isinstance(k, float) and 0 < k < 1:
-        raise InputError(f"k counts components. For a share of the variance, use variance={k}.")
-    return None if automatic else term_count("k", k, shape)
-
-
 def automatic_count(
-    data: Standardised, storage: Storage, labels: Labels, seed: int, meter: Meter
+    data: Standardised,
+    solver: SVDSolver,
+    storage: Storage,
+    labels: Labels,
+    indicators: Indicators | None,
+    meter: Meter,
 ) -> int:
     """The same choice as that of `choose_rank`."""
+    seed = solver.options.seed
     filling, columns = data.filling, replace(data.columns, varying=None)
     columns = columns if filling is None else drawn(storage, filling, labels, meter, seed)
     return at_least_one(rank_of(columns, labels, meter, seed, True, data.scale), "component")

@@ -1,8 +1,9 @@
 """The result of `pca`."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,22 +13,36 @@ from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._completion.filling import GapModel, dense_with_gaps
+from dyads._data.annotated import gene_places, write_pca
 from dyads._data.convert import real_numbers_of
 from dyads._data.schema import Schema
-from dyads._data.table import Table
+from dyads._data.table import Table, numeric_names, relabelled, with_columns
+from dyads._linalg.factors import descending_eigh
 from dyads._matrices.dense import Dense
 from dyads._matrices.projection import project
 from dyads._matrices.protocol import Storage
+from dyads._outofcore.arrays import on_host
 from dyads._outofcore.places import rows_handed_over
-from dyads._pca import plots
+from dyads._pca import description, plots
 from dyads._pca.gaps import caution_unscored
+from dyads._pca.mixed import Indicators
+from dyads._pca.outlying import Limits, limits_of
 from dyads._read.inputs import opened
 from dyads._results.applied import applied
 from dyads._results.charts import Plot
 from dyads._results.decomposition import Decomposition
 from dyads._results.result import Asked, Needs, Result, Summary
-from dyads._results.stored import Stored, Values
-from dyads._results.tables import ResultTable, SideBySide, numbered
+from dyads._results.stored import Stored, Values, stored_schema
+from dyads._results.tables import ResultTable, numbered
+
+_NOT_PRINTED = (
+    "weights",
+    "limits",
+    "level_names",
+    "level_scores",
+    "supplementary_names",
+    "supplementary",
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -39,7 +54,7 @@ class PCAResult(Result):
     k : int
         The number of components.
     components : (k, n) array
-        Unit rows, which are orthogonal unless rotated.
+        Unit rows, which are orthogonal unless rotated or sparse.
     scores : (m, k) array
         The rows' coordinates; of unit variance if whitened. With gaps they are expected values,
         which vary a little less, and NaN for a row with no values.
@@ -68,15 +83,26 @@ class PCAResult(Result):
     whiten : bool
     rotation : str or None
     correlations : (k, k) array
-        Between the scores: the identity, except after promax.
-    gap_model : GapModel or None
-        What `transform` fills gaps with, if the fitted table had any. Its layout is not public.
+        Between the scores: the identity, except after promax and for sparse components.
+    weights : (m,) array or None
+        The rows' relative weights, which are zero for those that a robust fit left out.
+    nonzeros : int or None
+    robust : bool
+    level_names, level_scores : tuple, and an array with k columns or None
+        The levels of the categories, supplementary or not, and the mean scores of their rows.
+    supplementary_names, supplementary : tuple, and an array with k columns or None
+        The supplementary columns' correlations with the scores. A column of categories has its
+        correlation ratio, and then a correlation for each level.
+    gap_model, indicators, limits
+        The model of any gaps, the columns that levels became, and the limits of a model that was
+        saved without its rows. Their layout is not public.
     """
 
-    _KIND, _BY_ROW = "pca", "scores t_squared residual"
+    _KIND, _BY_ROW = "pca", "scores t_squared residual weights"
     _MODEL = (
         "k components variances standard_deviations variance_ratio later_ratios rank mean "
-        "mean_remainder scale spread projection whiten rotation correlations"
+        "mean_remainder scale spread projection whiten rotation correlations nonzeros robust "
+        "level_names level_scores supplementary_names supplementary limits"
     )
 
     k: int
@@ -97,7 +123,16 @@ class PCAResult(Result):
     whiten: bool
     rotation: str | None
     correlations: Array
+    weights: Array | None = None
+    nonzeros: int | None = None
+    robust: bool = False
+    level_names: tuple[str, ...] = ()
+    level_scores: Array | None = None
+    supplementary_names: tuple[Any, ...] = ()
+    supplementary: Array | None = None
     gap_model: GapModel | None = None
+    indicators: Indicators | None = None
+    limits: tuple[float, float] | None = None
 
     @property
     def loadings(self) -> Array:
@@ -112,6 +147,53 @@ class PCAResult(Result):
         """(n, k): each column's share of each component. The shares of a component sum to 1."""
         return self.components.T**2
 
+    @property
+    def row_contributions(self) -> Array:
+        """(m, k): each row's share of each component. The shares of a component sum to 1."""
+        squares = (self.scores / _or_one(1 if self.whiten else self.standard_deviations)) ** 2
+        squares = squares if self.weights is None else squares * self.weights[:, None]
+        return squares / _or_one(np.nansum(squares, axis=0))
+
+    @property
+    def squared_cosines(self) -> Array:
+        """(m, k): each component's share of a row's squared distance from the centre."""
+        scores = self.scores * self.standard_deviations if self.whiten else self.scores
+        overlaps = self.components @ self.components.T
+        with np.errstate(over="ignore", invalid="ignore"):
+            within = scores * (scores if self.rotation is None else scores @ overlaps)
+            return scores**2 / _or_one(within.sum(1) + self.residual)[:, None]
+
+    @property
+    def outlying(self) -> Array:
+        """(m,): whether a row's `t_squared` or its `residual` is above its limit."""
+        return (self.t_squared > self.t_squared_limit) | (self.residual > self.residual_limit)
+
+    @property
+    def t_squared_limit(self) -> float:
+        """What the `t_squared` of one normal row in a hundred exceeds."""
+        return self._limits.t_squared
+
+    @property
+    def residual_limit(self) -> float:
+        """Likewise for `residual`."""
+        return self._limits.residual
+
+    @cached_property
+    def _limits(self) -> Limits:
+        return Limits(*self.limits) if self.limits else limits_of(vars(self), self.robust)
+
+    def annotate(self, anndata: Any) -> None:
+        """Write ``obsm["X_pca"]``, ``varm["PCs"]`` and ``uns["pca"]``, as scanpy's PCA does.
+
+        Genes are matched by name, and those that were not used get zeros. Cells other than those of
+        the fit are projected on the components.
+        """
+        fit = self._on_host()
+        places = gene_places(anndata, fit.column_names, len(fit.mean))
+        own = fit.row_names == tuple(anndata.obs_names)
+        scores = on_host(fit.scores if own else fit.transform(anndata))
+        write_pca(anndata, scores, places, fit.components, fit.variances, fit.variance_ratio)
+
     def transform(self, X: Any) -> Array:
         """The scores of new rows. A frame's columns are matched by name, if the fit had names.
 
@@ -119,9 +201,21 @@ class PCAResult(Result):
         """
         with opened(self._new_rows(X), None, self._needs().reading()) as table:
             fit = self._on_host()
-            storage = _real(rows := fit._needs().schema.matched(table))
+            storage = _real(rows := fit._matched(table))
             scores = fit._scores_of(storage, rows.labels).astype(storage.dtype, copy=False)
             return rows_handed_over(scores, table.values)
+
+    def _matched(self, table: Table) -> Table:
+        schema, (_, n) = self._needs().schema, table.shape
+        if (flags := table.labels.highly_variable) and len(flags) == n:  # genes may share a name
+            chosen = tuple(compress(table.column_names or (), flags))
+            table = (
+                with_columns(table, np.flatnonzero(flags)) if chosen == schema.columns else table
+            )
+        unnamed = all(isinstance(c, str) and c.isdecimal() for c in schema.columns or [None])
+        if unnamed and table.column_names is None and (n != schema.count or schema.levels):
+            table = relabelled(table, column_names=numeric_names(table))  # as in the fit
+        return schema.matched(table)
 
     def _scores_of(self, storage: Storage, labels: Labels) -> Array:
         factors = self.projection / self.scale.astype(np.float64)[:, None]
@@ -138,7 +232,8 @@ class PCAResult(Result):
         return scores
 
     def _implied_model(self) -> GapModel:
-        loadings = self.loadings @ np.linalg.cholesky(self.correlations.astype(float))
+        values, vectors = descending_eigh(self.correlations.astype(float))
+        loadings = self.loadings @ (vectors * np.sqrt(values))
         scale, spread = self.scale.astype(float), self.spread.astype(float)
         return GapModel.implied(self.mean + self.mean_remainder, scale, spread, loadings)
 
@@ -170,64 +265,73 @@ class PCAResult(Result):
         return tuple(numbered("PC" if self.rotation is None else "RC", self.k))
 
     def _tables(self) -> dict[str, ResultTable]:
-        names, outliers = self._component_names(), SideBySide(self.t_squared, self.residual)
-        return {
-            **self._small_tables(),
-            "scores": self._by_row(names, self.scores),
-            "outliers": self._by_row(["t_squared", "residual"], outliers),
-        }
-
-    def _small_tables(self) -> dict[str, ResultTable]:
-        names = self._component_names()
-        ratio, columns = self.variance_ratio, self.column_names
-        variance = np.c_[self.variances, ratio, np.cumsum(ratio)]
-        return {
-            "variance": ResultTable(
-                "component", names, ["variance", "share", "cumulative"], variance
-            ),
-            "components": ResultTable("column", columns, names, self.components.T),
-            "loadings": ResultTable("column", columns, names, self.loadings),
-            "contributions": ResultTable("column", columns, names, self.contributions),
-        }
+        return description.tables(self)
 
     def _summary(self) -> Summary:
-        tables = self._small_tables()
-        rotated = "" if self.rotation is None else f", rotated by {self.rotation},"
-        return [
-            f"PCA of {counted(self._row_count(self.scores), 'row')} and "
-            f"{counted(len(self.mean), 'column')}: "
-            f"{counted(self.k, 'component')}{rotated} with {self.variance_ratio.sum():.1%} of the "
-            "variance.",
-            tables["variance"],
-            "Loadings:",
-            tables["loadings"],
-        ]
+        return description.summary(self)
+
+    def _json(self) -> Values:
+        values = {name: x for name, x in super()._json().items() if name not in _NOT_PRINTED}
+        values |= self._named("outlying t_squared_limit residual_limit")
+        for name, rows in (("levels", self._levels), ("supplementary", self._supplementary)):
+            values |= {name: dict(zip(map(str, rows[1]), rows[0], strict=True))} if rows else {}
+        return values | ({"components": self.components} if self.nonzeros else {})
+
+    @property
+    def _levels(self) -> tuple[Array, tuple[Any, ...]] | None:
+        return None if self.level_scores is None else (self.level_scores, self.level_names)
+
+    @property
+    def _supplementary(self) -> tuple[Array, tuple[Any, ...]] | None:
+        values = self.supplementary
+        return None if values is None else (values, self.supplementary_names)
 
     def _plots(self) -> dict[str, Plot]:
-        names = self._component_names()
-        parts = Decomposition(self, names, self.scores, self.loadings.T, self.variance_ratio)
+        names, levels, aside = self._component_names(), self._levels, self._supplementary
+        parts = Decomposition(
+            self, names, self.scores, self.loadings.T, self.variance_ratio, levels=levels
+        )
         return {
             "spectrum": partial(plots.spectrum, self),
             **parts.plots(),
             **({"biplot": parts.biplot} if self.k > 1 else {}),
+            **({"levels": parts.level_map} if levels else {}),
+            **({"supplementary": partial(plots.supplementary, *aside, names)} if aside else {}),
             "error": partial(plots.error_by_rank, self),
             "residuals": partial(plots.outliers, self),
         }
 
     def _needs(self) -> Needs:
-        return Needs(Schema(len(self.mean), self.column_names))
+        return Needs(self.indicators or Schema(len(self.mean), self.column_names))
 
     def _applied(self, table: Table, asked: Asked) -> Result:
         finding = f"Scores of {counted(table.shape[0], 'row')} on {counted(self.k, 'component')}."
         names, scores = self._component_names(), self.transform(table)
         return applied(self, table, "scores", finding, names, scores)
 
+    def _named(self, *lists: str) -> Values:
+        """A fit with no weights has one array by row less."""
+        values = super()._named(*lists)
+        return {name: x for name, x in values.items() if x is not None or name != "weights"}
+
+    def _without_rows(self) -> Self:
+        return replace(super()._without_rows(), limits=(self.t_squared_limit, self.residual_limit))
+
     def _stored(self) -> Stored:
-        return super()._stored().adding(self.gap_model.stored() if self.gap_model else {})
+        gaps = self.gap_model.stored() if self.gap_model else {}
+        levels = stored_schema(self.indicators) if self.indicators else {}
+        return super()._stored().adding(gaps | levels)
 
     @classmethod
     def _fields_from(cls, values: Values) -> Values:
-        return super()._fields_from(values) | {"gap_model": GapModel.restored(values)}
+        fields = super()._fields_from(values) | {"gap_model": GapModel.restored(values)}
+        if "levels" in values:
+            fields["indicators"] = Indicators.of(values.pop("input_columns"), values.pop("levels"))
+        return fields
+
+
+def _or_one(sizes: Any) -> Any:
+    return sizes + (sizes == 0)
 
 
 def _real(table: Table) -> Storage:

@@ -15,7 +15,7 @@ from dyads._base.arrays import Array
 MOST_BARS = 24
 
 Names = Sequence[Any]
-Groups = tuple[str, Sequence[Any]]  # a title, and a label for each point
+Groups = tuple[str, Sequence[Any] | Array]  # a title, and a label or a measurement for each point
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,6 +52,7 @@ class Points(Chart):
     rules: tuple[float | None, float | None] = (None, None)  # faint lines at this x and this y
     diagonal: bool = False
     arrows: tuple[Array, Names] | None = None  # from the origin: their tips and their names
+    landmarks: tuple[Array, Names] | None = None  # places among the points, and their names
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

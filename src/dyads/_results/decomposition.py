@@ -14,7 +14,8 @@ from dyads._results.charts import MOST_BARS, BarGrid, Plot, Points, largest, nam
 from dyads._results.result import Result
 from dyads._results.row_groups import point_names, row_groups
 
-_MOST_ARROWS, _MOST_COMPONENTS = 15, 8
+MOST_COMPONENTS = 8
+_MOST_ARROWS, _MOST_LEVELS = 15, 60
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Decomposition:
     right: Any = None  # k x n
     shares: Array | None = None  # of the variance, if the rows were centred
     strengths: Any = None  # to multiply `left` by
+    levels: tuple[Array, Sequence[Any]] | None = None  # of categories: their scores and names
 
     def plots(self) -> dict[str, Plot]:
         return {"scores": self.scores, "loadings": self.loadings} if self.names else {}
@@ -35,6 +37,7 @@ class Decomposition:
         chosen = self._chosen(components, 2, pair=True)
         groups, y = row_groups(self.result, color, self.left.shape[0]), self._scores(chosen[-1])
         rules: tuple[float | None, float | None]
+        landmarks = None
         if len(chosen) == 1:
             x, x_label, rules = np.arange(len(y)), "row", (None, 0)
             caption = "Each point is a row, in the order of the table."
@@ -42,6 +45,9 @@ class Decomposition:
             x, x_label = self._scores(chosen[0]), self._title(chosen[0])
             rules = (None, None) if self.shares is None else (0, 0)
             caption = "Each point is a row. Rows that lie close are alike in these two directions."
+            if self.levels:
+                landmarks = self._outer_levels(chosen, _MOST_ARROWS)
+                caption += " A diamond is the mean of a level's rows."
         return Points(
             title="Scores",
             x_label=x_label,
@@ -52,7 +58,32 @@ class Decomposition:
             names=point_names(self.result, groups),
             groups=groups,
             rules=rules,
+            landmarks=landmarks,
         )
+
+    def level_map(self, *, components: Any = None) -> Points:
+        chosen = self._chosen(components, 2, pair=True)
+        places, names = self._outer_levels(chosen, _MOST_LEVELS)
+        pair, total = len(chosen) == 2, len(self.levels[1]) if self.levels else 0
+        return Points(
+            title="Levels",
+            x_label=self._title(chosen[0]) if pair else "level",
+            y_label=self._title(chosen[-1]),
+            caption="Each point is the mean of a level's rows. Levels that lie close have like "
+            f"rows.{some(len(names), total, 'outermost')}",
+            x=places[:, 0] if pair else np.arange(len(names)),
+            y=places[:, -1],
+            names=names,
+            noun="levels",
+            rules=(0 if pair else None, 0),
+        )
+
+    def _outer_levels(self, chosen: list[int], most: int) -> tuple[Array, list[Any]]:
+        assert self.levels is not None
+        places = self.levels[0][:, chosen].astype(float)
+        sizes = np.hypot.reduce(np.abs(places), axis=1)
+        shown = largest(sizes, min(most, int(np.isfinite(sizes).sum())))
+        return places[shown], names_at(self.levels[1], shown)
 
     def biplot(self, *, color: Any = None, components: Any = None) -> Points:
         """Rows of unit spread against loadings: their products give back the approximation."""
@@ -77,7 +108,7 @@ class Decomposition:
         )
 
     def loadings(self, *, components: Any = None) -> BarGrid:
-        chosen = self._chosen(components, _MOST_COMPONENTS)
+        chosen = self._chosen(components, MOST_COMPONENTS)
         values = np.nan_to_num(self._loadings(chosen))
         values = values / _or_one(np.abs(values).max(axis=0))
         # Each component in turn names its largest column, so that none goes unexplained.

@@ -23,13 +23,17 @@ _LINE = 0.035  # the height of a point's label, as a share of the axes
 def points(ax: Any, chart: Points) -> str:
     if chart.arrows is not None:
         ax.update_datalim(np.vstack([chart.arrows[0] * [1.7, 1.15], [0, 0]]))  # room for the names
-    remark = _scatter(ax, chart, opacity=0.85 if chart.arrows is None else 0.4)
+    remark = _scatter(ax, chart, opacity=0.4 if chart.arrows or chart.landmarks else 0.85)
     if chart.arrows is not None:
         tips, names = chart.arrows
         arrow = {"arrowstyle": "->", "color": INK, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0}
         for tip in tips:
             ax.annotate("", tip, (0, 0), arrowprops=arrow)
         _annotate(ax, tips[:, 0], tips[:, 1], [text(name, 18) for name in names], "black")
+    if chart.landmarks is not None:
+        places, names = chart.landmarks
+        ax.plot(*places.T, "D", color="black", markeredgecolor="white", markersize=6)
+        _annotate(ax, places[:, 0], places[:, 1], [text(name) for name in names], "black")
     if chart.diagonal:
         ends = [chart.x.min(), chart.x.max()]
         ax.plot(ends, ends, color=ACCENT, linewidth=1)
@@ -42,31 +46,57 @@ def _scatter(ax: Any, chart: Points, opacity: float) -> str:
     backdrop that shows where all of them lie. The sentence that is returned says so."""
     x, y, names, groups = chart.x, chart.y, chart.names, chart.groups
     known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-    levels, codes = _group_codes(groups[1]) if groups else ([], np.zeros(len(x), int))
+    title, cells = groups or ("", None)
+    levels, codes = list[str](), np.zeros(len(x), int)
+    if not (cells is None or isinstance(cells, np.ndarray)):
+        levels, codes = _group_codes(cells)
     shown = known if len(known) <= _SAMPLED else known[_sample(x[known], y[known], codes[known])]
     many = len(shown) > _MOST_AS_SHAPES
     style = {"s": 7 if many else 22, "alpha": opacity * (0.7 if many else 1), "rasterized": many}
-    handles = []
-    for code in range(len(levels) or 1):
-        rows = shown[codes[shown] == code]
-        handles.append(ax.scatter(x[rows], y[rows], color=COLOURS[code], linewidths=0, **style))
-    if (rest := shown[codes[shown] < 0]).size:
-        handles.append(ax.scatter(x[rest], y[rest], color=FAINT, linewidths=0, zorder=0.5, **style))
-    if groups:
-        labels, title = [*levels, "other"][: len(handles)], text(groups[0], 18)
-        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # where it hides nothing
-        box = ax.legend(handles, labels, title=title, frameon=False, fontsize="small", **beside)
-        for key in box.legend_handles:
-            key.set(alpha=1, sizes=[30], rasterized=False)
+    if isinstance(cells, np.ndarray):
+        _by_measurement(ax, x[shown], y[shown], cells[shown], title, style)
+    else:
+        _by_group(ax, x[shown], y[shown], codes[shown], levels, title, style)
     if names is not None and len(shown):
         count = len(shown) if len(shown) <= _MOST_NAMED else _NAMED_OF_MANY
+        longest = 28 if chart.noun == "levels" else 18
         outer = shown[largest(np.hypot(*(_spread_out(v[shown]) for v in (x, y))), count)]
-        _annotate(ax, x[outer], y[outer], [text(names[i], 18) for i in outer])
+        _annotate(ax, x[outer], y[outer], [text(names[i], longest) for i in outer])
     if len(shown) == len(known):
         return ""
     _backdrop(ax, x[known], y[known])
     ax.set_title(f"{len(shown):,} of {len(known):,}", loc="right", fontsize="small", color=INK)
     return f"The points are a sample. The pale area holds all {len(known):,} {chart.noun}."
+
+
+def _by_group(
+    ax: Any, x: Array, y: Array, codes: Array, levels: list[str], title: str, style: dict[str, Any]
+) -> None:
+    handles = []
+    for code in range(len(levels) or 1):
+        rows = codes == code
+        handles.append(ax.scatter(x[rows], y[rows], color=COLOURS[code], linewidths=0, **style))
+    if (rest := codes < 0).any():
+        handles.append(ax.scatter(x[rest], y[rest], color=FAINT, linewidths=0, zorder=0.5, **style))
+    if levels:
+        labels, title = [*levels, "other"][: len(handles)], text(title, 18)
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # where it hides nothing
+        box = ax.legend(handles, labels, title=title, frameon=False, fontsize="small", **beside)
+        for key in box.legend_handles:
+            key.set(alpha=1, sizes=[30], rasterized=False)
+
+
+def _by_measurement(
+    ax: Any, x: Array, y: Array, values: Array, title: str, style: dict[str, Any]
+) -> None:
+    """On a continuous scale. A row with no value is grey."""
+    known = np.isfinite(values)
+    dots = ax.scatter(x[known], y[known], c=values[known], cmap="viridis", linewidths=0, **style)
+    if not known.all():
+        ax.scatter(x[~known], y[~known], color=FAINT, linewidths=0, zorder=0.5, **style)
+    bar = ax.figure.colorbar(dots, ax=ax, label=text(title), shrink=0.8)
+    bar.solids.set_alpha(1)
+    bar.outline.set_visible(False)
 
 
 def _backdrop(ax: Any, x: Array, y: Array) -> None:

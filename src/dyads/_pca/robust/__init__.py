@@ -1,0 +1,1 @@
+"""Components that outlying rows do not shape."""

@@ -1,0 +1,1 @@
+"""Components with few non-zero loadings."""

@@ -1,0 +1,1 @@
+"""Low rank plus a few corrupted cells."""
