@@ -49,7 +49,7 @@ def highly_variable_in(table: Table, needed: Collection[Any] = ()) -> Table:
         )
     note(
         f'Only the {sum(flags):,} of {len(flags):,} genes in var["highly_variable"] were used. '
-        "highly_variable=False uses all."
+        "highly_variable=False overrides that."
     )
     others = {x for x in needed if isinstance(x, str)}
     places = [j for j, name in enumerate(names) if flags[j] or name in others]

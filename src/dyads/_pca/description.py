@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from dyads._pca.result import PCAResult
 
 _LEADING = 3  # the components that are checked for rows that decide them
-_LEAST_ROWS = 10
+_IN_TURN = "Each component was sought in what those before it leave, and is certified given them."
+_LEAST_ROWS, _SAMPLED_ROWS = 10, 2000
 
 
 def tables(fit: "PCAResult") -> dict[str, ResultTable]:
@@ -57,6 +58,7 @@ def summary(fit: "PCAResult") -> Summary:
         names, headings = names_at(fit.column_names, used), fit._component_names()
         table = ResultTable("column", names, headings, loadings[used], shown_rows=30)
         parts += ["Loadings of the columns that are used:", table]
+        parts += [_IN_TURN] * (fit.k > 1)
     if "supplementary" in found:
         parts += ["Correlations of the supplementary columns:", found["supplementary"]]
     return parts
@@ -92,11 +94,11 @@ def _on_rows(fit: "PCAResult") -> list[str]:
 
 def _on_deciding_rows(fit: "PCAResult") -> list[str]:
     m, leading = len(fit.scores), min(fit.rank, _LEADING)
-    sample, step = sampled(fit.scores[:, :leading])
+    sample = sampled(fit.scores[:, :leading], _SAMPLED_ROWS)[0]
     used = np.isfinite(sample).all(axis=1)
     if fit.weights is not None:
-        used &= sampled(fit.weights)[0] > 0
-    if not leading or (count := step * int(used.sum())) < _LEAST_ROWS:
+        used &= sampled(fit.weights, _SAMPLED_ROWS)[0] > 0
+    if not leading or (count := round(m * used.mean())) < _LEAST_ROWS:
         return []
     rows = np.union1d(*(largest_rows(x, few_of(m)) for x in (fit.t_squared, fit.residual)))
     weights = np.ones(len(rows)) if fit.weights is None else fit.weights[rows]

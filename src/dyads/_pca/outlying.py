@@ -9,12 +9,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from dyads._base.arrays import Array
 from dyads._results.sampling import sampled
 
 LEVEL = 0.99  # the share of normal rows that is within each limit
+_NORMAL_QUARTILE = 0.6744897501960817
 _FAR = 6  # robust standard deviations
 
 
@@ -26,7 +27,7 @@ class Limits(NamedTuple):
 def centre_and_spread(values: Array) -> tuple[Array, Array]:
     """Of each column: the median, and the median deviation on the scale of a normal's."""
     centre = np.median(values, axis=0)
-    return centre, np.median(np.abs(values - centre), axis=0) / special.ndtri(0.75)
+    return centre, np.median(np.abs(values - centre), axis=0) / _NORMAL_QUARTILE
 
 
 def limits_of(fit: Mapping[str, Any], robust: bool) -> Limits:
@@ -40,7 +41,7 @@ def limits_of(fit: Mapping[str, Any], robust: bool) -> Limits:
     roots = np.cbrt(residual[used].astype(float))  # nearly normal (Wilson and Hilferty, 1931)
     centre, spread = centre_and_spread(roots)
     with np.errstate(over="ignore"):
-        limit = (centre + special.ndtri(LEVEL) * (spread or roots.std())) ** 3
+        limit = (centre + scipy.special.ndtri(LEVEL) * (spread or roots.std())) ** 3
         limit = max(float(limit), _rounding(fit))
     return Limits(_t_squared_limit(step * int(used.sum()), fit["rank"], robust), limit)
 
@@ -57,15 +58,15 @@ def _t_squared_limit(m: int, k: int, robust: bool) -> float:
     if not 0 < k < m - 1:
         return math.inf
     if not robust:
-        return float((m - 1) ** 2 / m * special.betaincinv(k / 2, (m - k - 1) / 2, LEVEL))
+        return float((m - 1) ** 2 / m * scipy.special.betaincinv(k / 2, (m - k - 1) / 2, LEVEL))
     # A row that was left out is judged as a new one, against variances that trimming has lowered.
-    trimmed = special.chdtr(k + 2, special.chdtri(k, 1 - LEVEL)) / LEVEL
-    return float(k * (m * m - 1) / (m * (m - k)) * special.fdtri(k, m - k, LEVEL) / trimmed)
+    trimmed = scipy.special.chdtr(k + 2, scipy.special.chdtri(k, 1 - LEVEL)) / LEVEL
+    return float(k * (m * m - 1) / (m * (m - k)) * scipy.special.fdtri(k, m - k, LEVEL) / trimmed)
 
 
 def few_of(rows: int) -> int:
     """The most rows that count as a few."""
-    return min(rows // 5, max(20, rows // 100))
+    return min(rows // 5, max(20, rows // 100), 250)
 
 
 def deciding(extreme: Array, shares: Array, sample: Array) -> tuple[Array, Array]:

@@ -52,7 +52,8 @@ def checked_count(k: object, variance: object, shape: tuple[int, int]) -> int | 
 def checked_seconds(time_limit: Any) -> float:
     if time_limit is None:
         return math.inf
-    if isinstance(time_limit, bool) or not isinstance(time_limit, Real) or not time_limit >= 0:
+    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
+    if not (is_number and time_limit >= 0):
         raise InputError(
             f"time_limit must be at least 0 seconds, or None for no limit, not {time_limit!r}."
         )

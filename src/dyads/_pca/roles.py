@@ -12,9 +12,9 @@ from dyads._pca.supplementary import Aside, described, set_aside
 
 class Roles(NamedTuple):
     shown: Mapping[str, tuple[Any, ...]]  # beside the scores
-    indicators: Indicators | None = None
-    categories: Mapping[Any, Category] = {}
-    aside: Aside = {}
+    indicators: Indicators | None
+    categories: Mapping[Any, Category]
+    aside: Aside
 
     def fields(self, fit: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the result, given the fields of the fit."""
@@ -39,7 +39,7 @@ def _listed(given: Any) -> list[Any]:
 def roles_in(table: Table, codes: list[Any] | None, chosen: list[Any]) -> tuple[Table, Roles]:
     """The table of the numbers that shape the components, and what became of the rest."""
     if codes is None and not chosen:
-        return table, Roles(table.labels.label_columns)
+        return table, Roles(table.labels.label_columns, None, {}, {})
     names = names_in(table, chosen)  # before any column moves
     if codes is not None:
         table = with_categories(table, codes)
@@ -47,6 +47,6 @@ def roles_in(table: Table, codes: list[Any] | None, chosen: list[Any]) -> tuple[
     table, aside = set_aside(table, names)
     shown |= {str(c): tuple(x.tolist()) for c, x in aside.items() if not isinstance(x, Category)}
     if codes is None:
-        return table, Roles(shown, aside=aside)
+        return table, Roles(shown, None, {}, aside)
     table, indicators, categories = with_indicators(table)
     return table, Roles(shown, indicators, categories, aside)

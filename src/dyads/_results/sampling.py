@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._kernels.threads import batched
 from dyads._outofcore.arrays import library_of, map_of, read_rows, row_ranges
 from dyads._results.charts import largest
 
-_SAMPLED_ROWS = 100_000
+_SAMPLED_ROWS, _ROWS_AT_ONCE = 100_000, 2048
 
 
 def is_held(array: Any) -> bool:
@@ -32,7 +33,7 @@ def sampled(array: Any, most: float = _SAMPLED_ROWS) -> tuple[Array, int]:
 def largest_rows(vector: Any, count: int) -> Array:
     """The places of the largest few values, largest first."""
     places, values = np.zeros(0, np.intp), np.zeros(0)
-    for run in row_ranges((len(vector), 8)):
+    for run in batched(len(vector), _ROWS_AT_ONCE):
         part = read_rows(vector, run)
         chosen = np.flatnonzero(part > (values[-1] if len(values) == count else -np.inf))
         places, values = np.r_[places, run.start + chosen], np.r_[values, part[chosen]]

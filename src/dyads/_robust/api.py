@@ -78,7 +78,7 @@ def robust_low_rank(
         cells, dtype = cells_of(table, copies=14)
 
         unit, seen = typical_cell(cells), ~np.isnan(cells)
-        if gaps := cells.size - np.count_nonzero(seen):
+        if gaps := cells.size - int(seen.sum()):
             note(f"The low-rank part fills the gaps ({counted(gaps, 'cell')}).")
             cells[~seen] = 0
         cells /= unit
@@ -88,8 +88,8 @@ def robust_low_rank(
 
         if found.status == "optimal" and 2 * split.outliers.nnz > cells.size - gaps:
             caution(
-                "Most cells differ from the low-rank part, so the table has noise throughout. The "
-                "large values among the outliers are the corrupted cells, and the rank counts noise."
+                "Most cells differ from the low-rank part, so the table has noise throughout. "
+                "Only the large outliers are corrupted cells, and the rank counts noise too."
             )
         return RobustLowRankResult(
             left=split.left,

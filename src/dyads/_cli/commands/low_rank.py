@@ -40,8 +40,8 @@ def low_rank(
         if penalty is not None and not robust:
             raise InputError("--penalty is for --robust. Add that, or leave it out.")
     if robust:
-        options = {"tol": solver.tol, "max_passes": solver.max_passes, "seed": solver.seed}
-        split = partial(dyads.robust_low_rank, penalty=penalty, **options)
+        split = partial(dyads.robust_low_rank, penalty=penalty, tol=solver.tol)
+        split = partial(split, max_passes=solver.max_passes, seed=solver.seed)
         run_on_table(shared, split, job=Job.MATRIX)
         return
     fit = partial(dyads.low_rank, rank=rank, relative_error=relative_error)
