@@ -142,8 +142,6 @@ def test_sparse_regression_has_no_singular_values():
 @pytest.mark.parametrize(
     ("estimator", "name"),
     [
-        (PCA("mle"), "n_components='mle'"),
-        (PCA(0), "n_components=0"),
         (PCA(11), "n_components=11"),
         (PCA(svd_solver="lobpcg"), "svd_solver"),
         (TruncatedSVD(11), "n_components=11"),

@@ -14,12 +14,18 @@ from support.results import DATES, FORMATS, GAPPY, KINDS, SAVED, X, Y, example, 
 
 U, S, VT = np.linalg.svd(X, full_matrices=False)
 GAPS = np.isnan(GAPPY)
+SINCE_FORMAT_2 = ("pca_mixed", "pca_robust", "robust_low_rank")
 NOISE = 0.3  # the largest in a cell of X
 
 
 @pytest.fixture(params=FORMATS)
 def saved(request):
-    return lambda kind: dyads.load(SAVED / request.param / f"{kind}.npz")
+    def load(kind):
+        if request.param == FORMATS[0] and kind in SINCE_FORMAT_2:
+            pytest.skip("that format had no such result")
+        return dyads.load(SAVED / request.param / f"{kind}.npz")
+
+    return load
 
 
 def fitted_by(*columns):

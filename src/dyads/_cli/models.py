@@ -26,16 +26,13 @@ class Regression:
     intercept: Annotated[bool, option(help="Whether to fit a constant.")] = True
 
 
-def run_on_table(
-    shared: Shared, fit: Callable[..., Result], weights: str | None = None, job: Job = Job.ANALYSIS
-) -> None:
-    """Call ``fit(table, progress=...)``. `weights` is the column that it takes out of the table."""
+def run_on_table(shared: Shared, fit: Callable[..., Result], job: Job) -> None:
+    """Call ``fit(table, progress=...)``."""
 
     def analyse(table: Table, progress: Progress) -> Outcome:
-        result, shape = fit(table, progress=progress), table.shape
-        return Outcome(result, (shape[0], shape[1] - (weights is not None)))
+        return Outcome(fit(table, progress=progress), table.shape)
 
-    run(shared, analyse, lambda options: replace(options, job=job).with_roles(weights))
+    run(shared, analyse, lambda options: replace(options, job=job))
 
 
 def run_on_target(shared: Shared, model: Regression, fit: Callable[..., Result]) -> None:
