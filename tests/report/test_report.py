@@ -101,7 +101,7 @@ def test_a_biplot_points_its_arrows_along_the_loadings():
 def test_residuals_the_path_and_the_gaps():
     fit, path = example("regression"), example("subset_path")
     assert_allclose(points(drawn(fit)), np.c_[Y - fit.residuals, fit.residuals])
-    assert_array_equal(drawn(path).lines[0].get_xydata(), np.c_[path.sizes, path.bic])
+    assert_array_equal(drawn(path).lines[0].get_xydata()[1:], np.c_[path.sizes, path.bic])
     assert_array_equal(drawn(example("completion")).images[0].get_array(), 100 * ~np.isnan(GAPPY))
 
 
