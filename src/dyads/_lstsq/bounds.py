@@ -96,7 +96,7 @@ def backward_errors(problem: LstsqProblem, state: Measured, step: Step | None = 
     reach = np.hypot(np.maximum(share * problem.offsets, 1)[:, None], problem.penalty)
     size, residual = lengths(state.Y * reach), state.residual
     errors = np.minimum(ratio(lengths(state.G / reach), residual), ratio(residual, size))
-    if step is None or errors.max() <= _NEGLIGIBLE:
+    if step is None or errors.max() <= _NEGLIGIBLE or not step.d.any():
         return np.asarray(errors)
     slope = lengths(step.G / reach) + step.rounding
     return np.asarray(np.fmin(errors, np.hypot(ratio(step.moved, size), ratio(slope, step.left))))

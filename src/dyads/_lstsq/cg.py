@@ -39,6 +39,14 @@ _MOST_ROUNDS = 8
 SEEN, RISK = 1e-3, 1e-9  # three Gaussian starts all this short in one direction: 5e-10
 
 
+class _Start(NamedTuple):
+    """As much of a `Measured` as a round needs."""
+
+    Y: Array
+    G: Array
+    residual: Array
+
+
 class _Round(NamedTuple):
     step: Array
     gain: Array  # the length of its image
@@ -52,15 +60,14 @@ class _Run(NamedTuple):
     step: Array
     finished: bool
     effort: Array
-    largest: float
-    smallest: float
 
 
 class _Probed(NamedTuple):
-    run: _Run
     X: Array  # for the responses
     samples: Array  # orthonormal null vectors
     singular: SingularBound | None
+    finished: bool
+    condition: float  # from below
 
 
 def _finest_goal(problem: LstsqProblem) -> float:
@@ -74,18 +81,16 @@ def solve(
     q, meter, pure = problem.T.shape[1], problem.Z.meter, replace(problem, ridge=0.0)
     goal = max(1e-3 * tol, _finest_goal(problem))
     if not problem.ridge:
-        first, X, samples, singular = _with_probes(problem, q, PROBES, goal, deadline, random, tol)
+        first = _with_probes(problem, q, PROBES, goal, deadline, random, tol)
+        X = first.X
     else:
-        first = _descend(
-            problem, np.zeros((problem.Z.shape[1], q), problem.T.dtype), goal, deadline
-        )
-        X = first.state.X
-        if not first.finished or problem.penalty[problem.active].min(initial=1) >= _FIRM_RIDGE:
-            factors = Factors(Decision(None, math.nan, goal))
-            return LstsqSolution("cg", first.state, first.step, factors)
+        run = _descend(problem, np.zeros((problem.Z.shape[1], q), problem.T.dtype), goal, deadline)
+        if not run.finished or problem.penalty[problem.active].min(initial=1) >= _FIRM_RIDGE:
+            return LstsqSolution("cg", run.state, run.step, Factors(Decision(None, math.nan, goal)))
         # A weak ridge leaves the null directions to rounding, though its solution has none.
         deadline = min(deadline, 10 * meter.passes + 100)
-        first, _, samples, singular = _with_probes(pure, 0, PROBES, goal, deadline, random, tol)
+        first, X = _with_probes(pure, 0, PROBES, goal, deadline, random, tol), run.state.X
+    samples = first.samples
     relations, rank, shortest = None, None, first.finished
     if first.finished and (relations := _relations(pure, samples, goal, deadline, random)):
         rank = int(problem.active.sum()) - len(relations.free)
@@ -98,10 +103,10 @@ def solve(
         shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
         X = shorter if shortest else X
     last = _descend(problem, X, goal, deadline)
-    decision = Decision(rank, first.largest / first.smallest, goal)
+    decision = Decision(rank, first.condition, goal)
     factors = Factors(decision, None, relations, samples if first.finished else None)
     return LstsqSolution(
-        "cg", last.state, last.step, factors, shortest or problem.ridge > 0, singular
+        "cg", last.state, last.step, factors, shortest or problem.ridge > 0, first.singular
     )
 
 
@@ -133,22 +138,39 @@ def _with_probes(
 ) -> _Probed:
     """Solve for the first q responses. With `tol`, bound the singular values if that needs it."""
     n, dtype = problem.Z.shape[1], problem.T.dtype
-    starts = gaussian(random, n, count, dtype) * (problem.active / problem.lengths)[:, None]
-    T = np.hstack([problem.T[:, :q], np.outer(constant_column(problem.stored, 0), np.zeros(count))])
-    both = replace(problem, T=T, level=np.zeros(q + count))
-    short_enough = np.r_[np.zeros(q), np.full(count, _GONE)]
-    run = _descend(both, np.hstack([np.zeros((n, q)), starts]), goal, deadline, short_enough)
-    left, singular = (run.state.Y + run.step)[:, q:], None
-    if run.finished and tol is not None:
-        exact = q > 0 and (run.state.misfit[:q] <= tol / 10 * problem.response_lengths).all()
-        if not exact or _gone(left):  # an exact fit is its own proof
-            probes = replace(problem, T=T[:, q:], level=np.zeros(count))
-            left, singular = _singular_bound(probes, left, run.effort[q:], run.largest, deadline)
-    if _gone(left):
-        return _Probed(run, run.state.X[:, :q], left[:, :0], singular)
-    U, s, _ = dense_svd(left)
-    samples = U[:, s > max(2 * _GONE, math.sqrt(goal) * s[0])]
-    return _Probed(run, run.state.X[:, :q], samples, singular)
+    starts = gaussian(random, n, count, dtype) * problem.active[:, None]
+    short_enough, sizes = np.r_[np.zeros(q), np.full(count, _GONE)], problem.lengths[:, None]
+    start = _opening(problem, q, starts)
+    pending = lengths(start.G) > 10 * goal * start.residual
+    first = _round(problem, start, pending, short_enough, goal, deadline)
+    Y, finished = start.Y + first.step, problem.Z.meter.passes < deadline
+    X, left, effort, singular = Y[:, :q] / sizes, Y[:, q:], first.effort[q:], None
+    zeros = np.outer(constant_column(problem.stored, 0), np.zeros(0 if _gone(left) else count))
+    exact = False
+    if not _gone(left):
+        both = replace(problem, T=np.hstack([problem.T[:, :q], zeros]), level=np.zeros(q + count))
+        run = _descend(both, Y / sizes, goal, deadline, short_enough)
+        X, left, finished = run.state.X[:, :q], (run.state.Y + run.step)[:, q:], run.finished
+        effort = effort + run.effort[q:]
+        exact = q > 0 and (run.state.misfit[:q] <= (tol or 0) / 10 * problem.response_lengths).all()
+    if finished and tol is not None and (not exact or _gone(left)):  # an exact fit is its own proof
+        probes = replace(problem, T=zeros, level=np.zeros(count))
+        left, singular = _singular_bound(probes, left, effort, first.largest, deadline)
+    samples = left[:, :0]
+    if not _gone(left):
+        U, s, _ = dense_svd(left)
+        samples = U[:, s > max(2 * _GONE, math.sqrt(goal) * s[0])]
+    return _Probed(X, samples, singular, finished, first.largest / first.smallest)
+
+
+def _opening(problem: LstsqProblem, q: int, starts: Array) -> _Start:
+    """The responses at zero and the probes at their starts, with no residual as long as the rows."""
+    H = problem.Z.gram_product(starts)
+    start = _Start(starts, -H, np.sqrt(np.abs(_dots(starts, H))))
+    if not q:
+        return start
+    G = problem.Z.adjoint_product(problem.T)
+    return _Start(*map(np.hstack, zip((0 * G, G, problem.response_lengths), start, strict=True)))
 
 
 def _gone(probes: Array) -> bool:
@@ -202,8 +224,8 @@ def _relations(
     if samples.shape[1] == PROBES:
         if problem.active.sum() - problem.rows >= _MORE_PROBES:
             return None
-        run, _, samples, _ = _with_probes(problem, 0, _MORE_PROBES, goal, deadline, random)
-        if not run.finished or samples.shape[1] == _MORE_PROBES:
+        _, samples, _, finished, _ = _with_probes(problem, 0, _MORE_PROBES, goal, deadline, random)
+        if not finished or samples.shape[1] == _MORE_PROBES:
             return None
     return from_basis(samples, math.sqrt(goal)).balanced(problem.lengths)
 
@@ -257,26 +279,25 @@ def _descend(
     problem: LstsqProblem, X: Array, goal: float, deadline: float, short_enough: Array | float = 0
 ) -> _Run:
     """Rounds of conjugate gradients, until each column of X is exact to `goal` or short enough."""
-    effort, ends = np.zeros(X.shape[1]), (math.nan, math.nan)
-    for count in range(_MOST_ROUNDS):
+    effort = np.zeros(X.shape[1])
+    for _ in range(_MOST_ROUNDS):
         state = measure(problem, X)
         size = lengths(state.Y)
         pending = (backward_errors(problem, state) > 10 * goal) & ~(size < short_enough)
         found = _round(problem, state, pending, short_enough, goal, deadline)
         step, gain, effort = found.step, found.gain, effort + found.effort
-        ends = ends if count else (found.largest, found.smallest)
         late = problem.Z.meter.passes >= deadline
         if not pending.any() or (not late and (gain <= 10 * goal * size).all()):
-            return _Run(state, step, True, effort, *ends)
+            return _Run(state, step, True, effort)
         X = X + step / problem.lengths[:, None]
         if late:
             break
-    return _Run(measure(problem, X), 0 * step, False, effort, *ends)
+    return _Run(measure(problem, X), 0 * step, False, effort)
 
 
 def _round(
     problem: LstsqProblem,
-    state: Measured,
+    state: Measured | _Start,
     pending: Array,
     short_enough: Array | float,
     goal: float,
@@ -286,6 +307,7 @@ def _round(
     Z, penalty = problem.Z, problem.penalty
     reach = np.hypot(1, penalty)
     G, step = np.asfortranarray(state.G / reach), np.zeros_like(state.Y, order="F")
+    Y, spare = np.asfortranarray(state.Y), np.empty_like(step)
     residual, effort, weight = state.residual**2, np.zeros(len(pending)), np.ones(len(pending))
     P, slope, gain = G.copy(order="F"), _dots(G, G), np.zeros(len(pending))
     first_slope, history = slope, []
@@ -297,8 +319,8 @@ def _round(
         curvature = _dots(P, H)
         pending = pending & (curvature > 0)
         alpha = np.divide(slope, curvature, out=np.zeros(len(slope)), where=pending)
-        step += alpha * D
-        G -= alpha * H
+        step += np.multiply(alpha, D, out=spare)
+        G -= np.multiply(alpha, H, out=spare)
         gain, before, slope = gain + alpha * slope, slope, _dots(G, G)
         beta = np.divide(slope, before, out=np.zeros(len(slope)), where=pending)
         P *= beta
@@ -306,7 +328,7 @@ def _round(
         effort, weight = effort + alpha * weight, 1 + beta * weight
         history += [(alpha[-1], beta[-1])] * bool(pending[-1])
         left = np.maximum(residual - gain, 1e-12 * residual)  # below that the difference is noise
-        size = lengths(state.Y + step)
+        size = np.sqrt(_dots(np.add(Y, step, out=spare), spare))
         pending &= slope > goal**2 * np.maximum(left, first_slope)
         pending &= (left > (goal * size) ** 2) & ~(size < short_enough)
         worst = np.max(slope / np.maximum(first_slope, 1e-300))
