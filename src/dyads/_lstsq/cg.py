@@ -102,12 +102,19 @@ def solve(
     elif first.finished:
         shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
         X = shorter if shortest else X
-    last = _descend(problem, X, goal, deadline)
+    clear = first.singular if not problem.ridge and not samples.size else None
+    last = _descend(problem, X, _eased(goal, tol, clear.smallest) if clear else goal, deadline)
     decision = Decision(rank, first.condition, goal)
     factors = Factors(decision, None, relations, samples if first.finished else None)
     return LstsqSolution(
         "cg", last.state, last.step, factors, shortest or problem.ridge > 0, first.singular
     )
+
+
+def _eased(goal: float, tol: float, smallest: float) -> float:
+    """The goal is far below `tol` for the sake of weak directions. With none below `smallest`, a
+    coarser one already puts the solution within `tol` of the exact one."""
+    return max(goal, tol * min(smallest**2, 1 / 30))
 
 
 def next_step(problem: LstsqProblem, solution: LstsqSolution, deadline: float) -> Array:
@@ -142,7 +149,7 @@ def _with_probes(
     short_enough, sizes = np.r_[np.zeros(q), np.full(count, _GONE)], problem.lengths[:, None]
     start = _opening(problem, q, starts)
     pending = lengths(start.G) > 10 * goal * start.residual
-    first = _round(problem, start, pending, short_enough, goal, deadline)
+    first = _round(problem, start, pending, short_enough, goal, deadline, tol or 0)
     Y, finished = start.Y + first.step, problem.Z.meter.passes < deadline
     X, left, effort, singular = Y[:, :q] / sizes, Y[:, q:], first.effort[q:], None
     zeros = np.outer(constant_column(problem.stored, 0), np.zeros(0 if _gone(left) else count))
@@ -152,7 +159,8 @@ def _with_probes(
         run = _descend(both, Y / sizes, goal, deadline, short_enough)
         X, left, finished = run.state.X[:, :q], (run.state.Y + run.step)[:, q:], run.finished
         effort = effort + run.effort[q:]
-        exact = q > 0 and (run.state.misfit[:q] <= (tol or 0) / 10 * problem.response_lengths).all()
+        near = run.state.misfit[:q] <= (tol or 0) / 10 * problem.response_lengths[:q]
+        exact = q > 0 and bool(near.all())
     if finished and tol is not None and (not exact or _gone(left)):  # an exact fit is its own proof
         probes = replace(problem, T=zeros, level=np.zeros(count))
         left, singular = _singular_bound(probes, left, effort, first.largest, deadline)
@@ -164,7 +172,7 @@ def _with_probes(
 
 
 def _opening(problem: LstsqProblem, q: int, starts: Array) -> _Start:
-    """The responses at zero and the probes at their starts, with no residual as long as the rows."""
+    """The responses at zero and the probes at their starts, without forming their residuals."""
     H = problem.Z.gram_product(starts)
     start = _Start(starts, -H, np.sqrt(np.abs(_dots(starts, H))))
     if not q:
@@ -302,33 +310,39 @@ def _round(
     short_enough: Array | float,
     goal: float,
     deadline: float,
+    tol: float = 0,
 ) -> _Round:
-    """A step for each pending column."""
+    """A step for each pending column. With `tol`, the last ones are probes, which ease the goal."""
     Z, penalty = problem.Z, problem.penalty
     reach = np.hypot(1, penalty)
     G, step = np.asfortranarray(state.G / reach), np.zeros_like(state.Y, order="F")
-    Y, spare = np.asfortranarray(state.Y), np.empty_like(step)
+    Y = np.asfortranarray(state.Y)
     residual, effort, weight = state.residual**2, np.zeros(len(pending)), np.ones(len(pending))
     P, slope, gain = G.copy(order="F"), _dots(G, G), np.zeros(len(pending))
     first_slope, history = slope, []
+    curvature, size = np.zeros(len(pending)), lengths(Y)
     while pending.any() and Z.meter.passes < deadline:
-        D = P / reach if problem.ridge else P
+        on = slice(np.flatnonzero(pending)[-1] + 1)  # the rest are done
+        D = P[:, on] / reach if problem.ridge else P[:, on]
         H = Z.gram_product(D)
         if problem.ridge:
             H = (H + penalty * (penalty * D)) / reach
-        curvature = _dots(P, H)
+        curvature[on] = _dots(P[:, on], H)
         pending = pending & (curvature > 0)
         alpha = np.divide(slope, curvature, out=np.zeros(len(slope)), where=pending)
-        step += np.multiply(alpha, D, out=spare)
-        G -= np.multiply(alpha, H, out=spare)
-        gain, before, slope = gain + alpha * slope, slope, _dots(G, G)
+        G[:, on] -= np.multiply(alpha[on], H, out=H)
+        step[:, on] += np.multiply(alpha[on], D, out=H)
+        size[on] = np.sqrt(_dots(np.add(Y[:, on], step[:, on], out=H), H))
+        gain, before, slope = gain + alpha * slope, slope, slope.copy()
+        slope[on] = _dots(G[:, on], G[:, on])
         beta = np.divide(slope, before, out=np.zeros(len(slope)), where=pending)
-        P *= beta
-        P += G
+        P[:, on] *= beta[on]
+        P[:, on] += G[:, on]
         effort, weight = effort + alpha * weight, 1 + beta * weight
         history += [(alpha[-1], beta[-1])] * bool(pending[-1])
         left = np.maximum(residual - gain, 1e-12 * residual)  # below that the difference is noise
-        size = np.sqrt(_dots(np.add(Y, step, out=spare), spare))
+        if tol and (size[-PROBES:] < _GONE).all():
+            goal = _eased(goal, tol, 1 / math.sqrt(max(2 * effort[-PROBES:].max(), 1)))
         pending &= slope > goal**2 * np.maximum(left, first_slope)
         pending &= (left > (goal * size) ** 2) & ~(size < short_enough)
         worst = np.max(slope / np.maximum(first_slope, 1e-300))

@@ -72,7 +72,7 @@ def _by_cholesky(problem: LstsqProblem) -> LstsqSolution | None:
 
     def correct(state: Measured) -> tuple[Array, Array]:
         step = inverse(state.G)
-        return step, np.sqrt(np.abs(np.vecdot(step, state.G, axis=0)))
+        return step, np.sqrt(np.abs(np.vecdot(step.T, state.G.T)))
 
     if failed or not (decision := _decided(problem, largest, 1 / _norm(inverse, problem))):
         return None
@@ -96,7 +96,7 @@ def _norm(gram: Callable[[Array], Array], problem: LstsqProblem) -> float:
     v, before, diagonal, beside, top = V / lengths(V), 0 * V, [], [0.0], 0.0
     for _ in range(_MOST_STEPS):
         w = gram(v) - beside[-1] * before
-        diagonal.append(float(np.vecdot(v, w, axis=0).real[0]))
+        diagonal.append(float(np.vdot(v, w).real))
         w -= diagonal[-1] * v
         beside.append(float(lengths(w)[0]))
         if not math.isfinite(beside[-1]):

@@ -55,7 +55,7 @@ class _Search:
         self._F, self._cutoff, self._precise = F, cutoff, precise
         self._tol, self._rounded = tol, rounded
         self._last: tuple[Array, Array] | None = None
-        self._whole = self.root(F.any(axis=0))
+        self._whole = self.root(np.count_nonzero(F, axis=0) > 0)
 
     def root(self, chosen: Array) -> Array:
         """K, with F K an orthonormal basis of these columns."""

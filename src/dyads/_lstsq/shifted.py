@@ -110,7 +110,7 @@ class Shifted:
         lengths = np.sqrt(squares)
         gram = gram / lengths / lengths[:, None]
         values, off = lapack.dsyev(gram, compute_v=0)[0].tolist(), max(map(truediv, wide, sizes))
-        ends = (math.sqrt(max(x, 0)) for x in (values[0], values[-1], off))
+        ends = math.sqrt(max(values[0], 0)), math.sqrt(values[-1]), math.sqrt(off)
         return Moments(weight, rest, drift, lengths, gram, *ends, cross, totals**0.5, outer**0.5)
 
     def residuals(self, x: Array, constant: Any) -> tuple[Array, Any, Array, Any]:

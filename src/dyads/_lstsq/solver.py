@@ -32,6 +32,7 @@ _DEFAULT_PASSES = 20_000
 _SMALL_FACTOR = 600
 _SMALL_OPERATOR = 1 << 24  # cells
 _MOST_CORRECTIONS = 3
+_KKT = " with no negative coefficient, meeting the KKT conditions,"
 _NOTICEABLE = 1e-4  # a loss of R² that shows in its printed digits
 _QR_WORK = 2e7  # up to this many multiply-adds, QR takes no time to speak of
 
@@ -188,7 +189,7 @@ def _positive(problem: LstsqProblem, options: LstsqOptions) -> LstsqAnswer:
         lambda own, X: _rounded(own, X, options) / own.units,
     )
     found = certify.findings(
-        problem, verdict, options.tol, solution.method, conditions=" with no negative coefficient,"
+        problem, verdict, options.tol, solution.method, conditions=_KKT
     )
     state = solution.state
     intercept = _intercept(problem, state, solution.step)

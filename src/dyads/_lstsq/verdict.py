@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,8 +47,11 @@ class Verdict:
 
     @staticmethod
     def joined(parts: Sequence["Verdict"]) -> "Verdict":
+        arrays: dict[str, Any] = {
+            name: np.hstack([getattr(x, name) for x in parts]) for name in _BY_RESPONSE.split()
+        }
         return Verdict(
-            **{name: np.hstack([getattr(x, name) for x in parts]) for name in _BY_RESPONSE.split()},
+            **arrays,
             error=float(np.max([x.error for x in parts])),
             cutoff=max(x.cutoff for x in parts),
         )

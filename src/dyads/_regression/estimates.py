@@ -45,7 +45,8 @@ def estimates(
     unknown = undetermined(problem, factors, data.labels.column_names, names)
     hat, rank = None, factors.decision.rank
     if factors.root is not None:
-        hat = Hat(problem, factors.root, factors.decision.condition, absorbed and absorbed.dummies)
+        dummies = None if absorbed is None else absorbed.dummies
+        hat = Hat(problem, factors.root, factors.decision.condition, dummies)
     used = hat.trace if hat else math.nan if rank is None else rank + intercept
     used += 0 if absorbed is None else _effects_count(model, absorbed)
     freedom = max(rows - used, 0)
@@ -208,6 +209,7 @@ def _predictor(
                 Effect(each.columns, each.levels, absorbed.effects[own], D.components[own])
             )
     level, schema = float(answer.level[j]), model.data.schema
+    L, negative = root or (None, 0)
     return Predictor(
         schema,
         mean,
@@ -215,7 +217,8 @@ def _predictor(
         spread,
         level,
         unknown.probes,
-        *(root or (None, 0)),
+        L,
+        negative,
         model.terms,
         tuple(effects),
     )

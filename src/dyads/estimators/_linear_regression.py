@@ -56,7 +56,7 @@ class LinearRegression(Shell, linear_model.LinearRegression):
         )
         targets = (y.toarray() if sp.issparse(y) else np.array(y)).reshape(values.shape[0], -1)
         for name in "result_", "_result_of", "_inverse_factor":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         with threadpool_limits(effective_n_jobs(self.n_jobs)) if self.n_jobs else nullcontext():
             if self.positive:
                 coef, levels = self._fit_positive(table, targets, weights)
@@ -95,7 +95,7 @@ class LinearRegression(Shell, linear_model.LinearRegression):
         """The results of several targets take longer than their fit, so they wait until read."""
         if name != "result_" or "_result_of" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        first, result_of = vars(self).pop("_result_of")
+        first, result_of = self.__dict__.pop("_result_of")
         self.result_ = (first, *map(result_of, range(1, len(self.coef_))))
         return self.result_
 
