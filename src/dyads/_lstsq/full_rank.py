@@ -63,9 +63,11 @@ def _by_lu(problem: LstsqProblem) -> LstsqSolution | None:
 def _by_cholesky(problem: LstsqProblem) -> LstsqSolution | None:
     Z = problem.Z
     Z.meter.report("forming the Gram matrix")
-    largest = _norm(Z.gram.__matmul__, problem)
-    potrf, potrs = scipy.linalg.get_lapack_funcs(("potrf", "potrs"), (Z.gram,))
-    factor, failed = potrf(Z.gram.conj().T, lower=True, clean=False)
+    gram = Z.gram.conj().T  # NumPy's BLAS is left alone, since its threads would slow SciPy's
+    potrf, potrs = scipy.linalg.get_lapack_funcs(("potrf", "potrs"), (gram,))
+    gemv = scipy.linalg.get_blas_funcs("gemv", (gram,))
+    largest = _norm(lambda V: gemv(1, gram, V[:, 0])[:, None], problem)
+    factor, failed = potrf(gram, lower=True, clean=False)
 
     def inverse(V: Array) -> Array:
         return np.asarray(potrs(factor, V, lower=True)[0])

@@ -1,6 +1,6 @@
 """The normal equations for well-conditioned arrays, in two passes and with little set-up.
 
-This serves small calls, where set-up is all the cost, and many responses, where passes are. It
+This serves small calls, where set-up is all the cost, and few columns or many responses. It
 gives up at any doubt, such as a dependency, a gap or an extreme unit, and leaves it to `direct`.
 """
 
@@ -22,20 +22,20 @@ from dyads._matrices.dense import COMPILED_CELLS
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage
 
-_MOST_COLUMNS = 200
+_FEW_COLUMNS, _MOST_COLUMNS = 24, 200
 _MANY_RESPONSES = 8
 _UNREFINED = 4  # the condition up to which squaring it costs only the last digit
 _MOST_CONDITION = 50  # beyond these two, residuals to twice the digits are worth their time
 _MOST_CANCELLATION = 300  # among the terms of the intercept
 
 
-def suits(values: Any, B: Any, computed: bool) -> bool:
-    """A `computed` array is a copy with no means to subtract, so the kernels would gain nothing."""
+def suits(values: Any, B: Any) -> bool:
+    """Otherwise the kernels are faster, or the rows are not in memory."""
     if not (isinstance(values, np.ndarray) and isinstance(B, np.ndarray)):
         return False
     (m, n), real = values.shape, "c" not in (values.dtype.kind, B.dtype.kind)
-    narrow = n <= _MOST_COLUMNS and n < m and max(values.itemsize, B.itemsize) <= 8
-    return real and narrow and (computed or m * n < COMPILED_CELLS or B.shape[1] >= _MANY_RESPONSES)
+    fits = real and n <= _MOST_COLUMNS and n < m and max(values.itemsize, B.itemsize) <= 8
+    return fits and (m * n < COMPILED_CELLS or n <= _FEW_COLUMNS or B.shape[1] >= _MANY_RESPONSES)
 
 
 def solve(

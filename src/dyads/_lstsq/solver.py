@@ -130,7 +130,7 @@ def solve(
 ) -> LstsqAnswer:
     """`storage` is that of `values`. `noise` is as for `pose`."""
     ordinary = options.method == "auto" and not (options.ridge or options.positive)
-    if ordinary and plain.suits(values, B, noise is not None):
+    if ordinary and plain.suits(values, B):
         system = Shifted(values, B, weights, intercept, meter)
         if answer := plain.solve(system, storage, options.tol, options.dtype, noise):
             return answer
