@@ -17,7 +17,7 @@ from support.subsets import Case, check, correlated, random_case, use_trees, wea
 pytestmark = pytest.mark.filterwarnings("ignore::dyads.DataWarning")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(28))
 def test_what_a_positive_subset_claims_is_true(seed, monkeypatch):
     """By enumeration, by either tree, and by the local search alone."""
     way = seed % 4

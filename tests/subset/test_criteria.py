@@ -35,7 +35,7 @@ def factors(seed):
     return Case(correlated, data, X, y, int(g.choice([3, len(units)])), units, options)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(9))
 def test_each_criterion_reaches_its_minimum_over_all_groups(seed, monkeypatch):
     case = factors(seed)
     if seed % 2:

@@ -137,7 +137,7 @@ def _other_fits(
         return others, []
     own = "aic" if criterion == "cv" else criterion
     found, unproven = narrower(solver, request, solution, own, noise)
-    if unproven and request.options.time_limit:
+    if unproven and (request.options.time_limit or solution.proven):
         names = ", ".join(TITLES[name] for name in unproven)
         note(f"For these criteria, the choice is not proven to be their best value: {names}.")
     known = {one.terms for one in solution.found}

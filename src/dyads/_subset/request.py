@@ -18,7 +18,9 @@ class SearchOptions:
     time_limit: float
     tol: float
     seed: int
-    thorough: bool  # where there is no proof, whether to work at a better subset and a tighter bound
+    thorough: (
+        bool  # where there is no proof, whether to work at a better subset and a tighter bound
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,8 @@
 """``ridge="auto"``: the error of every ridge and size on held-out rows, and the best ridge.
 
 Each fold runs forward selection for all ridges side by side, so that a step is one product with
-the data. Shrinking the coefficients of a subset is what lets it predict as well as the lasso when
-the signal is weak (Mazumder, Radchenko and Dedieu, 2023).
+the data. For forward selection, see Miller (2002), and for why a subset needs shrinking where the
+signal is weak, Mazumder, Radchenko and Dedieu (2023).
 """
 
 import math
