@@ -174,3 +174,21 @@ def test_a_tuned_ridge_on_few_columns_has_its_proof(options):
     assert path.certificate.status == fixed.certificate.status == "optimal"
     again = dyads.best_subset(case.data, case.y, 2, **options | {"ridge": fixed.ridge})
     assert_allclose(again.coef, fixed.coef)
+
+
+def test_a_tuned_path_keeps_copies_and_survives_a_fold_without_columns():
+    g = rng(5)
+    X = np.tile(g.normal(size=(30, 12)), 3)
+    assert len(dyads.subset_path(X, X[:, 0] + g.normal(size=30), 36, ridge="auto").cv) >= 12
+    assert dyads.subset_path(np.eye(30)[:, :1], np.arange(30), ridge="auto").ridge == 0
+
+
+def test_groups_do_not_use_up_the_rows_of_wide_data():
+    g = rng(7)
+    data = pd.DataFrame(g.normal(size=(40, 6)), columns=list("abcdef"))
+    y = 2 * data.a + g.normal(size=40)
+    for name in "uv":
+        data[name] = [f"{name}{level}" for level in g.permutation(np.arange(40) % 18)]
+    path = dyads.subset_path(data, y, group_dummies=True)
+    assert path.support_names == ("a",)
+    assert any("over 26 coefficients" in note for note in path.notes)

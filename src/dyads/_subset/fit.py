@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,6 +14,7 @@ from dyads._subset.problem import ColumnView, SubsetProblem, Terms
 EXACT = 1e-12  # a residual below this share of y is rounding
 MOST_ROUNDING = 1e-3  # an objective with fewer digits than this is not proven to be the least
 _BATCH_CELLS = 1 << 22
+_RECENT_FITS, _RECENT_CELLS = 64, 1 << 15  # how many are remembered, and the size of each
 _CLEAR_SIGN = 1e-4  # columns this far from dependent give x to the square of it
 
 
@@ -60,12 +61,19 @@ def inverse(R: Array) -> Array:
 
 def refit(problem: SubsetProblem, terms: Terms) -> SubsetFit:
     """The fit by which a subset is ranked."""
+    terms, recent = tuple(sorted(terms)), problem.recent_fits
+    if terms in recent:
+        return cast(SubsetFit, recent[terms])
     fit = span(problem, terms)
     fit = _nonnegative(problem, fit) if problem.positive else fit
-    if problem.charge is None:
-        return fit
-    charged = float(problem.charged(fit.objective, len(terms), len(fit.columns)))
-    return replace(fit, score=fit.score._replace(objective=charged))
+    if problem.charge is not None:
+        charged = float(problem.charged(fit.objective, len(terms), len(fit.columns)))
+        fit = replace(fit, score=fit.score._replace(objective=charged))
+    if len(recent) >= _RECENT_FITS:
+        del recent[next(iter(recent))]
+    if fit.Q.size <= _RECENT_CELLS:
+        recent[terms] = fit
+    return fit
 
 
 def span(problem: SubsetProblem, terms: Terms, columns: Array | None = None) -> SubsetFit:

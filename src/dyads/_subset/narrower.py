@@ -23,11 +23,10 @@ def narrower(
     `criterion` gets its best subset of every size, and so does AIC, which cross-validation goes
     by. The others look only for one that beats the best of all sizes.
     """
-    names = dict.fromkeys((criterion, "aic", *INFORMATION))
-    names = {name: None for name in names if name != "cp" or math.isfinite(noise)}
+    usable = [name for name in INFORMATION if name != "cp" or math.isfinite(noise)]
     known, bounds = list(path.found), {one.fit.k: one.bound for one in path.found}
     found, unproven, interrupted = dict[str, list[SizedFit]](), [], path.interrupted
-    for name in names:
+    for name in dict.fromkeys((criterion, "aic", *usable)):
         problem = charging(path.problem, name, request, noise)
         charge = problem.charge
         assert charge is not None

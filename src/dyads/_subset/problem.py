@@ -113,6 +113,11 @@ class SubsetProblem:
         return charged if self.charge is None else self.charge.uncharged(charged, size, rank)
 
     @cached_property
+    def recent_fits(self) -> dict[Terms, Any]:
+        """The searches and the certificate come back to the same few subsets."""
+        return {}
+
+    @cached_property
     def widths(self) -> Array:
         return np.diff(self.starts)
 

@@ -49,7 +49,8 @@ def tuned(
     In its validation a size counts columns, even where they are grouped. There is none if no
     ridge could matter.
     """
-    standard = standardised(request, storage_of(request.values), Labels(), meter)
+    least = replace(request, ridge=math.ulp(0))  # so that copies stay, as under any ridge
+    standard = standardised(least, storage_of(request.values), Labels(), meter)
     problem, lengths = standard.problem, standard.lengths[standard.view.columns]
     if not (problem.count and standard.y_length and (length or not fixed)):
         return 0.0, None
@@ -57,11 +58,9 @@ def tuned(
         raise InputError("The columns are too large or too small for a ridge. Change their units.")
     ridges, forced = _ridges(lengths), problem.starts[problem.forced]
     unit = _WEAKEST * lengths.min() ** 2  # a ridge that costs no column any digits
-    picks = max(length - problem.forced, 0) * round(
-        (problem.starts[-1] - forced) / max(problem.count - problem.forced, 1)
-    )
-    steps = int(min(forced + picks, problem.starts[-1]))
     n, p = problem.Z.shape
+    width = round((p - forced) / max(problem.count - problem.forced, 1))  # of a usual term
+    steps = int(min(forced + max(length - problem.forced, 0) * width, p))
     held = len(ridges) * (steps * (min(n, 2 * p) + steps) + 6 * p)
     require_memory(8 * held, f"Tuning the ridge for {steps:,} columns", "Ask for fewer.")
     by_fold, orders = [], []
