@@ -2,24 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arguments import fraction, term_count, tolerance, whole_number
-from dyads._base.certificate import (
-    announced,
-)
+from dyads._base.arguments import flag, fraction, term_count, tolerance, whole_number
+from dyads._base.certificate import announced
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted, listing
 from dyads._base.notes import caution, note, taking_notes
 from dyads._base.progress import Meter, Progress, listening
-from dyads._completion import held_out
-from dyads._completion.fit import CompletionFit, CompletionProblem, fitted, require_room
-from dyads._completion.held_out import HeldOutErrors
+from dyads._completion.bounds import Bounds, chosen_bounds
+from dyads._completion.categories import as_indicators, indicator_columns, schema_with_categories
+from dyads._completion.fit import fitted
+from dyads._completion.held_out import HeldOutErrors, validated
 from dyads._completion.observed import Observed
+from dyads._completion.penalised.fit import penalised_fit
+from dyads._completion.problem import NEARLY_EXACT, CompletionFit, CompletionProblem, require_room
 from dyads._completion.result import CompletionResult
+from dyads._data.schema import Schema
 from dyads._data.cells import (
     ObservedCells,
     cells_of_long_table,
@@ -42,6 +46,10 @@ def complete(
     *,
     shrink: bool | str = "auto",
     cells: Sequence[Any] | None = None,
+    categories: bool = False,
+    bounds: Any = "auto",
+    penalty: float | str | None = None,
+    offsets: bool = True,
     holdout: float = 0.1,
     tol: float | None = None,
     max_passes: int | None = None,
@@ -63,9 +71,20 @@ def complete(
         exact fit with cells to spare, and else the second.
     cells : (row, column, value), optional
         The names of the columns of a long table, or their positions in an array.
+    categories : bool
+        True lets text and categorical columns inform the fill, and fills them too.
+    bounds : "auto", None, (lower, upper) or mapping
+        What fills, predictions and intervals must lie between. In a noisy fit, "auto" keeps them
+        on a rating scale, and at zero or above where the data is never negative. An end may be
+        None, or have a number for each column. A mapping gives pairs by column.
+    penalty : float or "auto", optional
+        Minimise half the squared error plus this times the nuclear norm of ``left @ right``, and
+        prove the global optimum. "auto" chooses it on held-out cells.
+    offsets : bool
+        Whether a noisy or penalised model has an offset for each row and column.
     holdout : float
-        The share of the cells that a second fit is scored on. Zero skips that fit. The answer
-        itself always uses every cell.
+        The share of the cells that a second fit is scored on. Where the gaps form a block, the
+        held-out cells do too. Zero skips that fit. The answer itself always uses every cell.
     tol : float, optional
         The certificate's tolerance: by default 1e-8, or 1e-5 for float32.
     max_passes : int, optional
@@ -89,57 +108,95 @@ def complete(
     >>> fit.predict([1, 2], [2, 1]).round(6)
     array([6., 6.])
     """
-    if not (isinstance(shrink, bool | np.bool_) or (isinstance(shrink, str) and shrink == "auto")):
-        raise InputError(f'shrink must be True, False or "auto", not {shrink!r}.')
+    method, amount = _checked_method(shrink, penalty)
     holdout, seed = fraction("holdout", holdout, zero=True), whole_number("seed", seed, least=0)
     passes = None if max_passes is None else whole_number("max_passes", max_passes)
-    names = None if cells is None else checked_cell_names(cells)
+    names, offsets = None if cells is None else checked_cell_names(cells), flag("offsets", offsets)
     with taking_notes(), listening(progress) as listener, single_threaded_blas():
-        given = _observed_cells(M, names)
+        given, schema = _observed_cells(M, names, flag("categories", categories))
         data = Observed.of(given.stored, Meter(listener))
         automatic = isinstance(rank, str) and rank == "auto"
         asked = None if automatic else term_count("rank", rank, data.shape)
-        require_room(data.shape, asked or 1)
+        require_room(data.shape, 1 if penalty else asked or 1)
+        with taking_notes(warns=False):  # so that bad bounds are refused before the fit
+            _bounds(bounds, data, given.labels, schema, guess=False)
 
-        problem = CompletionProblem(
-            *_moderated(data), given.dtype, tolerance(tol, given.dtype), passes, seed
-        )
-        fit = fitted(problem, asked, None if isinstance(shrink, str) else bool(shrink))
-        scores = held_out.scores(problem, fit, holdout)
+        sources, tol = schema.sources if schema else None, tolerance(tol, given.dtype)
+        problem = CompletionProblem(*_moderated(data), given.dtype, tol, passes, seed, offsets, sources)
+        if penalty is None:
+            fit = fitted(problem, asked, method)
+        else:
+            fit = penalised_fit(problem, amount and amount / problem.unit, asked)
+        errors, model = validated(problem, fit, holdout)
         note(*fit.notes)
+        limits = _bounds(bounds, data, given.labels, schema, guess=_is_noisy(problem.data, fit))
         for doubt in _doubts(fit, given.labels):
             caution(doubt)
-        return _result(given, data, fit, scores, problem.unit, names)
+        result = _result(given, data, replace(fit, model=model), errors, problem.unit)
+        return replace(result, cells=names, bounds=limits, schema=schema)
 
 
-def _observed_cells(M: Any, names: tuple[Any, ...] | None) -> ObservedCells:
+def _checked_method(shrink: Any, penalty: Any) -> tuple[bool | None, float | None]:
+    """None stands for "auto"."""
+    if not (isinstance(shrink, bool | np.bool_) or (isinstance(shrink, str) and shrink == "auto")):
+        raise InputError(f'shrink must be True, False or "auto", not {shrink!r}.')
+    if penalty is not None and not shrink:
+        raise InputError("A penalty shrinks the fit, so it cannot go with shrink=False. Leave one out.")
+    method = None if isinstance(shrink, str) else bool(shrink)
+    if penalty is None or (isinstance(penalty, str) and penalty == "auto"):
+        return method, None
+    if isinstance(penalty, bool) or not isinstance(penalty, Real) or not 0 < float(penalty) < np.inf:
+        raise InputError(
+            f'penalty must be a finite number above 0, or "auto", not {penalty!r}. For none at '
+            "all, use shrink=False."
+        )
+    return method, float(penalty)
+
+
+def _observed_cells(M: Any, names: tuple[Any, ...] | None, categories: bool) -> tuple[ObservedCells, Schema | None]:
+    schema = None
     if names is not None:
+        if categories:
+            raise InputError("A long table's values are numbers, so categories cannot go with cells. Make the table wide.")
         reading = ReadOptions().for_long_table(names[:2], names[2])
         refuse_placed(M, "Completion")
         given = cells_of_long_table(in_memory(M, "Completion", reading) if is_path(M) else M, names)
     else:
         refuse_long_table(table := in_memory(M, "Completion", ReadOptions(job=Job.AS_READ)))
         table = for_job(table, Job.ANALYSIS)
+        if categories and (schema := schema_with_categories(table)):
+            table = as_indicators(table, schema)
         if sp.issparse(table.values):  # before anything is stored for each row
             require_room(table.shape, 1)
         given = cells_of_table(table)
     if not given.stored.nnz:
         raise InputError("No cell is observed: all are missing. Give at least one value.")
-    return given
+    return given, schema
 
 
-def _result(
-    given: ObservedCells,
-    data: Observed,
-    fit: CompletionFit,
-    scores: HeldOutErrors,
-    unit: float,
-    names: Any,
-) -> CompletionResult:
+def _is_noisy(data: Observed, fit: CompletionFit) -> bool:
+    spreads = data.column_statistics[1]
+    return bool(np.any(fit.column_noise > 10 * NEARLY_EXACT * np.where(spreads > 0, spreads, spreads.max())))
+
+
+def _bounds(asked: Any, data: Observed, labels: Labels, schema: Schema | None, guess: bool) -> Bounds:
+    """They concern the columns of numbers. An indicator lies between 0 and 1 in any case."""
+    numeric = np.ones(data.shape[1], bool) if schema is None else ~indicator_columns(schema)
+    found = Bounds(np.zeros(len(numeric)), np.ones(len(numeric)))
+    if numeric.any():
+        data, names = data.only(1, numeric), labels.column_names
+        labels = replace(labels, column_names=names and tuple(compress(names, numeric)))
+        own = chosen_bounds(asked, data.values, data.coords(1), data.shape[1], labels, guess=guess)
+        found.lower[numeric], found.upper[numeric] = own.lower, own.upper
+    return found
+
+
+def _result(given: ObservedCells, data: Observed, fit: CompletionFit, errors: HeldOutErrors, unit: float) -> CompletionResult:
     model = replace(fit.model, centre=fit.model.centre * unit, scale=fit.model.scale * unit)
     left, right, row_offsets, column_offsets = (x.astype(given.dtype) for x in model.factors())
     observed = np.empty((len(data), 3))
     observed[:, 0], observed[:, 1], observed[:, 2] = data.coords(0), data.coords(1), data.values
+    overall, by_column = errors.overall() * unit, errors.by_column(data.shape[1]) * unit
     return CompletionResult(
         left=left,
         right=right,
@@ -151,12 +208,18 @@ def _result(
         identifiable=fit.identifiable,
         undetermined_rows=fit.coverage.undetermined[0],
         undetermined_columns=fit.coverage.undetermined[1],
-        held_out_cells=scores.cells,
-        held_out_error=scores.model * unit,
-        offsets_error=scores.offsets * unit,
-        column_means_error=scores.column_means * unit,
+        penalty=fit.penalty and fit.penalty * unit,
+        mixed_units=fit.mixed_units,
+        column_noise=fit.column_noise * unit,
+        held_out_cells=len(errors.columns),
+        held_out_error=float(overall[0]),
+        offsets_error=float(overall[1]),
+        column_means_error=float(overall[2]),
+        column_errors=by_column[0],
+        column_baselines=by_column[2],
+        blockwise=errors.blockwise,
         observed=observed,
-        cells=names,
+        cells=None,
         dense=given.dense,
         model=model,
         label_columns=given.labels.label_columns,

@@ -51,23 +51,23 @@ def bounds_of_table(asked: Any, X: Array, labels: Labels) -> Bounds:
     return chosen_bounds(asked, X[present], np.nonzero(present)[1], X.shape[1], labels)
 
 
-def chosen_bounds(asked: Any, values: Array, columns: Array, count: int, labels: Labels) -> Bounds:
+def chosen_bounds(asked: Any, values: Array, columns: Array, count: int, labels: Labels, *, guess: bool = True) -> Bounds:
     """What a `bounds` argument means for these cells of `count` columns, with a note of it.
 
     It is "auto", None, or a pair whose ends are numbers, None, or one number for each column. A
-    mapping gives some columns a pair or None, and leaves the others to "auto".
+    mapping gives some columns a pair or None, and leaves the others to "auto". Without `guess`,
+    which suits an exact fit, "auto" sets no bound.
     """
-    if is_automatic(asked):
-        found = _possible(values, columns, count)
-        _describe(found, np.ones(count, bool), labels)
-        return found
-    if isinstance(asked, Mapping):
-        found, automatic = _possible(values, columns, count), np.ones(count, bool)
-        for name, pair in asked.items():
+    if is_automatic(asked) or isinstance(asked, Mapping):
+        found = _possible(values, columns, count) if guess else Bounds.none(count)
+        automatic = np.ones(count, bool)
+        for name, pair in () if is_automatic(asked) else asked.items():
             j = _position(name, count, labels)
             found.lower[[j]], found.upper[[j]] = _ends(pair, 1)
             automatic[j] = False
         _describe(found, automatic, labels)
+        if automatic.all():
+            return found
     else:
         found = Bounds(*_ends(asked, count))
     outside = np.flatnonzero(found.clipped(values, columns) != values)
@@ -178,6 +178,7 @@ def _describe(found: Bounds, automatic: Array, labels: Labels) -> None:
     for low, high in np.unique(np.c_[found.lower, found.upper][chosen], axis=0):
         alike = np.flatnonzero(chosen & (found.lower == low) & (found.upper == high)).tolist()
         where = "every column" if len(alike) == len(chosen) else labels.columns(alike)
+        where = where if labels.column_names or len(alike) == len(chosen) else f"columns {where}"
         span = f"from {low:g} to {high:g}" if high < np.inf else "at zero or above"
         parts.append(f"{span} in {where}")
     if parts:

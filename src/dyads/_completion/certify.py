@@ -96,7 +96,7 @@ def returned_gain(
     left, *scaled = units.factors(x, z)
     right, row_offsets, column_offsets = (rounded(part, dtype, unit) for part in scaled)
     x[:, :r] = rounded(left, dtype)
-    if units.shared:
+    if units.has_offsets[0]:
         x[:, r] = row_offsets / units.scale[0]
     z[varying, :r] = right.T[varying] / units.scale[varying, None]
     z[varying, r + 1] = (column_offsets - units.centre)[varying] / units.scale[varying]

@@ -22,15 +22,15 @@ from dyads._base.shortfalls import passes_or_precision
 from dyads._completion.bayes.variational import VariationalAscent
 from dyads._completion.blocks import chunks, outer, solve_rows, unpack
 from dyads._completion.certify import returned_gain
-from dyads._completion.fit import affordable
 from dyads._completion.identify import coverage
 from dyads._completion.observed import Observed
-from dyads._completion.units import ColumnUnits, column_statistics
+from dyads._completion.problem import affordable
+from dyads._completion.units import ColumnUnits
 from dyads._data.cells import present_cells
 from dyads._data.incomplete import gaps_in
 from dyads._data.table import Table
 from dyads._kernels.threads import single_threaded_blas
-from dyads._matrices.centring import Columns, measure_columns
+from dyads._matrices.centring import Columns, measure_cells, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
@@ -213,11 +213,13 @@ def _modelled(
 def _fitted(
     data: Observed, weights: Array, options: FitOptions, most: int
 ) -> tuple[GapModel, float, bool]:
-    units = ColumnUnits(*column_statistics(data, weights), shared=False, centred=True)
+    shares, add_up = weights[data.coords(0)], partial(data.totals, 1)
+    statistics = measure_cells(data.values, data.coords(1), add_up, add_up(shares), shares)
+    units = ColumnUnits(*statistics, shared=False, centred=True)
     ascent = VariationalAscent.start(data, units, options.max_passes, weights)
-    ascent.search(affordable(data.shape, most), True, np.random.default_rng(options.seed))
+    ascent.search(affordable(data.shape, most), False, np.random.default_rng(options.seed))
     measure = partial(returned_gain, units=units, dtype=np.dtype(float))  # as GapModel holds it
-    gain = ascent.finish(options.tol, True, measure)
+    gain = ascent.finish(options.tol, False, measure)
     (rows, columns), r = ascent.sides, ascent.rank  # the rows' factors are now standard normal
     second = rows.prior_covariance + np.outer(rows.prior_mean, rows.prior_mean)
     of_loadings = np.einsum("jab,ab->j", columns.covariances(), second)

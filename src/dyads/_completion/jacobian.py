@@ -12,6 +12,7 @@ from dyads._base.arrays import Array
 from dyads._completion.blocks import chunks, inverses, outer, times, unpack
 from dyads._completion.observed import Observed, Pair
 from dyads._kernels.buffers import round_up
+from dyads._linalg.factors import dense_svd
 
 Map = Callable[[Array], Array]
 
@@ -25,6 +26,13 @@ def testable_rank(data: Observed) -> int:
     """The highest rank that leaves cells to spare, without which an exact fit shows nothing."""
     ranks = np.arange(min(data.extent) + 1)
     return int(np.sum(ranks * (sum(data.extent) - ranks) < len(data))) - 1
+
+
+def singular_form(U: Array, V: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD of U V'."""
+    (P, A), (Q, B) = np.linalg.qr(U), np.linalg.qr(V)
+    left, s, right = dense_svd(A @ B.T)
+    return P @ left, s, Q @ right
 
 
 def halves(data: Observed, X: Array) -> Pair:

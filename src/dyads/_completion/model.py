@@ -4,21 +4,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import chunks, outer, solve_rows, unpack
-from dyads._completion.identify import Coverage
+from dyads._completion.blocks import chunks, outer, solve_rows
 from dyads._completion.observed import Observed, cell_products
-from dyads._completion.posterior import (
-    LEAST_NOISE,
-    NOISE_CELLS,
-    Side,
-    Sides,
-    SufficientStatistics,
-    noise_precisions,
-)
-from dyads._completion.regressions import nearest_fit, population
-from dyads._completion.uncertainty import ErrorQuantiles, SidePrior, propagated, sample
+from dyads._completion.posterior import Side, SufficientStatistics, noise_precisions
+from dyads._completion.regressions import nearest_fit
+from dyads._completion.uncertainty import ErrorQuantiles
 from dyads._completion.units import ColumnUnits, Factors
 
 _MOST_ROUNDS = 30
@@ -28,9 +21,31 @@ class SideEstimates(NamedTuple):
     """The rows, or the columns. An extra one at the end stands for any that was never seen."""
 
     means: Array  # x_i or z_j of `posterior`
-    covariances: Array
+    covariances: Array  # or their diagonals alone
     noise: Array  # a cell's noise variance is its row's times its column's
     groups: Array  # see `Coverage`
+
+    def spreads(self, places: Array) -> Array:
+        """A copy of these covariances, in full."""
+        own = self.covariances[places]
+        return own if own.ndim == 3 else own[:, :, None] * np.eye(own.shape[1])
+
+    def variances(self, places: Array, others: Array) -> Array:
+        """Those of ``x[places[p]] . others[p]``."""
+        found = np.empty(len(places))
+        for part in chunks(len(places), others.shape[1] ** 2):
+            z = others[part]
+            found[part] = np.vecdot(z, np.vecdot(self.spreads(places[part]), z[:, None]))
+        return found
+
+
+class BlockErrors(NamedTuple):
+    """Where the gaps form a block, and by how much errors there exceed what the model expects."""
+
+    rows: Array  # a truth value for each, and for one that was never seen
+    columns: Array
+    stretch: float
+    axis: int  # 0 if it is rows that lose runs of cells, so that errors in a row go together
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,8 @@ class CompletionModel:
     scale: Array
     errors: ErrorQuantiles
     column_moments: Array  # packed, as the fit's own rows saw them; none after least squares
+    ridge: Array | None = None  # on a row's factors, in a fit with a penalty
+    block: BlockErrors | None = None
 
     @property
     def rank(self) -> int:
@@ -55,8 +72,9 @@ class CompletionModel:
     def for_new_rows(self) -> "CompletionModel":
         """With one typical row in place of those that were fitted."""
         means, covariances, _, groups = (part[[-1, -1]] for part in self.rows)
-        noise = np.array([1 / np.mean(1 / self.rows.noise[:-1]), self.rows.noise[-1]])
-        return replace(self, rows=type(self.rows)(means, covariances, noise, groups))
+        with np.errstate(divide="ignore"):
+            noise = np.array([1 / np.mean(1 / self.rows.noise[:-1]), self.rows.noise[-1]])
+        return replace(self, rows=SideEstimates(means, covariances, noise, groups), block=None)
 
     def predict(self, i: Array, j: Array) -> Array:
         return self.centre[j] + self.scale[j] * cell_products(
@@ -65,15 +83,39 @@ class CompletionModel:
 
     def deviations(self, i: Array, j: Array) -> Array:
         """The standard deviation of a new observation of each cell."""
+        return self._deviations(i, j) * self._stretches(i, j)
+
+    def deviation_of_mean(self, i: Array, j: Array) -> float:
+        """That of the mean of these cells. Cells of one row share the error in its factors."""
+        own, scale = self._deviations(i, j), self.scale[j]
+        variance = own @ own
+        for side, places, other, crossing in (self.rows, i, self.columns, j), (self.columns, j, self.rows, i):
+            distinct, groups = np.unique(places, return_inverse=True)
+            crossed = groups, crossing % len(other.means)
+            sums = sp.csr_array((scale, crossed), (len(distinct), len(other.means))) @ other.means
+            variance += side.variances(distinct, sums).sum()
+            for part in chunks(len(i), self.rank + 2):  # what `own` has counted already
+                variance -= side.variances(places[part], other.means[crossing[part]]) @ scale[part] ** 2
+        if self.block is not None:  # the excess is a drift, which does not average out along a run
+            excess = own * np.sqrt(self._stretches(i, j) ** 2 - 1)
+            variance += np.sum(np.bincount((i, j)[self.block.axis] + 1, excess) ** 2)
+        return float(np.sqrt(max(variance, 0)) / len(i))
+
+    def _stretches(self, i: Array, j: Array) -> Array | float:
+        if self.block is None:
+            return 1.0
+        return np.where(self.block.rows[i] & self.block.columns[j], self.block.stretch, 1.0)
+
+    def _deviations(self, i: Array, j: Array) -> Array:
         rows, columns = self.rows, self.columns
         variances = rows.noise[i] * columns.noise[j]
-        for part in chunks(len(i), rows.covariances[0].size):
+        for part in chunks(len(i), (self.rank + 2) ** 2):
             x, z = rows.means[i[part]], columns.means[j[part]]
-            Sx, Sz = rows.covariances[i[part]], columns.covariances[j[part]]
+            Sx, Sz = rows.spreads(i[part]), columns.spreads(j[part])
             # Blocks that share no cell could be turned any way against each other.
             g, h = rows.groups[i[part]], columns.groups[j[part]]
             apart = (g != h) & (np.minimum(g, h) >= 0)
-            Sx[apart] = rows.covariances[-1] + np.einsum(
+            Sx[apart] = rows.spreads(np.array([-1])) + np.einsum(
                 "pa,pb->pab", *[x[apart] - rows.means[-1]] * 2
             )
             of_model = (
@@ -84,17 +126,26 @@ class CompletionModel:
             variances[part] += np.maximum(of_model, 0)
         return self.scale[j] * np.sqrt(variances)
 
-    def new_rows(self, data: Observed, shrink: bool) -> Array:
-        """Every cell of new rows, with the columns held as they are."""
-        z = self.columns.means[:-1]
+    def whole_rows(self, x: Array) -> Array:
+        """Every cell of the rows that have these means."""
+        return self.centre[:-1] + (x @ self.columns.means[:-1].T) * self.scale[:-1]
+
+    def new_factors(self, data: Observed, shrink: bool) -> Array:
+        """The means of new rows, with the columns held as they are."""
         data = ColumnUnits(self.centre[:-1], self.scale[:-1], False, False).standardised(data)
+        if self.ridge is not None:
+            return self._ridge_regressions(data, self.ridge)
         if shrink:
-            x = self._posterior_means(data)
-        else:
-            z, r = z[:, : self.rank], self.rank
-            prior = self.rows.means[-1, :r], self.rows.covariances[-1, :r, :r]
-            x = nearest_fit(data, 0, z, *prior)
-        return self.centre[:-1] + x @ (z.T * self.scale[:-1])
+            return self._posterior_means(data)
+        r = self.rank
+        prior = self.rows.means[-1, :r], self.rows.covariances[-1, :r, :r]
+        return np.pad(nearest_fit(data, 0, self.columns.means[:-1, :r], *prior), ((0, 0), (0, 2)))
+
+    def _ridge_regressions(self, data: Observed, ridge: Array) -> Array:
+        z, r = self.columns.means[:-1], self.rank
+        prior = np.diag(np.append(ridge, [1e-12, 0])), np.zeros(r + 2)
+        sums = data.sums(0, outer(z)), data.sums(0, z, data.values)
+        return solve_rows(sums, np.ones(data.shape[0]), prior, data.compiled, (r + 1, 1.0)).means
 
     def _posterior_means(self, data: Observed) -> Array:
         def side(axis: int, own: SideEstimates, moments: Array) -> Side:
@@ -113,88 +164,3 @@ class CompletionModel:
             if np.allclose(precisions, before, rtol=1e-9, atol=0):
                 break
         return found.means
-
-
-def from_posterior(
-    data: Observed, sides: Sides, units: ColumnUnits, found: Coverage
-) -> tuple[CompletionModel, float]:
-    """The model and its typical noise. `data` is standardised."""
-    (rows, columns), known = sides, [SidePrior(s.means, s.prior[0], s.known[0]) for s in sides]
-    noise = 1 / (rows.precisions[data.coords(0)] * columns.precisions[data.coords(1)])
-    covariances, variances = propagated(data, (known[0], known[1]), noise)
-    squares = data.dots(rows.means, columns.means)
-    squares -= data.values
-    squares *= squares
-    errors = _posterior_errors(data, sides, squares, variances)
-    # A residual times the error of the same cell left out is, on average, the noise's variance.
-    variances += 1
-    size = np.sqrt(data.totals(1, squares * variances) @ units.scale**2 / max(len(data), 1))
-
-    def estimates(side: Side) -> SideEstimates:
-        spreads = np.empty((len(side.means) + 1, *side.prior_covariance.shape))
-        for part in chunks(len(side.means), spreads[0].size):
-            spreads[part] = unpack(covariances[side.axis][part], side.rank + 2)
-        spreads[-1] = side.prior_covariance
-        means, groups = np.vstack([side.means, side.prior_mean]), found.groups[side.axis]
-        noises = np.append(1 / side.precisions, np.mean(1 / side.precisions))
-        return SideEstimates(means, spreads, noises, np.append(groups, -1))
-
-    by_row, by_column = estimates(rows), estimates(columns)
-    # An unseen column gets the mean offset, and no factors: they would have no unit.
-    centre, scale = units.centre.mean(), units.scale.max()
-    if units.centred and scale:
-        by_column.covariances[-1, -1, -1] += np.var(units.centre / scale)
-    levels = np.append(units.centre, centre), np.append(units.scale, scale)
-    return CompletionModel(by_row, by_column, *levels, errors, columns.moments), float(size)
-
-
-def _posterior_errors(
-    data: Observed, sides: Sides, squares: Array, variances: Array
-) -> ErrorQuantiles:
-    """From the squared residuals. A cell left out would not have raised the noise either."""
-    some = sample(data)
-    coords, variances = (data.coords(0)[some], data.coords(1)[some]), variances[some]
-    precisions = sides[0].precisions[coords[0]] * sides[1].precisions[coords[1]]
-    squares = squares[some] * precisions
-    surprise = squares + variances / (1 + variances)  # the cell's part in the estimates of noise
-    for side, places in zip(sides, coords, strict=True):
-        cells = NOISE_CELLS + side.counts[places]
-        squares *= (cells - 1) / np.maximum(cells - surprise, NOISE_CELLS / 2)
-    return ErrorQuantiles.of(
-        np.sqrt(squares * (1 + variances))[precisions < (10 * LEAST_NOISE) ** -2]
-    )
-
-
-def from_factors(
-    data: Observed, U: Array, V: Array, noise: float, found: Coverage, measured: bool
-) -> CompletionModel:
-    """A least-squares fit. `measured` says that its residual is a sample of the noise.
-
-    Rows and columns with too few cells get the spread of the others, less what their cells settle.
-    """
-    r, n = U.shape[1], len(V)
-    sure = [groups >= 0 for groups in found.groups]
-    flat = [np.diag(1e-12 * data.density * np.sum(F**2, axis=0) + 1e-150) for F in (V, U)]
-    inverses, variances = propagated(data, (SidePrior(U, flat[0]), SidePrior(V, flat[1])), 1.0)
-    variances = variances[sample(data)]
-    scores = (data.values - data.dots(U, V))[sample(data)] * np.sqrt(1 + variances) / noise
-    errors = ErrorQuantiles.of(scores[measured & (variances < 100)])
-
-    def estimates(axis: int, own: Array, other: Array, noise_factor: float) -> SideEstimates:
-        means, spreads = np.zeros((len(own) + 1, r + 2)), np.zeros((len(own) + 1, r + 2, r + 2))
-        for part in chunks(len(own), r * r + 1):
-            spreads[part, :r, :r] = noise**2 * unpack(inverses[axis][part], r)
-        means[:-1, :r] = own
-        means[-1, :r], spreads[-1, :r, :r] = population(own, found.groups[axis])
-        if r and (few := ~sure[axis]).any():
-            root = np.linalg.cholesky(spreads[-1, :r, :r])
-            G = data.only(axis, few).sums(axis, outer(other @ root), None, sure[1 - axis] * 1.0)
-            values, Q = np.linalg.eigh(unpack(G, r))
-            values[values < 1e-13 * values[:, -1:]] = 0
-            left = noise**2 / (noise**2 + values)
-            spreads[np.flatnonzero(few), :r, :r] = (root @ Q * left[:, None]) @ (root @ Q).mT
-        groups = np.append(found.groups[axis], -1)
-        return SideEstimates(means, spreads, np.full(len(means), noise_factor), groups)
-
-    sides = estimates(0, U, V, noise**2), estimates(1, V, U, 1.0)
-    return CompletionModel(*sides, np.zeros(n + 1), np.ones(n + 1), errors, np.empty((0, 0)))

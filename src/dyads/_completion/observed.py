@@ -9,7 +9,7 @@ and writes out of order are the small ones.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,10 +21,13 @@ from dyads._base.progress import Meter
 from dyads._completion.blocks import chunks, widened
 from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen
 from dyads._kernels.threads import batched, run_each, threads_for
+from dyads._matrices.centring import measure_cells
 
 COMPILED_CELLS = 10_000  # fewer cells use NumPy alone, and never wait for the compiler
+_BROAD_SIDE = 200
 _CACHED_BYTES, _SLAB = 6 << 20, 32  # larger blocks are swept this many columns at a time
 
+_OF_PATTERN = "counts", "_by_length", "_longest"  # cached, and the same for any values
 _NO_BLOCK, _NO_VECTOR = np.empty((0, 0)), np.empty(0)
 Pair = tuple[Array, Array]
 
@@ -61,6 +64,11 @@ class Observed:
     def compiled(self) -> bool:
         return len(self) >= COMPILED_CELLS
 
+    @property
+    def broad(self) -> bool:
+        """Whether the matrix is so large both ways that its noise has a sharp spectral edge."""
+        return self.compiled and min(self.extent) > _BROAD_SIDE
+
     def coords(self, axis: int) -> Array:
         """The row, or the column, of each cell."""
         if axis != self.long_axis:
@@ -69,7 +77,23 @@ class Observed:
 
     def totals(self, axis: int, values: Array | None = None) -> Array:
         """For each row, the sum of a number that every cell has; by default, its count."""
-        return np.bincount(self.coords(axis), values, self.shape[axis])
+        if axis != self.long_axis:
+            return np.bincount(self.indices, values, self.shape[axis])
+        counts = np.diff(self.starts)
+        if values is None:
+            return counts
+        sums = np.zeros(len(counts))
+        sums[counts > 0] = np.add.reduceat(values, self.starts[:-1][counts > 0], dtype=float)
+        return sums
+
+    def root_means(self, squares: Array) -> Array:
+        """From a sum of squares for each column. An empty column gets NaN."""
+        return np.sqrt(squares / np.where(self.counts[1] > 0, self.counts[1], np.nan))
+
+    @cached_property
+    def column_statistics(self) -> Pair:
+        """Each column's mean and root mean square about it, which is zero if it is only rounding."""
+        return measure_cells(self.values, self.coords(1), partial(self.totals, 1), self.counts[1])
 
     @cached_property
     def counts(self) -> Pair:
@@ -85,11 +109,13 @@ class Observed:
         return len(self) / max(math.prod(self.extent), 1)
 
     def with_values(self, values: Array) -> "Observed":
-        return replace(self, values=values)
+        other = replace(self, values=values)
+        vars(other).update({name: x for name, x in vars(self).items() if name in _OF_PATTERN})
+        return other
 
     def subset(self, kept: Array) -> "Observed":
         """The cells that a mask keeps."""
-        starts = np.searchsorted(np.flatnonzero(kept), self.starts)
+        starts = np.append(0, np.cumsum(self.totals(self.long_axis, kept), dtype=np.int64))
         return replace(self, starts=starts, indices=self.indices[kept], values=self.values[kept])
 
     def only(self, axis: int, kept: Array) -> "Observed":
@@ -139,12 +165,17 @@ class Observed:
         self.meter.passes += 1
         return cell_products(U, V, self.coords(0), self.coords(1))
 
+    def changes(self, factors: Pair, steps: Pair) -> Array:
+        """The observed cells of dU V' + U dV'. Blocks are widened."""
+        if self.compiled:
+            return self._sweep(factors, (False, False), steps=steps)[0]
+        return self.dots(np.hstack([steps[0], factors[0]]), np.hstack([factors[1], steps[1]]))
+
     def normal_product(self, factors: Pair, steps: Pair) -> Pair:
         """J'J (dU, dV), where J is the Jacobian of the observed cells of U V'."""
-        (U, V), (dU, dV) = factors, steps
         if self.compiled:
             return self._sweep(factors, (True, True), steps=steps)[1]
-        return self.both_sums(self.dots(np.hstack([dU, U]), np.hstack([V, dV])), U, V)
+        return self.both_sums(self.changes(factors, steps), *factors)
 
     @cached_property
     def _matrices(self) -> tuple[Any, Any]:

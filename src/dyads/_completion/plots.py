@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dyads._results.charts import Bars, Curve, GapPattern, Points
+from dyads._completion import views
+from dyads._results.charts import Bars, Curve, GapPattern, Points, largest_bars
 
 if TYPE_CHECKING:
     from dyads._completion.result import CompletionResult
@@ -20,7 +21,17 @@ def gaps(fit: "CompletionResult") -> GapPattern:
 
 
 def held_out(fit: "CompletionResult") -> Bars:
-    table = fit._held_out()
+    if fit.mixed_units:
+        with np.errstate(all="ignore"):
+            ratios = fit.column_errors / fit.column_baselines
+        return largest_bars(
+            fit.column_names,
+            np.nan_to_num(ratios, posinf=0),
+            title="Error on held-out cells",
+            x_label="error, over that of the column's mean",
+            caption="Shorter is better. At 1, the other columns are of no help.",
+        )
+    table = views.held_out(fit)
     return Bars(
         title="Error on held-out cells",
         x_label="root mean square error",

@@ -1,38 +1,42 @@
 """The result of `complete`."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from os import PathLike
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arguments import fraction
+from dyads._base.arguments import fraction, whole_number
 from dyads._base.arrays import Array
-from dyads._base.errors import DataWarning, InputError
-from dyads._base.labels import counted, listing
-from dyads._base.memory import require_memory
-from dyads._base.notes import alert
+from dyads._base.errors import InputError
 from dyads._base.progress import Meter
-from dyads._completion import plots
+from dyads._completion import plots, views
+from dyads._completion.bounds import Bounds
 from dyads._completion.model import CompletionModel
+from dyads._completion.new_rows import NewRows, applied_to, filled_rows, new_rows_of
 from dyads._completion.observed import Observed
+from dyads._completion.places import Places
+from dyads._completion.recommend import Preferences
 from dyads._completion.stored import flattened, rebuilt
-from dyads._data.cells import cells_of_long_table, cells_of_table, has_columns, id_columns
 from dyads._data.ids import Ids, id_array
 from dyads._data.schema import Schema
-from dyads._data.set_aside import Job
 from dyads._data.table import Table
-from dyads._read.inputs import in_memory, is_path
-from dyads._read.options import ReadOptions
-from dyads._results.applied import LEVEL, applied, predicted
 from dyads._results.charts import Plot
 from dyads._results.decomposition import Decomposition
 from dyads._results.result import Asked, Needs, Result, Summary
-from dyads._results.stored import Stored, Values
+from dyads._results.stored import Stored, Values, restored_schema, stored_schema, taken
 from dyads._results.tables import ResultTable, numbered
 
-_NOUNS = ("row", "column")
+_PREFERENCES = "pattern_directions high_value value_spread"
+
+
+class MeanInterval(NamedTuple):
+    mean: float
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -48,8 +52,16 @@ class CompletionResult(Result):
         Zero without `shrink`. The column offsets include the overall level.
     shrink : bool
         Which method ran.
+    penalty : float or None
+        That on the nuclear norm, as given or as chosen.
     noise : float
         The estimated standard deviation of an observation about the model.
+    column_noise : (n,) array
+        The same for each column.
+    mixed_units : bool
+        Whether the columns are in unlike units. Only the figures by column mean much then.
+    bounds : Bounds
+        Its `lower` and `upper` hold each column's ends. All but `to_array` stays within them.
     identifiable : bool or None
         True: no nearby matrix of this rank agrees with the fit on the observed cells. False: the
         cells are too few or disconnected. None: not established.
@@ -60,20 +72,25 @@ class CompletionResult(Result):
     held_out_error, offsets_error, column_means_error : float
         The root mean square error on those cells of this kind of model, of offsets alone, and of
         column means. NaN if no cell was held out.
+    column_errors, column_baselines : (n,) arrays
+        The first and the last of those for each column. NaN where none was held out.
+    blockwise : bool
+        Whether the gaps form a block, so that the held-out cells did too.
     observed : (cells, 3) array
         The row, column and value of each observed cell.
     cells : tuple or None
         The columns of a long table. `row_names` and `column_names` are then its ids, in order.
     dense : bool
         Whether the input was a whole table. Only then does `tables` include the filled one.
-    model : CompletionModel
-        The arrays behind `interval` and `transform`. Its layout is not public.
+    model, schema, preferences
+        What is behind `interval`, `transform` and `recommend`. Their layout is not public.
     """
 
     _KIND, _BY_ROW = "completion", "left row_offsets undetermined_rows observed"
     _MODEL = (
         "right rank column_offsets shrink noise identifiable undetermined_columns held_out_cells "
-        "held_out_error offsets_error column_means_error cells dense"
+        "held_out_error offsets_error column_means_error cells dense penalty mixed_units "
+        "column_noise column_errors column_baselines blockwise"
     )
 
     left: Array
@@ -94,15 +111,24 @@ class CompletionResult(Result):
     cells: tuple[Any, ...] | None
     dense: bool
     model: CompletionModel
+    penalty: float | None = None
+    mixed_units: bool = False
+    column_noise: Any = None
+    column_errors: Any = None
+    column_baselines: Any = None
+    blockwise: bool = False
+    bounds: Bounds | None = None
+    schema: Schema | None = None  # only with categories
+    preferences: Preferences | None = None  # only once the rows are gone
 
     @property
     def shape(self) -> tuple[int, int]:
         return self._row_count(self.left), len(self.column_offsets)
 
     def to_array(self) -> Array:
-        """The model's value in every cell."""
+        """The model's value in every cell, with no regard to the bounds."""
         self._require_factors()
-        _require_dense(self.shape, self.left.itemsize)
+        views.require_dense(self.shape, self.left.itemsize)
         whole = self.left @ self.right
         whole += self.row_offsets[:, None]
         whole += self.column_offsets
@@ -112,6 +138,7 @@ class CompletionResult(Result):
         """The observed cells as they were given, and the model in the gaps."""
         self._require_rows()
         whole, (rows, columns, values) = self.to_array(), self.observed.T
+        np.clip(whole, self._limits.lower, self._limits.upper, out=whole)
         whole[rows.astype(np.intp), columns.astype(np.intp)] = values
         return whole
 
@@ -122,141 +149,125 @@ class CompletionResult(Result):
         where those are not integers. An id that the fit never saw gets what is typical of the
         others, with a warning.
         """
-        i, j = self._places(rows, columns)
-        return self._shaped(self.model.predict(i.ravel(), j.ravel()), i)
+        i, j = self._cells(rows, columns)
+        return self._shaped(self.model.predict(i.ravel(), j.ravel()), j)
 
     def interval(self, rows: Any, columns: Any, level: float = 0.9) -> tuple[Array, Array]:
         """The lower and upper bounds that hold a new observation of each cell with this chance."""
         quantile = self.model.errors.reach(fraction("level", level))
-        i, j = self._places(rows, columns)
-        middle = self.model.predict(i.ravel(), j.ravel())
+        i, j = self._cells(rows, columns)
+        middle = self._limits_with_unseen.clipped(self.model.predict(i.ravel(), j.ravel()), j.ravel())
         reach = quantile * self.model.deviations(i.ravel(), j.ravel())
-        return self._shaped(middle - reach, i), self._shaped(middle + reach, i)
+        return self._shaped(middle - reach, j), self._shaped(middle + reach, j)
 
-    def transform(self, new_rows: Any) -> Array:
+    def mean_interval(self, rows: Any, columns: Any, level: float = 0.9) -> MeanInterval:
+        """The mean of the predictions for these cells, and bounds on that of new observations.
+
+        Cells of one row or column err together, so this is wider than independent errors imply.
+        """
+        quantile = self.model.errors.reach(fraction("level", level))
+        i, j = (places.ravel() for places in self._cells(rows, columns))
+        if not len(i):
+            raise InputError("There are no cells to take the mean of. Give at least one.")
+        limits, reach = self._limits_with_unseen, quantile * self.model.deviation_of_mean(i, j)
+        mean = float(limits.clipped(self.model.predict(i, j), j).mean())
+        least, most = limits.lower[j].mean(), limits.upper[j].mean()
+        return MeanInterval(mean, float(max(mean - reach, least)), float(min(mean + reach, most)))
+
+    def transform(self, new_rows: Any) -> Any:
         """New rows with their gaps filled and their observed cells kept. Nothing is refitted.
 
         A frame's columns are matched by name. After a fit with `cells`, a long table with the same
-        three columns gives one row for each of its row ids, in sorted order.
+        three columns gives one row for each of its row ids, in sorted order. The answer is an
+        array, or a frame if the fit had categories.
         """
-        if is_path(new_rows) and self.cells is not None:
-            reading = ReadOptions(needed_text=tuple(map(str, self.cells[:2])), job=Job.AS_READ)
-            new_rows = in_memory(new_rows, "Filling", reading)
-        new_rows = self._new_rows(new_rows)
-        if self.cells is not None and has_columns(new_rows, self.cells):
-            given = cells_of_long_table(new_rows, self.cells)
-            data = Observed.of(given.stored, Meter())
-            data = self._in_own_columns(data, given.labels.column_names or ())
+        whole, gaps = filled_rows(self, new := new_rows_of(self, new_rows))
+        if self.schema is None:
+            return whole
+        table = views.filled_table(self, whole, gaps, new.labels)
+        return table.to_frame(new.labels.library or self.frame_library)
+
+    def recommend(self, rows: Any, n: int = 10) -> list[Any]:
+        """For each row, a list of the n best columns that it lacks, best first.
+
+        `rows` names fitted rows as for `predict`, or holds new ones as for `transform`. A single
+        id gives a single list. A column is good if the row is likely both to have it and to give
+        it a high value, so the order is not just that of the predictions.
+        """
+        named = not (isinstance(rows, Table | Mapping | PathLike) or hasattr(rows, "columns") or sp.issparse(rows))
+        names = self.column_names or range(self.shape[1])
+        if named and (ids := id_array(rows)).ndim < 2:
+            chosen: Array | NewRows = self._places.on_axis(0, ids.ravel())
         else:
-            schema = Schema(self.shape[1], self.column_names)
-            given = cells_of_table(
-                schema.matched(in_memory(new_rows, "Filling", self._needs().reading()))
+            chosen, named = new_rows_of(self, rows), False
+        lists = [[names[j] for j in columns] for columns, _ in self._best(chosen, n)]
+        return lists[0] if named and not ids.ndim else lists
+
+    def _best(self, rows: "Array | NewRows", count: int) -> Iterator[tuple[Array, Array]]:
+        """The columns to recommend, and the predictions in them."""
+        count = whole_number("n", count)
+        if isinstance(rows, NewRows):
+            x = self.model.new_factors(rows.data, self.shrink)
+            pattern = rows.data.to_sparse(np.ones(len(rows.data))).tocsr()
+        elif self.fitted_rows is not None:
+            raise InputError(
+                "This model was saved without its rows' cells, so it cannot tell what a row lacks. "
+                "Pass those cells in place of the ids."
             )
-            data = Observed.of(given.stored, Meter())
-        _require_dense(data.shape, 16)
-        needed = min(self.rank + self.model.columns.means[:, self.rank].any(), self.shape[1])
-        if (few := np.flatnonzero(data.counts[0] < needed)).size:
-            alert(
-                f"Too few cells at rank {self.rank} leave {counted(len(few), 'new row')} "
-                f"undetermined, first {given.labels.row(few[0])}. The gaps there lean on what is "
-                "typical of the fitted rows.",
-                DataWarning,
-            )
-        whole = self.model.new_rows(data, self.shrink)
-        whole[data.coords(0), data.coords(1)] = data.values
-        return whole.astype(given.dtype, copy=False)
+        else:
+            x, pattern = self.model.rows.means[rows], self._pattern[rows]
+        for columns, values in self._preferences.best(pattern, x, self.model, count):
+            yield columns, self._limits.clipped(values, columns)
+
+    @cached_property
+    def _pattern(self) -> Any:
+        """With one more row, which is empty, for an id that was never seen."""
+        places, (m, n) = self.observed[:, :2].T.astype(np.intp), self.shape
+        return sp.csr_array((np.ones(len(self.observed)), tuple(places)), (m + 1, n))
+
+    @cached_property
+    def _preferences(self) -> Preferences:
+        if self.preferences is not None:
+            return self.preferences
+        places = tuple(self.observed[:, :2].T.astype(np.intp))
+        stored = sp.coo_array((self.observed[:, 2], places), self.shape)
+        return Preferences.of(Observed.of(stored, Meter()), self.noise)
 
     def _require_factors(self) -> None:
         if not len(self.left):
             self._require_rows()
 
-    def _in_own_columns(self, data: Observed, ids: tuple[Any, ...]) -> Observed:
-        j = self._positions(1, np.fromiter(ids, object))[data.coords(1)]
-        cells = data.values[j >= 0], (data.coords(0)[j >= 0], j[j >= 0])
-        return Observed.of(sp.coo_array(cells, (data.shape[0], self.shape[1])), data.meter)
-
-    def _shaped(self, values: Array, like: Array) -> Array:
-        return values.astype(self.left.dtype, copy=False).reshape(like.shape)[()]
+    @property
+    def _limits(self) -> Bounds:
+        return self.bounds or Bounds.none(self.shape[1])
 
     @cached_property
-    def _ids(self) -> tuple[Ids, Ids]:
-        return Ids(self.row_names or ()), Ids(self.column_names or ())
+    def _limits_with_unseen(self) -> Bounds:
+        lower, upper = self._limits.lower, self._limits.upper
+        return Bounds(np.append(lower, lower.min()), np.append(upper, upper.max()))
 
-    def _places(self, rows: Any, columns: Any) -> tuple[Array, ...]:
+    @property
+    def _columns(self) -> Schema:
+        return self.schema or Schema(self.shape[1], self.column_names)
+
+    @cached_property
+    def _places(self) -> Places:
+        ids = Ids(self.row_names or ()), Ids(self.column_names or ())
+        return Places(self.shape, ids, self.cells is not None)
+
+    def _cells(self, rows: Any, columns: Any) -> tuple[Array, ...]:
         self._require_factors()
-        ids = id_array(rows), id_array(columns)
-        try:
-            np.broadcast_shapes(ids[0].shape, ids[1].shape)
-        except ValueError:
-            raise InputError(
-                f"rows has shape {ids[0].shape} and columns has shape {ids[1].shape}. Give a row "
-                "and a column for each cell."
-            ) from None
-        return np.broadcast_arrays(self._positions(0, ids[0]), self._positions(1, ids[1]))
+        return self._places.of_cells(rows, columns)
 
-    def _positions(self, axis: int, ids: Array) -> Array:
-        """-1 stands for an id that was never seen."""
-        noun, size = _NOUNS[axis], self.shape[axis]
-        if self.cells is None and ids.dtype.kind in "iu":
-            found = np.where((ids >= 0) & (ids < size), ids.astype(np.intp), -1)
-        else:
-            found = self._ids[axis].positions(ids)
-        if not (unknown := list(dict.fromkeys(ids[found < 0].tolist()))):
-            return found
-        if self.cells is None:
-            raise InputError(
-                f"There is no single {noun} {unknown[0]!r}. Give whole positions from 0 to "
-                f"{size - 1}" + (", or labels." if self._ids[axis].known else ".")
-            )
-        alert(
-            f"The fit has never seen {counted(len(unknown), noun + ' id')} "
-            f"({listing(unknown, 5)}). Such a {noun} is taken as a typical one, with a wide "
-            "interval.",
-            DataWarning,
-        )
-        return found
-
-    def _held_out(self) -> ResultTable:
-        errors = np.array([[self.held_out_error], [self.offsets_error], [self.column_means_error]])
-        return ResultTable(
-            "prediction", ["this model", "offsets only", "column means"], ["RMSE"], errors
-        )
+    def _shaped(self, values: Array, columns: Array) -> Array:
+        values = self._limits_with_unseen.clipped(values.reshape(columns.shape), columns)
+        return values.astype(self.left.dtype, copy=False)[()]
 
     def _tables(self) -> dict[str, ResultTable]:
-        names = [*numbered("factor", self.rank), "offset"]
-        tables = {
-            "held_out": self._held_out(),
-            "rows": self._by_row(names, np.c_[self.left, self.row_offsets]),
-            "columns": ResultTable(
-                "column", self.column_names, names, np.c_[self.right.T, self.column_offsets]
-            ),
-        }
-        if self.dense and self.fitted_rows is None:
-            headings = self.column_names or [str(j) for j in range(self.shape[1])]
-            tables["filled"] = self._by_row(headings, self.filled())
-        if self.cells is not None:  # its rows are ids, and not those of the frame
-            tables["rows"] = replace(tables["rows"], positions=None)
-        return tables
+        return views.tables(self)
 
     def _summary(self) -> Summary:
-        (m, n), cells = self.shape, len(self.observed)
-        kind = "with offsets and shrinkage" if self.shrink else "by least squares"
-        exact = self.certificate.status == "optimal"
-        unique = " No nearby matrix of this rank fits as it does." if self.identifiable else ""
-        source = f" from {counted(cells, 'cell')} ({100 * cells / (m * n):.3g}%)" if cells else ""
-        finding = (
-            f"Completion of {counted(m, 'row')} and {counted(n, 'column')}{source}: "
-            f"rank {self.rank} {kind}, "
-            + ("an exact fit." if exact else f"and noise of {self.noise:.3g}.")
-            + unique
-        )
-        if not self.held_out_cells:
-            return [finding, "No cells were held out, so the error in the gaps was not estimated."]
-        return [
-            finding,
-            f"Error on {counted(self.held_out_cells, 'held-out cell')}:",
-            self._held_out(),
-        ]
+        return views.summary(self)
 
     def _plots(self) -> dict[str, Plot]:
         return {
@@ -269,37 +280,31 @@ class CompletionResult(Result):
 
     def _needs(self) -> Needs:
         if self.cells is None:
-            return Needs(Schema(self.shape[1], self.column_names))
+            return Needs(self._columns)
         return Needs(Schema.of(self.cells[:2], {}), text=self.cells[:2])
 
     def _applied(self, table: Table, asked: Asked) -> Result:
-        if self.cells is None:
-            finding = f"Filled the gaps of {counted(table.shape[0], 'row')}."
-            headings = self.column_names or range(self.shape[1])
-            return applied(self, table, "filled", finding, headings, self.transform(table))
-        if not has_columns(table, ids := self.cells[:2]):
-            raise InputError(
-                f"The model needs the columns {listing(ids)}, with the ids to predict."
-            )
-        (rows, columns), level = id_columns(table, ids), asked.level or LEVEL
-        values = np.c_[self.predict(rows, columns), *self.interval(rows, columns, level)]
-        return predicted(self, table, values, level=level)
+        return applied_to(self, table, asked)
 
     def _without_rows(self) -> Self:
         """Predictions for a long table need its ids and their factors, but not its values."""
-        bare = super()._without_rows()
+        bare = replace(super()._without_rows(), preferences=self._preferences)
         if self.cells is None:
             return replace(bare, model=self.model.for_new_rows())
         return replace(bare, **self._named("row_names left row_offsets undetermined_rows"))
 
     def _stored(self) -> Stored:
-        return super()._stored().adding(*flattened(self.model))
+        parts = self._limits.stored() | (stored_schema(self.schema) if self.schema else {})
+        if self.preferences is not None:
+            parts |= zip(_PREFERENCES.split(), self.preferences, strict=True)
+        return super()._stored().adding(*flattened(self.model)).adding(parts)
 
     @classmethod
     def _fields_from(cls, values: Values) -> Values:
-        return super()._fields_from(values) | {"model": rebuilt(values)}
-
-
-def _require_dense(shape: tuple[int, int], size: int) -> None:
-    job = f"A dense {shape[0]:,} x {shape[1]:,} array"
-    require_memory(size * shape[0] * shape[1], job, "Ask for fewer cells, with predict.")
+        fields = super()._fields_from(values) | {"model": rebuilt(values)}
+        count, preferences = len(fields["column_offsets"]), taken(values, _PREFERENCES).values()
+        return fields | {
+            "bounds": Bounds.restored(values, count),
+            "schema": restored_schema(values, count) if "levels" in values else None,
+            "preferences": Preferences(*preferences) if preferences else None,
+        }

@@ -3,9 +3,11 @@
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.model import CompletionModel, SideEstimates
+from dyads._completion.model import BlockErrors, CompletionModel, SideEstimates
 from dyads._completion.uncertainty import ErrorQuantiles
 from dyads._results.stored import Values
+
+_BLOCK = "gap_block_rows", "gap_block_columns", "gap_block_stretch", "gap_block_axis"
 
 
 def flattened(model: CompletionModel) -> tuple[Values, Values]:
@@ -25,6 +27,11 @@ def flattened(model: CompletionModel) -> tuple[Values, Values]:
     for name, array in arrays.items():
         values |= {name: array[:-1], f"new_{name}": array[-1]}
     rows = {name: values.pop(name) for name in ("row_block", *_names("row"))}
+    if model.ridge is not None:
+        values["row_ridge"] = model.ridge
+    if (block := model.block) is not None:
+        values |= dict(zip(_BLOCK, block, strict=True))
+        rows[_BLOCK[0]] = values.pop(_BLOCK[0])
     return values, rows
 
 
@@ -38,9 +45,9 @@ def rebuilt(values: Values) -> CompletionModel:
 
     errors = ErrorQuantiles(values.pop("normal_quantiles"), values.pop("error_quantiles"))
     units = whole("column_center"), whole("column_scale")
-    return CompletionModel(
-        side("row"), side("column"), *units, errors, values.pop("column_second_moments")
-    )
+    moments, ridge = values.pop("column_second_moments"), values.pop("row_ridge", None)
+    block = BlockErrors(*map(values.pop, _BLOCK)) if _BLOCK[0] in values else None
+    return CompletionModel(side("row"), side("column"), *units, errors, moments, ridge, block)
 
 
 def _names(side: str) -> list[str]:

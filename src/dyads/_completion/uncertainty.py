@@ -62,7 +62,8 @@ def propagated(
         leverage = (
             1 - float(np.mean(1 / (1 + variances[:, sample(data)].sum(axis=0)))) if len(data) else 0
         )
-        if leverage - before < 0.05 * (1 - leverage):
+        # The next round would add about this round's rise, times the leverage.
+        if (leverage - before) * min(2 * leverage, 1) < 0.05 * (1 - leverage):
             break
         before = leverage
     return (covariances[0], covariances[1]), variances.sum(axis=0)

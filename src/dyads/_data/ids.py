@@ -91,13 +91,24 @@ def first_missing(ids: Array) -> int | None:
     return next((cells.index(one) for one in _distinct(cells) if is_gap(one)), None)
 
 
+def _distinct_numbers(ids: Array) -> tuple[Array, Array]:
+    """Whole numbers that lie close together need no sorting."""
+    if ids.dtype.kind == "f" or not ids.size or int(ids.max()) - int(low := ids.min()) > 4 * ids.size:
+        return np.unique(ids, return_inverse=True)
+    offsets = np.subtract(ids, low, dtype=np.uint64 if ids.dtype == np.uint64 else np.int64)
+    present = np.zeros(int(offsets.max()) + 1, bool)
+    present[offsets] = True
+    distinct = np.flatnonzero(present).astype(offsets.dtype) + low
+    return distinct, (np.cumsum(present, dtype=np.int32) - 1)[offsets]
+
+
 def numbered_ids(ids: Array) -> tuple[tuple[Any, ...], Array]:
     """The distinct ids in order, and each id's position among them."""
     if ids.dtype != object:
-        distinct, positions = np.unique(ids, return_inverse=True)
+        distinct, positions = _distinct_numbers(ids)
         if distinct.dtype.kind == "f" and np.all((distinct % 1 == 0) & (np.abs(distinct) < 2**53)):
             distinct = distinct.astype(np.int64)  # as a table's numbers hold whole ids
-        return tuple(distinct.tolist()), positions.astype(np.int32)
+        return tuple(distinct.tolist()), positions.astype(np.int32, copy=False)
     names = _distinct(ids.tolist())
     try:
         digits = all(isinstance(name, str) and name.isdecimal() for name in names)

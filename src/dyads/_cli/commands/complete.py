@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 import dyads
-from dyads._base.arguments import fraction
+from dyads._base.arguments import fraction, whole_number
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted, listing
@@ -17,6 +17,9 @@ from dyads._base.progress import Progress
 from dyads._cli import flags
 from dyads._cli.flags import option
 from dyads._cli.output import Outcome, run
+from dyads._completion import views
+from dyads._completion.bounds import parsed_bounds
+from dyads._completion.categories import decoded, indicator_columns
 from dyads._data.cells import id_columns
 from dyads._data.ids import UNKNOWN, Ids
 from dyads._data.set_aside import Job, for_job
@@ -31,6 +34,7 @@ _TOO_LARGE = (
     "written. Add --filled to get them, or list the cells that you need with --predict."
 )
 _FILLED, _INTERVALS, _PREDICTIONS = "filled", "intervals", "predictions"
+_RECOMMENDATIONS = "recommendations"
 
 
 def complete(
@@ -42,6 +46,16 @@ def complete(
     cells: Annotated[
         tuple[str, str, str] | None,
         option(help="The columns of a file with one line a cell.", metavar="ROW COLUMN VALUE"),
+    ] = None,
+    categories: Annotated[bool, option("--categories", help="Use and fill the text columns too.")] = False,
+    bounds: Annotated[
+        list[str] | None,
+        option(help="auto, none, LOW:HIGH, or COLUMN=LOW:HIGH repeated.", metavar="RANGE"),
+    ] = None,
+    penalty: Annotated[str | None, option(help="On the nuclear norm: a number, or auto.")] = None,
+    offsets: Annotated[bool, option(help="Whether rows and columns have offsets.")] = True,
+    recommend: Annotated[
+        int | None, option(help="Write each row's best columns among those it lacks.", metavar="N")
     ] = None,
     predict: Annotated[
         Path | None, option(help="Write only the cells that this file lists.", metavar="PAIRS")
@@ -62,6 +76,9 @@ def complete(
         rank=flags.number_or_word(rank),
         shrink="auto" if shrink is None else shrink,
         cells=cells,
+        categories=categories,
+        penalty=penalty and flags.number_or_word(penalty),
+        offsets=offsets,
         holdout=holdout,
         tol=tol,
         max_passes=max_passes,
@@ -72,15 +89,22 @@ def complete(
         fraction("--level", level)
         if predict is not None and (out is None or cells is None):
             raise InputError("--predict needs --cells ROW COLUMN VALUE and --out DIR.")
+        if recommend is not None and whole_number("--recommend", recommend) and out is None:
+            raise InputError("--recommend writes recommendations.csv. Add --out DIR.")
         pairs = _pairs(predict, shared.reading, cells) if predict and cells else None
-        result, tables, notes = fit(table, progress=progress), {}, []
+        result = fit(table, bounds=parsed_bounds(bounds), progress=progress)
+        tables: dict[str, Any] = {}
+        notes = _mean_of_block(result, level) if pairs is None else []
         if pairs is not None:
             tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
-            notes = _unseen(result, pairs)
+            notes = [*_unseen(result, pairs), views.mean_sentence(result, pairs[0], pairs[1], level)]
         elif out is not None and (filled or result.dense or _is_small(result)):
             tables = _whole(result, for_job(table, Job.ANALYSIS).labels, level)
-        elif out is not None:
-            notes = [_TOO_LARGE]
+        elif out is not None and recommend is None:
+            notes.append(_TOO_LARGE)
+        if recommend is not None:
+            every = np.arange(result.shape[0])
+            tables[_RECOMMENDATIONS] = views.recommendation_table(result, result.row_names or every.tolist(), result._best(every, recommend))
         return Outcome(with_notes(result, *notes), result.shape, tables)
 
     def reading(options: ReadOptions) -> ReadOptions:
@@ -89,6 +113,17 @@ def complete(
         return options.for_long_table(cells[:2], cells[2])
 
     run(shared, analyse, reading, [] if predict is None else [predict])
+
+
+def _mean_of_block(result: dyads.CompletionResult, level: float) -> list[str]:
+    """What a counterfactual study reports, where the gaps are a block of like values."""
+    if not result.blockwise or result.mixed_units or not _is_small(result):
+        return []
+    cells = np.nonzero(views.gaps_of(result))
+    if result.cells is not None:
+        names = result.row_names, result.column_names
+        cells = tuple(np.array(ids, object)[at] for ids, at in zip(names, cells, strict=True))
+    return [views.mean_sentence(result, cells[0], cells[1], level)]
 
 
 def _is_small(result: dyads.CompletionResult) -> bool:
@@ -113,15 +148,15 @@ def _whole(result: dyads.CompletionResult, labels: Labels, level: float) -> dict
         np.arange(size) if given is None else np.array(given, object)
         for given, size in zip((result.row_names, result.column_names), result.shape, strict=True)
     ]
-    columns = [*zip(map(str, names[1]), result.filled().T, strict=True)]
+    whole, gaps = result.filled(), views.gaps_of(result)
+    columns = [*zip(map(str, names[1]), whole.T, strict=True)]
     if result.cells is not None:
         columns.insert(0, (result.cells[0], names[0]))
     elif labels.order:
         by_name = dict(columns) | dict(labels.label_columns)
+        by_name |= decoded(whole, gaps, result.schema) if result.schema else {}
         columns = [(name, by_name[name]) for name in labels.order]
-    gaps = np.ones(result.shape, bool)
-    gaps[*result.observed[:, :2].T.astype(np.intp)] = False
-    i, j = np.nonzero(gaps)
+    i, j = np.nonzero(gaps & ~indicator_columns(result._columns))
     shown = [names[0][i], names[1][j]]
     intervals = _asked(result, [i, j] if result.cells is None else shown, shown, level)
     return {_FILLED: columns, _INTERVALS: intervals}

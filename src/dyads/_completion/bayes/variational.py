@@ -17,7 +17,7 @@ from dyads._completion.bayes.sweep import swept
 from dyads._completion.blocks import forms, outer, pack, unpack
 from dyads._completion.observed import Observed, Pair
 from dyads._completion.posterior import LEAST_NOISE, Side, Sides, SufficientStatistics
-from dyads._completion.residual import leading_dyads
+from dyads._completion.residual import ResidualDyads, leading_dyads
 from dyads._completion.stitch import stages
 from dyads._completion.units import ColumnUnits
 from dyads._linalg.factors import descending_eigh
@@ -27,7 +27,7 @@ _TRIAL_SWEEPS = 12  # before new dyads are judged
 _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
 _STAGE_SWEEPS = 4  # before more rows or columns are let in
-_BATCH = 6
+_BATCH, _MOST_BATCH = 6, 20
 _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
 _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
@@ -51,8 +51,7 @@ class VariationalAscent:
     ) -> "VariationalAscent":
         """At rank 0. Row `weights` also give all rows the same noise."""
         data = units.standardised(data)
-        # Empty rows and columns would only slow the learning of the priors.
-        shares = [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
+        shares = _occupied(data)
         shares[0] *= 1 if weights is None else weights
 
         def side(axis: int, known: float, **more: Any) -> Side:
@@ -61,12 +60,26 @@ class VariationalAscent:
             prior = mean, np.diag(variances)
             return Side(axis, means, outer(means), ones, *prior, shares[axis], ones, **more)
 
-        rows = side(0, 1, own_noise=weights is None)
-        columns = side(1, units.shared, zero_mean=not units.shared, slack=float(units.centred))
+        by_row, by_column = units.has_offsets
+        rows = side(0, by_column, own_noise=weights is None, zero_mean=not by_column)
+        columns = side(1, by_row, zero_mean=not by_row, slack=float(units.centred))
+        return VariationalAscent._from(data, (rows, columns), limit, shares)
+
+    def moved_to(self, data: Observed, units: ColumnUnits, limit: float | None) -> "VariationalAscent":
+        """Another ascent, on other cells of the same matrix, that starts where this one is."""
+        data = units.standardised(data)
+        return VariationalAscent._from(data, self.sides, limit, _occupied(data))
+
+    @staticmethod
+    def _from(data: Observed, sides: Sides, limit: float | None, weights: list[Array]) -> "VariationalAscent":
         limits = (limit, np.inf) if limit else (np.inf, _MOST_SWEEPS)
-        ascent = VariationalAscent(SufficientStatistics(data), (rows, columns), *limits)
-        ascent._weigh(*shares)
+        ascent = VariationalAscent(SufficientStatistics(data), sides, *limits)
+        ascent._weigh(*weights)
         return ascent
+
+    def predictions(self, units: ColumnUnits, cells: Observed) -> Array:
+        columns, means = cells.coords(1), (side.means for side in self.sides)
+        return units.centre[columns] + units.scale[columns] * cells.dots(*means)
 
     @property
     def data(self) -> Observed:
@@ -144,7 +157,10 @@ class VariationalAscent:
 
     def _weigh(self, *weights: Array) -> None:
         data = self.data
-        counts = [data.totals(a, weights[1 - a][data.coords(1 - a)]) for a in (0, 1)]
+        counts = [
+            data.counts[a] if np.all(other[data.counts[1 - a] > 0] == 1) else data.totals(a, other[data.coords(1 - a)])
+            for a, other in enumerate(weights[::-1])
+        ]
         rows, columns = (
             replace(side, weights=weights[side.axis], counts=counts[side.axis])
             for side in self.sides
@@ -153,13 +169,19 @@ class VariationalAscent:
 
     def _add_dyads(self, most: int, forced: bool, random: np.random.Generator) -> None:
         batch, most = _BATCH, min(most, *(int(np.sum(side.weights > 0)) - 1 for side in self.sides))
+        broad, more = self.data.broad, True
         self._set_slack()
         self.climb(_TRIAL_SWEEPS, 1e-4, self.sides)
         while (
             self.rank < most and len(self.data) and not self.spent and self.noise > 3 * LEAST_NOISE
         ):
-            before = replace(self)
-            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(batch, most, random), before.bound)
+            before, found = replace(self), self._candidates(batch, most, random)
+            count = min(max(batch, found.clear), len(found.s))
+            if broad and not forced:  # its spectrum says which dyads are worth a trial
+                count = min(count, found.likely if more else found.clear)
+            if not count:
+                break
+            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(found, count), before.bound)
             self._settle(_TRIAL_SWEEPS, 1e-4, forced)
             if self.rank <= before.rank:
                 if not self.bound > before.bound:
@@ -169,8 +191,9 @@ class VariationalAscent:
             elif not (forced or self.bound > before.bound):
                 break  # dyads at the margin predict no worse, but no more of them are sought
             # Once a batch has had more dyads than were needed, a small one looks for the last.
-            more = self.rank - before.rank in (batch, 2 * batch)
-            batch = max(_BATCH, self.rank // 2) if more else _BATCH // 2
+            more = self.rank - before.rank == count
+            batch = max(_BATCH, 2 * self.rank if broad else self.rank // 2) if more else _BATCH // 2
+            batch = min(batch, _MOST_BATCH)
 
     def finish(
         self, tol: float, forced: bool, measure: Callable[[SufficientStatistics, Sides], float]
@@ -213,7 +236,7 @@ class VariationalAscent:
         before, share, sides = replace(self), _LEAP**-2, []
         for side in self.sides:
             squares, covariance = outer(side.means), side.prior_covariance.copy()
-            if side.slack < 1 and (side.axis or not self.sides[1].zero_mean):
+            if side.slack < 1 and not self.sides[1 - side.axis].zero_mean:
                 # 1 / P[o, o] is the part of the offsets' variance that the factors do not explain.
                 place = side.offset, side.offset
                 covariance[place] -= (1 - share) / side.prior[0][place]
@@ -253,23 +276,28 @@ class VariationalAscent:
             kept |= alive & (worth > 0.5 * worth[alive].min())
         return kept
 
-    def _grown(self, batch: int, most: int, random: np.random.Generator) -> Sides:
-        """A start with a batch of the residual's leading dyads, or more if they stand out."""
+    def _candidates(self, batch: int, most: int, random: np.random.Generator) -> ResidualDyads:
+        """The residual's leading dyads. Those that lie on no cells, and could be any size, are cut."""
         data, r = self.data, self.rank
         residual = data.values - data.dots(self.sides[0].means, self.sides[1].means)
         weights = [side.precisions * side.weights for side in self.sides]
-        U, s, V, clear = leading_dyads(data, residual, min(2 * batch, most - r), random, weights)
-        U, s, V = (X[..., : max(batch, clear)] for X in (U, s, V))
+        count = min(batch + 2 if data.broad else 2 * batch, most - r)
+        found = leading_dyads(data, residual, count, random, weights)
+        sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (found.U, found.V)]
+        largest = max(np.abs(residual).max(), LEAST_NOISE)
+        s = np.clip(found.s * sizes[0] * sizes[1], LEAST_NOISE, largest)
+        return found._replace(U=found.U / sizes[0], s=s, V=found.V / sizes[1])
+
+    def _grown(self, found: ResidualDyads, count: int) -> Sides:
+        """A start with this many of the candidates."""
+        r, (U, s, V) = self.rank, (X[..., :count] for X in (found.U, found.s, found.V))
         T, new = np.insert(np.eye(r + 2), [r] * len(s), 0, axis=0), np.arange(r, r + len(s))
-        sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (U, V)]
-        largest = max(np.abs(residual).max(), LEAST_NOISE)  # a dyad on no cells could be any size
-        spreads = np.ones(len(s)), np.clip(s * sizes[0] * sizes[1], LEAST_NOISE, largest)
         sides = self._start(T, T)
-        for side, X, size, spread in zip(sides, (U, V), sizes, spreads, strict=True):
+        for side, X, spread in zip(sides, (U, V), (np.ones(count), s), strict=True):
             side.prior_covariance[new, new] = spread**2
             if len(side.means):
                 side.moments[:] -= outer(side.means)
-                side.means[:, new] = X / size * spread
+                side.means[:, new] = X * spread
                 side.moments[:] += outer(side.means)
         return sides
 
@@ -279,7 +307,7 @@ class VariationalAscent:
         slack = [self.typical_noise**2 * size / cells / 400 for size in self.data.extent]
         self.sides = (
             rows if columns.zero_mean else replace(rows, slack=slack[0]),
-            columns if columns.slack == 1 else replace(columns, slack=slack[1]),
+            columns if columns.slack == 1 or rows.zero_mean else replace(columns, slack=slack[1]),
         )
 
     def _flattened(self, sides: Sides) -> Array:
@@ -308,6 +336,11 @@ class VariationalAscent:
             prior: dict[str, Any] = {"prior_mean": mean, "prior_covariance": covariance}
             sides.append(replace(side, precisions=precisions, **prior, **more))
         return sides[0], sides[1]
+
+
+def _occupied(data: Observed) -> list[Array]:
+    """Weights that leave out empty rows and columns, which would slow the learning of the priors."""
+    return [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
 
 
 def principal_maps(sides: Sides) -> Pair:

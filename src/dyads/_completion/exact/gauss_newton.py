@@ -20,18 +20,20 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._completion.blocks import widened
 from dyads._completion.certify import ResidualGoal, gradient_norm
+from dyads._completion.identify import spare_cells
 from dyads._completion.jacobian import (
     conjugate_gradients,
     freedom,
     halves,
     normal_product,
     preconditioner,
+    singular_form,
     testable_rank,
 )
 from dyads._completion.observed import Observed, Pair
+from dyads._completion.problem import NEARLY_EXACT
 from dyads._completion.residual import leading_dyads
 from dyads._completion.stitch import stitched
-from dyads._linalg.factors import dense_svd
 
 
 class RidgeSchedule(NamedTuple):
@@ -50,14 +52,8 @@ _SCHEDULES = (
 _PLENTY = 4  # times the degrees of freedom: with this many cells the ridge may fall freely
 _MOST_STEPS = 200
 _BATCH = 8
+_CHANCE = 1e-4
 _PATIENCE = 8  # the rank up to which a search goes on though few dyads have stood out
-
-
-def singular_form(U: Array, V: Array) -> tuple[Array, Array, Array]:
-    """The thin SVD of U V'."""
-    (P, A), (Q, B) = np.linalg.qr(U), np.linalg.qr(V)
-    left, s, right = dense_svd(A @ B.T)
-    return P @ left, s, Q @ right
 
 
 @dataclass(frozen=True)
@@ -161,7 +157,10 @@ class GaussNewton:
         growth = self._growth(most)
         best = before = next(growth)
         for point in growth:
-            if point.size <= self.goal.exact or self._is_signal(before, point) or not best.rank:
+            if best.rank and self._is_luck(best, point):
+                if point.rank >= max(least, best.rank + 2):
+                    break
+            elif point.size <= self.goal.exact or self._is_signal(before, point) or not best.rank:
                 best = point
             elif point.rank >= max(least, best.rank + 2 if best.rank > 2 else _PATIENCE):
                 break
@@ -202,7 +201,7 @@ class GaussNewton:
         rounding = min(30 * goal.floor, goal.exact)
         most = min(most, *self.data.extent)
         while point.rank < most and point.size > rounding and not (self.spent and point.rank):
-            U, s, V, clear = leading_dyads(self.data, point.residual, _BATCH, self.random)
+            U, s, V, clear, _ = leading_dyads(self.data, point.residual, _BATCH, self.random)
             new, old = slice(min(max(clear, 1), most - point.rank)), point.factors
             U, V = np.hstack([old[0], (U * s)[:, new]]), np.hstack([old[1], V[:, new]])
             larger = self._descend(Iterate.at(self.data, U, V))
@@ -216,6 +215,17 @@ class GaussNewton:
         spare = max(len(self.data) - freedom((m, n), r), 1)
         edge = (math.sqrt(m - r) + math.sqrt(n - r)) ** 2 / spare
         return after.size**2 < (1 - min(1.3 * edge, 0.75)) * before.size**2
+
+    def _is_luck(self, best: Iterate, point: Iterate) -> bool:
+        """Whether a nearly exact fit was bettered by no more than rounding in the data allows.
+
+        With k cells to spare, noise falls to a share t of its size with a chance of about t^k.
+        """
+        if best.size > NEARLY_EXACT * self.goal.norm:
+            return False
+        before, after = (spare_cells(self.data, each.rank) for each in (best, point))
+        share = point.size / best.size * math.sqrt(before / max(after, 1))
+        return bool(min(share, 1) ** after > _CHANCE or share > 0.8)
 
     def _is_noise(self, point: Iterate) -> bool:
         """A stall leaves its residual on a few rows or columns, or in a dyad. Noise does not."""
