@@ -23,7 +23,6 @@ from dyads._completion.observed import Observed
 from dyads._completion.penalised.fit import penalised_fit
 from dyads._completion.problem import NEARLY_EXACT, CompletionFit, CompletionProblem, require_room
 from dyads._completion.result import CompletionResult
-from dyads._data.schema import Schema
 from dyads._data.cells import (
     ObservedCells,
     cells_of_long_table,
@@ -31,6 +30,7 @@ from dyads._data.cells import (
     checked_cell_names,
     refuse_long_table,
 )
+from dyads._data.schema import Schema
 from dyads._data.set_aside import Job, for_job
 from dyads._kernels.threads import single_threaded_blas
 from dyads._matrices.powers import power_below
@@ -122,7 +122,9 @@ def complete(
             _bounds(bounds, data, given.labels, schema, guess=False)
 
         sources, tol = schema.sources if schema else None, tolerance(tol, given.dtype)
-        problem = CompletionProblem(*_moderated(data), given.dtype, tol, passes, seed, offsets, sources)
+        problem = CompletionProblem(
+            *_moderated(data), given.dtype, tol, passes, seed, offsets, sources
+        )
         if penalty is None:
             fit = fitted(problem, asked, method)
         else:
@@ -141,11 +143,17 @@ def _checked_method(shrink: Any, penalty: Any) -> tuple[bool | None, float | Non
     if not (isinstance(shrink, bool | np.bool_) or (isinstance(shrink, str) and shrink == "auto")):
         raise InputError(f'shrink must be True, False or "auto", not {shrink!r}.')
     if penalty is not None and not shrink:
-        raise InputError("A penalty shrinks the fit, so it cannot go with shrink=False. Leave one out.")
+        raise InputError(
+            "A penalty shrinks the fit, so it cannot go with shrink=False. Leave one out."
+        )
     method = None if isinstance(shrink, str) else bool(shrink)
     if penalty is None or (isinstance(penalty, str) and penalty == "auto"):
         return method, None
-    if isinstance(penalty, bool) or not isinstance(penalty, Real) or not 0 < float(penalty) < np.inf:
+    if (
+        isinstance(penalty, bool)
+        or not isinstance(penalty, Real)
+        or not 0 < float(penalty) < np.inf
+    ):
         raise InputError(
             f'penalty must be a finite number above 0, or "auto", not {penalty!r}. For none at '
             "all, use shrink=False."
@@ -153,11 +161,15 @@ def _checked_method(shrink: Any, penalty: Any) -> tuple[bool | None, float | Non
     return method, float(penalty)
 
 
-def _observed_cells(M: Any, names: tuple[Any, ...] | None, categories: bool) -> tuple[ObservedCells, Schema | None]:
+def _observed_cells(
+    M: Any, names: tuple[Any, ...] | None, categories: bool
+) -> tuple[ObservedCells, Schema | None]:
     schema = None
     if names is not None:
         if categories:
-            raise InputError("A long table's values are numbers, so categories cannot go with cells. Make the table wide.")
+            raise InputError(
+                "A long table's values are numbers, so categories cannot go with cells. Make the table wide."
+            )
         reading = ReadOptions().for_long_table(names[:2], names[2])
         refuse_placed(M, "Completion")
         given = cells_of_long_table(in_memory(M, "Completion", reading) if is_path(M) else M, names)
@@ -176,10 +188,14 @@ def _observed_cells(M: Any, names: tuple[Any, ...] | None, categories: bool) -> 
 
 def _is_noisy(data: Observed, fit: CompletionFit) -> bool:
     spreads = data.column_statistics[1]
-    return bool(np.any(fit.column_noise > 10 * NEARLY_EXACT * np.where(spreads > 0, spreads, spreads.max())))
+    return bool(
+        np.any(fit.column_noise > 10 * NEARLY_EXACT * np.where(spreads > 0, spreads, spreads.max()))
+    )
 
 
-def _bounds(asked: Any, data: Observed, labels: Labels, schema: Schema | None, guess: bool) -> Bounds:
+def _bounds(
+    asked: Any, data: Observed, labels: Labels, schema: Schema | None, guess: bool
+) -> Bounds:
     """They concern the columns of numbers. An indicator lies between 0 and 1 in any case."""
     numeric = np.ones(data.shape[1], bool) if schema is None else ~indicator_columns(schema)
     found = Bounds(np.zeros(len(numeric)), np.ones(len(numeric)))
@@ -191,7 +207,9 @@ def _bounds(asked: Any, data: Observed, labels: Labels, schema: Schema | None, g
     return found
 
 
-def _result(given: ObservedCells, data: Observed, fit: CompletionFit, errors: HeldOutErrors, unit: float) -> CompletionResult:
+def _result(
+    given: ObservedCells, data: Observed, fit: CompletionFit, errors: HeldOutErrors, unit: float
+) -> CompletionResult:
     model = replace(fit.model, centre=fit.model.centre * unit, scale=fit.model.scale * unit)
     left, right, row_offsets, column_offsets = (x.astype(given.dtype) for x in model.factors())
     observed = np.empty((len(data), 3))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,6 +30,13 @@ def chunks(count: int, width: int) -> list[slice]:
     return [slice(*part) for part in split(count, math.ceil(count * width / _CHUNK))]
 
 
+def by_chunks(task: Callable[[slice], None], count: int, width: int) -> None:
+    """Run a task on each of the `chunks`, shared among threads."""
+    parts = chunks(count, width)
+    threads = min(threads_for(4 * count * width), len(parts))
+    run_each(lambda first: [task(part) for part in parts[first::threads]], range(threads))
+
+
 @functools.cache
 def _lower_indices(d: int) -> tuple[Array, Array]:
     a, b = np.tril_indices(d)
@@ -44,7 +52,8 @@ def _places(d: int) -> Array:
 
 
 def pack(matrices: Array) -> Array:
-    return matrices[..., *_lower_indices(matrices.shape[-1])]
+    (a, b), d = _lower_indices(matrices.shape[-1]), matrices.shape[-1]
+    return matrices.reshape(*matrices.shape[:-2], d * d).take(a * d + b, axis=-1)
 
 
 def unpack(packed: Array, d: int) -> Array:
@@ -55,8 +64,11 @@ def outer(X: Array) -> Array:
     """Each row's packed outer product with itself, widened."""
     (a, b), d = _lower_indices(X.shape[1]), X.shape[1]
     products = aligned_zeros((len(X), round_up(max(len(a), 1), 8)))
-    for part in chunks(len(X), d * d):
-        np.multiply(X[part][:, a], X[part][:, b], out=products[part, : len(a)])
+
+    def fill(part: slice) -> None:
+        np.multiply(X[part].take(a, 1), X[part].take(b, 1), out=products[part, : len(a)])
+
+    by_chunks(fill, len(X), d * d)
     return products
 
 

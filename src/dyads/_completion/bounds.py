@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.notes import caution, note
+from dyads._matrices.centring import measure_cells
 from dyads._results.stored import Values, taken
 
 _SIGN_CELLS = 20  # with fewer, a column may lack negative values by chance
+_MOSTLY_SIGNED = 1 / 3  # of the columns: so may any of the others, among that many with negatives
 _HIGHEST_RATING = 10
 _FULL_MARKS = 1, 10, 100  # where shares, scores and percentages end
 # A count thins out towards its highest value. A scale ends abruptly, with many values at its end.
@@ -51,7 +55,9 @@ def bounds_of_table(asked: Any, X: Array, labels: Labels) -> Bounds:
     return chosen_bounds(asked, X[present], np.nonzero(present)[1], X.shape[1], labels)
 
 
-def chosen_bounds(asked: Any, values: Array, columns: Array, count: int, labels: Labels, *, guess: bool = True) -> Bounds:
+def chosen_bounds(
+    asked: Any, values: Array, columns: Array, count: int, labels: Labels, *, guess: bool = True
+) -> Bounds:
     """What a `bounds` argument means for these cells of `count` columns, with a note of it.
 
     It is "auto", None, or a pair whose ends are numbers, None, or one number for each column. A
@@ -159,7 +165,10 @@ def _by_group(values: Array, groups: Array | None, count: int) -> Bounds:
         np.minimum.at(least, groups, values)
         np.maximum.at(most, groups, values)
         cells = np.bincount(groups, None, count)
-    lower = np.where((least >= 0) & (cells >= _SIGN_CELLS), 0.0, -np.inf)
+    amounts = (least >= 0) & (cells >= _SIGN_CELLS)
+    if groups is not None and amounts.any() and np.mean(least[cells > 0] < 0) > _MOSTLY_SIGNED:
+        amounts &= _negatives_due(values, groups, cells) > 3 + np.log(count)
+    lower = np.where(amounts, 0.0, -np.inf)
     rating = (most <= _HIGHEST_RATING) & (least < most) & (least <= 1)
     rating &= (least >= 0) | (least == -most)
     marks = np.isin(most, _FULL_MARKS) & (least >= 0) & (least < most)
@@ -173,6 +182,13 @@ def _by_group(values: Array, groups: Array | None, count: int) -> Bounds:
     return Bounds(lower, np.where(rating | marks, most, np.inf))
 
 
+def _negatives_due(values: Array, groups: Array, cells: Array) -> Array:
+    """How many each group would have if it were normal. To have none is then no accident."""
+    add_up = partial(np.bincount, groups, minlength=len(cells))
+    means, spreads = measure_cells(values, groups, add_up, cells)
+    return cells * scipy.special.ndtr(-means / np.where(spreads > 0, spreads, np.inf)) * (spreads > 0)
+
+
 def _describe(found: Bounds, automatic: Array, labels: Labels) -> None:
     parts, chosen = [], automatic & np.isfinite(found.lower)
     for low, high in np.unique(np.c_[found.lower, found.upper][chosen], axis=0):
@@ -182,4 +198,4 @@ def _describe(found: Bounds, automatic: Array, labels: Labels) -> None:
         span = f"from {low:g} to {high:g}" if high < np.inf else "at zero or above"
         parts.append(f"{span} in {where}")
     if parts:
-        note(f"Values are kept {'; '.join(parts)}, as the data is. Set bounds to change that.")
+        note(f"Values are kept {'; '.join(parts)}, as the data is. --bounds overrides that.")

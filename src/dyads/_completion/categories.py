@@ -28,7 +28,9 @@ def schema_with_categories(table: Table) -> Schema | None:
         note("No column holds categories: text or a declared category, with levels that repeat.")
         return None
     numbers = set(table.column_names or ())
-    columns = [c if c in numbers else str(c) for c in labels.order if c in numbers or str(c) in levels]
+    columns = [
+        c if c in numbers else str(c) for c in labels.order if c in numbers or str(c) in levels
+    ]
     schema = Schema.of(columns, levels)
     if len(set(schema.names or ())) < schema.count:
         raise InputError("Two columns, or a column and a level, would share a name. Rename one.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from dyads._base.arrays import EPS, Array
 from dyads._base.certificate import Findings
-from dyads._completion.blocks import chunks, outer, pack, unpack, widened
+from dyads._completion.blocks import by_chunks, outer, solve_rows, unpack, widened
 from dyads._completion.observed import Observed
 from dyads._completion.posterior import NOISE_CELLS, Side, Sides, SufficientStatistics, Sums
 from dyads._completion.units import ColumnUnits
@@ -104,21 +104,17 @@ def returned_gain(
     with np.errstate(all="ignore"):
         sums = statistics.sums(columns)
         try:
-            rows = _with_best_covariances(rows, x, sums[0])
+            rows = _with_best_covariances(rows, x, sums[0], statistics.data.compiled)
         except np.linalg.LinAlgError:
             return np.nan
     return remaining_gain(statistics, (rows, columns), sums)
 
 
-def _with_best_covariances(side: Side, means: Array, G: Array) -> Side:
+def _with_best_covariances(side: Side, means: Array, G: Array, compiled: bool) -> Side:
     """A row's best covariance is ``(P + alpha G)^-1``, whatever its mean."""
-    d, moments, block = side.rank + 2, outer(means), (..., side.free[:, None], side.free)
-    for part in chunks(len(means), d * d):
-        precisions = side.prior[0] + side.precisions[part, None, None] * unpack(G[part], d)
-        covariances = np.zeros_like(precisions)
-        covariances[block] = np.linalg.inv(precisions[block])
-        moments[part, : d * (d + 1) // 2] += pack(covariances + covariances.mT) / 2
-    return replace(side, means=means, moments=moments)
+    sums, prior = (G.copy(), np.zeros(means.shape)), (side.prior[0], np.zeros(means.shape[1]))
+    covariances = solve_rows(sums, side.precisions, prior, compiled, (side.known[0], 0.0)).moments
+    return replace(side, means=means, moments=covariances + outer(means))
 
 
 def remaining_gain(statistics: SufficientStatistics, sides: Sides, row_sums: Sums) -> float:
@@ -135,7 +131,8 @@ def remaining_gain(statistics: SufficientStatistics, sides: Sides, row_sums: Sum
 def _side_gain(side: Side, sums: Sums) -> float:
     (G, h, errors), (P, p), d = sums, side.prior, side.rank + 2
     block, gains = (..., side.free[:, None], side.free), np.empty(len(errors))
-    for part in chunks(len(gains), d * d):
+
+    def measure(part: slice) -> None:
         gram, x, covariances = unpack(G[part], d), side.means[part], side.covariances(part)
         pull, alpha = h[part, :d] - np.vecdot(gram, x[:, None]), side.precisions[part, None]
         errors[part] += np.einsum("iab,iab->i", gram, covariances) - np.vecdot(
@@ -143,6 +140,8 @@ def _side_gain(side: Side, sums: Sums) -> float:
         )
         slope = (p - x @ P + alpha * pull)[:, side.free]
         gains[part] = _divergence(covariances[block], (P + alpha[..., None] * gram)[block], slope)
+
+    by_chunks(measure, len(gains), d * d)
     ratios = side.precisions / side.best_precisions(errors)
     gains += (NOISE_CELLS + side.counts) * (ratios - 1 - np.log(ratios)) / 2
     mean, covariance = side.best_prior()

@@ -3,11 +3,11 @@
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import chunks, outer, unpack
+from dyads._completion.blocks import by_chunks, chunks, outer, unpack
 from dyads._completion.identify import Coverage
 from dyads._completion.model import CompletionModel, SideEstimates
 from dyads._completion.observed import Observed, Pair
-from dyads._completion.posterior import LEAST_NOISE, NOISE_CELLS, Sides
+from dyads._completion.posterior import LEAST_NOISE, NOISE_CELLS, Side, Sides
 from dyads._completion.regressions import population
 from dyads._completion.uncertainty import ErrorQuantiles, SidePrior, propagated, sample
 from dyads._completion.units import ColumnUnits
@@ -30,8 +30,11 @@ def from_posterior(
 
     def estimates(side: Side) -> SideEstimates:
         spreads = np.empty((len(side.means) + 1, *side.prior_covariance.shape))
-        for part in chunks(len(side.means), spreads[0].size):
+
+        def fill(part: slice) -> None:
             spreads[part] = unpack(covariances[side.axis][part], side.rank + 2)
+
+        by_chunks(fill, len(side.means), spreads[0].size)
         spreads[-1] = side.prior_covariance
         means, groups = np.vstack([side.means, side.prior_mean]), found.groups[side.axis]
         noises = np.append(1 / side.precisions, np.mean(1 / side.precisions))
@@ -126,5 +129,7 @@ def from_penalised(
         return SideEstimates(own, spreads, np.full(len(own), noise), groups)
 
     sides, errors = (estimates(0, variance), estimates(1, 1.0)), ErrorQuantiles.of(np.empty(0))
-    model = CompletionModel(*sides, np.zeros(n + 1), np.ones(n + 1), errors, np.empty((0, 0)), ridges[0])
+    model = CompletionModel(
+        *sides, np.zeros(n + 1), np.ones(n + 1), errors, np.empty((0, 0)), ridges[0]
+    )
     return model, data.totals(1, squares)

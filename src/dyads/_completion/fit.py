@@ -5,7 +5,12 @@ import math
 import numpy as np
 
 from dyads._completion.bayes.fit import MOST_NOISY_RANK, posterior_fit
-from dyads._completion.exact.fit import MOST_EXACT_RANK, exact_fit, just_determined, least_squares_fit
+from dyads._completion.exact.fit import (
+    MOST_EXACT_RANK,
+    exact_fit,
+    just_determined,
+    least_squares_fit,
+)
 from dyads._completion.problem import NEARLY_EXACT, CompletionFit, CompletionProblem
 
 _FIRST_EXACT_RANK = 20  # a higher exact rank is looked for only if the noisy model points to one

@@ -31,7 +31,9 @@ def scattered(data: Observed, count: int, random: np.random.Generator) -> Array:
     return hidden
 
 
-def gap_block(data: Observed, axis: int, share: float, random: np.random.Generator) -> GapBlock | None:
+def gap_block(
+    data: Observed, axis: int, share: float, random: np.random.Generator
+) -> GapBlock | None:
     """None unless the gaps bunch in some rows while others are nearly whole."""
     occupied, others = data.counts[axis] > 0, data.counts[1 - axis] > 0
     gaps = (np.count_nonzero(others) - data.counts[axis]) * occupied

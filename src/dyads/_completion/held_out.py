@@ -57,7 +57,9 @@ def validated(
     if not blocks:
         return found, model
     # A block lacks both its rows' cells and its columns', so the harder imitation is the nearer.
-    trials = [(_scored(problem, fit, [x[owners] for x in each.folds], True), each) for each in blocks]
+    trials = [
+        (_scored(problem, fit, [x[owners] for x in each.folds], True), each) for each in blocks
+    ]
     found, block = max(trials, key=lambda trial: trial[0].overall()[0])
     stretch = max(ErrorQuantiles.of(found.scores).reach(_LEVEL) / model.errors.reach(_LEVEL), 1.0)
     rows, columns = block.masks

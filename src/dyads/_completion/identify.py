@@ -113,6 +113,8 @@ def _core(data: Observed, needs: tuple[int, int], deficient: Pair | None = None)
     kept = counts[0] >= needs[0], counts[1] >= needs[1]
     if deficient is not None:
         kept = kept[0] & ~deficient[0], kept[1] & ~deficient[1]
+    if all(needs) and not (kept[0].any() and kept[1].any()):
+        return kept[0] & False, kept[1] & False
     leaving = [np.flatnonzero(~mask) for mask in kept]
     if any(map(len, leaving)):
         pattern = data.to_sparse(np.ones(len(data), bool))

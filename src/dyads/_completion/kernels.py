@@ -85,7 +85,7 @@ def sweep(source: Any, span: Any, terms: Any, blocks: Any, outputs: Any, t: Arra
             for q in range(0, count, 4):
                 e = simd.spaced(_FOUR, q, count - 1, 1, p)
                 four = at(indices, e[0]), at(indices, e[1]), at(indices, e[2]), at(indices, e[3])
-                totals = _add_dots(simd.zeros(B, _EIGHT, _FOUR), dA, i, B, four)
+                totals = _add_dots(simd.zeros(t, _EIGHT, _FOUR), dA, i, B, four)
                 if dB.size:
                     totals = _add_dots(totals, A, i, dB, four)
                 simd.store_sums(t, q, totals)

@@ -89,13 +89,18 @@ class CompletionModel:
         """That of the mean of these cells. Cells of one row share the error in its factors."""
         own, scale = self._deviations(i, j), self.scale[j]
         variance = own @ own
-        for side, places, other, crossing in (self.rows, i, self.columns, j), (self.columns, j, self.rows, i):
+        for side, places, other, crossing in (
+            (self.rows, i, self.columns, j),
+            (self.columns, j, self.rows, i),
+        ):
             distinct, groups = np.unique(places, return_inverse=True)
             crossed = groups, crossing % len(other.means)
             sums = sp.csr_array((scale, crossed), (len(distinct), len(other.means))) @ other.means
             variance += side.variances(distinct, sums).sum()
             for part in chunks(len(i), self.rank + 2):  # what `own` has counted already
-                variance -= side.variances(places[part], other.means[crossing[part]]) @ scale[part] ** 2
+                variance -= (
+                    side.variances(places[part], other.means[crossing[part]]) @ scale[part] ** 2
+                )
         if self.block is not None:  # the excess is a drift, which does not average out along a run
             excess = own * np.sqrt(self._stretches(i, j) ** 2 - 1)
             variance += np.sum(np.bincount((i, j)[self.block.axis] + 1, excess) ** 2)

@@ -41,7 +41,9 @@ def new_rows_of(fit: "CompletionResult", rows: Any) -> NewRows:
         given = cells_of_long_table(rows, fit.cells)
         cells = given.stored.tocoo()
         j = fit._places.on_axis(1, np.fromiter(given.labels.column_names or (), object))[cells.col]
-        stored = sp.coo_array((cells.data[j >= 0], (cells.row[j >= 0], j[j >= 0])), (cells.shape[0], fit.shape[1]))
+        stored = sp.coo_array(
+            (cells.data[j >= 0], (cells.row[j >= 0], j[j >= 0])), (cells.shape[0], fit.shape[1])
+        )
     else:
         table = in_memory(rows, "Filling", fit._needs().reading())
         given = cells_of_table(as_indicators(table, fit._columns))
@@ -72,23 +74,32 @@ def applied_to(fit: "CompletionResult", table: Table, asked: Asked) -> Result:
     if asked.recommend is not None:
         return _recommended(fit, table, asked.recommend)
     if fit.cells is None:
-        finding, new = f"Filled the gaps of {counted(table.shape[0], 'row')}.", new_rows_of(fit, table)
+        finding, new = (
+            f"Filled the gaps of {counted(table.shape[0], 'row')}.",
+            new_rows_of(fit, table),
+        )
         shown = views.filled_table(fit, *filled_rows(fit, new), new.labels)
         rows = relabelled(table, label_columns=shown.extra, row_names=new.labels.row_names)
         return applied(fit, rows, "filled", finding, shown.headings, shown.values)
     if not has_columns(table, ids := fit.cells[:2]):
         raise InputError(f"The model needs the columns {listing(ids)}, with the ids to predict.")
     (i, j), level = id_columns(table, ids), asked.level or LEVEL
-    result = predicted(fit, table, np.c_[fit.predict(i, j), *fit.interval(i, j, level)], level=level)
+    result = predicted(
+        fit, table, np.c_[fit.predict(i, j), *fit.interval(i, j, level)], level=level
+    )
     return with_notes(result, views.mean_sentence(fit, i, j, level))
 
 
 def _recommended(fit: "CompletionResult", table: Table, count: int) -> Result:
     if fit.cells is not None and not has_columns(table, fit.cells):
-        raise InputError(f"--recommend needs the columns {listing(fit.cells)}, with what each row has so far.")
+        raise InputError(
+            f"--recommend needs the columns {listing(fit.cells)}, with what each row has so far."
+        )
     new = new_rows_of(fit, table)
     names = new.labels.row_names or range(new.data.shape[0])
     shown = views.recommendation_table(fit, names, fit._best(new, count))
     finding = f"The best {counted(count, 'column')} for each of {counted(len(names), 'row')}."
     labels = Labels(tuple(shown.index or ()), label_columns=shown.extra, notes=table.notes)
-    return applied(fit, Table(shown.values, labels), "recommendations", finding, shown.headings, shown.values)
+    return applied(
+        fit, Table(shown.values, labels), "recommendations", finding, shown.headings, shown.values
+    )

@@ -18,14 +18,14 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._completion.blocks import chunks, widened
+from dyads._completion.blocks import by_chunks, chunks, widened
 from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen
 from dyads._kernels.threads import batched, run_each, threads_for
 from dyads._matrices.centring import measure_cells
 
 COMPILED_CELLS = 10_000  # fewer cells use NumPy alone, and never wait for the compiler
 _BROAD_SIDE = 200
-_CACHED_BYTES, _SLAB = 6 << 20, 32  # larger blocks are swept this many columns at a time
+_CACHED_BYTES, _SLAB = 4 << 20, 32  # larger blocks are swept this many columns at a time
 
 _OF_PATTERN = "counts", "_by_length", "_longest"  # cached, and the same for any values
 _NO_BLOCK, _NO_VECTOR = np.empty((0, 0)), np.empty(0)
@@ -130,11 +130,12 @@ class Observed:
         return kind((values, self.indices, self.starts), shape=self.shape)
 
     def sums(
-        self, axis: int, B: Array, values: Array | None = None, scale: Array | None = None
+        self, axis: int, B: Array, values: Array | None = None, scale: Array | None = None, *, single: bool = False
     ) -> Array:
         """For each row, the sum over its cells of ``value * scale[k] * B[k]``, widened.
 
-        k is the cell's index on the other axis.
+        k is the cell's index on the other axis. `single` lets a block that is too large for the
+        cache be summed in float32.
         """
         B = widened(B)
         if not self.compiled:
@@ -142,9 +143,9 @@ class Observed:
         if not self.caches(B.shape[1]) and B.shape[1] > _SLAB:
             whole = aligned_empty(self.shape[axis], B.shape[1])
             for part in batched(B.shape[1], _SLAB):
-                slab = aligned_empty(*B[:, part].shape)
-                slab[:] = B[:, part]
-                whole[:, part] = self.sums(axis, slab, values, scale)
+                slab = aligned_zeros(B[:, part].shape, np.float32 if single else float)
+                _copy(B[:, part], slab)
+                _copy(self.sums(axis, slab, values, scale), whole[:, part])
             return whole
         if axis == 0:
             return self._sweep((_NO_BLOCK, B), (True, False), values, (None, scale))[1][0]
@@ -233,10 +234,11 @@ class Observed:
         terms = tuple(map(frozen, (values, scales[self.long_axis], scales[1 - self.long_axis])))
         inputs = tuple(map(frozen, (*blocks[order], *steps[order])))
         cells = _NO_VECTOR if gather or scatter else np.empty(len(self))
-        gathered = aligned_empty(long, width) if gather else _NO_BLOCK
+        dtype = blocks[order][gather].dtype  # of the block that is summed
+        gathered = aligned_zeros((long, width), dtype) if gather else _NO_BLOCK
 
         def task(span: tuple[int, int]) -> Array:
-            scattered = aligned_zeros((short, width)) if scatter else _NO_BLOCK
+            scattered = aligned_zeros((short, width), dtype) if scatter else _NO_BLOCK
             outputs = cells, gathered, scattered
             sweep(source, span, terms, inputs, outputs, np.empty(self._longest + 4))
             return scattered
@@ -247,6 +249,10 @@ class Observed:
         for other in others if scatter else ():
             scattered += other
         return cells, (scattered, gathered) if self.long_axis else (gathered, scattered)
+
+
+def _copy(source: Array, target: Array) -> None:
+    by_chunks(lambda part: np.copyto(target[part], source[part]), *source.shape)
 
 
 def cell_products(U: Array, V: Array, rows: Array, columns: Array) -> Array:

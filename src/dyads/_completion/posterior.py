@@ -17,7 +17,7 @@ from functools import cached_property
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import chunks, outer, pack, unpack, widened
+from dyads._completion.blocks import by_chunks, outer, pack, unpack, widened
 from dyads._completion.observed import Observed, Pair
 
 NOISE_CELLS = 20.0  # a row's noise is estimated as if it had this many more typical cells
@@ -113,9 +113,12 @@ class Side:
         """The side with ``T x`` in place of x."""
         means = self.means @ T.T
         moments = outer(means)
-        for part in chunks(len(means), T.size):
+
+        def add(part: slice) -> None:
             spread = pack(T @ self.covariances(part) @ T.T)
             moments[part, : spread.shape[1]] += spread
+
+        by_chunks(add, len(means), T.size)
         prior = {
             "prior_mean": T @ self.prior_mean,
             "prior_covariance": T @ self.prior_covariance @ T.T,
@@ -137,11 +140,11 @@ class SufficientStatistics:
     def _squares(self) -> Array:
         return self.data.values**2 + LEAST_NOISE**2
 
-    def sums(self, other: Side) -> Sums:
+    def sums(self, other: Side, single: bool = False) -> Sums:
         """G, h and q, such that a row's weighted squared error is ``x'G x - 2 h'x + q``."""
         data, axis, scale = self.data, 1 - other.axis, other.precisions * other.weights
         return (
-            data.sums(axis, other.moments, None, scale),
+            data.sums(axis, other.moments, None, scale, single=single),
             data.sums(axis, other.means, data.values, scale),
             data.sums(axis, widened(scale[:, None]), self._squares)[:, 0],
         )

@@ -40,7 +40,9 @@ class Preferences(NamedTuple):
         spread = max(noise, float(data.values.std()) / 2) or 1.0
         return Preferences(directions, float(np.median(data.values)), spread)
 
-    def best(self, pattern: Any, means: Array, model: CompletionModel, count: int) -> Iterator[tuple[Array, Array]]:
+    def best(
+        self, pattern: Any, means: Array, model: CompletionModel, count: int
+    ) -> Iterator[tuple[Array, Array]]:
         """For each row of a CSR array of ones: its best columns, and its predictions in them."""
         V = self.directions
         for part in _runs(pattern):

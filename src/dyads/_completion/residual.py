@@ -61,7 +61,8 @@ def leading_dyads(
     # Noise has singular values up to about the length of a row plus that of a column.
     edge = sum(np.sqrt(x.max()) for x in lengths)
     usual = sum(np.sqrt(x @ x / (x.sum() or 1)) for x in lengths)
-    if DEBUG: print((s/usual).round(3), edge/usual)
+    if DEBUG:
+        print((s / usual).round(3), edge / usual)
     clear, likely = int(np.sum(s > _MARGIN * edge)), int(np.sum(s > _MARGIN * usual))
     U, V = U * evens[0][:, None], V * evens[1][:, None]
     # Each dyad gets the multiple that fits the residual best.
@@ -93,7 +94,9 @@ def leading_triplets(
     shape = data.shape[long], data.shape[short]
     operator = Operator(shape, np.dtype(float), partial(times, long), partial(times, short))
     seed = int(random.integers(2**32))
-    U, s, V = truncated_svd(Matrix(operator, Meter()), count, start, tol=1e-6, steps=steps, seed=seed)
+    U, s, V = truncated_svd(
+        Matrix(operator, Meter()), count, start, tol=1e-6, steps=steps, seed=seed
+    )
     return (V, s, U) if long else (U, s, V)
 
 

@@ -156,7 +156,9 @@ class CompletionResult(Result):
         """The lower and upper bounds that hold a new observation of each cell with this chance."""
         quantile = self.model.errors.reach(fraction("level", level))
         i, j = self._cells(rows, columns)
-        middle = self._limits_with_unseen.clipped(self.model.predict(i.ravel(), j.ravel()), j.ravel())
+        middle = self._limits_with_unseen.clipped(
+            self.model.predict(i.ravel(), j.ravel()), j.ravel()
+        )
         reach = quantile * self.model.deviations(i.ravel(), j.ravel())
         return self._shaped(middle - reach, j), self._shaped(middle + reach, j)
 
@@ -194,7 +196,11 @@ class CompletionResult(Result):
         id gives a single list. A column is good if the row is likely both to have it and to give
         it a high value, so the order is not just that of the predictions.
         """
-        named = not (isinstance(rows, Table | Mapping | PathLike) or hasattr(rows, "columns") or sp.issparse(rows))
+        named = not (
+            isinstance(rows, Table | Mapping | PathLike)
+            or hasattr(rows, "columns")
+            or sp.issparse(rows)
+        )
         names = self.column_names or range(self.shape[1])
         if named and (ids := id_array(rows)).ndim < 2:
             chosen: Array | NewRows = self._places.on_axis(0, ids.ravel())
@@ -280,8 +286,8 @@ class CompletionResult(Result):
 
     def _needs(self) -> Needs:
         if self.cells is None:
-            return Needs(self._columns)
-        return Needs(Schema.of(self.cells[:2], {}), text=self.cells[:2])
+            return Needs(self._columns, recommends=True)
+        return Needs(Schema.of(self.cells[:2], {}), text=self.cells[:2], recommends=True)
 
     def _applied(self, table: Table, asked: Asked) -> Result:
         return applied_to(self, table, asked)

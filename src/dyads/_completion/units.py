@@ -30,7 +30,9 @@ class ColumnUnits:
     @staticmethod
     def of(data: Observed) -> "ColumnUnits":
         """Ratings share one centre and one scale, and a table of unlike measurements does not."""
-        return ColumnUnits.own(data) if _unlikeness(data) > _OTHER_UNITS else ColumnUnits.common(data)
+        return (
+            ColumnUnits.own(data) if _unlikeness(data) > _OTHER_UNITS else ColumnUnits.common(data)
+        )
 
     @staticmethod
     def plausible(data: Observed) -> "list[ColumnUnits]":

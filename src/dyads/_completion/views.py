@@ -40,9 +40,15 @@ def summary(fit: "CompletionResult") -> Summary:
     if not fit.held_out_cells:
         unknown = "No cells were held out, so the error in the gaps was not estimated."
         return [finding, unknown, *([by_column(fit)] if apart else [])]
-    held = counted(fit.held_out_cells, "held-out cell") + (", in blocks like the gaps" if fit.blockwise else "")
+    held = counted(fit.held_out_cells, "held-out cell") + (
+        ", in blocks like the gaps" if fit.blockwise else ""
+    )
     if apart:
-        return [finding, f"In each column's units, the noise and the error on {held}:", by_column(fit)]
+        return [
+            finding,
+            f"In each column's units, the noise and the error on {held}:",
+            by_column(fit),
+        ]
     return [finding, f"Error on {held}:", held_out(fit)]
 
 
@@ -54,7 +60,9 @@ def mean_sentence(fit: "CompletionResult", rows: Any, columns: Any, level: float
 
 def held_out(fit: "CompletionResult") -> ResultTable:
     errors = np.array([[fit.held_out_error], [fit.offsets_error], [fit.column_means_error]])
-    return ResultTable("prediction", ["this model", "offsets only", "column means"], ["RMSE"], errors)
+    return ResultTable(
+        "prediction", ["this model", "offsets only", "column means"], ["RMSE"], errors
+    )
 
 
 def by_column(fit: "CompletionResult") -> ResultTable:
@@ -68,7 +76,9 @@ def tables(fit: "CompletionResult") -> dict[str, ResultTable]:
     found = {
         "held_out": held_out(fit),
         "rows": fit._by_row(names, np.c_[fit.left, fit.row_offsets]),
-        "columns": ResultTable("column", fit.column_names, names, np.c_[fit.right.T, fit.column_offsets]),
+        "columns": ResultTable(
+            "column", fit.column_names, names, np.c_[fit.right.T, fit.column_offsets]
+        ),
     }
     if fit.column_noise is not None:
         found["errors"] = by_column(fit)
@@ -96,15 +106,24 @@ def filled_table(fit: "CompletionResult", whole: Array, gaps: Array, labels: Lab
         columns = decoded(whole, gaps, fit.schema)
         text = {**text, **{name: tuple(columns.pop(name)) for name in fit.schema.levels}}
         headings, whole = list(columns), np.reshape(list(columns.values()), (-1, len(whole))).T
-    rows = replace(fit, row_names=labels.row_names, index_names=labels.index_names, label_columns=text)
+    rows = replace(
+        fit, row_names=labels.row_names, index_names=labels.index_names, label_columns=text
+    )
     return rows._by_row(headings, whole)
 
 
-def recommendation_table(fit: "CompletionResult", rows: Sequence[Any], lists: Iterable[tuple[Array, Array]]) -> ResultTable:
+def recommendation_table(
+    fit: "CompletionResult", rows: Sequence[Any], lists: Iterable[tuple[Array, Array]]
+) -> ResultTable:
     """A line for each row and each of its best columns."""
     columns, values = zip(*lists, strict=True)
     names, headings = fit.column_names or range(fit.shape[1]), fit.cells or ("row", "column")
     index = tuple(row for row, own in zip(rows, columns, strict=True) for _ in own)
-    text = {str(headings[0]): index, str(headings[1]): tuple(names[j] for j in np.concatenate(columns))}
+    text = {
+        str(headings[0]): index,
+        str(headings[1]): tuple(names[j] for j in np.concatenate(columns)),
+    }
     places = np.concatenate([np.arange(len(own)) + 1 for own in columns])
-    return ResultTable("row", index, ["rank", "prediction"], np.c_[places, np.concatenate(values)], text)
+    return ResultTable(
+        "row", index, ["rank", "prediction"], np.c_[places, np.concatenate(values)], text
+    )

@@ -5,7 +5,7 @@ import numpy as np
 from dyads._base.arrays import Array
 
 _DEPTH = 8
-_MOST_NUMBERS = 1 << 24  # in the history; very large problems get a shorter one
+_MOST_NUMBERS = 1 << 23  # in the history; very large problems get a shorter one
 
 
 class Anderson:

@@ -38,7 +38,9 @@ def posterior_fit(problem: CompletionProblem, asked: int | None) -> CompletionFi
         why = "the passes ran out" if cut_short else "the other dyads shrank to nothing"
         notes.append(f"The rank is {ascent.rank}, not {asked}: {why}.")
     if not units.shared:
-        notes.append("The columns are in unlike units, so each has its own scale and rows have no offsets.")
+        notes.append(
+            "The columns are in unlike units, so each has its own scale and rows have no offsets."
+        )
     found = coverage(data, ascent.rank, units.has_offsets)
     model, squares = from_posterior(ascent.data, ascent.sides, units, found)
 
@@ -68,7 +70,9 @@ def posterior_fit(problem: CompletionProblem, asked: int | None) -> CompletionFi
     )
 
 
-def _searched(problem: CompletionProblem, most: int, forced: bool) -> tuple[ColumnUnits, VariationalAscent]:
+def _searched(
+    problem: CompletionProblem, most: int, forced: bool
+) -> tuple[ColumnUnits, VariationalAscent]:
     """Where the columns may or may not share a scale, both are tried and the evidence decides."""
     data = problem.data
 
@@ -84,7 +88,10 @@ def _searched(problem: CompletionProblem, most: int, forced: bool) -> tuple[Colu
     share = max(_TRIAL_CELLS / len(data), _TRIAL_ROWS / data.shape[0])
     some = data.only(0, np.random.default_rng(problem.seed).random(data.shape[0]) < share)
     trials = [(units, search(some, units)) for units in rivals]
-    if DEBUG: print([(t[1].rank, round((t[1].bound - t[0].cost(some)))) for t in trials])
+    if DEBUG:
+        print([(t[1].rank, round(t[1].bound - t[0].cost(some))) for t in trials])
     units, ascent = max(trials, key=lambda trial: trial[1].bound - trial[0].cost(some))
     return units, ascent if some is data else search(data, units)
-DEBUG=False
+
+
+DEBUG = False

@@ -25,8 +25,11 @@ from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen
 from dyads._kernels.threads import added, run_each
 
 
-def swept(statistics: SufficientStatistics, start: Sides) -> tuple[Sides, float]:
-    """The new sides and their bound, less a constant. That is NaN if the start was no model."""
+def swept(statistics: SufficientStatistics, start: Sides, single: bool) -> tuple[Sides, float]:
+    """The new sides and their bound, less a constant. That is NaN if the start was no model.
+
+    `single` allows float32 where that is faster.
+    """
     data = statistics.data
     long, short = start[data.long_axis], start[1 - data.long_axis]
     try:
@@ -35,8 +38,8 @@ def swept(statistics: SufficientStatistics, start: Sides) -> tuple[Sides, float]
                 found, sums = _fused(statistics, long, short)
                 long, first = _updated(long, found)
             else:
-                long, first = _updated(long, _solved(long, statistics.sums(short), data.compiled))
-                sums = statistics.sums(long)
+                long, first = _updated(long, _solved(long, statistics.sums(short, single), data.compiled))
+                sums = statistics.sums(long, single)
             found = _solved(short, sums, data.compiled)
             short, second = _updated(short, found)
             errors = (short.weights * short.precisions) @ np.maximum(found.misfits, 0)

@@ -31,6 +31,8 @@ _BATCH, _MOST_BATCH = 6, 20
 _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
 _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
+# Sums may be in float32 while the noise, and a sweep's gain for each cell, are above these.
+_NOISY, _SINGLE_GAIN = 0.1, 1e-6
 _LEAP = 2.0  # by which a leap divides the noise
 
 
@@ -65,13 +67,17 @@ class VariationalAscent:
         columns = side(1, by_row, zero_mean=not by_row, slack=float(units.centred))
         return VariationalAscent._from(data, (rows, columns), limit, shares)
 
-    def moved_to(self, data: Observed, units: ColumnUnits, limit: float | None) -> "VariationalAscent":
+    def moved_to(
+        self, data: Observed, units: ColumnUnits, limit: float | None
+    ) -> "VariationalAscent":
         """Another ascent, on other cells of the same matrix, that starts where this one is."""
         data = units.standardised(data)
         return VariationalAscent._from(data, self.sides, limit, _occupied(data))
 
     @staticmethod
-    def _from(data: Observed, sides: Sides, limit: float | None, weights: list[Array]) -> "VariationalAscent":
+    def _from(
+        data: Observed, sides: Sides, limit: float | None, weights: list[Array]
+    ) -> "VariationalAscent":
         limits = (limit, np.inf) if limit else (np.inf, _MOST_SWEEPS)
         ascent = VariationalAscent(SufficientStatistics(data), sides, *limits)
         ascent._weigh(*weights)
@@ -116,11 +122,11 @@ class VariationalAscent:
         """
         point, self.bound = self._flattened(start), -np.inf
         mixer, proposal = Anderson(len(point)), None
+        single, cells = self.data.broad and self.typical_noise > _NOISY, max(len(self.data), 1)
         for _ in range(sweeps):
             self.sweeps_left -= 1
-            sides, bound = swept(
-                self.statistics, start if proposal is None else self._unflattened(proposal)
-            )
+            current = start if proposal is None else self._unflattened(proposal)
+            sides, bound = swept(self.statistics, current, single)
             if proposal is None and not np.isfinite(bound):
                 self.broken = True
                 break
@@ -129,7 +135,8 @@ class VariationalAscent:
                 point, proposal = self._flattened(start), None
                 continue
             decided = 0 if rival is None else _DECIDED * abs(bound - rival)
-            settled = bound - self.bound <= max(tol * max(len(self.data), 1), decided)
+            settled = bound - self.bound <= max(tol * cells, decided)
+            single &= bound - self.bound > _SINGLE_GAIN * cells
             self.sides = start = sides
             self.bound = bound
             self.data.meter.report(f"rank {self.rank}, noise {self.noise:.3g} of the spread")
@@ -158,7 +165,9 @@ class VariationalAscent:
     def _weigh(self, *weights: Array) -> None:
         data = self.data
         counts = [
-            data.counts[a] if np.all(other[data.counts[1 - a] > 0] == 1) else data.totals(a, other[data.coords(1 - a)])
+            data.counts[a]
+            if np.all(other[data.counts[1 - a] > 0] == 1)
+            else data.totals(a, other[data.coords(1 - a)])
             for a, other in enumerate(weights[::-1])
         ]
         rows, columns = (
@@ -182,7 +191,10 @@ class VariationalAscent:
             if not count:
                 break
             self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(found, count), before.bound)
-            self._settle(_TRIAL_SWEEPS, 1e-4, forced)
+            if not (broad and self._worth_keeping(principal_maps(self.sides), forced).all()):
+                self._settle(_TRIAL_SWEEPS, 1e-4, forced)
+            if self.data.compiled and not (forced or broad):
+                self._shed()
             if self.rank <= before.rank:
                 if not self.bound > before.bound:
                     self.sides, self.bound = before.sides, before.bound
@@ -192,8 +204,10 @@ class VariationalAscent:
                 break  # dyads at the margin predict no worse, but no more of them are sought
             # Once a batch has had more dyads than were needed, a small one looks for the last.
             more = self.rank - before.rank == count
-            batch = max(_BATCH, 2 * self.rank if broad else self.rank // 2) if more else _BATCH // 2
-            batch = min(batch, _MOST_BATCH)
+            if not more or (broad and count < batch):
+                batch = _BATCH // 2
+            else:
+                batch = min(2 * self.rank, _MOST_BATCH) if broad else max(_BATCH, self.rank // 2)
 
     def finish(
         self, tol: float, forced: bool, measure: Callable[[SufficientStatistics, Sides], float]
@@ -201,7 +215,7 @@ class VariationalAscent:
         """Go on to a stationary point, and return the gain that `measure` finds there."""
         if not len(self.data):  # every column is constant, so there is nothing to fit
             return 0.0
-        aim = tol / 4
+        aim = (2 if self.data.broad else 1 / 4) * tol  # a sweep gains more than its blocks alone
         for _ in range(_MOST_CHECKS):
             self._settle(_ROUND_SWEEPS, aim, forced)
             to_rows, to_columns = principal_maps(self.sides)
@@ -223,6 +237,20 @@ class VariationalAscent:
             falls = falls + 1 if kept.all() and self.typical_noise < noise else 0
             if falls >= patience and not self._leap(tol):
                 falls, patience = 0, 2 * patience
+
+    def _shed(self) -> None:
+        """Drop the dyad of least worth for as long as that raises the bound.
+
+        With very many rows, a dyad that only takes over some of a column's noise seems to have
+        evidence, and would take thousands of sweeps to fade.
+        """
+        while self.rank and not self.spent:
+            before, maps = replace(self), principal_maps(self.sides)
+            kept = np.arange(self.rank + 2) != np.argmin(self._worth(maps)[0])
+            self.climb(_TRIAL_SWEEPS, 1e-6, self._start(maps[0][kept], maps[1][kept]), before.bound)
+            if not self.bound > before.bound:
+                self.sides, self.bound, self.broken = before.sides, before.bound, False
+                return
 
     def _leap(self, tol: float) -> bool:
         """Lower the noise and every variance that goes with it, and keep that if the bound rises.
@@ -258,10 +286,18 @@ class VariationalAscent:
         return rows, columns
 
     def _worth_keeping(self, maps: Pair, forced: bool) -> Array:
-        """Which of the principal dyads have not faded and, unless `forced`, raise the bound.
+        """Which of the principal dyads have not faded and, unless `forced`, raise the bound."""
+        worth, alive = self._worth(maps)
+        kept = alive & (forced | (worth > 0))
+        if (alive & ~kept).any():  # once the weakest have gone, the others may be worth more
+            kept |= alive & (worth > 0.5 * worth[alive].min())
+        return kept
 
-        A dyad's worth is the evidence for it on the long axis (the Savage-Dickey ratio: Dickey,
-        1971), less what its posterior costs on the short one.
+    def _worth(self, maps: Pair) -> Pair:
+        """About what each principal dyad adds to the bound, and whether it has not faded.
+
+        That is the evidence for it on the long axis (the Savage-Dickey ratio: Dickey, 1971), less
+        what its posterior costs on the short one.
         """
         r = self.rank
         worth, alive = np.zeros(r), np.ones(r, bool)
@@ -271,10 +307,7 @@ class VariationalAscent:
             terms = np.log(own / prior) + (side.axis == self.data.long_axis) * squares / own
             worth += side.weights @ terms / 2
             alive &= side.weights @ squares > 1e-3 * prior * side.weights.sum()
-        kept = alive & (forced | (worth > 0))
-        if (alive & ~kept).any():  # once the weakest have gone, the others may be worth more
-            kept |= alive & (worth > 0.5 * worth[alive].min())
-        return kept
+        return worth, alive
 
     def _candidates(self, batch: int, most: int, random: np.random.Generator) -> ResidualDyads:
         """The residual's leading dyads. Those that lie on no cells, and could be any size, are cut."""

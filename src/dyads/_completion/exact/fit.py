@@ -20,7 +20,13 @@ from dyads._completion.identify import (
 )
 from dyads._completion.jacobian import freedom, singular_form, testable_rank
 from dyads._completion.observed import Observed, Pair
-from dyads._completion.problem import NEARLY_EXACT, CompletionFit, CompletionProblem, SecondFit, affordable
+from dyads._completion.problem import (
+    NEARLY_EXACT,
+    CompletionFit,
+    CompletionProblem,
+    SecondFit,
+    affordable,
+)
 from dyads._completion.regressions import nearest_fit, population
 from dyads._completion.units import ColumnUnits
 from dyads._linalg.signs import sign_factors

@@ -15,21 +15,22 @@ import numpy as np
 
 from dyads._base.arrays import EPS, Array
 from dyads._base.certificate import Findings
+from dyads._base.progress import Meter
 from dyads._completion.blocks import widened
 from dyads._completion.jacobian import conjugate_gradients, halves, singular_form
 from dyads._completion.observed import Observed
 from dyads._completion.problem import CompletionProblem
 from dyads._completion.units import Factors
-from dyads._svd.bound import norm_bound
 from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
-from dyads._base.progress import Meter
-
+from dyads._svd.bound import norm_bound
 
 _ROUNDS = 4
 
 
-def duality_gap(problem: CompletionProblem, factors: Factors, penalty: float, capped: bool) -> Findings:
+def duality_gap(
+    problem: CompletionProblem, factors: Factors, penalty: float, capped: bool
+) -> Findings:
     """For the returned arrays, in the problem's unit. `capped` says that the rank is at its limit."""
     data, (left, right, a, b), r = problem.data, factors, len(factors[1])
     U, s, V = singular_form(left, right.T) if r else (left, np.zeros(0), right.T)
@@ -43,7 +44,9 @@ def duality_gap(problem: CompletionProblem, factors: Factors, penalty: float, ca
     lower = 0.0
     if size and agreement > 0:
         # The exactly centred matrix is within `leftover` of Y, in either norm.
-        bound = norm_bound(Matrix(storage_of(data.to_sparse(Y)), Meter()), V, problem.tol / 4, problem.seed)
+        bound = norm_bound(
+            Matrix(storage_of(data.to_sparse(Y)), Meter()), V, problem.tol / 4, problem.seed
+        )
         t, length = min(penalty / (bound.value + leftover), agreement / size), math.sqrt(size)
         rounding = 2 * EPS * length * float(np.linalg.norm(data.values - b[data.coords(1)]))
         agreement -= rounding + (leftover + 32 * EPS * length) * float(np.linalg.norm(rest))
@@ -92,7 +95,11 @@ def _centred(data: Observed, residual: Array) -> tuple[Array, float]:
 
     for _ in range(_ROUNDS):  # the last correction measures what the others left
         offsets = conjugate_gradients(
-            lambda x: totals(spread(x)) + 1e-12 * counts * x, lambda x: x / counts, totals(residual), 1e-6, len(counts)
+            lambda x: totals(spread(x)) + 1e-12 * counts * x,
+            lambda x: x / counts,
+            totals(residual),
+            1e-6,
+            len(counts),
         )
         residual = residual - (change := spread(offsets))
         if (leftover := float(np.linalg.norm(change))) <= 1e-13 * np.linalg.norm(residual):

@@ -58,7 +58,7 @@ class PenalisedDescent:
     most: int  # dyads
     limit: float  # on the meter's passes
     random: np.random.Generator
-    effort: int = 4  # Lanczos steps in each look for more dyads
+    effort: int = 3  # Lanczos steps in each look for more dyads
     _next: Array | None = None  # the last look's vectors, which start the next
 
     @property
@@ -73,22 +73,28 @@ class PenalisedDescent:
     def solve(self, penalty: float, tol: float, start: float = 0.0) -> None:
         """Until the gap should be under `tol`. The penalty falls to its value from `start`."""
         working, batch, steps = max(start * _FALL, penalty), _BATCH, _FIRST_STEPS
-        best, idle = np.inf, 0
+        best, idle, first = np.inf, 0, True
         while not self.spent and idle < _MOST_IDLE_ROUNDS:
-            residual, before = self._residual(), len(self.point.s)
+            residual, point = self._residual(), self.point
             slope, share = self._slope(residual, working)
-            added, dropped = self._change_rank(residual, working, batch, max(slope, tol) / 4)
-            if DEBUG: print(f"{working:.3g} r{before}+{added}-{dropped} slope {slope:.1e} passes {self.data.meter.passes}")
-            if working == penalty and not added + dropped and slope * share <= tol:
+            settled = working == penalty and slope * share <= tol
+            margin = tol if settled else slope / 4
+            added, dropped = self._change_rank(residual, working, batch, margin, not first)
+            if DEBUG: print(f"{working:.3g} r{len(point.s)}+{added}-{dropped} slope {slope:.1e} passes {self.data.meter.passes}")
+            if settled and not added:
+                self.point = point
                 return
-            self.data.meter.report(f"rank {before}, penalty {working:.3g}, slope {slope:.1e}")
+            self.data.meter.report(f"rank {len(point.s)}, penalty {working:.3g}, slope {slope:.1e}")
             idle = 0 if slope < best or working > penalty or added > dropped else idle + 1
             best = min(best, slope) if working == penalty else best
             growing = added == batch or working > penalty
-            batch, steps = max(2 * added, _BATCH), _FIRST_STEPS if growing else min(2 * steps, _MOST_STEPS)
-            fall = 0.1 if growing else 0.01 if added else max(tol / 2 / (slope * share or 1), 1e-4)
+            batch, steps = (
+                max(2 * added, _BATCH),
+                _FIRST_STEPS if growing else min(2 * steps, _MOST_STEPS),
+            )
+            fall = max(0.1 if growing else 0.01 if added else 1e-4, tol / 2 / (slope * share or 1))
             self._descend(working, min(fall, 0.1), steps)
-            working = max(working * _FALL, penalty)
+            working, first = max(working * _FALL, penalty), False
 
     def _residual(self) -> Array:
         return self.data.values - self.point.values(self.data)
@@ -101,7 +107,9 @@ class PenalisedDescent:
         sums = self.data.both_sums(residual, widened(U), widened(V))
         misses = np.concatenate(sums)[:, : len(s)] / penalty - np.concatenate([U, V])
         term = penalty * s.sum()
-        return float(np.linalg.norm(misses, axis=0).max()), float(term / (term + residual @ residual / 2))
+        return float(np.linalg.norm(misses, axis=0).max()), float(
+            term / (term + residual @ residual / 2)
+        )
 
     def _candidates(self, residual: Array, count: int) -> tuple[Array, Array, Array]:
         """The leading triplets of the residual, outside the span of the factors."""
@@ -110,11 +118,15 @@ class PenalisedDescent:
         def outside(axis: int, B: Array) -> Array:
             return B - bases[axis] @ (bases[axis].T @ B)
 
-        found = leading_triplets(self.data, residual, count, self.random, outside, self._next, self.effort)
+        found = leading_triplets(
+            self.data, residual, count, self.random, outside, self._next, self.effort
+        )
         self._next = found[0 if self.data.long_axis else 2]
         return found
 
-    def _change_rank(self, residual: Array, penalty: float, batch: int, margin: float) -> tuple[int, int]:
+    def _change_rank(
+        self, residual: Array, penalty: float, batch: int, margin: float, dropping: bool
+    ) -> tuple[int, int]:
         """Add dyads above the penalty, and drop those that are best at zero. Returns how many.
 
         With the others held, the best weight of u v' is ``s + (u'R v - penalty) / |u v'|^2``,
@@ -130,7 +142,8 @@ class PenalisedDescent:
         pull = np.sum(U * data.sums(0, V, residual)[:, : len(s)], axis=0) - penalty
         seen = np.sum(U**2 * data.sums(0, V**2)[:, : len(s)], axis=0)
         best = s + pull / np.maximum(seen, 1e-300)
-        kept, s = best > 0, np.append(s[:r], best[r:])
+        kept = (best > 0) | ((np.arange(len(s)) < r) & (not dropping))
+        s = np.append(s[:r], best[r:])
         self.point = Point(U[:, kept], s[kept], V[:, kept], offsets)
         return int(kept[r:].sum()), int(r - kept[:r].sum())
 
@@ -138,7 +151,10 @@ class PenalisedDescent:
         """Until the preconditioned gradient has fallen to this share of itself."""
         data, r, root = self.data, len(self.point.s), np.sqrt(self.point.s)
         X = widened(np.concatenate(self.point.blocks(root, root, float(self.offsets))))
-        factors, ridge = halves(data, X), widened(np.full((1, r + 2), penalty) * (np.arange(r + 2) < r))
+        factors, ridge = (
+            halves(data, X),
+            widened(np.full((1, r + 2), penalty) * (np.arange(r + 2) < r)),
+        )
         curvature = np.concatenate([data.sums(a, factors[1 - a] ** 2) for a in (0, 1)]) + ridge
         inverse = 1 / np.where(curvature > 0, curvature, np.inf)
         inverse[: data.shape[0], r + 1] = inverse[data.shape[0] :, r] = 0  # the ones stay ones
@@ -157,8 +173,11 @@ class PenalisedDescent:
             direction += z
             moves = halves(data, direction)
             linear, square = data.changes(factors, moves), data.dots(*moves)
-            bend = linear @ linear - 2 * residual @ square + np.vecdot(direction, direction, axis=0) @ ridge[0]
-            t = _least_of_quartic(np.vdot(descent, direction), bend, linear @ square, square @ square)
+            length = np.vdot(direction, direction) - np.sum(direction[:, r : r + 2] ** 2)
+            bend = linear @ linear - 2 * residual @ square + penalty * length
+            t = _least_of_quartic(
+                np.vdot(descent, direction), bend, linear @ square, square @ square
+            )
             X += np.multiply(direction, t, out=held)
             residual -= t * linear + t * t * square
         self.point = self._tidied(*halves(data, X[:, : r + 2]))

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -27,7 +26,9 @@ _PATH = 0.75 ** np.arange(1, 25)  # of the penalty that keeps every dyad out
 _TRIAL_SHARE = 0.15
 
 
-def penalised_fit(problem: CompletionProblem, penalty: float | None, most: int | None) -> CompletionFit:
+def penalised_fit(
+    problem: CompletionProblem, penalty: float | None, most: int | None
+) -> CompletionFit:
     """None leaves the penalty to held-out cells. It is in the problem's unit."""
     data, notes = problem.data, []
 
@@ -35,16 +36,23 @@ def penalised_fit(problem: CompletionProblem, penalty: float | None, most: int |
         rank = min(most or math.inf, min(cells.extent) - problem.offsets)
         limit = problem.fresh_limit() or cells.meter.passes + _MOST_PASSES
         random = np.random.default_rng(problem.seed)
-        return PenalisedDescent(cells, point, problem.offsets, max(int(rank), len(point.s)), limit, random)
+        return PenalisedDescent(
+            cells, point, problem.offsets, max(int(rank), len(point.s)), limit, random
+        )
 
     empty = Point.empty(data.shape)
     if problem.offsets:
         empty.offsets[1][:] = data.column_statistics[0]
     if penalty is None:
-        hidden = scattered(data, math.ceil(_TRIAL_SHARE * len(data)), np.random.default_rng([problem.seed, 3]))
+        hidden = scattered(
+            data, math.ceil(_TRIAL_SHARE * len(data)), np.random.default_rng([problem.seed, 3])
+        )
         penalty, point = _chosen(descent(data.subset(~hidden), empty), data.subset(hidden))
         penalty *= math.sqrt(len(data) / np.sum(~hidden))  # as the norm of the noise grows
-        notes.append(f"A penalty of {penalty * problem.unit:.4g} was chosen on {hidden.sum():,} held-out cells.")
+        notes.append(
+            f"A penalty of {penalty * problem.unit:.4g} was chosen on {hidden.sum():,} held-out cells. "
+"A number for --penalty overrides that."
+        )
         main, start = descent(data, point), 0.0
     else:
         main = descent(data, empty)
@@ -57,7 +65,9 @@ def penalised_fit(problem: CompletionProblem, penalty: float | None, most: int |
         left, *others = model.factors()
         right, a, b = (rounded(x, problem.dtype, problem.unit) for x in others)
         capped = model.rank == most
-        findings = duality_gap(problem, (rounded(left, problem.dtype), right, a, b), penalty, capped)
+        findings = duality_gap(
+            problem, (rounded(left, problem.dtype), right, a, b), penalty, capped
+        )
         if findings.status != "unfinished" or main.spent:
             break
         main.effort *= 4
@@ -65,10 +75,14 @@ def penalised_fit(problem: CompletionProblem, penalty: float | None, most: int |
     def refit(train: Observed) -> SecondFit:
         second = descent(train, main.point)
         second.solve(penalty, _ROUGH)
-        return SecondFit(second.point.values, lambda: _model(problem, train, second.point, penalty, found)[0])
+        return SecondFit(
+            second.point.values, lambda: _model(problem, train, second.point, penalty, found)[0]
+        )
 
     if mixed := not ColumnUnits.of(data).shared:
-        notes.append("The columns' spreads differ widely, and the penalty favours the largest. Standardise them if their units differ.")
+        notes.append(
+            "The columns' spreads differ widely, and the penalty favours the largest. Standardise them if their units differ."
+        )
     return CompletionFit(
         model=model,
         shrink=True,
