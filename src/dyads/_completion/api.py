@@ -168,7 +168,8 @@ def _observed_cells(
     if names is not None:
         if categories:
             raise InputError(
-                "A long table's values are numbers, so categories cannot go with cells. Make the table wide."
+                "A long table's values are numbers, so categories cannot go with cells. Make the "
+"table wide."
             )
         reading = ReadOptions().for_long_table(names[:2], names[2])
         refuse_placed(M, "Completion")

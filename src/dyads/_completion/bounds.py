@@ -16,7 +16,7 @@ from dyads._matrices.centring import measure_cells
 from dyads._results.stored import Values, taken
 
 _SIGN_CELLS = 20  # with fewer, a column may lack negative values by chance
-_MOSTLY_SIGNED = 1 / 3  # of the columns: so may any of the others, among that many with negatives
+_MOSTLY_SIGNED = 1 / 3  # where more columns than this have negatives, so may any
 _HIGHEST_RATING = 10
 _FULL_MARKS = 1, 10, 100  # where shares, scores and percentages end
 # A count thins out towards its highest value. A scale ends abruptly, with many values at its end.

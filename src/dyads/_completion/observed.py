@@ -92,7 +92,7 @@ class Observed:
 
     @cached_property
     def column_statistics(self) -> Pair:
-        """Each column's mean and root mean square about it, which is zero if it is only rounding."""
+        """Each column's mean and its spread, which is zero if it is only rounding."""
         return measure_cells(self.values, self.coords(1), partial(self.totals, 1), self.counts[1])
 
     @cached_property

@@ -19,7 +19,6 @@ from dyads._svd.warm import truncated_svd
 
 _ROUNDS = 6
 _MARGIN = 1.1
-DEBUG = False
 
 
 class ResidualDyads(NamedTuple):
@@ -61,8 +60,6 @@ def leading_dyads(
     # Noise has singular values up to about the length of a row plus that of a column.
     edge = sum(np.sqrt(x.max()) for x in lengths)
     usual = sum(np.sqrt(x @ x / (x.sum() or 1)) for x in lengths)
-    if DEBUG:
-        print((s / usual).round(3), edge / usual)
     clear, likely = int(np.sum(s > _MARGIN * edge)), int(np.sum(s > _MARGIN * usual))
     U, V = U * evens[0][:, None], V * evens[1][:, None]
     # Each dyad gets the multiple that fits the residual best.

@@ -36,7 +36,8 @@ def summary(fit: "CompletionResult") -> Summary:
     noise = ", an exact fit" if exact else "" if apart else f", and noise of {fit.noise:.3g}"
     unique = " No nearby matrix of this rank fits as it does." if fit.identifiable else ""
     source = f" from {counted(cells, 'cell')} ({100 * cells / (m * n):.3g}%)" if cells else ""
-    finding = f"Completion of {counted(m, 'row')} and {counted(n, 'column')}{source}: rank {fit.rank} {kind}{noise}.{unique}"
+    finding = f"Completion of {counted(m, 'row')} and {counted(n, 'column')}{source}"
+    finding += f": rank {fit.rank} {kind}{noise}.{unique}"
     if not fit.held_out_cells:
         unknown = "No cells were held out, so the error in the gaps was not estimated."
         return [finding, unknown, *([by_column(fit)] if apart else [])]
@@ -55,7 +56,8 @@ def summary(fit: "CompletionResult") -> Summary:
 def mean_sentence(fit: "CompletionResult", rows: Any, columns: Any, level: float) -> str:
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # of ids, said elsewhere
         mean, lower, upper = fit.mean_interval(rows, columns, level)
-    return f"The mean of the {counted(len(rows), 'predicted cell')} is {mean:.6g}, with a {100 * level:g}% interval from {lower:.6g} to {upper:.6g}."
+    return (f"The mean of the {counted(len(rows), 'predicted cell')} is {mean:.6g}, with a "
+f"{100 * level:g}% interval from {lower:.6g} to {upper:.6g}.")
 
 
 def held_out(fit: "CompletionResult") -> ResultTable:

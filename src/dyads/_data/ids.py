@@ -93,7 +93,11 @@ def first_missing(ids: Array) -> int | None:
 
 def _distinct_numbers(ids: Array) -> tuple[Array, Array]:
     """Whole numbers that lie close together need no sorting."""
-    if ids.dtype.kind == "f" or not ids.size or int(ids.max()) - int(low := ids.min()) > 4 * ids.size:
+    if (
+        ids.dtype.kind == "f"
+        or not ids.size
+        or int(ids.max()) - int(low := ids.min()) > 4 * ids.size
+    ):
         return np.unique(ids, return_inverse=True)
     offsets = np.subtract(ids, low, dtype=np.uint64 if ids.dtype == np.uint64 else np.int64)
     present = np.zeros(int(offsets.max()) + 1, bool)

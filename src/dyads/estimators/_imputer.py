@@ -63,7 +63,12 @@ class LowRankImputer(Shell, base.OneToOneFeatureMixin, base.TransformerMixin, ba
         random_state: Any = None,
     ) -> None:
         self.rank, self.shrink, self.holdout = rank, shrink, holdout
-        self.categories, self.bounds, self.penalty, self.offsets = categories, bounds, penalty, offsets
+        self.categories, self.bounds, self.penalty, self.offsets = (
+            categories,
+            bounds,
+            penalty,
+            offsets,
+        )
         self.tol, self.max_passes, self.random_state = tol, max_passes, random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -92,7 +97,9 @@ class LowRankImputer(Shell, base.OneToOneFeatureMixin, base.TransformerMixin, ba
     def _filled_frame(self, X: Any) -> Any:
         """Each column keeps its place, and a category its type."""
         if (frame := eager_frame(X) if hasattr(X, "columns") else None) is None:
-            raise InputError("This imputer was fitted to a frame with categories. Pass one like it.")
+            raise InputError(
+                "This imputer was fitted to a frame with categories. Pass one like it."
+            )
         validated(self, X, skip_check_array=True, reset=False)
         fit, schema = self.result_, self.result_._columns
         own = {str(name): name for name in frame.columns}
@@ -115,4 +122,6 @@ def _with_cells(column: Any, cells: Any, category: bool) -> Any:
     if not backend.is_pandas_like():
         return filled.cast(column.dtype)
     known = set(cells) <= set(native.cat.categories)
-    return nw.from_native(filled.to_native().astype(native.dtype if known else "category"), series_only=True)
+    return nw.from_native(
+        filled.to_native().astype(native.dtype if known else "category"), series_only=True
+    )

@@ -47,7 +47,9 @@ def complete(
         tuple[str, str, str] | None,
         option(help="The columns of a file with one line a cell.", metavar="ROW COLUMN VALUE"),
     ] = None,
-    categories: Annotated[bool, option("--categories", help="Use and fill the text columns too.")] = False,
+    categories: Annotated[
+        bool, option("--categories", help="Use and fill the text columns too.")
+    ] = False,
     bounds: Annotated[
         list[str] | None,
         option(help="auto, none, LOW:HIGH, or COLUMN=LOW:HIGH repeated.", metavar="RANGE"),
@@ -97,14 +99,19 @@ def complete(
         notes = _mean_of_block(result, level) if pairs is None else []
         if pairs is not None:
             tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
-            notes = [*_unseen(result, pairs), views.mean_sentence(result, pairs[0], pairs[1], level)]
+            notes = [
+                *_unseen(result, pairs),
+                views.mean_sentence(result, pairs[0], pairs[1], level),
+            ]
         elif out is not None and (filled or result.dense or _is_small(result)):
             tables = _whole(result, for_job(table, Job.ANALYSIS).labels, level)
         elif out is not None and recommend is None:
             notes.append(_TOO_LARGE)
         if recommend is not None:
             every = np.arange(result.shape[0])
-            tables[_RECOMMENDATIONS] = views.recommendation_table(result, result.row_names or every.tolist(), result._best(every, recommend))
+            tables[_RECOMMENDATIONS] = views.recommendation_table(
+                result, result.row_names or every.tolist(), result._best(every, recommend)
+            )
         return Outcome(with_notes(result, *notes), result.shape, tables)
 
     def reading(options: ReadOptions) -> ReadOptions:

@@ -5,19 +5,18 @@ import numpy as np
 from dyads._base.arrays import Array
 
 _DEPTH = 8
-_MOST_NUMBERS = 1 << 23  # in the history; very large problems get a shorter one
+_MOST_NUMBERS = 1 << 24  # in the history; very large problems get a shorter one
 
 
 class Anderson:
     """Mixes the last few images of a map, so that their residuals cancel as well as they can."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, weights: Array) -> None:
+        """The residuals are measured with a weight for each coordinate."""
+        self._weights, size = weights, len(weights)
         self._depth = depth = min(max(_MOST_NUMBERS // (2 * size), 3), _DEPTH)
         self._images, self._residuals = np.empty((2, depth, size))
         self._gram = np.empty((depth, depth))
-        self._seen = 0
-
-    def forget(self) -> None:
         self._seen = 0
 
     def proposal(self, point: Array, image: Array) -> Array | None:
@@ -26,6 +25,7 @@ class Anderson:
         self._seen += 1
         self._images[slot] = image
         np.subtract(image, point, out=self._residuals[slot])
+        self._residuals[slot] *= self._weights
         products = self._residuals[:kept] @ self._residuals[slot]
         self._gram[slot, :kept] = self._gram[:kept, slot] = products
         gram = self._gram[:kept, :kept]

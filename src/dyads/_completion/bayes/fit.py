@@ -88,10 +88,7 @@ def _searched(
     share = max(_TRIAL_CELLS / len(data), _TRIAL_ROWS / data.shape[0])
     some = data.only(0, np.random.default_rng(problem.seed).random(data.shape[0]) < share)
     trials = [(units, search(some, units)) for units in rivals]
-    if DEBUG:
-        print([(t[1].rank, round(t[1].bound - t[0].cost(some))) for t in trials])
     units, ascent = max(trials, key=lambda trial: trial[1].bound - trial[0].cost(some))
     return units, ascent if some is data else search(data, units)
 
 
-DEBUG = False

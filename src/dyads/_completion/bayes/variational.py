@@ -16,7 +16,7 @@ from dyads._completion.bayes.anderson import Anderson
 from dyads._completion.bayes.sweep import swept
 from dyads._completion.blocks import forms, outer, pack, unpack
 from dyads._completion.observed import Observed, Pair
-from dyads._completion.posterior import LEAST_NOISE, Side, Sides, SufficientStatistics
+from dyads._completion.posterior import LEAST_NOISE, NOISE_CELLS, Side, Sides, SufficientStatistics
 from dyads._completion.residual import ResidualDyads, leading_dyads
 from dyads._completion.stitch import stages
 from dyads._completion.units import ColumnUnits
@@ -121,7 +121,7 @@ class VariationalAscent:
         With a `rival` bound, a gain that is small beside the distance from it is settled too.
         """
         point, self.bound = self._flattened(start), -np.inf
-        mixer, proposal = Anderson(len(point)), None
+        mixer, proposal = None, None
         single, cells = self.data.broad and self.typical_noise > _NOISY, max(len(self.data), 1)
         for _ in range(sweeps):
             self.sweeps_left -= 1
@@ -131,7 +131,7 @@ class VariationalAscent:
                 self.broken = True
                 break
             if proposal is not None and not self.bound <= bound < np.inf:
-                mixer.forget()
+                mixer = None
                 point, proposal = self._flattened(start), None
                 continue
             decided = 0 if rival is None else _DECIDED * abs(bound - rival)
@@ -142,7 +142,7 @@ class VariationalAscent:
             self.data.meter.report(f"rank {self.rank}, noise {self.noise:.3g} of the spread")
             if settled or self.spent:
                 return settled
-            image = self._flattened(sides)
+            image, mixer = self._flattened(sides), mixer or Anderson(self._metric(sides))
             proposal = mixer.proposal(point, image)
             point = image if proposal is None else proposal
         return False
@@ -215,7 +215,7 @@ class VariationalAscent:
         """Go on to a stationary point, and return the gain that `measure` finds there."""
         if not len(self.data):  # every column is constant, so there is nothing to fit
             return 0.0
-        aim = (2 if self.data.broad else 1 / 4) * tol  # a sweep gains more than its blocks alone
+        aim = (6 if self.data.broad else 1 / 4) * tol  # a sweep gains more than its blocks alone
         for _ in range(_MOST_CHECKS):
             self._settle(_ROUND_SWEEPS, aim, forced)
             to_rows, to_columns = principal_maps(self.sides)
@@ -310,7 +310,7 @@ class VariationalAscent:
         return worth, alive
 
     def _candidates(self, batch: int, most: int, random: np.random.Generator) -> ResidualDyads:
-        """The residual's leading dyads. Those that lie on no cells, and could be any size, are cut."""
+        """The residual's leading dyads, no larger than it: one on no cells could be any size."""
         data, r = self.data, self.rank
         residual = data.values - data.dots(self.sides[0].means, self.sides[1].means)
         weights = [side.precisions * side.weights for side in self.sides]
@@ -351,6 +351,21 @@ class VariationalAscent:
             parts += [np.log(side.precisions), side.prior_mean, pack(side.prior_covariance)]
         return np.concatenate([part.ravel() for part in parts])
 
+    def _metric(self, sides: Sides) -> Array:
+        """For each number of `_flattened`, about the root of its Fisher information."""
+
+        def inverse_roots(variances: Array) -> Array:
+            return 1 / np.sqrt(np.where(variances > 1e-12 * variances.max(), variances, np.inf))
+
+        short, diagonal = sides[1 - self.data.long_axis], pack(np.eye(self.rank + 2)) > 0
+        spreads = short.moments[:, np.flatnonzero(diagonal)] - short.means**2
+        own = inverse_roots(np.maximum(spreads, 1e-12 * short.means**2))
+        parts = [own, outer(own)]
+        for side in sides:
+            prior, root = inverse_roots(side.prior_covariance.diagonal()), math.sqrt(side.weights.sum())
+            parts += [np.sqrt(side.counts + NOISE_CELLS), root * prior, root * pack(np.outer(prior, prior))]
+        return np.concatenate([part.ravel() for part in parts])
+
     def _unflattened(self, vector: Array) -> Sides:
         def take(*shape: int) -> Array:
             nonlocal vector
@@ -372,7 +387,7 @@ class VariationalAscent:
 
 
 def _occupied(data: Observed) -> list[Array]:
-    """Weights that leave out empty rows and columns, which would slow the learning of the priors."""
+    """Weights without the empty rows and columns, which would slow the learning of the priors."""
     return [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
 
 

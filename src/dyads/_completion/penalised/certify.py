@@ -31,7 +31,7 @@ _ROUNDS = 4
 def duality_gap(
     problem: CompletionProblem, factors: Factors, penalty: float, capped: bool
 ) -> Findings:
-    """For the returned arrays, in the problem's unit. `capped` says that the rank is at its limit."""
+    """For the returned arrays, in the problem's unit. If `capped`, the rank is at its limit."""
     data, (left, right, a, b), r = problem.data, factors, len(factors[1])
     U, s, V = singular_form(left, right.T) if r else (left, np.zeros(0), right.T)
     # Offsets are free, so taking these out changes no optimum, and large levels cancel here.
@@ -75,7 +75,8 @@ def duality_gap(
     return replace(
         found,
         error=slope,
-        measured=f"The gradient of the penalised objective at rank {r} is {slope:.1e} of the data's size",
+        measured=f"The gradient of the penalised objective at rank {r} is {slope:.1e} of "
+"the data's size",
         proof=None,
         unproven=f"a higher rank may lower the objective, by at most {gap:.1e} of it",
     )

@@ -25,7 +25,6 @@ _BATCH = 4
 _FIRST_STEPS, _MOST_STEPS = 12, 400  # in a round
 _FALL = 0.4  # of the working penalty, from one round to the next
 _MOST_IDLE_ROUNDS = 12
-DEBUG = False
 
 
 class Point(NamedTuple):
@@ -80,7 +79,6 @@ class PenalisedDescent:
             settled = working == penalty and slope * share <= tol
             margin = tol if settled else slope / 4
             added, dropped = self._change_rank(residual, working, batch, margin, not first)
-            if DEBUG: print(f"{working:.3g} r{len(point.s)}+{added}-{dropped} slope {slope:.1e} passes {self.data.meter.passes}")
             if settled and not added:
                 self.point = point
                 return
@@ -100,7 +98,7 @@ class PenalisedDescent:
         return self.data.values - self.point.values(self.data)
 
     def _slope(self, residual: Array, penalty: float) -> tuple[float, float]:
-        """How far R V and R' U are from the penalty times U and V, and the weight of that in the gap."""
+        """How far R V and R' U are from the penalty times U and V, and its weight in the gap."""
         U, s, V, _ = self.point
         if not len(s):
             return 0.0, 0.0

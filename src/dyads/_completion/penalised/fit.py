@@ -50,8 +50,8 @@ def penalised_fit(
         penalty, point = _chosen(descent(data.subset(~hidden), empty), data.subset(hidden))
         penalty *= math.sqrt(len(data) / np.sum(~hidden))  # as the norm of the noise grows
         notes.append(
-            f"A penalty of {penalty * problem.unit:.4g} was chosen on {hidden.sum():,} held-out cells. "
-"A number for --penalty overrides that."
+            f"A penalty of {penalty * problem.unit:.4g} was chosen on {hidden.sum():,} held-out "
+            "cells. A number for --penalty overrides that."
         )
         main, start = descent(data, point), 0.0
     else:
@@ -81,7 +81,8 @@ def penalised_fit(
 
     if mixed := not ColumnUnits.of(data).shared:
         notes.append(
-            "The columns' spreads differ widely, and the penalty favours the largest. Standardise them if their units differ."
+            "The columns' spreads differ widely, and the penalty favours the largest. "
+"Standardise them if their units differ."
         )
     return CompletionFit(
         model=model,
