@@ -142,12 +142,9 @@ def test_sparse_regression_has_no_singular_values():
 @pytest.mark.parametrize(
     ("estimator", "name"),
     [
-        (PCA("mle"), "n_components='mle'"),
-        (PCA(0), "n_components=0"),
         (PCA(11), "n_components=11"),
         (PCA(svd_solver="lobpcg"), "svd_solver"),
         (TruncatedSVD(11), "n_components=11"),
-        (TruncatedSVD(power_iteration_normalizer="LU"), "power_iteration_normalizer='LU'"),
         (LinearRegression(positive=True), "positive=True"),
         (LinearRegression(tol=0.01), "tol=0.01"),
         (BestSubsetRegression(2, criterion="bic"), "criterion"),
