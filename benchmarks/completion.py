@@ -131,7 +131,11 @@ def imputers():
 
         return fill
 
-    fills = lambda X: dyads.complete(X, holdout=0).filled(), peer(IterativeImputer()), peer(KNNImputer())
+    fills = (
+        lambda X: dyads.complete(X, holdout=0).filled(),
+        peer(IterativeImputer()),
+        peer(KNNImputer()),
+    )
     heading("table", "shape", "dyads", "IterativeImputer", "KNNImputer", "over the better")
     for name, X in public_tables():
         errors = [fill_error(fill, X) for fill in fills]
@@ -225,4 +229,10 @@ def draw(counts, conditions, rates, trials):
     figure.savefig(PLOT, dpi=100, metadata={"Software": None})
 
 
-SECTIONS = {"ratings": ratings, "imputers": imputers, "penalty": penalised, "completion-scale": scale, "recovery": recovery}
+SECTIONS = {
+    "ratings": ratings,
+    "imputers": imputers,
+    "penalty": penalised,
+    "completion-scale": scale,
+    "recovery": recovery,
+}

@@ -169,7 +169,7 @@ def _observed_cells(
         if categories:
             raise InputError(
                 "A long table's values are numbers, so categories cannot go with cells. Make the "
-"table wide."
+                "table wide."
             )
         reading = ReadOptions().for_long_table(names[:2], names[2])
         refuse_placed(M, "Completion")
@@ -190,7 +190,9 @@ def _observed_cells(
 def _is_noisy(data: Observed, fit: CompletionFit) -> bool:
     spreads = data.column_statistics[1]
     return bool(
-        np.any(fit.column_noise > 10 * NEARLY_EXACT * np.where(spreads > 0, spreads, spreads.max()))
+        np.any(
+            fit.noise_by_column > 10 * NEARLY_EXACT * np.where(spreads > 0, spreads, spreads.max())
+        )
     )
 
 
@@ -229,13 +231,13 @@ def _result(
         undetermined_columns=fit.coverage.undetermined[1],
         penalty=fit.penalty and fit.penalty * unit,
         mixed_units=fit.mixed_units,
-        column_noise=fit.column_noise * unit,
+        noise_by_column=fit.noise_by_column * unit,
         held_out_cells=len(errors.columns),
         held_out_error=float(overall[0]),
         offsets_error=float(overall[1]),
         column_means_error=float(overall[2]),
-        column_errors=by_column[0],
-        column_baselines=by_column[2],
+        error_by_column=by_column[0],
+        baseline_by_column=by_column[2],
         blockwise=errors.blockwise,
         observed=observed,
         cells=None,

@@ -186,7 +186,9 @@ def _negatives_due(values: Array, groups: Array, cells: Array) -> Array:
     """How many each group would have if it were normal. To have none is then no accident."""
     add_up = partial(np.bincount, groups, minlength=len(cells))
     means, spreads = measure_cells(values, groups, add_up, cells)
-    return cells * scipy.special.ndtr(-means / np.where(spreads > 0, spreads, np.inf)) * (spreads > 0)
+    return (
+        cells * scipy.special.ndtr(-means / np.where(spreads > 0, spreads, np.inf)) * (spreads > 0)
+    )
 
 
 def _describe(found: Bounds, automatic: Array, labels: Labels) -> None:

@@ -130,7 +130,13 @@ class Observed:
         return kind((values, self.indices, self.starts), shape=self.shape)
 
     def sums(
-        self, axis: int, B: Array, values: Array | None = None, scale: Array | None = None, *, single: bool = False
+        self,
+        axis: int,
+        B: Array,
+        values: Array | None = None,
+        scale: Array | None = None,
+        *,
+        single: bool = False,
     ) -> Array:
         """For each row, the sum over its cells of ``value * scale[k] * B[k]``, widened.
 

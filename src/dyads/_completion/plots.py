@@ -23,7 +23,7 @@ def gaps(fit: "CompletionResult") -> GapPattern:
 def held_out(fit: "CompletionResult") -> Bars:
     if fit.mixed_units:
         with np.errstate(all="ignore"):
-            ratios = fit.column_errors / fit.column_baselines
+            ratios = fit.error_by_column / fit.baseline_by_column
         return largest_bars(
             fit.column_names,
             np.nan_to_num(ratios, posinf=0),

@@ -52,7 +52,7 @@ class CompletionFit:
     model: CompletionModel
     shrink: bool
     noise: float
-    column_noise: Array
+    noise_by_column: Array
     mixed_units: bool
     findings: Findings
     coverage: Coverage

@@ -56,7 +56,7 @@ class CompletionResult(Result):
         That on the nuclear norm, as given or as chosen.
     noise : float
         The estimated standard deviation of an observation about the model.
-    column_noise : (n,) array
+    noise_by_column : (n,) array
         The same for each column.
     mixed_units : bool
         Whether the columns are in unlike units. Only the figures by column mean much then.
@@ -72,7 +72,7 @@ class CompletionResult(Result):
     held_out_error, offsets_error, column_means_error : float
         The root mean square error on those cells of this kind of model, of offsets alone, and of
         column means. NaN if no cell was held out.
-    column_errors, column_baselines : (n,) arrays
+    error_by_column, baseline_by_column : (n,) arrays
         The first and the last of those for each column. NaN where none was held out.
     blockwise : bool
         Whether the gaps form a block, so that the held-out cells did too.
@@ -90,7 +90,7 @@ class CompletionResult(Result):
     _MODEL = (
         "right rank column_offsets shrink noise identifiable undetermined_columns held_out_cells "
         "held_out_error offsets_error column_means_error cells dense penalty mixed_units "
-        "column_noise column_errors column_baselines blockwise"
+        "noise_by_column error_by_column baseline_by_column blockwise"
     )
 
     left: Array
@@ -113,9 +113,9 @@ class CompletionResult(Result):
     model: CompletionModel
     penalty: float | None = None
     mixed_units: bool = False
-    column_noise: Any = None
-    column_errors: Any = None
-    column_baselines: Any = None
+    noise_by_column: Any = None
+    error_by_column: Any = None
+    baseline_by_column: Any = None
     blockwise: bool = False
     bounds: Bounds | None = None
     schema: Schema | None = None  # only with categories

@@ -56,8 +56,10 @@ def summary(fit: "CompletionResult") -> Summary:
 def mean_sentence(fit: "CompletionResult", rows: Any, columns: Any, level: float) -> str:
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # of ids, said elsewhere
         mean, lower, upper = fit.mean_interval(rows, columns, level)
-    return (f"The mean of the {counted(len(rows), 'predicted cell')} is {mean:.6g}, with a "
-f"{100 * level:g}% interval from {lower:.6g} to {upper:.6g}.")
+    return (
+        f"The mean of the {counted(len(rows), 'predicted cell')} is {mean:.6g}, with a "
+        f"{100 * level:g}% interval from {lower:.6g} to {upper:.6g}."
+    )
 
 
 def held_out(fit: "CompletionResult") -> ResultTable:
@@ -68,7 +70,7 @@ def held_out(fit: "CompletionResult") -> ResultTable:
 
 
 def by_column(fit: "CompletionResult") -> ResultTable:
-    figures = np.c_[fit.column_noise, fit.column_errors, fit.column_baselines]
+    figures = np.c_[fit.noise_by_column, fit.error_by_column, fit.baseline_by_column]
     headings = ["noise", "RMSE", "RMSE of its mean"][: 3 if fit.held_out_cells else 1]
     return ResultTable("column", fit.column_names, headings, figures[:, : len(headings)])
 
@@ -82,7 +84,7 @@ def tables(fit: "CompletionResult") -> dict[str, ResultTable]:
             "column", fit.column_names, names, np.c_[fit.right.T, fit.column_offsets]
         ),
     }
-    if fit.column_noise is not None:
+    if fit.noise_by_column is not None:
         found["errors"] = by_column(fit)
     if fit.dense and fit.fitted_rows is None:
         whole, gaps = fit.filled(), gaps_of(fit)

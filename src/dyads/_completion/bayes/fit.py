@@ -39,7 +39,8 @@ def posterior_fit(problem: CompletionProblem, asked: int | None) -> CompletionFi
         notes.append(f"The rank is {ascent.rank}, not {asked}: {why}.")
     if not units.shared:
         notes.append(
-            "The columns are in unlike units, so each has its own scale and rows have no offsets."
+            "The columns' spreads differ widely, so each has its own scale and rows have no "
+            "offsets."
         )
     found = coverage(data, ascent.rank, units.has_offsets)
     model, squares = from_posterior(ascent.data, ascent.sides, units, found)
@@ -59,7 +60,7 @@ def posterior_fit(problem: CompletionProblem, asked: int | None) -> CompletionFi
         model=model,
         shrink=True,
         noise=math.sqrt(squares.sum() / max(len(ascent.data), 1)),
-        column_noise=data.root_means(squares),
+        noise_by_column=data.root_means(squares),
         mixed_units=not units.shared,
         findings=replace(findings, if_missed=cause),
         coverage=found,
@@ -90,5 +91,3 @@ def _searched(
     trials = [(units, search(some, units)) for units in rivals]
     units, ascent = max(trials, key=lambda trial: trial[1].bound - trial[0].cost(some))
     return units, ascent if some is data else search(data, units)
-
-

@@ -38,7 +38,9 @@ def swept(statistics: SufficientStatistics, start: Sides, single: bool) -> tuple
                 found, sums = _fused(statistics, long, short)
                 long, first = _updated(long, found)
             else:
-                long, first = _updated(long, _solved(long, statistics.sums(short, single), data.compiled))
+                long, first = _updated(
+                    long, _solved(long, statistics.sums(short, single), data.compiled)
+                )
                 sums = statistics.sums(long, single)
             found = _solved(short, sums, data.compiled)
             short, second = _updated(short, found)

@@ -362,8 +362,15 @@ class VariationalAscent:
         own = inverse_roots(np.maximum(spreads, 1e-12 * short.means**2))
         parts = [own, outer(own)]
         for side in sides:
-            prior, root = inverse_roots(side.prior_covariance.diagonal()), math.sqrt(side.weights.sum())
-            parts += [np.sqrt(side.counts + NOISE_CELLS), root * prior, root * pack(np.outer(prior, prior))]
+            prior, root = (
+                inverse_roots(side.prior_covariance.diagonal()),
+                math.sqrt(side.weights.sum()),
+            )
+            parts += [
+                np.sqrt(side.counts + NOISE_CELLS),
+                root * prior,
+                root * pack(np.outer(prior, prior)),
+            ]
         return np.concatenate([part.ravel() for part in parts])
 
     def _unflattened(self, vector: Array) -> Sides:

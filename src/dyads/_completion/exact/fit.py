@@ -166,7 +166,7 @@ def _least_squares(
         model=model,
         shrink=False,
         noise=noise,
-        column_noise=data.root_means(squares),
+        noise_by_column=data.root_means(squares),
         mixed_units=not ColumnUnits.of(data).shared,
         findings=replace(findings, if_missed=cause),
         coverage=found,

@@ -76,7 +76,7 @@ def duality_gap(
         found,
         error=slope,
         measured=f"The gradient of the penalised objective at rank {r} is {slope:.1e} of "
-"the data's size",
+        "the data's size",
         proof=None,
         unproven=f"a higher rank may lower the objective, by at most {gap:.1e} of it",
     )

@@ -82,13 +82,13 @@ def penalised_fit(
     if mixed := not ColumnUnits.of(data).shared:
         notes.append(
             "The columns' spreads differ widely, and the penalty favours the largest. "
-"Standardise them if their units differ."
+            "Standardise them if their units differ."
         )
     return CompletionFit(
         model=model,
         shrink=True,
         noise=math.sqrt(squares.sum() / len(data)),
-        column_noise=data.root_means(squares),
+        noise_by_column=data.root_means(squares),
         mixed_units=mixed,
         findings=replace(findings, if_missed=passes_or_precision(main.spent, problem.dtype)),
         coverage=found,
