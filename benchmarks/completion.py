@@ -1,6 +1,5 @@
 """Matrix completion: film ratings, ten million cells, the intervals, and the limit of recovery."""
 
-import itertools
 import multiprocessing
 import resource
 import sys
@@ -17,9 +16,9 @@ from benchmarks.timing import best_time, heading, row, timed
 
 CELLS = ("userId", "movieId", "rating")
 SHAPE, RANK = (100_000, 20_000), 10
-TABLES = """iris wine breast_cancer diabetes digits datasets/mtcars datasets/swiss datasets/USArrests
-datasets/airquality datasets/attitude datasets/quakes datasets/LifeCycleSavings MASS/Boston MASS/fgl
-MASS/crabs MASS/UScrime ISLR/Auto ISLR/College ISLR/Hitters psych/bfi"""
+TABLES = """iris wine breast_cancer diabetes digits datasets/mtcars datasets/swiss
+datasets/USArrests datasets/airquality datasets/attitude datasets/quakes datasets/LifeCycleSavings
+MASS/Boston MASS/fgl MASS/crabs MASS/UScrime ISLR/Auto ISLR/College ISLR/Hitters psych/bfi"""
 PLOT = Path(__file__).parents[1] / "docs" / "recovery.png"
 
 
@@ -59,12 +58,12 @@ def ratings():
 
 def soft_impute(M, penalty, gap):
     """Soft-thresholded SVDs of the sparse residual plus the fit, until the duality gap is small."""
-    M, k = M.tocoo(), 10
+    M, k, step = M.tocoo(), 10, 0
     U, s, Vt = np.zeros((M.shape[0], 0)), np.zeros(0), np.zeros((0, M.shape[1]))
-    for step in itertools.count():
+    while True:
         r = M.data - np.vecdot((U * s)[M.row], Vt.T[M.col])
         R = sp.csr_array((r, M.coords), M.shape)
-        if step % 20 == 19:
+        if (step := step + 1) % 20 == 0:
             objective = r @ r / 2 + penalty * s.sum()
             t = min(1, penalty / np.sqrt(np.linalg.eigvalsh((R @ R.T).toarray())[-1]))
             if objective - (t * r @ M.data - t * t * r @ r / 2) <= gap * objective:

@@ -228,3 +228,16 @@ def test_the_kernels_give_what_numpy_gives(gappy, request):
     request.getfixturevalue("kernels")
     for found, wanted in zip(answers(), expected, strict=True):
         assert_allclose(found, wanted, atol=1e-3)
+
+
+def test_a_broad_matrix_finds_its_rank_from_the_spectrum():
+    truth = of_rank(14, 400, 260, 8, 0.5)
+    fit = dyads.complete(gappy := with_gaps(truth, 0.7), shrink=True)
+    assert (fit.rank, fit.certificate.status) == (8, "converged")
+    assert_allclose(fit.held_out_error, rms((fit.to_array() - truth)[np.isnan(gappy)]), rtol=0.05)
+
+
+def test_many_rows_cost_pca_no_more_passes():
+    few, many = (dyads.pca(with_gaps(of_rank(15, m, 12, 2, 0.5), 0.2), 2) for m in (1200, 12_000))
+    assert many.gap_model.loadings.shape[1] == 2
+    assert many.certificate.passes < 1.5 * few.certificate.passes

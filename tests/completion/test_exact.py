@@ -233,3 +233,10 @@ def test_cells_that_just_determine_the_given_rank():
     assert_allclose(fit.filled(), np.outer([1, 2, 3], [1, 2, 3]))
     assert any("none can check" in note for note in fit.notes)
     assert np.ptp(fit.interval([1], [1])) > 1
+
+
+@pytest.mark.filterwarnings("ignore::dyads.DataWarning")
+@pytest.mark.parametrize(("seed", "decimals"), [(1, 6), (2, 7), (3, 5), (4, 6)])
+def test_rounding_is_not_taken_for_more_dyads(seed, decimals):
+    table = with_gaps(of_rank(seed, 12, 8, 2).round(decimals), 0.15)
+    assert dyads.complete(table, holdout=0).rank == 2

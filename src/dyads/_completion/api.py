@@ -189,7 +189,7 @@ def _observed_cells(
 
 def _is_noisy(data: Observed, fit: CompletionFit) -> bool:
     spreads = data.column_statistics[1]
-    return bool(
+    return fit.penalty is not None or bool(
         np.any(
             fit.noise_by_column > 10 * NEARLY_EXACT * np.where(spreads > 0, spreads, spreads.max())
         )

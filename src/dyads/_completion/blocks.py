@@ -32,9 +32,7 @@ def chunks(count: int, width: int) -> list[slice]:
 
 def by_chunks(task: Callable[[slice], None], count: int, width: int) -> None:
     """Run a task on each of the `chunks`, shared among threads."""
-    parts = chunks(count, width)
-    threads = min(threads_for(4 * count * width), len(parts))
-    run_each(lambda first: [task(part) for part in parts[first::threads]], range(threads))
+    run_each(task, chunks(count, width), threads_for(4 * count * width))
 
 
 @functools.cache

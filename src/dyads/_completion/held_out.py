@@ -94,6 +94,7 @@ def _scored(
 ) -> HeldOutErrors:
     data, columns, errors, scores = problem.data, [], [], [np.empty(0)]
     units = ColumnUnits.own(data) if fit.mixed_units else ColumnUnits.common(data)
+    offsets_alone = problem.offsets and fit.findings.method == "variational" and not fit.model.rank
     for hidden in folds:
         train, test = data.subset(~hidden), data.subset(hidden)
         second, j = fit.refit(train), test.coords(1)
@@ -101,7 +102,8 @@ def _scored(
         plain.search(0, True, np.random.default_rng(problem.seed))
         counts, sums = train.counts[1], train.totals(1, train.values)
         means = np.where(counts > 0, sums / np.maximum(counts, 1), train.values.mean())
-        predicted = second.predict(test), plain.predictions(units, test), means[j]
+        own = second.predict(test)
+        predicted = own, own if offsets_alone else plain.predictions(units, test), means[j]
         columns.append(j)
         errors.append(np.array(predicted) - test.values)
         if calibrating and second.model is not None:

@@ -104,7 +104,7 @@ class CompletionModel:
         if self.block is not None:  # the excess is a drift, which does not average out along a run
             excess = own * np.sqrt(self._stretches(i, j) ** 2 - 1)
             variance += np.sum(np.bincount((i, j)[self.block.axis] + 1, excess) ** 2)
-        return float(np.sqrt(max(variance, 0)) / len(i))
+        return float(np.sqrt(np.maximum(variance, 0)) / len(i))
 
     def _stretches(self, i: Array, j: Array) -> Array | float:
         if self.block is None:

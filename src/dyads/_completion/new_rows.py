@@ -14,10 +14,7 @@ from dyads._completion import views
 from dyads._completion.categories import as_indicators
 from dyads._completion.observed import Observed
 from dyads._data.cells import cells_of_long_table, cells_of_table, has_columns, id_columns
-from dyads._data.set_aside import Job
 from dyads._data.table import Table, relabelled
-from dyads._read.inputs import in_memory, is_path
-from dyads._read.options import ReadOptions
 from dyads._results.applied import LEVEL, applied, predicted
 from dyads._results.result import Asked, Result, with_notes
 
@@ -33,10 +30,7 @@ class NewRows(NamedTuple):
 
 def new_rows_of(fit: "CompletionResult", rows: Any) -> NewRows:
     """A long table gives one row for each of its row ids, in sorted order."""
-    if is_path(rows) and fit.cells is not None:
-        reading = ReadOptions(needed_text=tuple(map(str, fit.cells[:2])), job=Job.AS_READ)
-        rows = in_memory(rows, "Filling", reading)
-    rows = fit._new_rows(rows)
+    rows = fit._read(rows)
     if fit.cells is not None and has_columns(rows, fit.cells):
         given = cells_of_long_table(rows, fit.cells)
         cells = given.stored.tocoo()
@@ -45,8 +39,7 @@ def new_rows_of(fit: "CompletionResult", rows: Any) -> NewRows:
             (cells.data[j >= 0], (cells.row[j >= 0], j[j >= 0])), (cells.shape[0], fit.shape[1])
         )
     else:
-        table = in_memory(rows, "Filling", fit._needs().reading())
-        given = cells_of_table(as_indicators(table, fit._columns))
+        given = cells_of_table(as_indicators(rows, fit._columns))
         stored = given.stored
     return NewRows(Observed.of(stored, Meter()), given.labels, given.dtype)
 
@@ -99,7 +92,11 @@ def _recommended(fit: "CompletionResult", table: Table, count: int) -> Result:
     names = new.labels.row_names or range(new.data.shape[0])
     shown = views.recommendation_table(fit, names, fit._best(new, count))
     finding = f"The best {counted(count, 'column')} for each of {counted(len(names), 'row')}."
-    labels = Labels(tuple(shown.index or ()), label_columns=shown.extra, notes=table.notes)
+    labels = Labels(
+        tuple(shown.index or ()),
+        label_columns={name: tuple(x) for name, x in shown.extra.items()},
+        notes=table.notes,
+    )
     return applied(
         fit, Table(shown.values, labels), "recommendations", finding, shown.headings, shown.values
     )

@@ -21,15 +21,20 @@ from dyads._completion.observed import Observed
 from dyads._completion.places import Places
 from dyads._completion.recommend import Preferences
 from dyads._completion.stored import flattened, rebuilt
+from dyads._data.cells import has_columns
 from dyads._data.ids import Ids, id_array
 from dyads._data.schema import Schema
+from dyads._data.set_aside import Job
 from dyads._data.table import Table
+from dyads._read.inputs import in_memory, is_path
+from dyads._read.options import ReadOptions
 from dyads._results.charts import Plot
 from dyads._results.decomposition import Decomposition
 from dyads._results.result import Asked, Needs, Result, Summary
 from dyads._results.stored import Stored, Values, restored_schema, stored_schema, taken
 from dyads._results.tables import ResultTable, numbered
 
+_BY_COLUMN = "noise_by_column error_by_column baseline_by_column"
 _PREFERENCES = "pattern_directions high_value value_spread"
 
 
@@ -90,7 +95,7 @@ class CompletionResult(Result):
     _MODEL = (
         "right rank column_offsets shrink noise identifiable undetermined_columns held_out_cells "
         "held_out_error offsets_error column_means_error cells dense penalty mixed_units "
-        "noise_by_column error_by_column baseline_by_column blockwise"
+        f"blockwise {_BY_COLUMN}"
     )
 
     left: Array
@@ -111,11 +116,11 @@ class CompletionResult(Result):
     cells: tuple[Any, ...] | None
     dense: bool
     model: CompletionModel
+    noise_by_column: Array
+    error_by_column: Array
+    baseline_by_column: Array
     penalty: float | None = None
     mixed_units: bool = False
-    noise_by_column: Any = None
-    error_by_column: Any = None
-    baseline_by_column: Any = None
     blockwise: bool = False
     bounds: Bounds | None = None
     schema: Schema | None = None  # only with categories
@@ -239,6 +244,25 @@ class CompletionResult(Result):
         stored = sp.coo_array((self.observed[:, 2], places), self.shape)
         return Preferences.of(Observed.of(stored, Meter()), self.noise)
 
+    def _recommendations(self, count: int) -> ResultTable:
+        every = np.arange(self.shape[0])
+        return views.recommendation_table(
+            self, self.row_names or every.tolist(), self._best(every, count)
+        )
+
+    def _mean_sentence(self, rows: Any, columns: Any, level: float) -> str:
+        return views.mean_sentence(self, rows, columns, level)
+
+    def _read(self, rows: Any) -> Any:
+        """New rows as a `Table`, unless they are a long table that is in memory already."""
+        if is_path(rows) and self.cells is not None:
+            reading = ReadOptions(needed_text=tuple(map(str, self.cells[:2])), job=Job.AS_READ)
+            rows = in_memory(rows, "Filling", reading)
+        rows = self._new_rows(rows)
+        if self.cells is not None and has_columns(rows, self.cells):
+            return rows
+        return in_memory(rows, "Filling", self._needs().reading())
+
     def _require_factors(self) -> None:
         if not len(self.left):
             self._require_rows()
@@ -286,8 +310,10 @@ class CompletionResult(Result):
 
     def _needs(self) -> Needs:
         if self.cells is None:
-            return Needs(self._columns, recommends=True)
-        return Needs(Schema.of(self.cells[:2], {}), text=self.cells[:2], recommends=True)
+            return Needs(self._columns, recommends=self._columns)
+        return Needs(
+            Schema.of(self.cells[:2], {}), text=self.cells[:2], recommends=Schema.of(self.cells, {})
+        )
 
     def _applied(self, table: Table, asked: Asked) -> Result:
         return applied_to(self, table, asked)
@@ -307,10 +333,15 @@ class CompletionResult(Result):
 
     @classmethod
     def _fields_from(cls, values: Values) -> Values:
-        fields = super()._fields_from(values) | {"model": rebuilt(values)}
+        fields: Values = super()._fields_from(values) | {"model": rebuilt(values)}
         count, preferences = len(fields["column_offsets"]), taken(values, _PREFERENCES).values()
-        return fields | {
-            "bounds": Bounds.restored(values, count),
-            "schema": restored_schema(values, count) if "levels" in values else None,
-            "preferences": Preferences(*preferences) if preferences else None,
-        }
+        unknown = {name: np.full(count, np.nan) for name in _BY_COLUMN.split()}
+        return (
+            unknown
+            | fields
+            | {
+                "bounds": Bounds.restored(values, count),
+                "schema": restored_schema(values, count) if "levels" in values else None,
+                "preferences": Preferences(*preferences) if preferences else None,
+            }
+        )

@@ -79,13 +79,12 @@ def tables(fit: "CompletionResult") -> dict[str, ResultTable]:
     names = [*numbered("factor", fit.rank), "offset"]
     found = {
         "held_out": held_out(fit),
+        "errors": by_column(fit),
         "rows": fit._by_row(names, np.c_[fit.left, fit.row_offsets]),
         "columns": ResultTable(
             "column", fit.column_names, names, np.c_[fit.right.T, fit.column_offsets]
         ),
     }
-    if fit.noise_by_column is not None:
-        found["errors"] = by_column(fit)
     if fit.dense and fit.fitted_rows is None:
         whole, gaps = fit.filled(), gaps_of(fit)
         found["filled"] = filled_table(fit, whole, gaps, fit._labels())

@@ -17,16 +17,14 @@ from dyads._base.progress import Progress
 from dyads._cli import flags
 from dyads._cli.flags import option
 from dyads._cli.output import Outcome, run
-from dyads._completion import views
 from dyads._completion.bounds import parsed_bounds
-from dyads._completion.categories import decoded, indicator_columns
 from dyads._data.cells import id_columns
 from dyads._data.ids import UNKNOWN, Ids
 from dyads._data.set_aside import Job, for_job
 from dyads._data.table import Table
 from dyads._read.files import whole_file
 from dyads._read.options import ReadOptions
-from dyads._results.result import with_notes
+from dyads._results.result import tables_of, with_notes
 
 _WRITTEN_UNASKED = 250_000, 4  # cells of a filled table, or so many for each that was observed
 _TOO_LARGE = (
@@ -99,19 +97,13 @@ def complete(
         notes = _mean_of_block(result, level) if pairs is None else []
         if pairs is not None:
             tables = {_PREDICTIONS: _asked(result, pairs, pairs, level)}
-            notes = [
-                *_unseen(result, pairs),
-                views.mean_sentence(result, pairs[0], pairs[1], level),
-            ]
+            notes = [*_unseen(result, pairs), result._mean_sentence(pairs[0], pairs[1], level)]
         elif out is not None and (filled or result.dense or _is_small(result)):
             tables = _whole(result, for_job(table, Job.ANALYSIS).labels, level)
         elif out is not None and recommend is None:
             notes.append(_TOO_LARGE)
         if recommend is not None:
-            every = np.arange(result.shape[0])
-            tables[_RECOMMENDATIONS] = views.recommendation_table(
-                result, result.row_names or every.tolist(), result._best(every, recommend)
-            )
+            tables[_RECOMMENDATIONS] = result._recommendations(recommend)
         return Outcome(with_notes(result, *notes), result.shape, tables)
 
     def reading(options: ReadOptions) -> ReadOptions:
@@ -126,11 +118,8 @@ def _mean_of_block(result: dyads.CompletionResult, level: float) -> list[str]:
     """What a counterfactual study reports, where the gaps are a block of like values."""
     if not result.blockwise or result.mixed_units or not _is_small(result):
         return []
-    cells = np.nonzero(views.gaps_of(result))
-    if result.cells is not None:
-        names = result.row_names, result.column_names
-        cells = tuple(np.array(ids, object)[at] for ids, at in zip(names, cells, strict=True))
-    return [views.mean_sentence(result, cells[0], cells[1], level)]
+    rows, columns = _gaps(result, np.ones(result.shape[1], bool))[0]
+    return [result._mean_sentence(rows, columns, level)]
 
 
 def _is_small(result: dyads.CompletionResult) -> bool:
@@ -151,22 +140,31 @@ def _pairs(path: Path, options: ReadOptions, cells: tuple[str, ...]) -> list[Any
 
 def _whole(result: dyads.CompletionResult, labels: Labels, level: float) -> dict[str, Any]:
     """The filled table in the input's layout, and a line for each gap."""
-    names = [
-        np.arange(size) if given is None else np.array(given, object)
-        for given, size in zip((result.row_names, result.column_names), result.shape, strict=True)
-    ]
-    whole, gaps = result.filled(), views.gaps_of(result)
-    columns = [*zip(map(str, names[1]), whole.T, strict=True)]
+    table = tables_of(result)[_FILLED] if result.dense else None
+    headings = list(map(str, result.column_names or range(result.shape[1])))
+    numeric = headings if table is None else list(map(str, table.headings))
+    columns = [*zip(numeric, (result.filled() if table is None else table.values).T, strict=True)]
     if result.cells is not None:
-        columns.insert(0, (result.cells[0], names[0]))
-    elif labels.order:
-        by_name = dict(columns) | dict(labels.label_columns)
-        by_name |= decoded(whole, gaps, result.schema) if result.schema else {}
+        columns.insert(0, (result.cells[0], np.array(result.row_names, object)))
+    elif table is not None and labels.order:
+        by_name = dict(columns) | dict(labels.label_columns) | dict(table.extra)
         columns = [(name, by_name[name]) for name in labels.order]
-    i, j = np.nonzero(gaps & ~indicator_columns(result._columns))
-    shown = [names[0][i], names[1][j]]
-    intervals = _asked(result, [i, j] if result.cells is None else shown, shown, level)
-    return {_FILLED: columns, _INTERVALS: intervals}
+    return {
+        _FILLED: columns,
+        _INTERVALS: _asked(result, *_gaps(result, np.isin(headings, numeric)), level),
+    }
+
+
+def _gaps(result: dyads.CompletionResult, columns: Array) -> tuple[list[Any], list[Any]]:
+    """The gaps of some columns, as `predict` takes them, and as the user knows them."""
+    gaps = np.tile(columns, (result.shape[0], 1))
+    gaps[*result.observed[:, :2].T.astype(np.intp)] = False
+    places = list(np.nonzero(gaps))
+    shown = [
+        at if names is None else np.array(names, object)[at]
+        for names, at in zip((result.row_names, result.column_names), places, strict=True)
+    ]
+    return places if result.cells is None else shown, shown
 
 
 def _asked(

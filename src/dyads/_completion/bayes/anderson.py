@@ -11,9 +11,9 @@ _MOST_NUMBERS = 1 << 24  # in the history; very large problems get a shorter one
 class Anderson:
     """Mixes the last few images of a map, so that their residuals cancel as well as they can."""
 
-    def __init__(self, weights: Array) -> None:
-        """The residuals are measured with a weight for each coordinate."""
-        self._weights, size = weights, len(weights)
+    def __init__(self, size: int, weights: Array | float = 1.0) -> None:
+        """The residuals can be measured with a weight for each coordinate."""
+        self._weights = weights
         self._depth = depth = min(max(_MOST_NUMBERS // (2 * size), 3), _DEPTH)
         self._images, self._residuals = np.empty((2, depth, size))
         self._gram = np.empty((depth, depth))

@@ -13,15 +13,15 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._completion.bayes.anderson import Anderson
+from dyads._completion.bayes.coordinates import flattened, metric, unflattened
+from dyads._completion.bayes.principal import principal_maps, worth_keeping, worth_of
 from dyads._completion.bayes.sweep import swept
-from dyads._completion.blocks import forms, outer, pack, unpack
-from dyads._completion.observed import Observed, Pair
-from dyads._completion.posterior import LEAST_NOISE, NOISE_CELLS, Side, Sides, SufficientStatistics
+from dyads._completion.blocks import outer
+from dyads._completion.observed import Observed
+from dyads._completion.posterior import LEAST_NOISE, Side, Sides, SufficientStatistics
 from dyads._completion.residual import ResidualDyads, leading_dyads
 from dyads._completion.stitch import stages
 from dyads._completion.units import ColumnUnits
-from dyads._linalg.factors import descending_eigh
-from dyads._linalg.signs import sign_factors
 
 _TRIAL_SWEEPS = 12  # before new dyads are judged
 _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
@@ -120,19 +120,20 @@ class VariationalAscent:
 
         With a `rival` bound, a gain that is small beside the distance from it is settled too.
         """
-        point, self.bound = self._flattened(start), -np.inf
+        short = 1 - self.data.long_axis
+        point, self.bound = flattened(start, short), -np.inf
         mixer, proposal = None, None
         single, cells = self.data.broad and self.typical_noise > _NOISY, max(len(self.data), 1)
         for _ in range(sweeps):
             self.sweeps_left -= 1
-            current = start if proposal is None else self._unflattened(proposal)
+            current = start if proposal is None else unflattened(proposal, self.sides, short)
             sides, bound = swept(self.statistics, current, single)
             if proposal is None and not np.isfinite(bound):
                 self.broken = True
                 break
             if proposal is not None and not self.bound <= bound < np.inf:
                 mixer = None
-                point, proposal = self._flattened(start), None
+                point, proposal = flattened(start, short), None
                 continue
             decided = 0 if rival is None else _DECIDED * abs(bound - rival)
             settled = bound - self.bound <= max(tol * cells, decided)
@@ -142,7 +143,8 @@ class VariationalAscent:
             self.data.meter.report(f"rank {self.rank}, noise {self.noise:.3g} of the spread")
             if settled or self.spent:
                 return settled
-            image, mixer = self._flattened(sides), mixer or Anderson(self._metric(sides))
+            image = flattened(sides, short)
+            mixer = mixer or Anderson(len(point), metric(sides, short))
             proposal = mixer.proposal(point, image)
             point = image if proposal is None else proposal
         return False
@@ -191,7 +193,7 @@ class VariationalAscent:
             if not count:
                 break
             self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(found, count), before.bound)
-            if not (broad and self._worth_keeping(principal_maps(self.sides), forced).all()):
+            if not (broad and worth_keeping(self.sides, self.data.long_axis, forced).all()):
                 self._settle(_TRIAL_SWEEPS, 1e-4, forced)
             if self.data.compiled and not (forced or broad):
                 self._shed()
@@ -231,7 +233,7 @@ class VariationalAscent:
         while not self.spent:
             self._set_slack()
             maps, noise = principal_maps(self.sides), self.typical_noise
-            kept = np.append(self._worth_keeping(maps, forced), [True, True])
+            kept = np.append(worth_keeping(self.sides, self.data.long_axis, forced), [True, True])
             if self.climb(sweeps, tol, self._start(maps[0][kept], maps[1][kept])) and kept.all():
                 return
             falls = falls + 1 if kept.all() and self.typical_noise < noise else 0
@@ -246,7 +248,8 @@ class VariationalAscent:
         """
         while self.rank and not self.spent:
             before, maps = replace(self), principal_maps(self.sides)
-            kept = np.arange(self.rank + 2) != np.argmin(self._worth(maps)[0])
+            worth = worth_of(self.sides, self.data.long_axis)[0]
+            kept = np.arange(self.rank + 2) != np.argmin(worth)
             self.climb(_TRIAL_SWEEPS, 1e-6, self._start(maps[0][kept], maps[1][kept]), before.bound)
             if not self.bound > before.bound:
                 self.sides, self.bound, self.broken = before.sides, before.bound, False
@@ -285,30 +288,6 @@ class VariationalAscent:
         )
         return rows, columns
 
-    def _worth_keeping(self, maps: Pair, forced: bool) -> Array:
-        """Which of the principal dyads have not faded and, unless `forced`, raise the bound."""
-        worth, alive = self._worth(maps)
-        kept = alive & (forced | (worth > 0))
-        if (alive & ~kept).any():  # once the weakest have gone, the others may be worth more
-            kept |= alive & (worth > 0.5 * worth[alive].min())
-        return kept
-
-    def _worth(self, maps: Pair) -> Pair:
-        """About what each principal dyad adds to the bound, and whether it has not faded.
-
-        That is the evidence for it on the long axis (the Savage-Dickey ratio: Dickey, 1971), less
-        what its posterior costs on the short one.
-        """
-        r = self.rank
-        worth, alive = np.zeros(r), np.ones(r, bool)
-        for side, T in zip(self.sides, (maps[0][:r], maps[1][:r]), strict=True):
-            prior, squares = np.sum(T @ side.prior_covariance * T, axis=1), (side.means @ T.T) ** 2
-            own = np.maximum(side.moments @ forms(T).T - squares, 1e-15 * squares + 1e-300)
-            terms = np.log(own / prior) + (side.axis == self.data.long_axis) * squares / own
-            worth += side.weights @ terms / 2
-            alive &= side.weights @ squares > 1e-3 * prior * side.weights.sum()
-        return worth, alive
-
     def _candidates(self, batch: int, most: int, random: np.random.Generator) -> ResidualDyads:
         """The residual's leading dyads, no larger than it: one on no cells could be any size."""
         data, r = self.data, self.rank
@@ -343,76 +322,7 @@ class VariationalAscent:
             columns if columns.slack == 1 or rows.zero_mean else replace(columns, slack=slack[1]),
         )
 
-    def _flattened(self, sides: Sides) -> Array:
-        """All that the next sweep depends on, as one vector."""
-        short = sides[1 - self.data.long_axis]
-        parts = [short.means, short.moments - outer(short.means)]
-        for side in sides:
-            parts += [np.log(side.precisions), side.prior_mean, pack(side.prior_covariance)]
-        return np.concatenate([part.ravel() for part in parts])
-
-    def _metric(self, sides: Sides) -> Array:
-        """For each number of `_flattened`, about the root of its Fisher information."""
-
-        def inverse_roots(variances: Array) -> Array:
-            return 1 / np.sqrt(np.where(variances > 1e-12 * variances.max(), variances, np.inf))
-
-        short, diagonal = sides[1 - self.data.long_axis], pack(np.eye(self.rank + 2)) > 0
-        spreads = short.moments[:, np.flatnonzero(diagonal)] - short.means**2
-        own = inverse_roots(np.maximum(spreads, 1e-12 * short.means**2))
-        parts = [own, outer(own)]
-        for side in sides:
-            prior, root = (
-                inverse_roots(side.prior_covariance.diagonal()),
-                math.sqrt(side.weights.sum()),
-            )
-            parts += [
-                np.sqrt(side.counts + NOISE_CELLS),
-                root * prior,
-                root * pack(np.outer(prior, prior)),
-            ]
-        return np.concatenate([part.ravel() for part in parts])
-
-    def _unflattened(self, vector: Array) -> Sides:
-        def take(*shape: int) -> Array:
-            nonlocal vector
-            part, vector = vector[: math.prod(shape)], vector[math.prod(shape) :]
-            return part.reshape(shape)
-
-        short, d = self.sides[1 - self.data.long_axis], self.rank + 2
-        means = take(*short.means.shape)
-        moments = take(*short.moments.shape) + outer(means)
-        sides = []
-        for side in self.sides:
-            precisions = np.exp(np.clip(take(len(side.weights)), -200, 200))
-            mean, covariance = take(d), unpack(take(d * (d + 1) // 2), d)
-            mean[side.known[0]] = side.known[1]
-            more: dict[str, Any] = {"means": means, "moments": moments} if side is short else {}
-            prior: dict[str, Any] = {"prior_mean": mean, "prior_covariance": covariance}
-            sides.append(replace(side, precisions=precisions, **prior, **more))
-        return sides[0], sides[1]
-
 
 def _occupied(data: Observed) -> list[Array]:
     """Weights without the empty rows and columns, which would slow the learning of the priors."""
     return [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
-
-
-def principal_maps(sides: Sides) -> Pair:
-    """The basis in which the factors are centred, uncorrelated and strongest first.
-
-    The rows' factors have unit variance, and their offsets average zero. x becomes ``T x``,
-    and z becomes ``T^-T z``.
-    """
-    (rows, columns), r = sides, sides[0].rank
-    shift_rows, shift_columns, turn = np.eye(r + 2), np.eye(r + 2), np.eye(r + 2)
-    shift_rows[: r + 1, r + 1] = -rows.prior_mean[: r + 1]
-    shift_columns[r, :r] = columns.prior_mean[:r]
-    if r:
-        values, Q = descending_eigh(rows.prior_covariance[:r, :r])
-        root = Q * np.sqrt(np.maximum(values, 1e-15 * values[0]))
-        Q = descending_eigh(root.T @ columns.prior_covariance[:r, :r] @ root)[1]
-        signs = sign_factors((columns.means - columns.prior_mean)[:, :r] @ root @ Q)
-        turn[:r, :r] = np.linalg.inv(root @ Q) * signs[:, None]
-    T = turn @ shift_columns @ shift_rows
-    return T, np.linalg.inv(T).T

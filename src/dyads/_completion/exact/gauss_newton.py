@@ -157,12 +157,16 @@ class GaussNewton:
         growth = self._growth(most)
         best = before = next(growth)
         for point in growth:
-            if best.rank and self._is_luck(best, point):
-                if point.rank >= max(least, best.rank + 2):
-                    break
-            elif point.size <= self.goal.exact or self._is_signal(before, point) or not best.rank:
+            rounding = best.rank and 0 < best.size <= NEARLY_EXACT * self.goal.norm
+            if rounding:
+                better = self._beats_rounding(best, before, point)
+            else:
+                better = point.size <= self.goal.exact or self._is_signal(before, point)
+            if better or not best.rank:
                 best = point
-            elif point.rank >= max(least, best.rank + 2 if best.rank > 2 else _PATIENCE):
+            elif point.rank >= max(
+                least, best.rank + 2 if best.rank > 2 or rounding else _PATIENCE
+            ):
                 break
             before = point
         return self.trimmed(best) if best.size <= self.goal.exact else best
@@ -216,16 +220,14 @@ class GaussNewton:
         edge = (math.sqrt(m - r) + math.sqrt(n - r)) ** 2 / spare
         return after.size**2 < (1 - min(1.3 * edge, 0.75)) * before.size**2
 
-    def _is_luck(self, best: Iterate, point: Iterate) -> bool:
-        """Whether a nearly exact fit was bettered by no more than rounding in the data allows.
+    def _beats_rounding(self, best: Iterate, before: Iterate, point: Iterate) -> bool:
+        """Whether a nearly exact fit was bettered by more than rounding in the data would allow.
 
         With k cells to spare, noise falls to a share t of its size with a chance of about t^k.
         """
-        if best.size > NEARLY_EXACT * self.goal.norm:
-            return False
-        before, after = (spare_cells(self.data, each.rank) for each in (best, point))
-        share = point.size / best.size * math.sqrt(before / max(after, 1))
-        return bool(min(share, 1) ** after > _CHANCE or share > 0.8)
+        had, has = (spare_cells(self.data, each.rank) for each in (best, point))
+        share = min(point.size / best.size * math.sqrt(had / max(has, 1)), 1)
+        return share**has < _CHANCE and (share < 0.1 or self._is_signal(before, point))
 
     def _is_noise(self, point: Iterate) -> bool:
         """A stall leaves its residual on a few rows or columns, or in a dyad. Noise does not."""

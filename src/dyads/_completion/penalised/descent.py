@@ -57,6 +57,7 @@ class PenalisedDescent:
     most: int  # dyads
     limit: float  # on the meter's passes
     random: np.random.Generator
+    floor: float  # an objective that is all rounding
     effort: int = 3  # Lanczos steps in each look for more dyads
     _next: Array | None = None  # the last look's vectors, which start the next
 
@@ -75,22 +76,22 @@ class PenalisedDescent:
         best, idle, first = np.inf, 0, True
         while not self.spent and idle < _MOST_IDLE_ROUNDS:
             residual, point = self._residual(), self.point
-            slope, share = self._slope(residual, working)
-            settled = working == penalty and slope * share <= tol
+            slope, gap = self._slope(residual, working)
+            settled = working == penalty and gap <= tol
             margin = tol if settled else slope / 4
             added, dropped = self._change_rank(residual, working, batch, margin, not first)
             if settled and not added:
                 self.point = point
                 return
             self.data.meter.report(f"rank {len(point.s)}, penalty {working:.3g}, slope {slope:.1e}")
-            idle = 0 if slope < best or working > penalty or added > dropped else idle + 1
-            best = min(best, slope) if working == penalty else best
+            idle = 0 if gap < best or working > penalty or added > dropped else idle + 1
+            best = min(best, gap) if working == penalty else best
             growing = added == batch or working > penalty
             batch, steps = (
                 max(2 * added, _BATCH),
                 _FIRST_STEPS if growing else min(2 * steps, _MOST_STEPS),
             )
-            fall = max(0.1 if growing else 0.01 if added else 1e-4, tol / 2 / (slope * share or 1))
+            fall = max(0.1 if growing else 0.01 if added else 1e-4, tol / 2 / (gap or 1))
             self._descend(working, min(fall, 0.1), steps)
             working, first = max(working * _FALL, penalty), False
 
@@ -98,15 +99,20 @@ class PenalisedDescent:
         return self.data.values - self.point.values(self.data)
 
     def _slope(self, residual: Array, penalty: float) -> tuple[float, float]:
-        """How far R V and R' U are from the penalty times U and V, and its weight in the gap."""
-        U, s, V, _ = self.point
-        if not len(s):
-            return 0.0, 0.0
-        sums = self.data.both_sums(residual, widened(U), widened(V))
-        misses = np.concatenate(sums)[:, : len(s)] / penalty - np.concatenate([U, V])
-        term = penalty * s.sum()
-        return float(np.linalg.norm(misses, axis=0).max()), float(
-            term / (term + residual @ residual / 2)
+        """How far R V and R' U are from the penalty times U and V, and about what gap is left."""
+        data, (U, s, V, _), r = self.data, self.point, len(self.point.s)
+        blocks = (widened(np.c_[X, np.ones(len(X))]) for X in (U, V))
+        sums = np.concatenate(data.both_sums(residual, *blocks))
+        misses = sums[:, :r] / penalty - np.concatenate([U, V])
+        slope, term = float(np.linalg.norm(misses, axis=0).max(initial=0)), penalty * s.sum()
+        # The offsets' errors count only squared, but they are the slowest to go.
+        of_offsets = (
+            100
+            * self.offsets
+            * np.sum(sums[:, r] ** 2 / np.maximum(np.concatenate(data.counts), 1))
+        )
+        return slope, float(
+            (slope * term + of_offsets) / (term + residual @ residual / 2 + self.floor)
         )
 
     def _candidates(self, residual: Array, count: int) -> tuple[Array, Array, Array]:
@@ -173,9 +179,8 @@ class PenalisedDescent:
             linear, square = data.changes(factors, moves), data.dots(*moves)
             length = np.vdot(direction, direction) - np.sum(direction[:, r : r + 2] ** 2)
             bend = linear @ linear - 2 * residual @ square + penalty * length
-            t = _least_of_quartic(
-                np.vdot(descent, direction), bend, linear @ square, square @ square
-            )
+            cross, top = float(linear @ square), float(square @ square)
+            t = _least_of_quartic(np.vdot(descent, direction), bend, cross, top)
             X += np.multiply(direction, t, out=held)
             residual -= t * linear + t * t * square
         self.point = self._tidied(*halves(data, X[:, : r + 2]))

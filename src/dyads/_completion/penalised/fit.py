@@ -37,7 +37,13 @@ def penalised_fit(
         limit = problem.fresh_limit() or cells.meter.passes + _MOST_PASSES
         random = np.random.default_rng(problem.seed)
         return PenalisedDescent(
-            cells, point, problem.offsets, max(int(rank), len(point.s)), limit, random
+            cells,
+            point,
+            problem.offsets,
+            max(int(rank), len(point.s)),
+            limit,
+            random,
+            problem.goal.floor**2 / problem.tol + 1e-300,
         )
 
     empty = Point.empty(data.shape)
