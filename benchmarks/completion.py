@@ -1,10 +1,12 @@
 """Matrix completion: film ratings, ten million cells, the intervals, and the limit of recovery."""
 
+import itertools
 import multiprocessing
 import resource
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -153,13 +155,13 @@ def sampled(g, U, V, cells, noise):
     return sp.csr_array((values, (rows, columns)), shape=(m, n))
 
 
-def large_case(share, noise):
+def large_case(share, noise, rank):
     """In a process of its own, so that the peak is of the fit, its input and the libraries."""
     g = np.random.default_rng(0)
     dyads.complete(sampled(g, *g.standard_normal((2, 300, 2)), 20_000, noise))  # compiles
     U, V = (g.standard_normal((int(share * size), RANK)) for size in SHAPE)
     M = sampled(g, U, V, int(share * 10_000_000), noise)
-    seconds, fit = timed(lambda: dyads.complete(M, RANK, holdout=0))
+    seconds, fit = timed(lambda: dyads.complete(M, rank))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     i, j = (g.integers(size, size=100_000) for size in M.shape)
     error = rmse(fit.predict(i, j), np.vecdot(U[i], V[j]))
@@ -167,6 +169,7 @@ def large_case(share, noise):
         f"{M.shape[0]:,} x {M.shape[1]:,}",
         f"{M.nnz / 1e6:.1f} million",
         noise,
+        rank,
         f"{fit.rank}, {fit.certificate.status}",
         f"{error:.1g}",
         f"{seconds:.1f} s",
@@ -176,12 +179,23 @@ def large_case(share, noise):
 
 
 def scale():
-    """One fit at rank 10, which chooses its own method."""
-    heading("matrix", "cells", "noise", "rank", "error in the gaps", "time", "for a cell", "peak")
-    for noise in 0, 1:
-        for share in 0.25, 1:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                row(*pool.submit(large_case, share, noise).result())
+    """Matrices of rank 10, with that rank given and with no settings."""
+    names = "matrix", "cells", "noise", "asked", "rank", "error in the gaps", "time", "for a cell"
+    heading(*names, "peak")
+    for noise, share, rank in itertools.product((0, 1), (0.25, 1), (RANK, "auto")):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            row(*pool.submit(large_case, share, noise, rank).result())
+
+
+def gaps_by_rows():
+    """Tables of 30 columns and rank 3, with a fifth of the cells missing."""
+    heading("rows", "pca", "static factors")
+    for m in 2000, 20_000, 200_000:
+        g = np.random.default_rng(0)
+        X = g.normal(size=(m, 3)) @ g.normal(size=(3, 30)) + 0.5 * g.normal(size=(m, 30))
+        X[g.random(X.shape) < 0.2] = np.nan
+        calls = partial(dyads.pca, X, 3), partial(dyads.factor_model, X, 3, lags=0)
+        row(f"{m:,}", *(f"{best_time(call, 3 if m < 1e5 else 1):.2f} s" for call in calls))
 
 
 def is_recovered(seed, condition, oversampling, n=400, rank=5):
@@ -233,5 +247,6 @@ SECTIONS = {
     "imputers": imputers,
     "penalty": penalised,
     "completion-scale": scale,
+    "gaps-by-rows": gaps_by_rows,
     "recovery": recovery,
 }

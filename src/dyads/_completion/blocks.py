@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from contextvars import copy_context
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,7 +33,8 @@ def chunks(count: int, width: int) -> list[slice]:
 
 def by_chunks(task: Callable[[slice], None], count: int, width: int) -> None:
     """Run a task on each of the `chunks`, shared among threads."""
-    run_each(task, chunks(count, width), threads_for(4 * count * width))
+    context, threads = copy_context(), threads_for(4 * count * width)  # it holds np.errstate
+    run_each(lambda part: context.copy().run(task, part), chunks(count, width), threads)
 
 
 @functools.cache
