@@ -9,7 +9,7 @@ and writes out of order are the small ones.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,13 +18,16 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
-from dyads._completion.blocks import chunks, widened
+from dyads._completion.blocks import by_chunks, chunks, widened
 from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen
 from dyads._kernels.threads import batched, run_each, threads_for
+from dyads._matrices.centring import measure_cells
 
 COMPILED_CELLS = 10_000  # fewer cells use NumPy alone, and never wait for the compiler
-_CACHED_BYTES, _SLAB = 6 << 20, 32  # larger blocks are swept this many columns at a time
+_BROAD_SIDE = 200
+_CACHED_BYTES, _SLAB = 4 << 20, 32  # larger blocks are swept this many columns at a time
 
+_OF_PATTERN = "counts", "_by_length", "_longest"  # cached, and the same for any values
 _NO_BLOCK, _NO_VECTOR = np.empty((0, 0)), np.empty(0)
 Pair = tuple[Array, Array]
 
@@ -61,6 +64,11 @@ class Observed:
     def compiled(self) -> bool:
         return len(self) >= COMPILED_CELLS
 
+    @property
+    def broad(self) -> bool:
+        """Whether the matrix is so large both ways that its noise has a sharp spectral edge."""
+        return self.compiled and min(self.extent) > _BROAD_SIDE
+
     def coords(self, axis: int) -> Array:
         """The row, or the column, of each cell."""
         if axis != self.long_axis:
@@ -69,7 +77,23 @@ class Observed:
 
     def totals(self, axis: int, values: Array | None = None) -> Array:
         """For each row, the sum of a number that every cell has; by default, its count."""
-        return np.bincount(self.coords(axis), values, self.shape[axis])
+        if axis != self.long_axis:
+            return np.bincount(self.indices, values, self.shape[axis])
+        counts = np.diff(self.starts)
+        if values is None:
+            return counts
+        sums = np.zeros(len(counts))
+        sums[counts > 0] = np.add.reduceat(values, self.starts[:-1][counts > 0], dtype=float)
+        return sums
+
+    def root_means(self, squares: Array) -> Array:
+        """From a sum of squares for each column. An empty column gets NaN."""
+        return np.sqrt(squares / np.where(self.counts[1] > 0, self.counts[1], np.nan))
+
+    @cached_property
+    def column_statistics(self) -> Pair:
+        """Each column's mean and its spread, which is zero if it is only rounding."""
+        return measure_cells(self.values, self.coords(1), partial(self.totals, 1), self.counts[1])
 
     @cached_property
     def counts(self) -> Pair:
@@ -85,11 +109,13 @@ class Observed:
         return len(self) / max(math.prod(self.extent), 1)
 
     def with_values(self, values: Array) -> "Observed":
-        return replace(self, values=values)
+        other = replace(self, values=values)
+        vars(other).update({name: x for name, x in vars(self).items() if name in _OF_PATTERN})
+        return other
 
     def subset(self, kept: Array) -> "Observed":
         """The cells that a mask keeps."""
-        starts = np.searchsorted(np.flatnonzero(kept), self.starts)
+        starts = np.append(0, np.cumsum(self.totals(self.long_axis, kept), dtype=np.int64))
         return replace(self, starts=starts, indices=self.indices[kept], values=self.values[kept])
 
     def only(self, axis: int, kept: Array) -> "Observed":
@@ -104,11 +130,18 @@ class Observed:
         return kind((values, self.indices, self.starts), shape=self.shape)
 
     def sums(
-        self, axis: int, B: Array, values: Array | None = None, scale: Array | None = None
+        self,
+        axis: int,
+        B: Array,
+        values: Array | None = None,
+        scale: Array | None = None,
+        *,
+        single: bool = False,
     ) -> Array:
         """For each row, the sum over its cells of ``value * scale[k] * B[k]``, widened.
 
-        k is the cell's index on the other axis.
+        k is the cell's index on the other axis. `single` lets a block that is too large for the
+        cache be summed in float32.
         """
         B = widened(B)
         if not self.compiled:
@@ -116,9 +149,9 @@ class Observed:
         if not self.caches(B.shape[1]) and B.shape[1] > _SLAB:
             whole = aligned_empty(self.shape[axis], B.shape[1])
             for part in batched(B.shape[1], _SLAB):
-                slab = aligned_empty(*B[:, part].shape)
-                slab[:] = B[:, part]
-                whole[:, part] = self.sums(axis, slab, values, scale)
+                slab = aligned_zeros(B[:, part].shape, np.float32 if single else float)
+                _copy(B[:, part], slab)
+                _copy(self.sums(axis, slab, values, scale), whole[:, part])
             return whole
         if axis == 0:
             return self._sweep((_NO_BLOCK, B), (True, False), values, (None, scale))[1][0]
@@ -139,12 +172,17 @@ class Observed:
         self.meter.passes += 1
         return cell_products(U, V, self.coords(0), self.coords(1))
 
+    def changes(self, factors: Pair, steps: Pair) -> Array:
+        """The observed cells of dU V' + U dV'. Blocks are widened."""
+        if self.compiled:
+            return self._sweep(factors, (False, False), steps=steps)[0]
+        return self.dots(np.hstack([steps[0], factors[0]]), np.hstack([factors[1], steps[1]]))
+
     def normal_product(self, factors: Pair, steps: Pair) -> Pair:
         """J'J (dU, dV), where J is the Jacobian of the observed cells of U V'."""
-        (U, V), (dU, dV) = factors, steps
         if self.compiled:
             return self._sweep(factors, (True, True), steps=steps)[1]
-        return self.both_sums(self.dots(np.hstack([dU, U]), np.hstack([V, dV])), U, V)
+        return self.both_sums(self.changes(factors, steps), *factors)
 
     @cached_property
     def _matrices(self) -> tuple[Any, Any]:
@@ -202,10 +240,11 @@ class Observed:
         terms = tuple(map(frozen, (values, scales[self.long_axis], scales[1 - self.long_axis])))
         inputs = tuple(map(frozen, (*blocks[order], *steps[order])))
         cells = _NO_VECTOR if gather or scatter else np.empty(len(self))
-        gathered = aligned_empty(long, width) if gather else _NO_BLOCK
+        dtype = blocks[order][gather].dtype  # of the block that is summed
+        gathered = aligned_zeros((long, width), dtype) if gather else _NO_BLOCK
 
         def task(span: tuple[int, int]) -> Array:
-            scattered = aligned_zeros((short, width)) if scatter else _NO_BLOCK
+            scattered = aligned_zeros((short, width), dtype) if scatter else _NO_BLOCK
             outputs = cells, gathered, scattered
             sweep(source, span, terms, inputs, outputs, np.empty(self._longest + 4))
             return scattered
@@ -216,6 +255,10 @@ class Observed:
         for other in others if scatter else ():
             scattered += other
         return cells, (scattered, gathered) if self.long_axis else (gathered, scattered)
+
+
+def _copy(source: Array, target: Array) -> None:
+    by_chunks(lambda part: np.copyto(target[part], source[part]), *source.shape)
 
 
 def cell_products(U: Array, V: Array, rows: Array, columns: Array) -> Array:
