@@ -43,7 +43,7 @@ class Needs(NamedTuple):
     schema: Schema
     text: Sequence[Any] = ()  # other columns that must stay text, such as ids
     dated: bool = False  # the rows continue a time series
-    recommends: bool = False  # it can answer --recommend
+    recommends: Schema | None = None  # what it reads instead for --recommend, if it can
 
     def reading(self, options: ReadOptions = ReadOptions()) -> ReadOptions:  # noqa: B008
         """These options, with what the model asks of the file."""

@@ -40,8 +40,10 @@ def apply(
         needs = needs_of(fit := dyads.load(model))
         if not needs.dated and (revise or forecast is not None):
             raise InputError("--forecast and --revise are for factor models. Leave them out.")
-        if recommend is not None and not needs.recommends:
-            raise InputError("--recommend is for a model from `dyads complete`. Leave it out.")
+        if recommend is not None:
+            if needs.recommends is None:
+                raise InputError("--recommend is for a model from `dyads complete`. Leave it out.")
+            needs = needs._replace(schema=needs.recommends)
 
     def analyse(table: Table, progress: Progress) -> Outcome:
         asked = Asked(level, forecast, revise, recommend)
