@@ -13,24 +13,26 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._completion.bayes.anderson import Anderson
+from dyads._completion.bayes.coordinates import flattened, metric, unflattened
+from dyads._completion.bayes.principal import principal_maps, worth_keeping, worth_of
 from dyads._completion.bayes.sweep import swept
-from dyads._completion.blocks import forms, outer, pack, unpack
-from dyads._completion.observed import Observed, Pair
+from dyads._completion.blocks import outer
+from dyads._completion.observed import Observed
 from dyads._completion.posterior import LEAST_NOISE, Side, Sides, SufficientStatistics
-from dyads._completion.residual import leading_dyads
+from dyads._completion.residual import ResidualDyads, leading_dyads
 from dyads._completion.stitch import stages
 from dyads._completion.units import ColumnUnits
-from dyads._linalg.factors import descending_eigh
-from dyads._linalg.signs import sign_factors
 
 _TRIAL_SWEEPS = 12  # before new dyads are judged
 _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
 _STAGE_SWEEPS = 4  # before more rows or columns are let in
-_BATCH = 6
+_BATCH, _MOST_BATCH = 6, 20
 _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
 _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
+# Sums may be in float32 while the noise, and a sweep's gain for each cell, are above these.
+_NOISY, _SINGLE_GAIN = 0.1, 1e-6
 _LEAP = 2.0  # by which a leap divides the noise
 
 
@@ -51,8 +53,7 @@ class VariationalAscent:
     ) -> "VariationalAscent":
         """At rank 0. Row `weights` also give all rows the same noise."""
         data = units.standardised(data)
-        # Empty rows and columns would only slow the learning of the priors.
-        shares = [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
+        shares = _occupied(data)
         shares[0] *= 1 if weights is None else weights
 
         def side(axis: int, known: float, **more: Any) -> Side:
@@ -61,12 +62,30 @@ class VariationalAscent:
             prior = mean, np.diag(variances)
             return Side(axis, means, outer(means), ones, *prior, shares[axis], ones, **more)
 
-        rows = side(0, 1, own_noise=weights is None)
-        columns = side(1, units.shared, zero_mean=not units.shared, slack=float(units.centred))
+        by_row, by_column = units.has_offsets
+        rows = side(0, by_column, own_noise=weights is None, zero_mean=not by_column)
+        columns = side(1, by_row, zero_mean=not by_row, slack=float(units.centred))
+        return VariationalAscent._from(data, (rows, columns), limit, shares)
+
+    def moved_to(
+        self, data: Observed, units: ColumnUnits, limit: float | None
+    ) -> "VariationalAscent":
+        """Another ascent, on other cells of the same matrix, that starts where this one is."""
+        data = units.standardised(data)
+        return VariationalAscent._from(data, self.sides, limit, _occupied(data))
+
+    @staticmethod
+    def _from(
+        data: Observed, sides: Sides, limit: float | None, weights: list[Array]
+    ) -> "VariationalAscent":
         limits = (limit, np.inf) if limit else (np.inf, _MOST_SWEEPS)
-        ascent = VariationalAscent(SufficientStatistics(data), (rows, columns), *limits)
-        ascent._weigh(*shares)
+        ascent = VariationalAscent(SufficientStatistics(data), sides, *limits)
+        ascent._weigh(*weights)
         return ascent
+
+    def predictions(self, units: ColumnUnits, cells: Observed) -> Array:
+        columns, means = cells.coords(1), (side.means for side in self.sides)
+        return units.centre[columns] + units.scale[columns] * cells.dots(*means)
 
     @property
     def data(self) -> Observed:
@@ -101,28 +120,31 @@ class VariationalAscent:
 
         With a `rival` bound, a gain that is small beside the distance from it is settled too.
         """
-        point, self.bound = self._flattened(start), -np.inf
-        mixer, proposal = Anderson(len(point)), None
+        short = 1 - self.data.long_axis
+        point, self.bound = flattened(start, short), -np.inf
+        mixer, proposal = None, None
+        single, cells = self.data.broad and self.typical_noise > _NOISY, max(len(self.data), 1)
         for _ in range(sweeps):
             self.sweeps_left -= 1
-            sides, bound = swept(
-                self.statistics, start if proposal is None else self._unflattened(proposal)
-            )
+            current = start if proposal is None else unflattened(proposal, self.sides, short)
+            sides, bound = swept(self.statistics, current, single)
             if proposal is None and not np.isfinite(bound):
                 self.broken = True
                 break
             if proposal is not None and not self.bound <= bound < np.inf:
-                mixer.forget()
-                point, proposal = self._flattened(start), None
+                mixer = None
+                point, proposal = flattened(start, short), None
                 continue
             decided = 0 if rival is None else _DECIDED * abs(bound - rival)
-            settled = bound - self.bound <= max(tol * max(len(self.data), 1), decided)
+            settled = bound - self.bound <= max(tol * cells, decided)
+            single &= bound - self.bound > _SINGLE_GAIN * cells
             self.sides = start = sides
             self.bound = bound
             self.data.meter.report(f"rank {self.rank}, noise {self.noise:.3g} of the spread")
             if settled or self.spent:
                 return settled
-            image = self._flattened(sides)
+            image = flattened(sides, short)
+            mixer = mixer or Anderson(len(point), metric(sides, short))
             proposal = mixer.proposal(point, image)
             point = image if proposal is None else proposal
         return False
@@ -144,7 +166,12 @@ class VariationalAscent:
 
     def _weigh(self, *weights: Array) -> None:
         data = self.data
-        counts = [data.totals(a, weights[1 - a][data.coords(1 - a)]) for a in (0, 1)]
+        counts = [
+            data.counts[a]
+            if np.all(other[data.counts[1 - a] > 0] == 1)
+            else data.totals(a, other[data.coords(1 - a)])
+            for a, other in enumerate(weights[::-1])
+        ]
         rows, columns = (
             replace(side, weights=weights[side.axis], counts=counts[side.axis])
             for side in self.sides
@@ -153,14 +180,23 @@ class VariationalAscent:
 
     def _add_dyads(self, most: int, forced: bool, random: np.random.Generator) -> None:
         batch, most = _BATCH, min(most, *(int(np.sum(side.weights > 0)) - 1 for side in self.sides))
+        broad, more = self.data.broad, True
         self._set_slack()
         self.climb(_TRIAL_SWEEPS, 1e-4, self.sides)
         while (
             self.rank < most and len(self.data) and not self.spent and self.noise > 3 * LEAST_NOISE
         ):
-            before = replace(self)
-            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(batch, most, random), before.bound)
-            self._settle(_TRIAL_SWEEPS, 1e-4, forced)
+            before, found = replace(self), self._candidates(batch, most, random)
+            count = min(max(batch, found.clear), len(found.s))
+            if broad and not forced:  # its spectrum says which dyads are worth a trial
+                count = min(count, found.likely if more else found.clear)
+            if not count:
+                break
+            self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(found, count), before.bound)
+            if not (broad and worth_keeping(self.sides, self.data.long_axis, forced).all()):
+                self._settle(_TRIAL_SWEEPS, 1e-4, forced)
+            if self.data.compiled and not (forced or broad):
+                self._shed()
             if self.rank <= before.rank:
                 if not self.bound > before.bound:
                     self.sides, self.bound = before.sides, before.bound
@@ -169,8 +205,11 @@ class VariationalAscent:
             elif not (forced or self.bound > before.bound):
                 break  # dyads at the margin predict no worse, but no more of them are sought
             # Once a batch has had more dyads than were needed, a small one looks for the last.
-            more = self.rank - before.rank in (batch, 2 * batch)
-            batch = max(_BATCH, self.rank // 2) if more else _BATCH // 2
+            more = self.rank - before.rank == count
+            if not more or (broad and count < batch):
+                batch = _BATCH // 2
+            else:
+                batch = min(2 * self.rank, _MOST_BATCH) if broad else max(_BATCH, self.rank // 2)
 
     def finish(
         self, tol: float, forced: bool, measure: Callable[[SufficientStatistics, Sides], float]
@@ -178,7 +217,7 @@ class VariationalAscent:
         """Go on to a stationary point, and return the gain that `measure` finds there."""
         if not len(self.data):  # every column is constant, so there is nothing to fit
             return 0.0
-        aim = tol / 4
+        aim = (6 if self.data.broad else 1 / 4) * tol  # a sweep gains more than its blocks alone
         for _ in range(_MOST_CHECKS):
             self._settle(_ROUND_SWEEPS, aim, forced)
             to_rows, to_columns = principal_maps(self.sides)
@@ -194,12 +233,27 @@ class VariationalAscent:
         while not self.spent:
             self._set_slack()
             maps, noise = principal_maps(self.sides), self.typical_noise
-            kept = np.append(self._worth_keeping(maps, forced), [True, True])
+            kept = np.append(worth_keeping(self.sides, self.data.long_axis, forced), [True, True])
             if self.climb(sweeps, tol, self._start(maps[0][kept], maps[1][kept])) and kept.all():
                 return
             falls = falls + 1 if kept.all() and self.typical_noise < noise else 0
             if falls >= patience and not self._leap(tol):
                 falls, patience = 0, 2 * patience
+
+    def _shed(self) -> None:
+        """Drop the dyad of least worth for as long as that raises the bound.
+
+        With very many rows, a dyad that only takes over some of a column's noise seems to have
+        evidence, and would take thousands of sweeps to fade.
+        """
+        while self.rank and not self.spent:
+            before, maps = replace(self), principal_maps(self.sides)
+            worth = worth_of(self.sides, self.data.long_axis)[0]
+            kept = np.arange(self.rank + 2) != np.argmin(worth)
+            self.climb(_TRIAL_SWEEPS, 1e-6, self._start(maps[0][kept], maps[1][kept]), before.bound)
+            if not self.bound > before.bound:
+                self.sides, self.bound, self.broken = before.sides, before.bound, False
+                return
 
     def _leap(self, tol: float) -> bool:
         """Lower the noise and every variance that goes with it, and keep that if the bound rises.
@@ -213,7 +267,7 @@ class VariationalAscent:
         before, share, sides = replace(self), _LEAP**-2, []
         for side in self.sides:
             squares, covariance = outer(side.means), side.prior_covariance.copy()
-            if side.slack < 1 and (side.axis or not self.sides[1].zero_mean):
+            if side.slack < 1 and not self.sides[1 - side.axis].zero_mean:
                 # 1 / P[o, o] is the part of the offsets' variance that the factors do not explain.
                 place = side.offset, side.offset
                 covariance[place] -= (1 - share) / side.prior[0][place]
@@ -234,42 +288,28 @@ class VariationalAscent:
         )
         return rows, columns
 
-    def _worth_keeping(self, maps: Pair, forced: bool) -> Array:
-        """Which of the principal dyads have not faded and, unless `forced`, raise the bound.
-
-        A dyad's worth is the evidence for it on the long axis (the Savage-Dickey ratio: Dickey,
-        1971), less what its posterior costs on the short one.
-        """
-        r = self.rank
-        worth, alive = np.zeros(r), np.ones(r, bool)
-        for side, T in zip(self.sides, (maps[0][:r], maps[1][:r]), strict=True):
-            prior, squares = np.sum(T @ side.prior_covariance * T, axis=1), (side.means @ T.T) ** 2
-            own = np.maximum(side.moments @ forms(T).T - squares, 1e-15 * squares + 1e-300)
-            terms = np.log(own / prior) + (side.axis == self.data.long_axis) * squares / own
-            worth += side.weights @ terms / 2
-            alive &= side.weights @ squares > 1e-3 * prior * side.weights.sum()
-        kept = alive & (forced | (worth > 0))
-        if (alive & ~kept).any():  # once the weakest have gone, the others may be worth more
-            kept |= alive & (worth > 0.5 * worth[alive].min())
-        return kept
-
-    def _grown(self, batch: int, most: int, random: np.random.Generator) -> Sides:
-        """A start with a batch of the residual's leading dyads, or more if they stand out."""
+    def _candidates(self, batch: int, most: int, random: np.random.Generator) -> ResidualDyads:
+        """The residual's leading dyads, no larger than it: one on no cells could be any size."""
         data, r = self.data, self.rank
         residual = data.values - data.dots(self.sides[0].means, self.sides[1].means)
         weights = [side.precisions * side.weights for side in self.sides]
-        U, s, V, clear = leading_dyads(data, residual, min(2 * batch, most - r), random, weights)
-        U, s, V = (X[..., : max(batch, clear)] for X in (U, s, V))
+        count = min(batch + 2 if data.broad else 2 * batch, most - r)
+        found = leading_dyads(data, residual, count, random, weights)
+        sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (found.U, found.V)]
+        largest = max(np.abs(residual).max(), LEAST_NOISE)
+        s = np.clip(found.s * sizes[0] * sizes[1], LEAST_NOISE, largest)
+        return found._replace(U=found.U / sizes[0], s=s, V=found.V / sizes[1])
+
+    def _grown(self, found: ResidualDyads, count: int) -> Sides:
+        """A start with this many of the candidates."""
+        r, (U, s, V) = self.rank, (X[..., :count] for X in (found.U, found.s, found.V))
         T, new = np.insert(np.eye(r + 2), [r] * len(s), 0, axis=0), np.arange(r, r + len(s))
-        sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (U, V)]
-        largest = max(np.abs(residual).max(), LEAST_NOISE)  # a dyad on no cells could be any size
-        spreads = np.ones(len(s)), np.clip(s * sizes[0] * sizes[1], LEAST_NOISE, largest)
         sides = self._start(T, T)
-        for side, X, size, spread in zip(sides, (U, V), sizes, spreads, strict=True):
+        for side, X, spread in zip(sides, (U, V), (np.ones(count), s), strict=True):
             side.prior_covariance[new, new] = spread**2
             if len(side.means):
                 side.moments[:] -= outer(side.means)
-                side.means[:, new] = X / size * spread
+                side.means[:, new] = X * spread
                 side.moments[:] += outer(side.means)
         return sides
 
@@ -279,52 +319,10 @@ class VariationalAscent:
         slack = [self.typical_noise**2 * size / cells / 400 for size in self.data.extent]
         self.sides = (
             rows if columns.zero_mean else replace(rows, slack=slack[0]),
-            columns if columns.slack == 1 else replace(columns, slack=slack[1]),
+            columns if columns.slack == 1 or rows.zero_mean else replace(columns, slack=slack[1]),
         )
 
-    def _flattened(self, sides: Sides) -> Array:
-        """All that the next sweep depends on, as one vector."""
-        short = sides[1 - self.data.long_axis]
-        parts = [short.means, short.moments - outer(short.means)]
-        for side in sides:
-            parts += [np.log(side.precisions), side.prior_mean, pack(side.prior_covariance)]
-        return np.concatenate([part.ravel() for part in parts])
 
-    def _unflattened(self, vector: Array) -> Sides:
-        def take(*shape: int) -> Array:
-            nonlocal vector
-            part, vector = vector[: math.prod(shape)], vector[math.prod(shape) :]
-            return part.reshape(shape)
-
-        short, d = self.sides[1 - self.data.long_axis], self.rank + 2
-        means = take(*short.means.shape)
-        moments = take(*short.moments.shape) + outer(means)
-        sides = []
-        for side in self.sides:
-            precisions = np.exp(np.clip(take(len(side.weights)), -200, 200))
-            mean, covariance = take(d), unpack(take(d * (d + 1) // 2), d)
-            mean[side.known[0]] = side.known[1]
-            more: dict[str, Any] = {"means": means, "moments": moments} if side is short else {}
-            prior: dict[str, Any] = {"prior_mean": mean, "prior_covariance": covariance}
-            sides.append(replace(side, precisions=precisions, **prior, **more))
-        return sides[0], sides[1]
-
-
-def principal_maps(sides: Sides) -> Pair:
-    """The basis in which the factors are centred, uncorrelated and strongest first.
-
-    The rows' factors have unit variance, and their offsets average zero. x becomes ``T x``,
-    and z becomes ``T^-T z``.
-    """
-    (rows, columns), r = sides, sides[0].rank
-    shift_rows, shift_columns, turn = np.eye(r + 2), np.eye(r + 2), np.eye(r + 2)
-    shift_rows[: r + 1, r + 1] = -rows.prior_mean[: r + 1]
-    shift_columns[r, :r] = columns.prior_mean[:r]
-    if r:
-        values, Q = descending_eigh(rows.prior_covariance[:r, :r])
-        root = Q * np.sqrt(np.maximum(values, 1e-15 * values[0]))
-        Q = descending_eigh(root.T @ columns.prior_covariance[:r, :r] @ root)[1]
-        signs = sign_factors((columns.means - columns.prior_mean)[:, :r] @ root @ Q)
-        turn[:r, :r] = np.linalg.inv(root @ Q) * signs[:, None]
-    T = turn @ shift_columns @ shift_rows
-    return T, np.linalg.inv(T).T
+def _occupied(data: Observed) -> list[Array]:
+    """Weights without the empty rows and columns, which would slow the learning of the priors."""
+    return [1.0 * ((counts > 0) | (not len(data))) for counts in data.counts]
