@@ -19,6 +19,7 @@ from dyads._rank.result import RankChoice
 from dyads._read.api import read
 from dyads._regression.api import regress
 from dyads._regression.equations import Dependency
+from dyads._regression.restrictions import WaldTest
 from dyads._regression.result import RegressionResult
 from dyads._report.api import plot, write_report
 from dyads._robust.api import robust_low_rank
@@ -51,6 +52,7 @@ __all__ = [
     "SubsetPath",
     "SubsetResult",
     "Table",
+    "WaldTest",
     "best_subset",
     "choose_rank",
     "complete",

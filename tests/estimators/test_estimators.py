@@ -145,7 +145,6 @@ def test_sparse_regression_has_no_singular_values():
         (PCA(11), "n_components=11"),
         (PCA(svd_solver="lobpcg"), "svd_solver"),
         (TruncatedSVD(11), "n_components=11"),
-        (LinearRegression(positive=True), "positive=True"),
         (LinearRegression(tol=0.01), "tol=0.01"),
         (BestSubsetRegression(2, criterion="bic"), "criterion"),
     ],

@@ -38,7 +38,7 @@ def test_it_opens_prints_and_saves_again(saved, kind, tmp_path):
     result = saved(kind)
     assert type(result) is type(example(kind))
     assert result.certificate.status in repr(result).lower()
-    assert kind == "dyad" or result.tables().keys() == example(kind).tables().keys()
+    assert kind == "dyad" or {*result.tables()} ^ {*example(kind).tables()} <= {"influence"}
     dyads.save(result, tmp_path / "again.npz")
     assert repr(dyads.load(tmp_path / "again.npz")) == repr(result)
 

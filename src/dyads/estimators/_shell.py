@@ -24,7 +24,6 @@ _METHODS = {"full": "direct", "covariance_eigh": "gram", "arpack": "lanczos"}
 _EFFORT = ("n_iter", "iterated_power", "n_oversamples")
 SHARED = ("n_components", "tol", "random_state", "power_iteration_normalizer", *_EFFORT)
 _REMEDIES = {
-    "positive": "Use scikit-learn's LinearRegression, or scipy.optimize.nnls.",
     "tol": "On dense data it would drop small singular values, and dyads drops only rounding "
     "noise. Leave it out, or shrink with dyads.regress(X, y, ridge=...).",
 }
