@@ -12,6 +12,7 @@ from dyads._base.arrays import Array
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.jit import kernel, step
+from dyads._kernels.short_rows import sweep_short_rows
 from dyads._kernels.sparse import SHORT_BATCH, at, sweep_columns, sweep_rows
 from dyads._kernels.threads import run_each, split, tapering, threads_for
 
@@ -19,6 +20,7 @@ TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short 
 ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
 FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
 CACHED_CELLS = 1 << 19  # the rows of a larger block come from far away, and are prefetched
+_FEW_ENTRIES = 16  # in a row
 _NEAR_CELLS = 1 << 16  # with short runs, so are those of a block that outgrows the second cache
 _SHORT_RUN = 32
 _ROWS_AHEAD = 64
@@ -77,6 +79,14 @@ def row_shares(starts: Array, threads: int, rounds: int = 1) -> list[tuple[int, 
     return list(pairwise([0, *edges, len(starts) - 1]))
 
 
+def has_short_rows(A: Any) -> bool:
+    """Whether `sweep_short_rows` suits: few entries in a row, and blocks near the second cache."""
+    m, n = A.shape
+    return bool(
+        A.format == "csr" and A.nnz < _FEW_ENTRIES * m and _NEAR_CELLS < 4 * n <= CACHED_CELLS
+    )
+
+
 class Compressed:
     """The arrays of a CSR or CSC matrix, how its rows are shared out, and the sweeps' buffers.
 
@@ -93,6 +103,7 @@ class Compressed:
         self._cuts: Array | None = None
         cached = _NEAR_CELLS if entries < _SHORT_RUN * m else CACHED_CELLS
         self._far = _ROWS_AHEAD if n * width > cached else None
+        self._plain = has_short_rows(A) and width <= 4 and np.dtype(precision) == np.float64
         if A.format == "csr":
             rounds = min(entries // (self._threads * max(200 * n, 1 << 20)), 3)
             self._shares = row_shares(A.indptr, self._threads, rounds)
@@ -162,6 +173,11 @@ class Compressed:
     ) -> Array:
         rows, Z, totals = self._shares[share], self._sums[share][:size], np.zeros(len(self._lanes))
         Z.fill(0)
+        if self._plain:
+            bare = None if len(terms[0]) or len(terms[1]) or W.size else True
+            blocks = X, W, Z, totals
+            sweep_short_rows(self._arrays, rows, terms, blocks, column, self._lanes, bare)
+            return totals
         rest = column, self._tiles[share], self._lanes
         if self._cuts is not None:
             for t in range(*np.searchsorted(self._tops, rows)):
