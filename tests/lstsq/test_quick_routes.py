@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -64,3 +65,16 @@ def test_each_of_many_targets_gets_the_result_that_it_would_alone(dependent):
     assert_allclose(fit.certificate.objective, alone.rss)
     assert fit.notes == alone.notes
     assert len(pickle.loads(pickle.dumps(LinearRegression().fit(X, Y[:, :2]))).result_) == 2
+
+
+def test_sparse_rows_of_a_few_entries():
+    g, n = rng(5), 17_000
+    cells = np.repeat(np.arange(3 * n), 3), g.integers(0, n, 9 * n)
+    A = sp.vstack([sp.csr_array((g.normal(size=9 * n), cells), (3 * n, n)), sp.eye_array(n)], "csr")
+    b, w = g.normal(size=4 * n), g.uniform(0.5, 2, 4 * n)
+    for weights in None, w:
+        roots = np.ones(4 * n) if weights is None else w**0.5
+        fit = dyads.lstsq(A, b, weights=weights)
+        expected = sp.linalg.lsqr(sp.diags_array(roots) @ A, roots * b, 0, 1e-13, 1e-13)[0]
+        assert (fit.certificate.status, fit.rank) == ("optimal", n)
+        assert np.linalg.norm(fit.x - expected) < 1e-8 * np.linalg.norm(expected)
