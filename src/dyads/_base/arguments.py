@@ -56,3 +56,11 @@ def penalty(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
     return float(value)
+
+
+def seconds(name: str, value: Any) -> float:
+    """A time limit. None is infinite."""
+    value = np.inf if value is None else value
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise InputError(f"{name} must be at least 0 seconds, or None for no limit, not {value!r}.")
+    return float(value)

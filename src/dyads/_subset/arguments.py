@@ -1,14 +1,12 @@
 """Checks of what `best_subset` and `subset_path` are given."""
 
-import math
 from collections.abc import Hashable, Iterable
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import flag, penalty, tolerance, whole_number
+from dyads._base.arguments import flag, penalty, seconds, tolerance, whole_number
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
@@ -46,12 +44,7 @@ def checked(
     if (n_best := whole_number("n_best", n_best)) > MOST_RANKED:
         raise InputError(f"n_best can be at most {MOST_RANKED:,}, not {n_best:,}.")
     usual = isinstance(time_limit, str) and time_limit == "auto"
-    time_limit = math.inf if time_limit is None else _USUAL_SECONDS if usual else time_limit
-    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
-    if not (is_number and time_limit >= 0):
-        raise InputError(
-            f"time_limit must be at least 0 seconds, or None for no limit, not {time_limit!r}."
-        )
+    time_limit = seconds("time_limit", _USUAL_SECONDS if usual else time_limit)
     force, exclude = _items(force), _items(exclude)
     unused = partial(_excluded, exclude) if exclude else None
     data = design(table, y, weights, intercept=intercept, unused=unused)
@@ -67,7 +60,7 @@ def checked(
     if usual and tuned and len(np.unique(groups[~(forced | excluded)])) > QUICKLY_PROVEN:
         time_limit = 0  # the aim is to predict, which a long proof does not help
     options = SearchOptions(
-        n_best, float(time_limit), tolerance(tol, data.dtype), seed, bool(time_limit) or not tuned
+        n_best, time_limit, tolerance(tol, data.dtype), seed, bool(time_limit) or not tuned
     )
     return data, Request(
         data.values,
