@@ -40,7 +40,7 @@ _MOST_ROUNDS = 3
 class Absorbed:
     dummies: Dummies
     effects: Array  # of all levels
-    within_total: float  # the length of what the effects leave of the response
+    within_total: float  # the length of what the effects leave of the response, in its units
     spread: Array  # of the given columns
 
 
@@ -61,6 +61,8 @@ def solve_absorbed(
     within = Within(D, values.toarray() if sp.issparse(values) else values, data.y)
     noise = _project(within, options.max_passes, meter)
     noise += 2 * _data_rounding(data) * within.uncentred
+    if options.method == "cg":  # the effects are found that way, and the rest needs a factor
+        options = options._replace(method="auto")
     X, y = within.V[:, :-1], within.V[:, -1:]
     inner = solve(
         X,
@@ -89,8 +91,9 @@ def solve_absorbed(
             break
         # The residual of a close fit needs more digits than the columns had.
         sums = D.sums(verdict.R / (1 if within.roots is None else within.roots[:, None]))
-        effects = effects + _fitted(D, sums, verdict.misfit, options.max_passes, meter)[0][:, 0]
-    total = float(inner.verdict.totals[0] * inner.verdict.units[0])
+        step = _fitted(D, sums, verdict.misfit, options.max_passes, meter)[0]
+        effects = effects + step[:, 0] * verdict.units
+    total = float(inner.verdict.totals[0] * (inner.verdict.units[0] / verdict.units[0]))
     absorbed = Absorbed(D, effects, total, within.centred[:-1] / math.sqrt(m))
     return inner._replace(verdict=verdict, findings=found), absorbed
 

@@ -12,8 +12,11 @@ from dyads._base.arrays import EPS, Array
 from dyads._linalg.tall import lengths
 from dyads._lstsq.bounds import Hints, SingularBound, ratio
 from dyads._lstsq.verdict import Verdict, least_divisor
+from dyads._matrices.powers import power_below
 from dyads._matrices.protocol import answer_dtype, scaled
 from dyads._regression.dummies import Dummies, Within
+
+_LAST_DIGITS = 16  # the residual is not centred first, so its rounding is so much larger
 
 
 def explained(D: Dummies, sums: Array, sizes: Array, singular: SingularBound | None) -> Array:
@@ -69,8 +72,8 @@ def judge(within: Within, coef: Array, effects: Array, hints: Hints, tol: float)
     excess = np.minimum(excess, misfit) + slack
 
     # The backward error, as in `shifted`.
-    unit = scaled(R, within.roots) / np.where(misfit > 0, misfit, 1)
-    slopes = ratio((within.X.T @ unit)[:, 0], sizes[:-1])
+    direction = scaled(R, within.roots) / np.where(misfit > 0, misfit, 1)
+    slopes = ratio((within.X.T @ direction)[:, 0], sizes[:-1])
     by_level = ratio(lengths(sums / np.sqrt(D.totals[:, None])), misfit)
     error = np.hypot(np.linalg.norm(slopes), by_level)
     error = error + math.sqrt(len(coef) + D.ways) * ratio(slack, misfit)
@@ -78,16 +81,18 @@ def judge(within: Within, coef: Array, effects: Array, hints: Hints, tol: float)
     found = hints.singular if D.ways > 2 and hints.singular else SingularBound(0, 0, 0)
     # Directions that were left out may carry more, but no more than their singular values allow.
     by_excess = ratio(excess, size) + max(cut, found.cutoff) * math.sqrt(len(coef) + D.ways)
+    unit = power_below(sizes[-1:])
+    rounding = np.finfo(answer_dtype(within.X.dtype)).eps * size
     return Verdict(
-        R=R,
-        misfit=misfit,
-        units=np.ones(1),
-        totals=within.centred[-1:],
-        residual=misfit,
-        slack=slack,
-        excess=excess,
-        least_divisor=least_divisor(within.centred[-1:], sizes[-1:], tol),
-        unavoidable=2 * (slack + np.finfo(answer_dtype(within.X.dtype)).eps * size),
+        R=R / unit,
+        misfit=misfit / unit,
+        units=unit,
+        totals=within.centred[-1:] / unit,
+        residual=misfit / unit,
+        slack=slack / unit,
+        excess=excess / unit,
+        least_divisor=least_divisor(within.centred[-1:], _LAST_DIGITS * sizes[-1:], tol) / unit,
+        unavoidable=2 * (slack + rounding) / unit,
         error=float(np.fmin(np.fmin(error, by_excess), ratio(misfit + slack, size))[0]),
         cutoff=max(cut, found.cutoff),
         risk=found.risk,

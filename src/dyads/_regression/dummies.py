@@ -94,8 +94,20 @@ class Dummies:
         data = C.data / np.repeat(self.totals[: self.first], np.diff(C.indptr))
         return sp.csr_array((data, C.indices, C.indptr), C.shape)
 
+    @cached_property
+    def _S(self) -> Any:
+        return sp.csr_array(self._among_others - self.C.T @ self._shares)
+
+    @cached_property
+    def _few_movers(self) -> bool:
+        """Whether most levels of D1 meet only one or two others. Then S is smaller than C."""
+        met = np.diff(self.C.indptr).astype(float)
+        return bool(np.sum(met**2) <= 2 * self.C.nnz)
+
     def schur(self, B: Array) -> Array:
         """S B."""
+        if self._few_movers:
+            return np.asarray(self._S @ B)
         return np.asarray(self._among_others @ B - self.C.T @ (self._shares @ B))
 
     @cached_property
@@ -137,8 +149,7 @@ class Dummies:
             )
         total = 1 / self.totals[self._places[:, 0]]
         if self.ways > 1:
-            S = (self._among_others - self.C.T @ self._shares).toarray()
-            squares, V = descending_eigh(S / self.scale / self.scale.T)
+            squares, V = descending_eigh(self._S.toarray() / self.scale / self.scale.T)
             kept = squares > 1e-10
             K = V[:, kept] / np.sqrt(squares[kept]) / self.scale
             for part in batched(K.shape[1], max(1, _CELLS_AT_ONCE // len(total))):
@@ -155,7 +166,7 @@ class Within:
             np.full(len(y), 1 / len(y)) if dummies.weights is None else dummies.weights / len(y)
         )
         self.roots = None if dummies.weights is None else np.sqrt(dummies.weights)
-        self.means, self.V = np.append(weights @ X, weights @ y), np.empty((len(y), X.shape[1] + 1))
+        self.means, self.V = np.append(weights @ X, y[0] + weights @ (y - y[0])), np.empty((len(y), X.shape[1] + 1))
         for rows in batched(len(y), max(64, (1 << 15) // self.V.shape[1])):
             np.subtract(X[rows].T, self.means[:-1, None], out=self.V[rows, :-1].T)
             np.subtract(y[rows], self.means[-1], out=self.V[rows, -1])

@@ -165,7 +165,10 @@ def _by_columns(
     if effects or clusters:
         wanted = set(labels.reading.get("categories", ()))  # as dummies, though they are clusters
         keys = {name for each in clusters for name in each.columns} - wanted
-        table = _set_aside(table, keys | {name for each in effects for name in each.columns})
+        keys |= {name for each in effects for name in each.columns}
+        if isinstance(y, str) and y in keys:
+            raise InputError(f"The response {y!r} cannot also be an effect or the clusters.")
+        table = _set_aside(table, keys)
     long = {x for x, cells in labels.label_columns.items() if len(cells) > 2 * _MOST_DUMMIES}
     if not (request.may_absorb and long) or is_placed(table.values):
         return table, []

@@ -54,7 +54,10 @@ class Effect:
 
     def places(self, table: Table) -> Array:
         """Each row's level, or `GAP`."""
-        groups = groups_in(table, self.columns)
+        try:
+            groups = groups_in(table, self.columns)
+        except InputError as error:
+            raise InputError(f"New rows need their level of {self.name!r}. {error}") from None
         places = np.array([*map(self._known.position, groups.levels), GAP])[groups.codes]
         if (new := np.flatnonzero((places == UNKNOWN) & (groups.codes != GAP))).size:
             level = groups.levels[groups.codes[new[0]]]
