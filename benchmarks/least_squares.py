@@ -1,4 +1,4 @@
-"""Least squares and regression beside LAPACK, statsmodels and LSMR."""
+"""Least squares and regression beside LAPACK, LSMR, statsmodels, scikit-learn and pyfixest."""
 
 import numpy as np
 import scipy.linalg
@@ -56,11 +56,69 @@ def sparse_race(name, A):
     race(name, lambda: dyads.lstsq(A, b).x, peers, close_to(x, 1e-8))
 
 
+def targets_race(name, rows, columns, targets):
+    from sklearn import linear_model
+
+    from dyads.estimators import LinearRegression
+
+    g = np.random.default_rng(8)
+    X, Y = g.normal(size=(rows, columns)), g.normal(size=(rows, targets))
+    peers = {"scikit-learn": lambda: linear_model.LinearRegression().fit(X, Y).coef_}
+    accurate = close_to(peers["scikit-learn"](), 1e-10)
+    race(name, lambda: LinearRegression().fit(X, Y).coef_, peers, accurate)
+
+
+def small_race(name, X, y, calls):
+    import statsmodels.api as sm
+
+    def repeated(call):
+        return lambda: [call() for _ in range(calls)][-1]
+
+    def peer():
+        return sm.OLS(y, sm.add_constant(X)).fit().pvalues[1:]
+
+    ours = repeated(lambda: dyads.regress(X, y).p_values)
+    race(name, ours, {"statsmodels OLS": repeated(peer)}, close_to(peer(), 1e-8), (None,))
+
+
+def effects_race(name, rows, workers, firms, moving):
+    """A worker has a usual firm, and is at any other in this share of the rows."""
+    import pandas as pd
+    import pyfixest
+
+    g = np.random.default_rng(9)
+    worker = g.integers(0, workers, rows)
+    firm = np.where(g.random(rows) < moving, g.integers(0, firms, rows), worker % firms)
+    data = pd.DataFrame(g.normal(g.normal(size=firms)[firm], size=(3, rows)).T, columns=[*"abc"])
+    pay = g.normal(data.a + data.c + g.normal(size=workers)[worker])
+    data = data.assign(worker=worker, firm=firm, pay=pay)
+    formula = "pay ~ a + b + c | worker + firm"
+
+    def ours():
+        return dyads.regress(data, formula=formula, cluster="firm").std_errors
+
+    peers = {"pyfixest": lambda: pyfixest.feols(formula, data, {"CRV1": "firm"}).se().to_numpy()}
+    race(name, ours, peers, close_to(peers["pyfixest"](), 1e-4), (None,))
+
+
+def regression():
+    heading(*COLUMNS)
+    regression_race("`regress` with standard errors, 200,000 x 100", *tall_problem(200_000, 100))
+    X = np.random.default_rng(10).normal(size=(500, 9))
+    small_race("`regress` with p-values, 500 x 8, 1,000 times", X[:, 1:], X[:, 0], 1000)
+    targets_race("`LinearRegression`, 20,000 x 50, 300 targets", 20_000, 50, 300)
+    for moving in 0.2, 0.01:
+        name = f"1,000,000 rows, 100,000 workers and 5,000 firms absorbed, {moving:.0%} moves"
+        effects_race(name, 1_000_000, 100_000, 5000, moving)
+
+
 def dense():
     heading(*COLUMNS)
     dense_race("`lstsq`, 300,000 x 300", *tall_problem())
     dense_race("`lstsq`, the same with 5 dependent columns", *tall_problem(dependent=5))
-    regression_race("`regress` with standard errors, 200,000 x 100", *tall_problem(200_000, 100))
+    for m, n in (2000, 2000), (2200, 2000):
+        g = np.random.default_rng(m)
+        dense_race(f"`lstsq`, {m:,} x {n:,}", g.normal(size=(m, n)), g.normal(size=m))
 
 
 def sparse():
@@ -69,4 +127,4 @@ def sparse():
     sparse_race("`lstsq`, 1,000,000 x 100,000, 10 entries a row", uniform)
 
 
-SECTIONS = {"lstsq": dense, "lstsq-sparse": sparse}
+SECTIONS = {"lstsq": dense, "lstsq-sparse": sparse, "regress": regression}
