@@ -46,6 +46,7 @@ nav:
       - pca.md
       - choosing-the-rank.md
       - least-squares.md
+      - regression.md
       - best-subset.md
       - completion.md
       - factor-models.md
@@ -57,6 +58,8 @@ nav:
       - reports.md
       - saved-models.md
   - Methods:
+      - methods/least-squares.md
+      - methods/regression.md
       - methods/large-data.md
   - Reference:
       - api.md
