@@ -92,10 +92,10 @@ def effects_race(name, rows, workers, firms, moving):
     data = pd.DataFrame(g.normal(g.normal(size=firms)[firm], size=(3, rows)).T, columns=[*"abc"])
     pay = g.normal(data.a + data.c + g.normal(size=workers)[worker])
     data = data.assign(worker=worker, firm=firm, pay=pay)
-    formula = "pay ~ a + b + c | worker + firm"
+    formula, effects = "pay ~ a + b + c | worker + firm", ["worker", "firm"]
 
     def ours():
-        return dyads.regress(data, formula=formula, cluster="firm").std_errors
+        return dyads.regress(data, "pay", absorb=effects, cluster="firm").std_errors
 
     peers = {"pyfixest": lambda: pyfixest.feols(formula, data, {"CRV1": "firm"}).se().to_numpy()}
     race(name, ours, peers, close_to(peers["pyfixest"](), 1e-4), (None,))
@@ -107,9 +107,8 @@ def regression():
     X = np.random.default_rng(10).normal(size=(500, 9))
     small_race("`regress` with p-values, 500 x 8, 1,000 times", X[:, 1:], X[:, 0], 1000)
     targets_race("`LinearRegression`, 20,000 x 50, 300 targets", 20_000, 50, 300)
-    for moving in 0.2, 0.01:
-        name = f"1,000,000 rows, 100,000 workers and 5,000 firms absorbed, {moving:.0%} moves"
-        effects_race(name, 1_000_000, 100_000, 5000, moving)
+    name = "`regress`, 1,000,000 rows, 100,000 workers and 5,000 firms absorbed, clustered"
+    effects_race(name, 1_000_000, 100_000, 5000, moving=0.2)
 
 
 def dense():

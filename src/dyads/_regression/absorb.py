@@ -6,9 +6,10 @@ costs a few operations for each pair of levels that meet, however many rows they
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +19,7 @@ from dyads._base.errors import InputError
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._data.design import Design
+from dyads._kernels.threads import run_each, threads_for
 from dyads._linalg.tall import lengths
 from dyads._lstsq.bounds import Hints, SingularBound
 from dyads._lstsq.certify import findings
@@ -58,7 +60,9 @@ def solve_absorbed(
     job = f"Absorbing effects from {m:,} x {n:,} numbers"
     require_memory(32 * m * (n + len(groups)), job, "Absorb the other text columns too.")
     D = Dummies(groups, data.weights)
-    within = Within(D, values.toarray() if sp.issparse(values) else values, data.y)
+    X = values.toarray() if sp.issparse(values) else values
+    jobs: list[Callable[[], Any]] = [lambda: Within(D, X, data.y), lambda: D.components]
+    within: Within = run_each(call, jobs, threads_for(m))[0]  # while the levels are tabulated
     noise = _project(within, options.max_passes, meter)
     noise += 2 * _data_rounding(data) * within.uncentred
     if options.method == "cg":  # the effects are found that way, and the rest needs a factor

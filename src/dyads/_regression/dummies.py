@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._kernels.threads import batched
+from dyads._kernels.threads import batched, run_each, split, threads_for
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.tall import lengths
 from dyads._matrices import costs
@@ -104,11 +104,18 @@ class Dummies:
         met = np.diff(self.C.indptr).astype(float)
         return bool(np.sum(met**2) <= 2 * self.C.nnz)
 
+    @cached_property
+    def _parts(self) -> list[tuple[Any, Any]]:
+        """``C'`` and `_shares`, for each thread's levels of D1."""
+        shares = split(self.first, threads_for(4 * self.C.nnz))
+        return [(self.C[top:end].T, self._shares[top:end]) for top, end in shares]
+
     def schur(self, B: Array) -> Array:
         """S B."""
         if self._few_movers:
             return np.asarray(self._S @ B)
-        return np.asarray(self._among_others @ B - self.C.T @ (self._shares @ B))
+        taken = run_each(lambda part: part[0] @ (part[1] @ B), self._parts)
+        return np.asarray(self._among_others @ B - sum(taken))
 
     @cached_property
     def scale(self) -> Array:
@@ -166,7 +173,10 @@ class Within:
             np.full(len(y), 1 / len(y)) if dummies.weights is None else dummies.weights / len(y)
         )
         self.roots = None if dummies.weights is None else np.sqrt(dummies.weights)
-        self.means, self.V = np.append(weights @ X, y[0] + weights @ (y - y[0])), np.empty((len(y), X.shape[1] + 1))
+        self.means, self.V = (
+            np.append(weights @ X, y[0] + weights @ (y - y[0])),
+            np.empty((len(y), X.shape[1] + 1)),
+        )
         for rows in batched(len(y), max(64, (1 << 15) // self.V.shape[1])):
             np.subtract(X[rows].T, self.means[:-1, None], out=self.V[rows, :-1].T)
             np.subtract(y[rows], self.means[-1], out=self.V[rows, -1])

@@ -23,7 +23,7 @@ _MOST_NAMES = 20  # a longer list holds a label for each row
 Cells = Any  # an array of numbers, or a sequence of labels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Groups:
     columns: tuple[str, ...]  # several, for their combinations
     levels: tuple[Any, ...]
@@ -38,6 +38,8 @@ class Groups:
         if len(rows) == len(self.codes):
             return self
         present, codes = _numbered(self.codes[rows])
+        if len(present) == len(self.levels):
+            return replace(self, codes=codes)
         return Groups(self.columns, tuple(map(self.levels.__getitem__, present.tolist())), codes)
 
 
@@ -83,12 +85,15 @@ def groups_in(table: Table, names: Sequence[Any]) -> Groups:
     return reduce(_crossed, (grouped(*column_of(table, name), table.labels) for name in names))
 
 
-def groups_for(table: Table, argument: str, items: Sequence[Any]) -> list[Groups]:
-    """From what `listed` returns."""
+def groups_for(
+    table: Table, argument: str, items: Sequence[Any], known: Sequence[Groups] = ()
+) -> list[Groups]:
+    """From what `listed` returns. A name may stand for groups that are `known`."""
     found, rows = [], table.shape[0]
     for count, item in enumerate(items):
         if is_name(item):
-            found.append(groups_in(table, [item]))
+            same = [each for each in known if each.name == item]
+            found.append(same[0] if same else groups_in(table, [item]))
             continue
         if (cells := id_array(item)).shape != (rows,):
             raise InputError(

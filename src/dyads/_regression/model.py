@@ -122,11 +122,10 @@ def _with_groups(table: Table, y: Any, weights: Any, request: Request) -> Model:
     if hasattr(table.values, "matvec") and (request.formula or request.absorb):
         raise InputError("An operator cannot have a formula or effects. Pass an array or a frame.")
     effects = groups_for(table, "absorb", request.absorb)
-    clusters = groups_for(table, "cluster", request.cluster)
     if request.parsed is not None:
         effects += [groups_in(table, columns) for columns in request.parsed.effects]
     effects, terms = list({each.name: each for each in effects}.values()), None
-    asked = bool(effects)
+    asked, clusters = bool(effects), groups_for(table, "cluster", request.cluster, effects)
     if weights is not None:
         table, weights, _ = paired_vector(table, "weights", weights)
     if request.formula is not None:
@@ -152,7 +151,8 @@ def _with_groups(table: Table, y: Any, weights: Any, request: Request) -> Model:
         values = terms.matrix(data.schema, data.values)
         labels = replace(data.labels, column_names=terms.names(data.schema))
         data = replace(data, values=values, storage=storage_of(values), labels=labels)
-    effects, clusters = ([each.on(data.rows) for each in own] for own in (effects, clusters))
+    kept = {each: each.on(data.rows) for each in {*effects, *clusters}}
+    effects, clusters = ([kept[each] for each in own] for own in (effects, clusters))
     errors = _errors(data, request, effects if asked else [], clusters)
     return Model(data, request, errors, terms, tuple(effects), not asked, tuple(clusters))
 
@@ -239,7 +239,7 @@ def _errors(data: Design, request: Request, effects: list[Groups], ways: list[Gr
         if count < _FEW_CLUSTERS:
             note(f"With only {count} clusters of {each.name!r}, the errors may be too small.")
     if ways:
-        nested = (e for e in effects if any(is_nested(e.codes, way.codes) for way in ways))
+        nested = (e for e in effects if e in ways or any(is_nested(e.codes, x.codes) for x in ways))
         uncounted = sum(len(each.levels) - 1 for each in nested)
         return Errors(clusters=tuple(each.codes for each in ways), uncounted=uncounted)
     if request.robust != "HAC":
