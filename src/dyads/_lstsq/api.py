@@ -8,10 +8,11 @@ from dyads._base.progress import Meter, Progress, listening
 from dyads._data.convert import numbers_of
 from dyads._data.pairing import common_dtype, paired, require_finite, weighted
 from dyads._data.set_aside import Job
+from dyads._lstsq.plan import LstsqOptions
 from dyads._lstsq.problem import UnitColumns
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import Factors
-from dyads._lstsq.solver import LstsqOptions, certificate_of, solve
+from dyads._lstsq.solver import certificate_of, solve
 from dyads._matrices.protocol import working_dtype
 from dyads._matrices.rows import real_parts
 from dyads._read.inputs import opened_with

@@ -4,8 +4,6 @@ A step is one fused pass, and keeps no vector as long as the rows. Unit columns 
 quickly, but to the shortest solution in the wrong units. So random starts with a zero response ride
 along in the same passes. What the iteration cannot remove from them is a sample of the null space,
 and the effort that removes the rest bounds the other singular values from below.
-
-The iteration is that of Hestenes and Stiefel (1952), on the normal equations.
 """
 
 import math
@@ -13,7 +11,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
@@ -21,6 +18,7 @@ from dyads._linalg.factors import dense_svd
 from dyads._linalg.orthogonal import gaussian
 from dyads._linalg.tall import lengths
 from dyads._lstsq.bounds import SingularBound, backward_errors
+from dyads._lstsq.cg_round import GONE, PROBES, Start, dots, eased, one_round
 from dyads._lstsq.gram import gram_factor
 from dyads._lstsq.measure import Measured, measure
 from dyads._lstsq.problem import LstsqProblem
@@ -31,28 +29,11 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
 from dyads._matrices.protocol import constant_column
 
-PROBES, _MORE_PROBES = 3, 8
-_GONE = 1e-4  # three Gaussian starts all this short in a null direction: probability 5e-13
+_MORE_PROBES = 8
 _FEW_COLUMNS = 1500  # the relations among this many come from their own Gram matrix
 _FIRM_RIDGE = 1e-2  # for a unit column: the square root of the ridge
 _MOST_ROUNDS = 8
 SEEN, RISK = 1e-3, 1e-9  # three Gaussian starts all this short in one direction: 5e-10
-
-
-class _Start(NamedTuple):
-    """As much of a `Measured` as a round needs."""
-
-    Y: Array
-    G: Array
-    residual: Array
-
-
-class _Round(NamedTuple):
-    step: Array
-    gain: Array  # the length of its image
-    effort: Array  # see `_singular_bound`
-    largest: float  # singular values, from within
-    smallest: float
 
 
 class _Run(NamedTuple):
@@ -103,18 +84,12 @@ def solve(
         shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
         X = shorter if shortest else X
     clear = first.singular if not problem.ridge and not samples.size else None
-    last = _descend(problem, X, _eased(goal, tol, clear.smallest) if clear else goal, deadline)
+    last = _descend(problem, X, eased(goal, tol, clear.smallest) if clear else goal, deadline)
     decision = Decision(rank, first.condition, goal)
     factors = Factors(decision, None, relations, samples if first.finished else None)
     return LstsqSolution(
         "cg", last.state, last.step, factors, shortest or problem.ridge > 0, first.singular
     )
-
-
-def _eased(goal: float, tol: float, smallest: float) -> float:
-    """The goal is far below `tol` for the sake of weak directions. With none below `smallest`, a
-    coarser one already puts the solution within `tol` of the exact one."""
-    return max(goal, tol * min(smallest**2, 1 / 30))
 
 
 def next_step(problem: LstsqProblem, solution: LstsqSolution, deadline: float) -> Array:
@@ -125,7 +100,7 @@ def next_step(problem: LstsqProblem, solution: LstsqSolution, deadline: float) -
         goal = max(
             goal, min(solution.factors.decision.cutoff, float(problem.noise_floors(1).max()))
         )
-    return _round(problem, solution.state, pending, 0, goal, deadline).step
+    return one_round(problem, solution.state, pending, 0, goal, deadline).step
 
 
 def involved_in(samples: Array, noise: float) -> Array:
@@ -146,10 +121,10 @@ def _with_probes(
     """Solve for the first q responses. With `tol`, bound the singular values if that needs it."""
     n, dtype = problem.Z.shape[1], problem.T.dtype
     starts = gaussian(random, n, count, dtype) * problem.active[:, None]
-    short_enough, sizes = np.r_[np.zeros(q), np.full(count, _GONE)], problem.lengths[:, None]
+    short_enough, sizes = np.r_[np.zeros(q), np.full(count, GONE)], problem.lengths[:, None]
     start = _opening(problem, q, starts)
     pending = lengths(start.G) > 10 * goal * start.residual
-    first = _round(problem, start, pending, short_enough, goal, deadline, tol or 0)
+    first = one_round(problem, start, pending, short_enough, goal, deadline, tol or 0)
     Y, finished = start.Y + first.step, problem.Z.meter.passes < deadline
     X, left, effort, singular = Y[:, :q] / sizes, Y[:, q:], first.effort[q:], None
     zeros = np.outer(constant_column(problem.stored, 0), np.zeros(0 if _gone(left) else count))
@@ -167,22 +142,22 @@ def _with_probes(
     samples = left[:, :0]
     if not _gone(left):
         U, s, _ = dense_svd(left)
-        samples = U[:, s > max(2 * _GONE, math.sqrt(goal) * s[0])]
+        samples = U[:, s > max(2 * GONE, math.sqrt(goal) * s[0])]
     return _Probed(X, samples, singular, finished, first.largest / first.smallest)
 
 
-def _opening(problem: LstsqProblem, q: int, starts: Array) -> _Start:
+def _opening(problem: LstsqProblem, q: int, starts: Array) -> Start:
     """The responses at zero and the probes at their starts, without forming their residuals."""
     H = problem.Z.gram_product(starts)
-    start = _Start(starts, -H, np.sqrt(np.abs(_dots(starts, H))))
+    start = Start(starts, -H, np.sqrt(np.abs(dots(starts, H))))
     if not q:
         return start
     G = problem.Z.adjoint_product(problem.T)
-    return _Start(*map(np.hstack, zip((0 * G, G, problem.response_lengths), start, strict=True)))
+    return Start(*map(np.hstack, zip((0 * G, G, problem.response_lengths), start, strict=True)))
 
 
 def _gone(probes: Array) -> bool:
-    return bool(lengths(probes).max() <= 2 * _GONE)
+    return bool(lengths(probes).max() <= 2 * GONE)
 
 
 def _singular_bound(
@@ -210,7 +185,7 @@ def _singular_bound(
         if meter.passes >= deadline:
             return given, None
         goal = float((noise[pending] / lengths(Y)[pending]).min()) / 3
-        found = _round(problem, state, pending, _GONE, goal, deadline)
+        found = one_round(problem, state, pending, GONE, goal, deadline)
         Y, effort = Y + found.step, effort + found.effort
     else:
         return given, None
@@ -292,7 +267,7 @@ def _descend(
         state = measure(problem, X)
         size = lengths(state.Y)
         pending = (backward_errors(problem, state) > 10 * goal) & ~(size < short_enough)
-        found = _round(problem, state, pending, short_enough, goal, deadline)
+        found = one_round(problem, state, pending, short_enough, goal, deadline)
         step, gain, effort = found.step, found.gain, effort + found.effort
         late = problem.Z.meter.passes >= deadline
         if not pending.any() or (not late and (gain <= 10 * goal * size).all()):
@@ -301,64 +276,3 @@ def _descend(
         if late:
             break
     return _Run(measure(problem, X), 0 * step, False, effort)
-
-
-def _round(
-    problem: LstsqProblem,
-    state: Measured | _Start,
-    pending: Array,
-    short_enough: Array | float,
-    goal: float,
-    deadline: float,
-    tol: float = 0,
-) -> _Round:
-    """A step for each pending column. With `tol`, the last ones are probes, which ease the goal."""
-    Z, penalty = problem.Z, problem.penalty
-    reach = np.hypot(1, penalty)
-    G, step = np.asfortranarray(state.G / reach), np.zeros_like(state.Y, order="F")
-    Y = np.asfortranarray(state.Y)
-    residual, effort, weight = state.residual**2, np.zeros(len(pending)), np.ones(len(pending))
-    P, slope, gain = G.copy(order="F"), _dots(G, G), np.zeros(len(pending))
-    first_slope, history = slope, []
-    curvature, size = np.zeros(len(pending)), lengths(Y)
-    while pending.any() and Z.meter.passes < deadline:
-        on = slice(np.flatnonzero(pending)[-1] + 1)  # the rest are done
-        D = P[:, on] / reach if problem.ridge else P[:, on]
-        H = Z.gram_product(D)
-        if problem.ridge:
-            H = (H + penalty * (penalty * D)) / reach
-        curvature[on] = _dots(P[:, on], H)
-        pending = pending & (curvature > 0)
-        alpha = np.divide(slope, curvature, out=np.zeros(len(slope)), where=pending)
-        G[:, on] -= np.multiply(alpha[on], H, out=H)
-        step[:, on] += np.multiply(alpha[on], D, out=H)
-        size[on] = np.sqrt(_dots(np.add(Y[:, on], step[:, on], out=H), H))
-        gain, before, slope = gain + alpha * slope, slope, slope.copy()
-        slope[on] = _dots(G[:, on], G[:, on])
-        beta = np.divide(slope, before, out=np.zeros(len(slope)), where=pending)
-        P[:, on] *= beta[on]
-        P[:, on] += G[:, on]
-        effort, weight = effort + alpha * weight, 1 + beta * weight
-        history += [(alpha[-1], beta[-1])] * bool(pending[-1])
-        left = np.maximum(residual - gain, 1e-12 * residual)  # below that the difference is noise
-        if tol and (size[-PROBES:] < _GONE).all():
-            goal = _eased(goal, tol, 1 / math.sqrt(max(2 * effort[-PROBES:].max(), 1)))
-        pending &= slope > goal**2 * np.maximum(left, first_slope)
-        pending &= (left > (goal * size) ** 2) & ~(size < short_enough)
-        worst = np.max(slope / np.maximum(first_slope, 1e-300))
-        Z.meter.report(f"conjugate gradients: gradient at {math.sqrt(worst):.0e}")
-    return _Round(step, np.sqrt(gain), effort, *_extremes(np.array(history)))
-
-
-def _dots(X: Array, Y: Array) -> Array:
-    return np.asarray(np.einsum("ij,ij->j", X.conj(), Y).real)
-
-
-def _extremes(history: Array) -> tuple[float, float]:
-    """The largest and the least singular value that the steps met, from their Lanczos matrix."""
-    if not history.size:
-        return math.nan, math.nan
-    alpha, beta = history.T
-    diagonal = 1 / alpha + np.r_[0, beta[:-1] / alpha[:-1]]
-    values = scipy.linalg.eigvalsh_tridiagonal(diagonal, np.sqrt(beta[:-1]) / alpha[:-1])
-    return math.sqrt(values[-1]), math.sqrt(max(values[0], 1e-16 * values[-1]))

@@ -20,7 +20,7 @@ from dyads._lstsq.verdict import Verdict
 from dyads._matrices.protocol import scaled
 
 _CACHED_CELLS = 1 << 16
-_LEAST_ROWS = 256
+_LEAST_ROWS = 384
 _SAMPLE = 32
 _MODERATE = 1e100  # for a sum of squares
 

@@ -1,118 +1,42 @@
 """Plan, solve, certify: the driver behind `lstsq` and `regress`."""
 
 import math
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import choice, flag, penalty, tolerance, whole_number
 from dyads._base.arrays import EPS, Array
 from dyads._base.certificate import Certificate, announced
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
-from dyads._base.memory import memory_limit, require_memory
 from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._base.shortfalls import Shortfall, passes_or_precision
-from dyads._kernels.threads import single_threaded_blas
+from dyads._kernels.threads import WORK_PER_THREAD, single_threaded_blas
 from dyads._lstsq import certify, cg, direct, full_rank, nonnegative, plain
 from dyads._lstsq.bounds import Hints
 from dyads._lstsq.measure import Measured, measure, plus_means
+from dyads._lstsq.plan import (
+    FOR_ERRORS,
+    FOR_RANK,
+    QUICK,
+    LstsqOptions,
+    direct_method,
+    direct_seconds,
+    reads_whole,
+)
 from dyads._lstsq.problem import LstsqProblem, pose
 from dyads._lstsq.rank import CLEAR
 from dyads._lstsq.shifted import Shifted
 from dyads._lstsq.solution import LstsqAnswer, LstsqSolution
-from dyads._matrices import costs
-from dyads._matrices.intake import can_scan, require_scan
 from dyads._matrices.protocol import Storage, working_dtype
 
-_DEFAULT_PASSES = 20_000
 _SMALL_FACTOR = 600
-_SMALL_OPERATOR = 1 << 24  # cells
 _MOST_CORRECTIONS = 3
 _KKT = " with no negative coefficient, meeting the KKT conditions,"
 _NOTICEABLE = 1e-4  # a loss of R² that shows in its printed digits
-_QR_WORK = 2e7  # up to this many multiply-adds, QR takes no time to speak of
-
-# Rough seconds that a factorisation of sparse data may take: when iterating would do as well, when
-# it alone can find the rank, and when it alone can give standard errors or an answer at all.
-_QUICK, _FOR_RANK, _FOR_ERRORS = 2, 30, 300
-
-
-class LstsqOptions(NamedTuple):
-    ridge: float
-    method: str
-    tol: float
-    max_passes: int
-    seed: int
-    positive: bool
-    dtype: np.dtype[Any]  # of answers
-
-    @staticmethod
-    def checked(storage: Storage, dtype: np.dtype[Any], **given: Any) -> "LstsqOptions":
-        """Also refuses a forced method that cannot fit, before the data is read."""
-        limit = given["max_passes"]
-        options = LstsqOptions(
-            penalty("ridge", given["ridge"]),
-            choice("method", given["method"], ("auto", "gram", "qr", "cg")),
-            tolerance(given["tol"], storage.dtype),
-            _DEFAULT_PASSES if limit is None else whole_number("max_passes", limit),
-            whole_number("seed", given["seed"], least=0),
-            flag("positive", given["positive"]),
-            dtype,
-        )
-        if options.positive:
-            _require_factor_for_positive(storage, options)
-        if options.method in ("gram", "qr"):
-            (m, n), remedy = storage.shape, 'Use method="auto" or "cg".'
-            require_scan(storage, f"The {options.method} method", remedy)
-            require_memory(_direct_bytes(storage), f"Factoring a {m:,} x {n:,} matrix", remedy)
-        return options
-
-
-def _require_factor_for_positive(storage: Storage, options: LstsqOptions) -> None:
-    if options.dtype.kind == "c":
-        raise InputError("positive=True needs real numbers, and the data is complex.")
-    if options.method == "cg":
-        raise InputError('positive=True needs a factorisation. Use method="auto".')
-    if _direct_seconds(storage) > _FOR_ERRORS:
-        raise InputError(
-            f"positive=True needs a factorisation, and {storage.shape[1]:,} columns are too many "
-            "for one. Leave some out, or drop the constraint."
-        )
-
-
-def _direct_bytes(storage: Storage) -> float:
-    m, n = storage.shape
-    cells = 6 * m * n if m < n else 8 * n * n + storage.traits.opaque * m * n
-    return cells * (16 if storage.dtype.kind == "c" else 8)
-
-
-def _direct_seconds(storage: Storage) -> float:
-    """Infinite if it does not fit."""
-    m, n = storage.shape
-    if not can_scan(storage) or _direct_bytes(storage) > 0.5 * memory_limit():
-        return math.inf
-    if m < n:
-        return (costs.WIDE_PRODUCTS * m + costs.WIDE_CELL) * m * n + costs.WIDE_SQUARE * m**3
-    return storage.traits.gram_seconds + costs.NORMAL_EQUATIONS * n**3
-
-
-def _reads_whole(storage: Storage, options: LstsqOptions) -> bool:
-    """Whether to replace a single-precision operator by the array of its entries.
-
-    Its products keep seven digits, too few for a residual that cancels, while an array's are
-    summed in float64. Its products with unit vectors, which measure the columns anyway, lose none.
-    """
-    if not storage.traits.opaque or np.finfo(storage.dtype).bits != 32:
-        return False
-    if options.method in ("gram", "qr") or options.positive:
-        return True
-    seconds = _direct_seconds(storage)
-    small = math.prod(storage.shape) <= _SMALL_OPERATOR and seconds < math.inf
-    return small or (options.method == "auto" and seconds <= _FOR_RANK)
 
 
 def solve(
@@ -131,41 +55,46 @@ def solve(
     """`storage` is that of `values`. `noise` is as for `pose`."""
     ordinary = options.method == "auto" and not (options.ridge or options.positive)
     if ordinary and plain.suits(values, B):
-        system = Shifted(values, B, weights, intercept, meter)
-        if answer := plain.solve(system, storage, options.tol, options.dtype, noise):
+        with _calm_blas(values.size + B.size > WORK_PER_THREAD):
+            system = Shifted(values, B, weights, intercept, meter)
+            answer = plain.solve(system, storage, options.tol, options.dtype, noise)
+        if answer:
             return answer
-    B, whole = B.astype(working_dtype(B.dtype), copy=False), _reads_whole(storage, options)
+    B, whole = B.astype(working_dtype(B.dtype), copy=False), reads_whole(storage, options)
     problem = pose(
         storage, B, weights, options.ridge, intercept, labels, meter, as_array=whole, noise=noise
     )
-    # On small factors BLAS threads gain nothing, and they keep spinning into the next kernel.
-    small = problem.Z.traits.compiled and problem.Z.shape[1] <= _SMALL_FACTOR
-    with single_threaded_blas() if small else nullcontext():
+    with _calm_blas(problem.Z.traits.compiled and problem.Z.shape[1] <= _SMALL_FACTOR):
         if options.positive:
             return _positive(problem, options)
         return _solve(problem, options, for_regression)
 
 
+def _calm_blas(wanted: bool) -> AbstractContextManager[None]:
+    """On small factors BLAS threads gain nothing, and they keep spinning into the next pass."""
+    return single_threaded_blas() if wanted else nullcontext()
+
+
 def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -> LstsqAnswer:
     method, stored = options.method, problem.stored
-    seconds = _direct_seconds(stored)
-    patience = _FOR_ERRORS if for_regression else _QUICK
+    seconds = direct_seconds(stored)
+    patience = FOR_ERRORS if for_regression else QUICK
     iterating = stored.traits.factoring_sweeps * stored.traits.sweep_seconds
     factoring = seconds < math.inf and seconds <= max(patience, iterating)
     if method == "cg" or (method == "auto" and not factoring):
         deadline = float(options.max_passes)
-        if method == "auto" and seconds <= _FOR_ERRORS:
+        if method == "auto" and seconds <= FOR_ERRORS:
             deadline = min(deadline, 30 + seconds / stored.traits.sweep_seconds)
         answer = _iterated(problem, options, deadline)
         unranked = answer.factors.decision.rank is None and not problem.ridge
         wanting = answer.findings.status != "optimal" and deadline < options.max_passes
-        if method == "cg" or not (wanting or (unranked and seconds <= _FOR_RANK)):
+        if method == "cg" or not (wanting or (unranked and seconds <= FOR_RANK)):
             return answer
     if method == "auto" and not for_regression and (solution := full_rank.solve(problem)):
         answer = _finish(problem, solution, options)[0]
         if answer.findings.status == "optimal":
             return answer
-    method = _direct_method(stored, method)
+    method = direct_method(stored, method)
     while True:
         solution = direct.solve(problem, method, relations_wanted=for_regression)
         answer = _finish(problem, solution, options)[0]
@@ -176,21 +105,14 @@ def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -
         method = "qr"
 
 
-def _direct_method(storage: Storage, method: str) -> str:
-    short, long = sorted(storage.shape)
-    return method if method != "auto" else "qr" if long * short**2 <= _QR_WORK else "gram"
-
-
 def _positive(problem: LstsqProblem, options: LstsqOptions) -> LstsqAnswer:
     solution, verdict = nonnegative.solve(
         problem,
-        _direct_method(problem.stored, options.method),
+        direct_method(problem.stored, options.method),
         options.tol,
         lambda own, X: _rounded(own, X, options) / own.units,
     )
-    found = certify.findings(
-        problem, verdict, options.tol, solution.method, conditions=_KKT
-    )
+    found = certify.findings(problem, verdict, options.tol, solution.method, conditions=_KKT)
     state = solution.state
     intercept = _intercept(problem, state, solution.step)
     level = plus_means(problem, intercept, state.X)[0] * problem.units

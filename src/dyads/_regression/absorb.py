@@ -23,9 +23,11 @@ from dyads._kernels.threads import run_each, threads_for
 from dyads._linalg.tall import lengths
 from dyads._lstsq.bounds import Hints, SingularBound
 from dyads._lstsq.certify import findings
-from dyads._lstsq.cg import PROBES, RISK, SEEN
+from dyads._lstsq.cg import RISK, SEEN
+from dyads._lstsq.cg_round import PROBES
+from dyads._lstsq.plan import LstsqOptions
 from dyads._lstsq.solution import LstsqAnswer
-from dyads._lstsq.solver import LstsqOptions, solve
+from dyads._lstsq.solver import solve
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import scaled
 from dyads._regression import certify

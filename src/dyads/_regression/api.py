@@ -11,8 +11,9 @@ from dyads._base.arrays import Array
 from dyads._base.notes import note, notes_taken, taking_notes
 from dyads._base.progress import Meter, Progress, listening
 from dyads._data.table import Table
+from dyads._lstsq.plan import LstsqOptions
 from dyads._lstsq.solution import LstsqAnswer
-from dyads._lstsq.solver import LstsqOptions, certificate_of, solve
+from dyads._lstsq.solver import certificate_of, solve
 from dyads._matrices.intake import require_scan
 from dyads._matrices.protocol import is_placed
 from dyads._outofcore.places import refuse_placed

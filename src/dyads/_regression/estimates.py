@@ -142,7 +142,7 @@ def _errors(
 ) -> tuple[Covariance, Array]:
     """In the user's units: the covariance, and the errors of the intercept and the coefficients."""
     problem, R, kind = answer.problem, answer.verdict.R[:, j], model.errors
-    L, negative = inference.covariance(hat, R, freedom, kind)
+    L, negative = inference.covariance(hat, R, float(answer.verdict.misfit[j]), freedom, kind)
     units = answer.verdict.units[j] / np.concatenate([_ONE, problem.lengths])
     errors = inference.deviations(hat.from_zero(L), negative) * units
     if kind.robust or kind.clusters:

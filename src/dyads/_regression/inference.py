@@ -50,8 +50,13 @@ class Covariance(NamedTuple):
     negative: int = 0  # the number of signs, at the end, that are -1. Only two ways give any.
 
 
-def covariance(hat: Hat, residuals: Array, freedom: float, kind: Errors) -> Covariance:
-    """In the coordinates that K whitens, a row with u adds its error variance times ``u u'``."""
+def covariance(
+    hat: Hat, residuals: Array, misfit: float, freedom: float, kind: Errors
+) -> Covariance:
+    """`misfit` is the length of the weighted residuals.
+
+    In the coordinates that K whitens, a row with u adds its error variance times ``u u'``.
+    """
     problem, bread = hat.problem, hat.bread()
     if kind.clusters:
         meat = _clustered(hat, residuals, kind.clusters)
@@ -68,7 +73,7 @@ def covariance(hat: Hat, residuals: Array, freedom: float, kind: Errors) -> Cova
             )
         meat = _by_rows(hat, variances)
     else:
-        bread *= math.sqrt(residuals @ residuals / freedom)
+        bread *= misfit / math.sqrt(freedom)
         if not problem.ridge:
             return Covariance(bread)
         meat, taken = np.eye(bread.shape[1]), problem.penalty * hat.K
