@@ -1,4 +1,4 @@
-"""Dynamic factor models against statsmodels, their growth, and the cost of choosing the rank."""
+"""Dynamic factor models against statsmodels and simple methods, and the cost of choosing the rank."""
 
 import warnings
 from functools import partial
@@ -10,6 +10,7 @@ from statsmodels.tsa.api import DynamicFactorMQ
 
 import dyads
 from benchmarks import workloads
+from benchmarks.panels import PANELS
 from benchmarks.timing import best_time, heading, row, timed
 
 
@@ -51,6 +52,54 @@ def growth():
         row(noise, f"{base:.2f} s", *(f"{seconds / base:.1f}x" for seconds in more))
 
 
+def simple_forecasts(past, steps, season):
+    """Worked out here, so that they owe nothing to `backtest`."""
+    h, x, mean = np.arange(1, steps + 1)[:, None], past.ffill().to_numpy(), past.mean().to_numpy()
+    first = past.notna().to_numpy().argmax(axis=0)
+    slope = (x[-1] - past.bfill().to_numpy()[0]) / (len(x) - 1 - first)
+    pairs = [pd.concat([s.shift(), s], axis=1).dropna().to_numpy().T for _, s in past.items()]
+    (r, constant), path = np.transpose([np.polyfit(*pair, 1) for pair in pairs]), [x[-1]]
+    for _ in range(steps):
+        path.append(constant + r * path[-1])
+    made = {"last value": x[-1] + 0 * h, "mean": mean + 0 * h, "drift": x[-1] + h * slope}
+    made["AR(1)"] = np.array(path[1:])
+    return made | ({"last season": x[(h[:, 0] - 1) % season - season]} if season > 1 else {})
+
+
+def scored(panel, season, steps, fits=4):
+    """The default's error over each simple method's for the median series, and its coverage.
+
+    The origins cover the last third of the dates, and the model is fitted four times on the way.
+    """
+    span = np.arange(len(panel) - len(panel) // 3, len(panel) - steps + 1)
+    origins = span[np.unique(np.linspace(0, len(span) - 1, 24).astype(int))]
+    errors, inside = {}, []
+    for group in np.array_split(origins, min(fits, len(origins))):
+        model = dyads.factor_model(panel.iloc[: group[0]], lags=1)
+        for origin in group:
+            later = panel.iloc[group[0] : origin]
+            ahead = (model.update(later) if len(later) else model).forecast(steps)
+            truth = panel.to_numpy(float)[origin : origin + steps]
+            made = {"dyads": ahead.mean} | simple_forecasts(panel.iloc[:origin], steps, season)
+            for name, values in made.items():
+                errors.setdefault(name, []).append(values - truth)
+            inside.append(((ahead.lower <= truth) & (truth <= ahead.upper))[~np.isnan(truth)])
+    sizes = {name: np.sqrt(np.nanmean(np.square(x), axis=(0, 1))) for name, x in errors.items()}
+    own = sizes.pop("dyads")
+    return {name: np.median(own / x) for name, x in sizes.items()}, np.concatenate(inside).mean()
+
+
+def defaults():
+    methods = "last value", "mean", "drift", "AR(1)", "last season"
+    heading("panel", "dates x series", "steps", *methods, "the best", "90% intervals cover")
+    for name, (load, season, steps) in PANELS.items():
+        with warnings.catch_warnings(action="ignore"):
+            ratios, coverage = scored(table := load(), season, steps)
+        cells = [f"{ratios[method]:.2f}" if method in ratios else "" for method in methods]
+        shape = "{:,} x {}".format(*table.shape)
+        row(name, shape, steps, *cells, f"{max(ratios.values()):.2f}", f"{coverage:.0%}")
+
+
 def rank():
     heading("table", "`choose_rank`", "k", "over `pca` at that k")
     for name, X in {
@@ -63,4 +112,4 @@ def rank():
         row(name, f"{own:.2f} s", k, f"{own / plain:.1f}x")
 
 
-SECTIONS = {"factors": against_statsmodels, "factors-growth": growth, "rank": rank}
+SECTIONS = {"factors": against_statsmodels, "factors-defaults": defaults, "factors-growth": growth, "rank": rank}

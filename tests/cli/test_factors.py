@@ -1,5 +1,6 @@
 """`dyads factors`."""
 
+import json
 from functools import partial
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def test_a_named_transform_overrides_only_its_series():
 def test_the_forecast_and_the_backtest_are_written(tmp_path):
     LEVELS.iloc[:40, :4].to_csv(tmp_path / "short.csv")
     flags = "-k", 1, "--starts", 1, "--transform", 5, "--forecast", 3, "--backtest"
-    assert "last_value" in run(tmp_path / "short.csv", *flags, "--out", tmp_path / "o").stdout
+    assert "Forecasts from" in run(tmp_path / "short.csv", *flags, "--out", tmp_path / "o").stdout
     written = pd.read_csv(tmp_path / "o" / "forecast.csv", index_col=0)
     assert list(written.index) == ["1969-01-01", "1969-04-01", "1969-07-01"]
     assert_allclose(written, dyads.load(tmp_path / "o" / "model.npz").forecast(3).mean)
@@ -68,3 +69,38 @@ def test_bad_input_is_named(tmp_path, old, new, flags, message):
     done = run(tmp_path / "bad.csv", "-k", 1, *flags)
     assert done.exit_code == 2
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        "series,frequency,all,rates\n" + "".join(f"{x},q,1,{int(i > 6)}\n" for i, x in enumerate(CODES.index)),
+        "series;block\n" + "".join(f"{x};{'rates' if i > 6 else 'all'}\n" for i, x in enumerate(CODES.index)),
+        json.dumps({"all": list(CODES.index), "rates": list(CODES.index[7:])}),
+    ],
+    ids=["marks", "pairs", "json"],
+)
+def test_blocks_come_from_a_file(tmp_path, blocks):
+    (tmp_path / "blocks").write_text(blocks)
+    found = printed(MACRO, "--blocks", tmp_path / "blocks", "--starts", 1, "--tol", 0.01)
+    assert found["blocks"] == ["all", "rates"]
+    assert [row[1] != 0 for row in found["loadings"]] == [False] * 7 + [True] * 2
+
+
+def test_a_nowcast_from_a_long_table_and_its_news(tmp_path):
+    panel = LEVELS.iloc[-61:-3, :3].rename_axis(index="date", columns="name")
+    panel["gdp"] = panel.gdp.rolling(4).mean().where(panel.index.str.endswith("Q4"))
+    long = panel.stack().dropna().rename("value").reset_index()
+    long[:-3].to_csv(tmp_path / "old.csv", index=False)
+    long[-2:].to_csv(tmp_path / "new.csv", index=False)
+    flags = "--cells", *long, "-k", 1, "--starts", 1, "--nowcast", "gdp", "--out", tmp_path / "fit"
+    old = printed(tmp_path / "old.csv", *flags, "--transform", 5, "--seasonal", "no")
+    assert (old["periods"], old["nowcast"]["date"]) == ([1, 4, 1], "2008-10-01")
+    assert old["nowcast"]["lower"] < panel.gdp.iloc[-1] * 1.01 < 1.02 * old["nowcast"]["upper"]
+    files = tmp_path / "fit/model.npz", tmp_path / "new.csv", "--out", tmp_path / "later"
+    new = commands.command("apply", *files)
+    news = new["news"]
+    assert_allclose(new["nowcast"]["mean"], panel.gdp.iloc[-1])
+    assert_allclose(news["new"] - news["old"], np.log(panel.gdp.iloc[-1] / old["nowcast"]["mean"]))
+    assert_allclose(news["new"] - news["old"], sum(news["impacts"]))
+    assert "What moved the nowcast" in (tmp_path / "later/report.html").read_text()

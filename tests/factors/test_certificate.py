@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import dyads
 from support.oracles import any_of, quietly
-from support.panels import dense_kalman, simulate, state_space
+from support.panels import PLAIN, dense_kalman, simulate, state_space
 
 
 @st.composite
@@ -17,7 +17,7 @@ def panels(draw):
     X = simulate(seed, 40, 5, k, noise, missing=missing)[1] + any_of([0, 5, 1000], g)
     X = (X * 10 ** g.uniform(-2, 2, 5)).astype(any_of("fd", g))
     options = {"scale": any_of([True, False], g), "lags": any_of([1, 2], g), "starts": 1}
-    return X, k, options | {"noise": any_of(["white", "ar1"], g)}
+    return X, k, PLAIN | options | {"noise": any_of(["white", "ar1"], g)}
 
 
 def standardised(X, fit):
@@ -61,7 +61,7 @@ def test_no_factors_fit_better_than_optimal_static_ones(panel):
 
 def test_loglik_belongs_to_the_rounded_parameters_of_a_nearly_constant_factor():
     X = (simulate(5, 60, 6, 2, 1e-3, persistence=0)[1] + 5).astype(np.float32)
-    fit = quietly(dyads.factor_model, X, 3, lags=1, center=False, scale=False, starts=1)
+    fit = quietly(dyads.factor_model, X, 3, lags=1, center=False, scale=False, starts=1, **PLAIN)
     assert loglik(X, fit) == pytest.approx(fit.loglik, abs=0.01)
 
 

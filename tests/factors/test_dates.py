@@ -15,6 +15,7 @@ from support.panels import simulate
 X = simulate(0, 48, 4, 1)[1]
 LEVELS = 100 * np.exp(0.01 * (X + 1).cumsum(axis=0))
 MONTHS = pd.date_range("2020-01-01", periods=60, freq="MS", name="month")
+HOURS = pd.date_range("2020-03-02", periods=99, freq="6h")
 
 
 def frame(values=X, index=MONTHS):
@@ -37,6 +38,12 @@ def stamps(freq, **options):
     "index",
     [
         *map(stamps, ["D", "B", "W", "2W", "4W", "MS", "ME", "QS", "QE", "YS", "YE", "h", "15min"]),
+        *map(stamps, ["BME", "BMS", "BQE", "WOM-3FRI", "LWOM-THU", "bh"]),
+        stamps(pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")),
+        stamps(pd.offsets.CustomBusinessDay(weekmask="Mon Wed Sat")),
+        stamps(pd.offsets.BusinessHour(start=["09:30", "13:00"], end=["11:30", "15:00"])),
+        stamps("bh", tz="America/New_York"),
+        HOURS[HOURS.weekday < 5][:60],
         stamps("D", tz="Europe/Paris"),
         pd.date_range("2020-10-23 01:00", periods=60, freq="h", tz="Europe/Paris"),
         *map(periods, "MQYWD"),
@@ -68,10 +75,12 @@ def test_dates_may_be_a_column_and_rows_without_dates_are_numbered():
 def test_the_order_of_day_and_month_is_the_one_that_spaces_them_evenly(form):
     fit = quick(frame(index=MONTHS.strftime(form)), tol=1e-2)
     assert fit.forecast().dates == (date(2024, 1, 1),)
-    assert (
-        "not read as dates"
-        in quick(frame(X[:6], ["1/2/2020", "3/4/2021", "5/6/2022"] * 2)).notes[0]
-    )
+
+
+def test_dates_that_are_not_understood_are_refused_and_other_labels_are_taken_in_order():
+    with pytest.raises(dyads.InputError, match="day or the month first"):
+        quick(frame(X[:6], ["1/2/2020", "3/4/2021", "5/6/2022"] * 2))
+    assert "not read as dates" in quick(frame(X[:6], list("uvwxyz"))).notes[0]
 
 
 @pytest.mark.parametrize("lags", [0, 1])
@@ -131,9 +140,9 @@ def test_each_transform_is_that_of_fred_md(code):
         logs.diff().diff(),
         x.pct_change().diff(),
     )
-    fit = quick(x, transform=code, noise="ar1")
+    fit = quick(x, transform=code, noise="ar1", seasonal=False)
     assert fit.transform == (NAMES[code - 1],) * 4
-    assert_allclose(fit.loglik, quick(by_hand[code - 1], noise="ar1").loglik, rtol=1e-7)
+    assert_allclose(fit.loglik, quick(by_hand[code - 1], transform=1, noise="ar1", seasonal=False).loglik, rtol=1e-7)
     forecast = fit.forecast(3)
     assert_allclose(forecast.mean, np.tile(LEVELS[-1], (3, 1)), rtol=0.2)
     assert np.all((forecast.lower < forecast.mean) & (forecast.mean < forecast.upper))
@@ -145,8 +154,8 @@ def test_true_changes_restore_the_true_levels(name):
     levels[22:, 2] *= -1 if name == "growth_diff" else 1
     gappy = levels.copy()
     gappy[:5, 0] = gappy[-4:, 1] = gappy[20:25, 2] = gappy[10:40:2, 3] = np.nan
-    changes = np.nan_to_num(transformed(levels, (name,) * 4))
-    assert_allclose(restored(gappy, changes, (name,) * 4), levels, rtol=1e-9)
+    changes = np.nan_to_num(transformed(levels, (name,) * 4, np.ones(4, int)))
+    assert_allclose(restored(gappy, changes, (name,) * 4, [1] * 4), levels, rtol=1e-9)
 
 
 @pytest.mark.parametrize("order", [1, 2])
@@ -156,7 +165,7 @@ def test_fills_bridge_to_the_next_known_value_by_least_squares(order):
     x[gaps := random.random(40) < 0.6] = np.nan
     D = np.diff(np.eye(40), order, axis=0)
     best = np.linalg.lstsq(D[:, gaps], changes[order:] - D[:, ~gaps] @ x[~gaps])[0]
-    assert_allclose(restored(x[:, None], changes[:, None], (NAMES[order],))[gaps, 0], best)
+    assert_allclose(restored(x[:, None], changes[:, None], (NAMES[order],), [1])[gaps, 0], best)
 
 
 def test_transforms_by_series_and_their_spellings():
@@ -164,16 +173,16 @@ def test_transforms_by_series_and_their_spellings():
     panel = frame(LEVELS).assign(c=X[:, 2])
     for transform in (
         ["log difference", "second difference", None, 6],
-        {"a": "log-diff", "b": 3.0, "d": "log_diff2"},
-        pd.Series({"d": 6, "b": 3, "a": 5}),
-        {0: 5, 1: 3, 3: 6},
+        {"a": "log-diff", "b": 3.0, "c": 1, "d": "log_diff2"},
+        pd.Series({"d": 6, "c": 1, "b": 3, "a": 5}),
+        {0: 5, 1: 3, 2: 1, 3: 6},
     ):
         assert quick(panel, transform=transform, tol=1e-2).transform == wanted
 
 
 def test_trends_are_noted_until_they_are_transformed_away():
     with pytest.warns(dyads.DataWarning, match="trend.*'a', 'c'.*log_diff"):
-        quick(frame(LEVELS), transform={"b": 5, "d": 5})
+        quick(frame(LEVELS), transform={"b": 5, "d": 5}, lags=0)
     assert not quick(frame(LEVELS), transform="log_diff", lags=0).notes
 
 

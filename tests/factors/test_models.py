@@ -12,10 +12,16 @@ from dyads._base.progress import Meter
 from dyads._factors import certify
 from dyads._factors.dynamic.starts import starting_points
 from dyads._factors.state_space.likelihood import Likelihood
-from support.panels import dense_kalman, joint_covariance, simulate, state_space
+from dyads._factors.state_space.parameters import Structure
+from support.panels import PLAIN, dense_kalman, exact, joint_covariance, simulate, state_space
 
 noises = pytest.mark.parametrize("noise", ["white", "ar1"])
 pytestmark = pytest.mark.filterwarnings("ignore:These series trend")
+
+
+def plain(X, k, **options):
+    """With nothing chosen, and the quarterly of `ragged` as the value of its own date."""
+    return dyads.factor_model(X, k, **PLAIN | {"aggregation": "last", "bounds": None} | options)
 
 
 def ragged(seed=0, periods=50, series=7, k=2):
@@ -30,7 +36,7 @@ def ragged(seed=0, periods=50, series=7, k=2):
 @pytest.mark.parametrize(("k", "lags", "scale"), [(1, 1, True), (2, 3, False), (5, 1, True)])
 def test_likelihood_and_smoother_match_a_dense_kalman_filter(noise, k, lags, scale):
     X = ragged(series=9)
-    fit = dyads.factor_model(X, k, lags=lags, noise=noise, scale=scale, starts=1, tol=1e-3)
+    fit = plain(X, k, lags=lags, noise=noise, scale=scale, starts=1, tol=1e-3)
     A, Q, C = state_space(fit)
     loglik, states = dense_kalman(A, Q, C, (X - fit.mean) / fit.scale)
     assert_allclose(fit.loglik, loglik, rtol=1e-8)
@@ -43,7 +49,7 @@ def test_likelihood_and_smoother_match_a_dense_kalman_filter(noise, k, lags, sca
 def test_the_gradient_is_that_of_the_objective(noise):
     Z = simulate(1, 30, 5, 2, missing=0.4)[1]
     likelihood = Likelihood(Z, 2, 2, noise == "ar1", Meter())
-    model = next(starting_points(Z, 2, 2, noise == "ar1", 0))
+    model = next(starting_points(Z, 2, 2, noise == "ar1", 0, Structure()))
     x = model.flat()
     slopes = [
         np.subtract(*(likelihood.at(model.like(x + h * e)).objective for h in (1e-6, -1e-6))) / 2e-6
@@ -78,7 +84,7 @@ def test_the_likelihood_reaches_that_of_statsmodels():
 @pytest.mark.parametrize("name", ["loadings", "noise", "transition", "shocks"])
 def test_the_certificate_rejects_a_spoiled_model(noise, name):
     X = ragged()
-    model = dyads.factor_model(X, 1, lags=1, noise=noise, starts=1).model
+    model = plain(X, 1, lags=1, noise=noise, starts=1).model
     likelihood = Likelihood(model.standardised(X), 1, 1, noise == "ar1", Meter())
     assert certify.dynamic(likelihood, likelihood.at(model.core), 1e-8).status == "converged"
     spoiled = replace(model.core, **{name: 0.99 * getattr(model.core, name)})
@@ -136,10 +142,10 @@ def test_degenerate_panels_converge(X, noise):
 def test_units_offsets_and_the_order_of_series_do_not_matter(lags):
     X, order = simulate(5, 60, 6, 2, missing=0.1 * lags)[1], [3, 1, 5, 0, 2, 4]
     units = np.array([1e-200, 1e200, 1, 1e-3, 1e5, 7])
-    plain = dyads.factor_model(X, 2, lags=lags)
+    first = dyads.factor_model(X, 2, lags=lags)
     moved = dyads.factor_model(((X + 1e4) * units)[:, order], 2, lags=lags)
-    assert_allclose(moved.factors, plain.factors, atol=1e-5)
-    assert_allclose(moved.filled(), ((plain.filled() + 1e4) * units)[:, order], rtol=1e-8)
+    assert_allclose(moved.factors, first.factors, atol=1e-5)
+    assert_allclose(moved.filled(), ((first.filled() + 1e4) * units)[:, order], rtol=1e-8)
 
 
 @pytest.mark.parametrize(("center", "scale"), [(1, 1), (1, 0), (0, 1), (0, 0)])
@@ -191,9 +197,9 @@ def test_a_series_with_two_values_does_not_dictate_the_factors():
 
 
 def test_an_automatic_k_leaves_dates_for_the_dynamics():
-    with pytest.warns(dyads.DataWarning, match="dates allow only 2 factors, not 4"):
-        fit = dyads.factor_model(simulate(0, 40, 30, 4)[1], lags=4, starts=1, tol=1e-3)
+    fit = dyads.factor_model(simulate(0, 64, 30, 4)[1], lags=2, starts=1, tol=1e-3)
     assert fit.k == 2
+    assert "The dates allow only 2 factors, not 4." in fit.notes
 
 
 def test_factors_past_the_rank_are_zero():
@@ -213,7 +219,7 @@ def test_forecasts_are_conditional_moments_of_the_joint_normal(noise, order):
     for _ in range(order):
         X = X.cumsum(axis=0)
     Y[:order] = np.nan
-    fit = dyads.factor_model(X, 2, lags=2, noise=noise, transform=order + 1, starts=1, tol=1e-3)
+    fit = exact(plain(X, 2, lags=2, noise=noise, transform=order + 1, starts=1, tol=1e-3))
     z = ((np.vstack([Y, np.full((steps, n), np.nan)]) - fit.mean) / fit.scale).ravel()
     S, seen = joint_covariance(*state_space(fit), periods + steps), ~np.isnan(z)
     gain = np.linalg.solve(S[seen][:, seen], S[seen]).T
@@ -242,7 +248,7 @@ def test_far_forecasts_of_the_factors_reach_their_stationary_spread():
 @noises
 def test_update_runs_the_same_parameters_over_more_dates(noise):
     X = ragged(periods=60)
-    old = dyads.factor_model(X[:45], 2, lags=1, noise=noise, starts=1, tol=1e-3)
+    old = plain(X[:45], 2, lags=1, noise=noise, starts=1, tol=1e-3)
     new = old.update(X[45:58]).update(X[58]).update(list(X[59]))
     loglik, states = dense_kalman(*state_space(old), (X - old.mean) / old.scale)
     assert_array_equal(new.loadings, old.loadings)
@@ -275,12 +281,13 @@ def test_a_backtest_cannot_see_the_future():
 
 
 def test_a_backtest_shows_who_wins():
-    rough = dyads.factor_model(simulate(3, 160, 8, 1, persistence=0)[1], 1, lags=1, starts=1)
-    smooth = dyads.factor_model(simulate(3, 160, 8, 0)[1].cumsum(axis=0), 1, lags=1, starts=1)
-    wins, loses = rough.backtest(), smooth.backtest(gap=3)
-    assert max(wins.forecast_ratio, wins.fill_ratio) < 0.9 < 1.5 < loses.forecast_ratio
+    shared = dyads.factor_model(simulate(3, 160, 8, 1, noise=1.5)[1], 1, lags=1, starts=1)
+    smooth = plain(simulate(3, 160, 8, 0)[1].cumsum(axis=0), 1, lags=1, starts=1)
+    wins, loses = shared.backtest(), smooth.backtest(gap=3)
+    assert max(wins.forecast_ratio, wins.fill_ratio) < 1 < 1.5 < loses.forecast_ratio
     assert 0.8 < wins.coverage[0] < 0.97
-    assert "the last value wins" in str(loses)
+    assert "Fills: the model wins" in " ".join(str(wins).split())
+    assert loses.forecast_method in ("last_value", "drift", "ar1")
     assert "interpolation wins" in " ".join(str(loses).split())
 
 

@@ -1,7 +1,16 @@
 """Simulated panels, and the dynamic factor model written out in full."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.linalg
+
+PLAIN = {"noise": "white", "transform": "level", "seasonal": False, "outliers": "keep"}
+
+
+def exact(fit):
+    """The model with its parameters taken as known, as those of format 1 are."""
+    return replace(fit, model=replace(fit.model, counts=None))
 
 
 def simulate(seed, periods, series, k, noise=0.5, persistence=0.7, carry=0.0, missing=0.0):
@@ -51,5 +60,6 @@ def joint_covariance(A, Q, C, periods):
     for _ in range(periods):
         blocks.append(C @ P @ C.T)
         P = A @ P
-    span = range(periods)
-    return np.block([[blocks[t - s] if t >= s else blocks[s - t].T for s in span] for t in span])
+    by_lag = np.array([block.T for block in blocks[:0:-1]] + blocks)
+    lags = np.subtract.outer(range(periods), range(periods)) + periods - 1
+    return by_lag[lags].swapaxes(1, 2).reshape(periods * len(C), -1)

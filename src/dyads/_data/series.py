@@ -9,11 +9,13 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import Labels
+from dyads._base.labels import Labels, listing
 from dyads._base.notes import caution
 from dyads._data.dates import as_objects, is_time_heading, shown
 from dyads._data.file_dates import with_file_dates
 from dyads._data.gaps import is_gap
+from dyads._data.ids import UNKNOWN, Ids
+from dyads._data.long_panel import CELLS, with_one_history
 from dyads._data.moments import Moment, Moments, labels_like, moments_of
 from dyads._data.schema import Schema
 from dyads._data.set_aside import Job, for_job
@@ -35,28 +37,24 @@ class Series:
     def timeline(self) -> Timeline:
         return Timeline(self.labels, len(self.values))
 
-    def on_grid(self) -> Array:
-        """In float64, with an empty row for each date that was skipped."""
-        places = self.timeline.spacing.places
-        grid = np.full((places[-1] + 1, self.values.shape[1]), np.nan)
-        grid[places] = self.values
-        return grid
 
-
-def as_series(table: Table) -> Series:
-    """The table's values are a dense array of floats."""
-    table, name, _ = _by_date(table, None)
+def as_series(table: Table, long: bool = False) -> Series:
+    """The table's values are a dense array of floats. It may have been widened from a `long` one."""
+    table, name, _ = _by_date(table, None, long)
     codes = table.labels.transform_codes
     row = np.array([codes[column] for column in table.column_names or ()]) if codes else None
     return _finite(Series(table.values, table.labels, name, row))
 
 
-def extended(old: Series, table: Table, revise: bool) -> Series:
-    """The old rows and these, in the order of their dates. Rows without dates follow the last."""
+def extended(old: Series, table: Table, revise: bool, long: bool = False) -> Series:
+    """The old rows and these, in the order of their dates. Rows without dates follow the last.
+
+    A table that was widened from a `long` one gives cells, and leaves the rest of their rows alone.
+    """
     known, names, columns = old.timeline.moments, old.labels.row_names, old.labels.column_names
     table = relabelled(table, time_columns=table.labels.time_columns - set(columns or ()))
-    table, date_name, moments = _by_date(table, known)
-    table = Schema(old.values.shape[1], columns).matched(table)
+    table, date_name, moments = _by_date(table, known, long)
+    table = _by_id(table, columns) if long else Schema(old.values.shape[1], columns).matched(table)
     new = _finite(Series(table.values, table.labels, date_name))
     values = np.vstack([old.values, new.values]).astype(old.values.dtype)
     if known is None or names is None:
@@ -65,7 +63,11 @@ def extended(old: Series, table: Table, revise: bool) -> Series:
     later = _new_moments(old.timeline, known.kind, new, moments)
     places = {instant(when): i for i, when in enumerate(known.values)}
     for i, when in enumerate(map(instant, later)):
-        if when in places and not revise:
+        row, clash = values[len(old.values) + i], when in places
+        if clash and long:
+            clash = bool(np.any(np.abs(row - values[places[when]]) >= 0))
+            np.copyto(row, values[places[when]], where=np.isnan(row))
+        if clash and not revise:
             raise InputError(
                 f"The model already has the date {_new_date(new, i)}. Pass only new dates, or "
                 "revise=True to replace the old rows."
@@ -76,13 +78,34 @@ def extended(old: Series, table: Table, revise: bool) -> Series:
     both = with_rows(both, [places[when] for when in sorted(places)])
     series = replace(old, values=both.values, labels=both.labels)
     before, after = old.timeline.spacing, series.timeline.spacing
-    kept = after.regular and (before.unit, before.step) == (after.unit, after.step)
+    kept = after.regular and before.kind == after.kind
     if series.timeline.moments is None or (before.regular and not kept):
         raise InputError(
             f"The new dates, from {_new_date(new, 0)}, do not keep the spacing of the model's, "
             f"whose next is {shown(old.timeline.following(1)[0])}."
         )
     return series
+
+
+def without_first(series: Series, count: int) -> Series:
+    """Of rows without dates, where the later ones are a new release of the first `count`."""
+    if (rows := len(series.values) - count) < count:
+        raise InputError(
+            f"The rows have no dates, so a newer panel must hold all {count:,} of the model's, "
+            f"and not only {rows:,}."
+        )
+    table = with_rows(Table(series.values, series.labels), range(count, count + rows))
+    return replace(series, values=table.values, labels=table.labels)
+
+
+def _by_id(table: Table, columns: tuple[Any, ...] | None) -> Table:
+    """A long table may lack some of the model's series, and have others."""
+    given = Ids(table.column_names or ())
+    places = [given.position(name) for name in columns or ()]
+    if max(places, default=UNKNOWN) == UNKNOWN:
+        raise InputError(f"None of the series {listing(given.known)} is one of the model's.")
+    values = np.c_[table.values, np.full(table.shape[0], np.nan)][:, places]
+    return relabelled(Table(values, table.labels), column_names=columns)
 
 
 def _new_date(new: Series, i: int) -> str:
@@ -113,8 +136,11 @@ def _finite(series: Series) -> Series:
     return series
 
 
-def _by_date(table: Table, earlier: Moments | None) -> tuple[Table, str, Moments | None]:
+def _by_date(
+    table: Table, earlier: Moments | None, long: bool
+) -> tuple[Table, str, Moments | None]:
     """The table with its dates as row names and in their order, their heading, and the dates."""
+    table = with_one_history(table)
     if table.labels.from_file and table.labels.reading.get("dates") != "none":
         table = with_file_dates(table, earlier)
     if earlier is None:  # new rows are matched by name
@@ -137,6 +163,8 @@ def _by_date(table: Table, earlier: Moments | None) -> tuple[Table, str, Moments
         days = as_objects(np.array(moments.values, "datetime64[us]"))
         table, moments = relabelled(table, row_names=days), Moments(moments.values)
     order = _order(table, moments)
+    if order != sorted(order) and not long:
+        caution("The dates were not in order. The rows were sorted, earliest first.")
     return (
         with_rows(table, order),
         name,
@@ -171,8 +199,6 @@ def _order(table: Table, moments: Moments) -> list[int]:
             raise InputError(
                 f"The date {shown((labels.row_names or ())[a])} is repeated, at {places}: "
                 f"{labels.column(j)} has {first[j]:g} and {second[j]:g}. Keep one row for each "
-                "date, and one column for each series."
+                f"date, and one column for each series. For a long table, {CELLS}."
             )
-    if order != sorted(order):
-        caution("The dates were not in order. The rows were sorted, earliest first.")
     return order

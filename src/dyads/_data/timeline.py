@@ -1,8 +1,10 @@
 """The time index of a table whose rows are in order: its spacing, and the dates that follow."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -13,10 +15,13 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.notes import caution, note
 from dyads._data.dates import is_time_heading, read_dates, resembles_dates, shown
-from dyads._data.moments import Moments, labels_like, moments_of
-from dyads._data.spacing import Spacing, instant
+from dyads._data.moments import Moment, Moments, labels_like, moments_of
+from dyads._data.spacing import Spacing, instant, months_of
 
 _YEARS = range(1000, 3000)
+_USUAL_SEASONS = 4, 7, 12, 24
+
+MOST_STEPS = 100_000  # past the last date
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,65 @@ class Timeline:
         if self.moments is None or names is None:
             return tuple(later)
         return labels_like(names, self.moments.spelling, later)
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """The lengths that a season may have. Rows that are only counted may have any usual one."""
+        spacing = self.spacing
+        counted = (
+            spacing.unit == "number" and spacing.step == 1 and spacing.moments[0] not in _YEARS
+        )
+        return _USUAL_SEASONS if counted else spacing.seasons
+
+    def label(self, place: int) -> Any:
+        """Of a place on the grid, which need not have a row."""
+        names, places = self.labels.row_names, self.spacing.places
+        if names is not None and place in places:
+            return names[int(np.searchsorted(places, place))]
+        when = self.spacing.after(place - int(places[-1]))
+        if self.moments is None or names is None:
+            return when
+        return labels_like(names, self.moments.spelling, [when])[0]
+
+    def place_of(self, label: Any) -> int:
+        """On the grid, for a date in any spelling. A period stands for its first date."""
+        spacing, names = self.spacing, self.labels.row_names or ()
+        if self.moments is None and isinstance(label, str) and label in names:
+            return names.index(label)
+        when, last = self._moment(label), int(spacing.places[-1])
+
+        def rank(x: Moment) -> Any:
+            return months_of(x) // spacing.step if spacing.unit == "month" else instant(x)
+
+        if rank(when) < rank(spacing.moments[0]):
+            raise InputError(f"The date {label!r} is before the panel's first, {self.date(0)}.")
+        if (row := bisect_left(spacing.moments, rank(when), key=rank)) < self.length:
+            skipped = range(
+                int(spacing.places[row - 1]) + 1 if row else 0, int(spacing.places[row])
+            )
+            return skipped.start + bisect_left(
+                skipped, rank(when), key=lambda place: rank(spacing.after(place - last))
+            )
+        for steps in range(1, MOST_STEPS + 1):
+            if rank(spacing.after(steps)) >= rank(when):
+                return last + steps
+        raise InputError(
+            f"The date {label!r} is over {MOST_STEPS:,} steps ahead. Give a nearer one."
+        )
+
+    def _moment(self, label: Any) -> Moment:
+        found, first = moments_of([label], earlier=self.moments), self.spacing.moments[0]
+        when = found.values[0] if found else None
+        if isinstance(first, datetime) and isinstance(when, int) and when in _YEARS:
+            when = datetime(when, 1, 1)
+        if when is None or isinstance(when, datetime) != isinstance(first, datetime):
+            raise InputError(
+                f"The date {label!r} was not understood. Give one like the panel's next, "
+                f"{shown(self.following(1)[0])}."
+            )
+        if isinstance(when, datetime) and not (when.tzinfo and first.tzinfo):
+            return when.replace(tzinfo=first.tzinfo)
+        return when
 
     def date(self, i: int) -> str:
         """How a message names row i."""

@@ -20,7 +20,7 @@ from dyads._results.tables import ResultTable, numbered
 class Forecast(Result):
     """The dates after a panel's last, in the series' own units.
 
-    The intervals take the fitted parameters as true. The certificate is that of the fit.
+    The series' intervals count the error of the estimates. The certificate is that of the fit.
 
     Attributes
     ----------
@@ -31,10 +31,12 @@ class Forecast(Result):
         The chance that one value falls in its interval.
     date_name : str
         The heading of the dates.
+    blocks : tuple
+        The factors' names, if they have any.
     """
 
     _KIND = "forecast"
-    _MODEL = "mean lower upper factor_mean factor_lower factor_upper level date_name"
+    _MODEL = "mean lower upper factor_mean factor_lower factor_upper level date_name blocks"
 
     mean: Array
     lower: Array
@@ -44,6 +46,7 @@ class Forecast(Result):
     factor_upper: Array
     level: float
     date_name: str
+    blocks: tuple[Any, ...] = ()
 
     @property
     def dates(self) -> tuple[Any, ...]:
@@ -61,7 +64,7 @@ class Forecast(Result):
             )
 
         series = series_headings(self.column_names, self.mean.shape[1])
-        factors = numbered("F", self.factor_mean.shape[1])
+        factors = self.blocks or numbered("F", self.factor_mean.shape[1])
         ends = [f"{name}{end}" for name in factors for end in ("", "_lower", "_upper")]
         bands = np.stack([self.factor_mean, self.factor_lower, self.factor_upper], axis=2)
         return {

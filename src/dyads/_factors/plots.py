@@ -19,14 +19,15 @@ from dyads._results.charts import (
     Ratios,
     TimeSeries,
     largest,
+    largest_bars,
     names_at,
     some,
 )
-from dyads._results.tables import numbered
 
 if TYPE_CHECKING:
     from dyads._factors.backtest import Backtest
     from dyads._factors.forecast import Forecast
+    from dyads._factors.nowcast import News, Nowcast
     from dyads._factors.result import FactorResult
 
 _MOST_FACTORS, _MOST_SERIES, _USUAL_STEPS = 5, 4, 12
@@ -37,7 +38,7 @@ def factors(fit: "FactorResult", *, steps: int | None = None) -> TimeSeries:
     shown, bands = slice(_MOST_FACTORS), None
     if ahead is not None:
         bands = np.stack([ahead.factor_mean, ahead.factor_lower, ahead.factor_upper])[..., shown]
-    names = numbered("F", fit.k)[shown]
+    names = fit.factor_names[shown]
     return TimeSeries(
         title="Factors",
         caption=f"Each factor, on a scale of its own.{_about_bands(ahead)}"
@@ -88,6 +89,29 @@ def _series(
     )
 
 
+def nowcast(found: "Nowcast") -> TimeSeries:
+    names = (*(found.row_names or ()), found.date)
+    return TimeSeries(
+        title="Nowcast",
+        caption=f"The last values, and in orange the nowcast with its {found.level:.0%} interval.",
+        names=[found.series],
+        times=_times(names, len(names), None),
+        past=found.earlier[:, None],
+        bands=np.reshape([found.mean, found.lower, found.upper], (3, 1, 1)),
+    )
+
+
+def news(found: "News") -> Bars:
+    cells = zip(found.released, found.row_names or (), strict=True)
+    return largest_bars(
+        ["revisions", *(f"{series}, {dates.shown(date)}" for series, date in cells)],
+        np.r_[found.revisions, found.impacts],
+        title="News",
+        x_label=f"change in the nowcast ({found.transform})",
+        caption=f"What moved the nowcast of {found.series} at {dates.shown(found.date)}.",
+    )
+
+
 def spectrum(fit: "FactorResult") -> Curve:
     return Curve(
         title="Spectrum",
@@ -123,10 +147,8 @@ def gaps(fit: "FactorResult") -> GapPattern:
 
 
 def backtest(scored: "Backtest") -> Ratios:
-    pairs = {
-        "forecast over last value": (scored.forecast_error, scored.last_value_error),
-        "fill over interpolation": (scored.fill_error, scored.interpolation_error),
-    }
+    contests = zip(("forecast", "fill"), scored._contests(), strict=True)
+    pairs = {f"{what} over {method}": errors for what, (method, *errors) in contests}
     return Ratios(
         title="Backtest",
         x_label="% of the series",

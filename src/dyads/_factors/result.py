@@ -1,35 +1,35 @@
 """The result of `factor_model`."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from dyads._base.arguments import flag, fraction, whole_number
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    concerning,
-)
+from dyads._base.certificate import concerning
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
-from dyads._base.notes import notes_taken, taking_notes
+from dyads._base.notes import note, notes_taken, taking_notes
 from dyads._base.progress import Progress, listening
-from dyads._data.dates import shown
+from dyads._data.long_panel import is_long
 from dyads._data.schema import Schema
-from dyads._data.series import Series, extended
+from dyads._data.series import Series, extended, without_first
 from dyads._data.table import Table
-from dyads._factors import plots
+from dyads._data.timeline import MOST_STEPS
+from dyads._factors import plots, summary
 from dyads._factors.backtest import Backtest, Trial
 from dyads._factors.forecast import Forecast, series_headings
+from dyads._factors.frequencies import require_periods
+from dyads._factors.grid import Grid, laid_out
 from dyads._factors.model import PanelModel
-from dyads._factors.outlook import outlook
+from dyads._factors.nowcast import News, Nowcast
+from dyads._factors.outlook import Outlook
 from dyads._factors.panel import dense_table, require_domain
-from dyads._factors.settings import Settings
-from dyads._factors.state_space.parameters import Parameters
 from dyads._factors.stored import flattened, rebuilt
-from dyads._factors.transforms import ORDERS, transformed
+from dyads._factors.target import Target
 from dyads._results.applied import LEVEL
 from dyads._results.charts import Plot
 from dyads._results.decomposition import Decomposition
@@ -37,14 +37,13 @@ from dyads._results.result import Asked, Needs, Result, Summary, with_notes
 from dyads._results.stored import Stored, Values
 from dyads._results.tables import ResultTable, numbered
 
-_MOST_STEPS = 100_000
 _ORIGINS, _FITS = 40, 4
 _UPDATED = "That concerns the dates of the fit; the parameters have not seen the later rows."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class FactorResult(Result):
-    """After any transform, the panel is about ``mean + scale * (factors @ loadings.T)``.
+    """After any transform and seasonal terms, the panel is about ``mean + scale * (factors @ loadings.T)``.
 
     Rows are in the order of their dates, which are `row_names`.
 
@@ -56,13 +55,14 @@ class FactorResult(Result):
         Uncorrelated, with a mean square of 1. Dynamic factors are means given all the data, and
         so vary a little less.
     loadings : (N, k) array
-        Strongest factor first. They are zero for a series that the fit left out.
+        Strongest factor first, or in the order of the blocks. They are zero for a series that the
+        fit left out. Those of a slower series, like its noise, are of its latent dates.
     variance_ratio : (k,) array
         Each factor's share of the variance.
     r2 : (N,) array
         The share of each transformed series that the factors explain, on its observed cells.
     loglik : float or None
-        Of the standardised panel, from a stationary start. A static model has none.
+        Of the standardised panel without its `outliers`, from a stationary start. A static model has none.
     transition : (lags, k, k) array
         ``factors[t] = transition[0] @ factors[t - 1] + ... + shock``.
     shock_covariance : (k, k) array or None
@@ -70,8 +70,15 @@ class FactorResult(Result):
         Of the standardised series: ``e[t] = noise_persistence * e[t - 1] + shock``, where that
         shock has `noise_variance`.
     mean, scale : (N,) array
-    transform : tuple of str
-        For each series.
+    transform, seasonal : tuple of str
+        For each series. Its seasonal terms are "none", "means" or "difference".
+    periods, aggregation : tuple
+        For each series: the dates from one value to the next, and what a slower series' value is
+        of those dates.
+    blocks : tuple
+        The factors' names, if they belong to blocks.
+    cells : tuple or None
+        The columns of a long table.
     observed : (T, N) array
         The panel, in its own units and with its gaps.
     date_name : str
@@ -83,7 +90,7 @@ class FactorResult(Result):
     _KIND, _BY_ROW = "factors", "factors observed"
     _MODEL = (
         "k lags noise loadings variance_ratio r2 loglik transition shock_covariance noise_variance "
-        "noise_persistence mean scale transform date_name"
+        "noise_persistence mean scale transform seasonal periods aggregation blocks cells date_name"
     )
 
     k: int
@@ -101,49 +108,80 @@ class FactorResult(Result):
     mean: Array
     scale: Array
     transform: tuple[str, ...]
+    seasonal: tuple[str, ...]
+    periods: tuple[int, ...]
+    aggregation: tuple[str | None, ...]
     observed: Array
     date_name: str
     model: PanelModel
+    blocks: tuple[Any, ...] = ()
+    cells: tuple[Any, ...] | None = None
+
+    @property
+    def factor_names(self) -> list[str]:
+        """The blocks, or else F1, F2 and so on."""
+        return list(map(str, self.blocks)) or numbered("F", self.k)
+
+    @property
+    def season(self) -> int:
+        """The dates in a season, or 1 if no series has seasonal terms."""
+        return len(self.model.preparation.pattern)
+
+    @property
+    def outliers(self) -> Array:
+        """Which cells of `observed` the model takes as gaps, for being extreme."""
+        grid, preparation = self._grid(), self.model.preparation
+        extreme = preparation.extreme(preparation.stationary(grid, keep=True), grid.ticks)
+        return np.pad(extreme, ((0, grid.shifts.max()), (0, 0)))[grid.cells(grid.places)]
 
     def filled(self) -> Array:
         """The panel in its own units, with its observed cells kept and its gaps filled."""
-        X, places = on_grid(self._panel(), self.model.settings)
-        return self.model.filled(X)[places].astype(self.observed.dtype)
+        cells = (grid := self._grid()).cells(grid.places)
+        return self.model.filled(grid, int(cells[0].max()) + 1)[cells].astype(self.observed.dtype)
 
     def forecast(self, steps: int = 1, level: float = 0.9) -> Forecast:
         """The series and the factors on the next `steps` dates, with intervals at `level`."""
-        steps, level = self._steps(steps, 1), fraction("level", level)
-        if not isinstance(core := self.model.core, Parameters):
-            raise InputError("A model with lags=0 has no dynamics. To forecast, fit with lags=1.")
-        panel = self._panel()
-        following = panel.timeline.following(steps)
-        series, factors = outlook(self.model, core, panel.on_grid(), steps, level)
+        steps, level, panel = self._steps(steps, 1), fraction("level", level), self._panel
+        self._require_dynamics("forecast")
+        following, grid = panel.timeline.following(steps), laid_out(panel, self.model.settings)
+        outlook, places = Outlook(self.model, grid), grid.places[-1] + 1 + np.arange(steps)
+        bands = *outlook.series(places, level), *outlook.factors(places, level)
         names = "mean", "lower", "upper", "factor_mean", "factor_lower", "factor_upper"
         with np.errstate(over="ignore"):
-            bands = [x.astype(self.observed.dtype) for x in (*series, *factors)]
-        fields: dict[str, Any] = dict(zip(names, bands, strict=True)) | self._naming()
-        fields |= {"row_names": following, "date_name": self.date_name}
+            rounded = [x.astype(self.observed.dtype) for x in bands]
+        fields: dict[str, Any] = dict(zip(names, rounded, strict=True)) | self._naming()
+        fields |= {"row_names": following, "date_name": self.date_name, "blocks": self.blocks}
         return Forecast(level=level, certificate=self.certificate, **fields)
+
+    def nowcast(self, series: Any, date: Any = None, level: float = 0.9) -> Nowcast:
+        """One series at a past, present or future date, with an interval at `level`.
+
+        For a slower series, `date` is its period, such as "2016Q4", or any date in it. By default
+        it is the first after the series' last value.
+        """
+        self._require_dynamics("nowcast")
+        target = Target.of(self.model, self._panel, series, date)
+        return Nowcast(**target.nowcast(fraction("level", level)), **self._of_the_fit())
+
+    def news(self, newer_panel: Any, series: Any, date: Any = None) -> News:
+        """Split the change in a nowcast into revisions and the impact of each new value.
+
+        The rows of `newer_panel` replace or follow the model's, as in ``update(revise=True)``. If
+        it has no dates, it must be the whole panel. The parameters stay as they are.
+        """
+        self._require_dynamics("nowcast")
+        with taking_notes():
+            return self._news(self._with_rows(newer_panel, True, whole=True), series, date)
 
     def update(self, new_rows: Any, *, revise: bool = False) -> "FactorResult":
         """This model over its dates and the new ones, with no refitting.
 
         A frame's columns are matched by name. Rows without dates follow the last date. A date that
-        the model already has is refused, unless `revise` lets the new row replace the old.
+        the model already has is refused, unless `revise` lets the new row replace the old. A long
+        table adds or replaces single cells.
         """
         with taking_notes():
-            table = dense_table(self._new_rows(new_rows), self._needs().reading(), "row")
-            panel = extended(self._panel(), table, flag("revise", revise))
-            require_domain(panel, self.transform)
-            if is_timed(self.model.settings) and panel.timeline.spacing.regular:
-                panel.timeline.note_spacing()
-            return replace(
-                with_notes(self, *notes_taken(), *table.notes),
-                **seen_through(self.model, panel)[0],
-                row_names=panel.labels.row_names,
-                certificate=concerning(self.certificate, _UPDATED),
-                companions={},
-            )
+            return self._over(self._with_rows(new_rows, flag("revise", revise)))
 
     def backtest(
         self,
@@ -155,10 +193,10 @@ class FactorResult(Result):
         level: float = 0.9,
         progress: Progress = False,
     ) -> Backtest:
-        """Score forecasts against the last value, and fills against linear interpolation.
+        """Score forecasts and fills against the best of the simple methods.
 
-        Nothing of this fit is used but its arguments. Means, scales, parameters and an automatic
-        k all come from the dates before an origin, or from the cells that are not hidden.
+        Nothing of this fit is used but its arguments. Means, scales, parameters and every automatic
+        choice come from the dates before an origin, or from the cells that are not hidden.
 
         Parameters
         ----------
@@ -176,8 +214,10 @@ class FactorResult(Result):
         progress
             As for `svd`.
         """
-        X, settings = on_grid(self._panel(), self.model.settings)[0], self.model.settings
-        default = max(min(_ORIGINS, len(X) // 4), 1)
+        panel, settings = self._panel, self.model.settings
+        grid = laid_out(panel, settings)
+        end, dates = int(grid.places[-1]) + 1, int(np.ptp(grid.places)) + 1
+        default = max(min(_ORIGINS, dates // 4), 1)
         count = default if origins is None else whole_number("origins", origins)
         every = (
             -(-count // _FITS) if refit_every is None else whole_number("refit_every", refit_every)
@@ -187,21 +227,62 @@ class FactorResult(Result):
             whole_number("gap", gap),
             fraction("level", level),
         )
-        if max(count, gap) >= len(X):
-            raise InputError(f"origins and gap must be less than the {len(X):,} dates.")
-        starts = range(len(X) - count * (self.lags > 0), len(X))
+        if max(count, gap) >= dates:
+            raise InputError(f"origins and gap must be less than the {dates:,} dates.")
+        starts = range(end - count * (self.lags > 0), end)
+        season = self.season if self.season > 1 else min(panel.timeline.spacing.seasons, default=1)
         with listening(progress) as listener:
-            trial = Trial(X, self._panel().labels, settings, listener)
-            fields = trial.forecasts(starts, every, steps, level) | trial.fills(gap)
+            trial = Trial(grid, panel.labels, settings, listener)
+            fields = trial.forecasts(starts, every, steps, level, season) | trial.fills(gap)
         return Backtest(level=level, certificate=trial.certificate(), **fields, **self._naming())
 
     def _steps(self, steps: object, origins: int) -> int:
-        if (steps := whole_number("steps", steps)) > _MOST_STEPS:
-            raise InputError(f"steps can be at most {_MOST_STEPS:,}, not {steps:,}.")
+        if (steps := whole_number("steps", steps)) > MOST_STEPS:
+            raise InputError(f"steps can be at most {MOST_STEPS:,}, not {steps:,}.")
         size = 128.0 * steps * origins * len(self.mean)
         require_memory(size, f"Forecasting {counted(steps, 'step')}", "Ask for fewer.")
         return steps
 
+    def _require_dynamics(self, verb: str) -> None:
+        if not self.lags:
+            raise InputError(f"A model with lags=0 has no dynamics. To {verb}, fit with lags=1.")
+
+    def _with_rows(self, rows: Any, revise: bool, whole: bool = False) -> Series:
+        """With `whole`, rows that have no dates start from the first."""
+        rows, old, settings = self._new_rows(rows), self._panel, self.model.settings
+        cells = self.cells if self.cells and is_long(rows, self.cells) else None
+        table = dense_table(rows, self._needs().reading(), cells, "row")
+        panel = extended(old, table, revise, long=cells is not None)
+        if whole and old.timeline.moments is None:
+            panel = without_first(panel, len(old.values))
+        require_domain(panel, self.transform)
+        require_periods(panel, settings.frequencies)
+        if settings.timed and panel.timeline.spacing.regular:
+            panel.timeline.note_spacing()
+        note(*table.notes)
+        return panel
+
+    def _over(self, panel: Series) -> "FactorResult":
+        return replace(
+            with_notes(self, *notes_taken()),
+            **seen_through(self.model, panel, laid_out(panel, self.model.settings))[0],
+            row_names=panel.labels.row_names,
+            certificate=concerning(self.certificate, _UPDATED),
+            companions={},
+        )
+
+    def _news(self, panel: Series, series: Any, date: Any) -> News:
+        old = self._panel
+        date = Target.of(self.model, old, series, date).date
+        return News(**Target.of(self.model, panel, series, date).news(old), **self._of_the_fit())
+
+    def _of_the_fit(self) -> dict[str, Any]:
+        return {"certificate": self.certificate, "frame_library": self.frame_library}
+
+    def _grid(self) -> Grid:
+        return laid_out(self._panel, self.model.settings)
+
+    @cached_property
     def _panel(self) -> Series:
         labels = Labels(self.row_names, self.column_names, self.index_names)
         return Series(self.observed, labels, self.date_name)
@@ -211,7 +292,7 @@ class FactorResult(Result):
         return {name: getattr(self, name) for name in names}
 
     def _overview(self) -> dict[str, ResultTable]:
-        names, ratio = numbered("F", self.k), self.variance_ratio
+        names, ratio = self.factor_names, self.variance_ratio
         return {
             "variance": ResultTable(
                 "factor", names, ["share", "cumulative"], np.c_[ratio, np.cumsum(ratio)]
@@ -227,33 +308,25 @@ class FactorResult(Result):
 
         names = ["r2", "mean", "scale", "noise_variance", "noise_persistence"]
         series = np.column_stack([getattr(self, name) for name in names])
+        chosen = {"transform": self.transform, "seasonal": self.seasonal}
         return self._overview() | {
-            "factors": by_date(numbered("F", self.k), self.factors),
-            "series": ResultTable(
-                "series", self.column_names, names, series, {"transform": self.transform}
-            ),
+            "factors": by_date(self.factor_names, self.factors),
+            "series": ResultTable("series", self.column_names, names, series, chosen),
             "filled": by_date(series_headings(self.column_names, len(self.mean)), self.filled()),
         }
 
     def _summary(self) -> Summary:
-        (periods, n), tables, names = self.observed.shape, self._overview(), self.row_names
-        span = f" ({shown(names[0])} to {shown(names[-1])})" if names else ""
-        kind = "Dynamic" if self.lags else "Static"
-        finding = (
-            f"{kind} factor model of {n:,} series over {counted(periods, 'date')}{span}: "
-            f"{counted(self.k, 'factor')} with {self.variance_ratio.sum():.1%} of the variance."
-        )
-        if self.lags:
-            noise = "AR(1)" if self.noise == "ar1" else "white"
-            finding += f" With {counted(self.lags, 'lag')} and {noise} noise, the log likelihood"
-            finding += f" is {self.loglik:,.2f}."
-        headings, values = ["r2", *tables["loadings"].headings], np.c_[self.r2, self.loadings]
-        parts: Summary = [finding, tables["variance"], "Share explained, and loadings:"]
-        parts.append(ResultTable("series", self.column_names, headings, values))
-        return parts
+        headings, values = ["r2", *self.factor_names], np.c_[self.r2, self.loadings]
+        return [
+            summary.finding(self),
+            *summary.choices(self),
+            self._overview()["variance"],
+            "Share explained, and loadings:",
+            ResultTable("series", self.column_names, headings, values),
+        ]
 
     def _plots(self) -> dict[str, Plot]:
-        factors = Decomposition(self, numbered("F", self.k), self.factors, self.loadings.T)
+        factors = Decomposition(self, self.factor_names, self.factors, self.loadings.T)
         return {
             "factors": partial(plots.factors, self),
             **({"forecast": partial(plots.forecast, self)} if self.lags else {}),
@@ -264,17 +337,31 @@ class FactorResult(Result):
         }
 
     def _needs(self) -> Needs:
+        if self.cells:
+            return Needs(Schema(len(self.cells), self.cells), self.cells[:2], dated=True)
         return Needs(Schema(len(self.mean), self.column_names), [self.date_name], dated=True)
 
     def _applied(self, table: Table, asked: Asked) -> Result:
-        """A model that came with a forecast gets a new one like it."""
-        steps, level = asked.steps, asked.level
+        """A model that came with a forecast or a nowcast gets a new one like it, and its news."""
+        steps, level, series, date = asked.steps, asked.level, asked.nowcast, asked.date
         if isinstance(earlier := self.companions.get("forecast"), Forecast):
             steps, level = len(earlier.mean) if steps is None else steps, level or earlier.level
-        fit = self.update(table, revise=asked.revise)
-        if steps is None:
-            return fit
-        return replace(fit, companions={"forecast": fit.forecast(steps, level or LEVEL)})
+        if series is None and isinstance(earlier := self.companions.get("nowcast"), Nowcast):
+            series, level = earlier.series, level or earlier.level
+            date = earlier.date if date is None and earlier.lower < earlier.upper else date
+        if (nowcasting := series is not None) or date is not None:
+            self._require_dynamics("nowcast")
+            if not nowcasting:
+                raise InputError("--date is that of a nowcast. Add --nowcast SERIES.")
+        with taking_notes():
+            panel = self._with_rows(table, asked.revise or nowcasting, nowcasting)
+            fit, shown = self._over(panel), dict[str, Result]()
+        if nowcasting:
+            news = self._news(panel, series, date)
+            shown = {"nowcast": fit.nowcast(series, news.date, level or LEVEL), "news": news}
+        if steps is not None:
+            shown["forecast"] = fit.forecast(steps, level or LEVEL)
+        return replace(fit, companions=shown)
 
     def _without_rows(self) -> Self:
         """Forecasts and updates start from the panel's history."""
@@ -285,31 +372,17 @@ class FactorResult(Result):
 
     @classmethod
     def _fields_from(cls, values: Values) -> Values:
-        fields = super()._fields_from(values)
-        return fields | {"model": rebuilt(values, fields)}
+        return rebuilt(values, super()._fields_from(values))
 
 
-def is_timed(settings: Settings) -> bool:
-    """Whether the distance between dates matters."""
-    return settings.lags > 0 or any(ORDERS[name] for name in settings.transform)
-
-
-def on_grid(panel: Series, settings: Settings) -> tuple[Array, Array]:
-    """The values as the model takes them, and the places of the panel's rows among them."""
-    if is_timed(settings):
-        return panel.on_grid(), panel.timeline.spacing.places
-    return panel.values.astype(float), np.arange(len(panel.values))
-
-
-def seen_through(model: PanelModel, panel: Series) -> tuple[dict[str, Any], Array]:
+def seen_through(model: PanelModel, panel: Series, grid: Grid) -> tuple[dict[str, Any], Array]:
     """The fields that depend on the dates, and each used series' mean squared residual."""
-    X, places = on_grid(panel, model.settings)
-    Z = model.standardised(transformed(X, model.settings.transform))
+    Z = model.standardised(model.preparation.stationary(grid))
     factors, loglik = model.factors(Z)
     Z -= model.offset
-    left = np.nansum((Z - factors @ model.core.loadings.T) ** 2, axis=0)
-    with np.errstate(invalid="ignore"):  # a revision can leave a series empty
-        r2 = model.by_series(1 - left / np.nansum(Z * Z, axis=0), np.nan)
-    dtype = panel.values.dtype
-    fields = {"factors": factors[places].astype(dtype), "r2": r2.astype(dtype), "loglik": loglik}
-    return fields | {"observed": panel.values}, left / np.maximum((~np.isnan(Z)).sum(axis=0), 1)
+    left, dtype = np.nansum((Z - model.common(factors)) ** 2, axis=0), panel.values.dtype
+    with np.errstate(invalid="ignore"):  # a series that is not used, or empty, has none
+        r2 = (1 - left / np.nansum(Z * Z, axis=0)).astype(dtype)
+    fields = {"factors": factors[grid.places].astype(dtype), "r2": r2, "loglik": loglik}
+    squares = left / np.maximum((~np.isnan(Z)).sum(axis=0), 1)
+    return fields | {"observed": panel.values}, squares[model.used]

@@ -12,15 +12,18 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._data.names import Lookup
+from dyads._factors.columns import lagged
 
 # In the order of FRED-MD's codes 1 to 7 (McCracken and Ng, 2016).
 NAMES = ("level", "diff", "diff2", "log", "log_diff", "log_diff2", "growth_diff")
 ORDERS = dict(zip(NAMES, (0, 1, 2, 0, 1, 2, 2), strict=True))
 LOGS = NAMES[3:6]
 RELATIVE = NAMES[3:]  # their errors are shares of the level
+DIFFERENCED = {"level": "diff", "log": "log_diff"}
 _SPELLINGS = (
     {name.replace("_", ""): name for name in NAMES}
     | {
+        "auto": "auto",
         "none": "level",
         "seconddiff": "diff2",
         "secondlogdiff": "log_diff2",
@@ -50,8 +53,8 @@ def _name(value: Any, whose: str) -> str:
     key = re.sub(r"(?<=\w)[-_ ]", "", text.lower()).replace("difference", "diff")
     if key not in _SPELLINGS:
         raise InputError(
-            f"The transform of {whose} is {text!r}. Use one of {', '.join(NAMES)}, or their codes "
-            "1 to 7."
+            f"The transform of {whose} is {text!r}. Use auto, one of {', '.join(NAMES)}, or their "
+            "codes 1 to 7."
         )
     return _SPELLINGS[key]
 
@@ -63,8 +66,8 @@ def outside_domain(X: Array, names: tuple[str, ...]) -> Array:
     return bad
 
 
-def transformed(X: Array, names: tuple[str, ...]) -> Array:
-    """Dates stay in place, so a difference starts with a gap. The answer may be X itself."""
+def transformed(X: Array, names: tuple[str, ...], strides: Array) -> Array:
+    """Differences span each series' stride, and start with gaps. The answer may be X itself."""
     if set(names) == {"level"}:
         return X
     Y = X.copy()
@@ -72,10 +75,10 @@ def transformed(X: Array, names: tuple[str, ...]) -> Array:
         chosen = np.isin(names, name)
         part, order = X[:, chosen], ORDERS[name]
         if name == "growth_diff":
-            part, order = part / np.vstack([part[:1] * np.nan, part[:-1]]) - 1, 1
+            part, order = part / lagged(part, strides[chosen]) - 1, 1
         part = np.log(part) if name in LOGS else part
         for _ in range(order):
-            part = np.diff(part, axis=0, prepend=np.nan)
+            part = part - lagged(part, strides[chosen])
         Y[:, chosen] = part
     return Y
 
@@ -88,13 +91,22 @@ def rounding(X: Array, names: tuple[str, ...], eps: float) -> Array:
     return eps * sizes * 2.0 ** np.array([ORDERS[name] for name in names])
 
 
-def restored(X: Array, Y: Array, names: tuple[str, ...]) -> Array:
-    """X with its gaps filled from Y, which is its transform with the gaps filled."""
-    gaps = np.isnan(X)
+def restored(X: Array, Y: Array, names: tuple[str, ...], strides: Array) -> Array:
+    """X with its gaps filled from Y, which is its transform with the gaps filled.
+
+    Dates that no difference links to a value, as between quarters, are interpolated.
+    """
+    gaps, dates = np.isnan(X), np.arange(len(X))
     filled = np.where(gaps, Y, X)
     for j in np.flatnonzero(gaps.any(axis=0) & ~np.isin(names, "level") & ~np.isnan(Y[0])):
-        with np.errstate(all="ignore"):
-            filled[gaps[:, j], j] = _restored_series(X[:, j], Y[:, j], names[j])[gaps[:, j]]
+        path, stride = np.full(len(X), np.nan), strides[j]
+        for own in (slice(phase, None, stride) for phase in range(stride)):
+            if np.count_nonzero(~gaps[own, j]) >= ORDERS[names[j]]:
+                with np.errstate(all="ignore"):
+                    path[own] = _restored_series(X[own, j], Y[own, j], names[j])
+        if (unlinked := np.isnan(path)).any() and not unlinked.all():
+            path[unlinked] = np.interp(dates[unlinked], dates[~unlinked], path[~unlinked])
+        filled[gaps[:, j], j] = path[gaps[:, j]]
     return filled
 
 

@@ -20,9 +20,8 @@ from dyads._factors import certify
 from dyads._factors.dynamic.em import highest
 from dyads._factors.dynamic.starts import starting_points
 from dyads._factors.settings import Settings
-from dyads._factors.state_space.collapse import previous_dates
 from dyads._factors.state_space.likelihood import Evaluation, Likelihood
-from dyads._factors.state_space.parameters import Parameters
+from dyads._factors.state_space.parameters import Parameters, Structure
 from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.signs import sign_factors
@@ -32,18 +31,25 @@ _DOUBLE_TOL = 1e-8
 
 
 def fit_dynamic(
-    Z: Array, units: Array, k: int, settings: Settings, meter: Meter
+    Z: Array,
+    units: Array,
+    k: int,
+    ar1: bool,
+    structure: Structure,
+    settings: Settings,
+    meter: Meter,
 ) -> tuple[Parameters, Findings]:
     """Z has unit spread, and the result describes ``Z * units``. That sets the factors' basis."""
-    ar1, limit = settings.noise == "ar1", meter.passes + (settings.max_passes or _MOST_PASSES)
+    limit = meter.passes + (settings.max_passes or _MOST_PASSES)
     tol = aim = settings.tol
     if settings.single:  # leave room for the rounding
         aim = float(np.clip(_DOUBLE_TOL, tol / 1000, tol / 2))
     with single_threaded_blas():  # the products are too small to share
-        likelihood = Likelihood(Z, k, settings.lags, ar1, meter)
-        starts = islice(starting_points(Z, k, settings.lags, ar1, settings.seed), settings.starts)
-        model, behind = highest(likelihood, starts, aim, limit - 2)
-        model = _principal(point := likelihood.at(model), units / units.max())
+        likelihood = Likelihood(Z, k, settings.lags, ar1, meter, structure)
+        starts = starting_points(Z, k, settings.lags, ar1, settings.seed, structure)
+        model, behind = highest(likelihood, islice(starts, settings.starts), aim, limit - 2)
+        point = likelihood.at(model)
+        model = _normalised(point, units / units.max(), structure.members is None)
         reached = settings.single and likelihood.score(point).gain <= tol * likelihood.cells
         point = _in_float32(likelihood, model, units) if settings.single else likelihood.at(model)
         found = certify.dynamic(likelihood, point, tol)
@@ -65,33 +71,12 @@ def _in_float32(likelihood: Likelihood, model: Parameters, units: Array) -> Eval
     )
 
 
-def _principal(point: Evaluation, sizes: Array) -> Parameters:
-    """Turn the factors so that their expected mean square is I, and the loadings orthogonal."""
+def _normalised(point: Evaluation, sizes: Array, free: bool) -> Parameters:
+    """Give the factors an expected mean square of 1. If they are `free` to turn, make them
+    uncorrelated and the loadings orthogonal."""
     f, smoothed = point.smoothed.means, point.smoothed
-    root = np.linalg.cholesky(
-        f.T @ f / len(f) + smoothed.ties.band(smoothed.covariances)[:, 0].mean(axis=0)
-    )
+    second = f.T @ f / len(f) + smoothed.ties.band(smoothed.covariances)[:, 0].mean(axis=0)
+    root = np.linalg.cholesky(second) if free else np.diag(np.sqrt(second.diagonal()))
     loadings = point.model.loadings * sizes[:, None] @ root
-    turn = descending_eigh(loadings.T @ loadings)[1]
+    turn = descending_eigh(loadings.T @ loadings)[1] if free else np.eye(len(root))
     return point.model.turned(np.linalg.inv(root @ turn * sign_factors(loadings @ turn)))
-
-
-def evaluated(model: Parameters, Z: Array) -> Evaluation:
-    with single_threaded_blas():
-        return Likelihood(Z, model.k, model.lags, model.fisher_z.size > 0, Meter()).at(model)
-
-
-def expected(model: Parameters, Z: Array, factors: Array) -> Array:
-    """The mean of each gap. AR(1) noise carries over from the cells on both sides of it."""
-    common = factors @ model.loadings.T
-    if not model.fisher_z.size:
-        return common
-    seen, noise, last = ~np.isnan(Z), Z - common, len(Z) - 1
-    dates, series = np.nonzero(~seen)
-    before = previous_dates(seen)[dates, series]
-    after = last - previous_dates(seen[::-1])[last - dates, series]
-    r = model.persistence[series]
-    a, b = r ** (dates - before) * (before >= 0), r ** (after - dates) * (after <= last)
-    left, right = (np.nan_to_num(noise[np.clip(t, 0, last), series]) for t in (before, after))
-    common[dates, series] += (a * (1 - b * b) * left + b * (1 - a * a) * right) / (1 - (a * b) ** 2)
-    return common

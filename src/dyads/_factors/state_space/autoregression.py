@@ -56,9 +56,7 @@ class Autoregression:
     def score(self, smoothed: Smoothed) -> FactorScore:
         model, f, k, p = self.model, smoothed.means, self.model.k, self.lags
         band = smoothed.ties.band(smoothed.covariances)
-        V = _from_band(
-            (self.covers.T @ band.reshape(self.periods, -1)).reshape(-1, *band.shape[1:])
-        )
+        V = from_band((self.covers.T @ band.reshape(self.periods, -1)).reshape(-1, *band.shape[1:]))
         windows = np.hstack([f[place : place + self.windows] for place in range(p + 1)])
         shocks, covariance = windows @ self.whitener.T, self.whitener @ V
         leverage = covariance @ self.whitener.T
@@ -67,7 +65,7 @@ class Autoregression:
         by_shocks = self.root.T @ (excess + FLOOR * self.periods * self.relative)
         # The start and the penalty act through S. If their gradient is G, then Y = F' Y F + G is
         # the gradient with respect to Q, and 2 Y F S that with respect to F.
-        first = _from_band(band[:p, :p]) + np.outer(f[:p], f[:p])
+        first = from_band(band[:p, :p]) + np.outer(f[:p], f[:p])
         Y = (self.start @ first @ self.start - self.start) / 2
         Y[-k:, -k:] -= FLOOR * self.periods * self.root.T @ self.root / 2
         for power in self.powers:
@@ -97,7 +95,7 @@ def _to_band(M: Array, k: int) -> Array:
     return band
 
 
-def _from_band(band: Array) -> Array:
+def from_band(band: Array) -> Array:
     size, _, k, _ = band.shape
     blocks = np.empty(band.shape)
     for a in range(size):

@@ -2,7 +2,7 @@
 
 Blocks are k x k, stored by rows, and padded with zeros to a multiple of four each way. The blocks
 of date t are ``slots[starts[t]:starts[t + 1]]``: its own first, then one for each later date that
-it is tied to, in the order of ``dates``.
+it is tied to, in the order of ``dates``. A block of multipliers counts as a date whose sign is -1.
 """
 
 import math
@@ -63,12 +63,16 @@ def _invert_root(H: Array, s: int, U: Array, t: int, k: int) -> float:
 def run_filter(ties: Any, H: Array, y: Array, U: Array, W: Array, minus: Array) -> float:
     """Eliminate the dates in order from the precision H and the information vector y.
 
-    With the pivot ``H[t, t] = L L'``: ``U = L^-1``, ``W[u] = U H[t, u]`` and ``y[t] = U y[t]``.
-    Each later pair loses ``W[u]' W[v]``. Returns half of log det H.
+    With the pivot ``H[t, t] = sign L L'``: ``U = L^-1``, ``W[u] = U H[t, u]`` and
+    ``y[t] = U y[t]``. Each later pair loses ``sign W[u]' W[v]``. Returns half of log |det H|.
     """
-    (starts, dates, slots), k, total = ties, y.shape[1], 0.0
+    (starts, dates, slots, signs), k, total = ties, y.shape[1], 0.0
     for t in range(len(y)):
-        first, last = starts[t], starts[t + 1]
+        first, last, sign = starts[t], starts[t + 1], signs[t]
+        if sign < 0:
+            for i in range(k):
+                for j in range(k):
+                    H[slots[first], i, j] *= sign
         total += _invert_root(H, slots[first], U, t, k)
         for i in range(k - 1, -1, -1):
             value = 0.0
@@ -81,8 +85,8 @@ def run_filter(ties: Any, H: Array, y: Array, U: Array, W: Array, minus: Array) 
             u, s = dates[a], slots[a]
             for i in range(k):
                 for j in range(k):
-                    minus[0, i, j] = -W[s, i, j]
-                    y[u, j] -= W[s, i, j] * y[t, i]
+                    minus[0, i, j] = -sign * W[s, i, j]
+                    y[u, j] += minus[0, i, j] * y[t, i]
             place = starts[u]
             for b in range(a, last):
                 while dates[place] != dates[b]:
@@ -95,18 +99,18 @@ def run_filter(ties: Any, H: Array, y: Array, U: Array, W: Array, minus: Array) 
 def run_smoother(ties: Any, U: Array, W: Array, f: Array, V: Array, Vt: Array, G: Array) -> None:
     """Go back through the dates. f enters as the filter's y, and V and its transposes Vt as zeros.
 
-    With the gains ``G[u] = -U' W[u]``: ``f[t] = U' y[t] + sum G[u] f[u]``,
-    ``V[t, v] = sum G[u] V[u, v]`` and ``V[t, t] = U' U + sum G[u] V[u, t]``.
+    With the gains ``G[u] = -sign U' W[u]``: ``f[t] = sign U' y[t] + sum G[u] f[u]``,
+    ``V[t, v] = sum G[u] V[u, v]`` and ``V[t, t] = sign U' U + sum G[u] V[u, t]``.
     """
-    (starts, dates, slots), k = ties, f.shape[1]
+    (starts, dates, slots, signs), k = ties, f.shape[1]
     for t in range(len(f) - 1, -1, -1):
-        first, last = starts[t], starts[t + 1]
+        first, last, sign = starts[t], starts[t + 1], signs[t]
         for a in range(first + 1, last):
             for i in range(k):
                 value = 0.0
                 for j in range(k):
                     value += W[slots[a], i, j] * f[dates[a], j]
-                    G[0, i, j] = -U[t, i, j]
+                    G[0, i, j] = -sign * U[t, i, j]
                     G[a - first, i, j] = 0.0
                 f[t, i] -= value
             _add_product(G, a - first, G, 0, True, W, slots[a], k)
@@ -114,7 +118,7 @@ def run_smoother(ties: Any, U: Array, W: Array, f: Array, V: Array, Vt: Array, G
             value = 0.0
             for j in range(i, k):
                 value += U[t, j, i] * f[t, j]
-            f[t, i] = value
+            f[t, i] = sign * value
         for a in range(first + 1, last):
             place = starts[dates[a]]
             for b in range(a, last):
@@ -125,6 +129,10 @@ def run_smoother(ties: Any, U: Array, W: Array, f: Array, V: Array, Vt: Array, G
                     _add_product(V, slots[a], G, b - first, False, Vt, slots[place], k)
         own = slots[first]
         _add_product(V, own, U, t, True, U, t, k)
+        if sign < 0:
+            for i in range(k):
+                for j in range(k):
+                    V[own, i, j] *= sign
         for a in range(first + 1, last):
             for i in range(k):
                 for j in range(k):

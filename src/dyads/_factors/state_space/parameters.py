@@ -1,6 +1,7 @@
 """The numbers that define a dynamic factor model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +11,24 @@ from dyads._base.arrays import Array
 # less a penalty that acts as if each shock had this share of its series' or factor's variance more.
 FLOOR = 1e-7
 _BELOW_ONE = 1 - 2.0**-24  # in float32
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What is fixed before the fit."""
+
+    # Of each slower series, on its latent dates from the latest back.
+    weights: Mapping[int, Array] = field(default_factory=dict)
+    # N x k: the loadings that blocks leave free. Such factors are independent of each other.
+    members: Array | None = None
+
+
+def aggregated(x: Array, weights: Array) -> Array:
+    """``sum weights[j] x[t - j]`` down the first axis, with zeros before its start."""
+    total = weights[0] * x
+    for j, weight in enumerate(weights[1:].tolist(), 1):
+        total[j:] += weight * x[:-j]
+    return total
 
 
 @dataclass(frozen=True)
