@@ -13,6 +13,8 @@ from benchmarks import workloads
 from benchmarks.panels import PANELS
 from benchmarks.timing import best_time, heading, row, timed
 
+PLAIN = {"transform": "level", "seasonal": False, "outliers": "keep"}  # so that likelihoods compare
+
 
 def panel(periods, series, k=4):
     """Persistent factors and noise, with late starts, a ragged end and 1% of cells missing."""
@@ -37,10 +39,33 @@ def against_statsmodels():
     heading("k = 4, lags = 2", "dyads", "DynamicFactorMQ", "ratio", "log likelihoods")
     for noise, periods, series in ("white", 670, 134), ("ar1", 670, 60):
         X = panel(periods, series)
-        ours = partial(dyads.factor_model, X, 4, lags=2, noise=noise)
+        ours = partial(dyads.factor_model, X, 4, lags=2, noise=noise, **PLAIN)
         own, (seconds, loglik) = best_time(ours), timed(partial(peer_loglik, X, noise), 1)
         times = f"{own:.2f} s", f"{seconds:.1f} s", f"{seconds / own:.0f}x"
         row(f"{noise}, {periods} x {series}", *times, f"{ours().loglik:,.0f} and {loglik:,.0f}")
+
+
+def mixed():
+    """Monthly series and two quarterly growth rates, in three blocks, with AR(1) noise."""
+    X = pd.DataFrame(panel(384, 25, 3), pd.period_range("1985-01", periods=384, freq="M"))
+    X, slower = X.rename(columns=str), ["1", "14"]
+    sums = lfilter([1, 2, 3, 2, 1], 3, X[slower].fillna(0), axis=0)
+    X[slower] = np.where((X.index.month % 3 == 0)[:, None], sums, np.nan)
+    blocks = {"all": list(X), "first": list(X)[:12], "second": list(X)[12:]}
+    options = {"noise": "ar1", "blocks": blocks, "aggregation": "growth", **PLAIN}
+    ours = partial(dyads.factor_model, X, lags=1, **options)
+
+    def peer():
+        members = {name: [block for block in blocks if name in blocks[block]] for name in X}
+        quarters = X[slower].groupby(X.index.asfreq("Q")).last()
+        model = DynamicFactorMQ(X.drop(columns=slower), endog_quarterly=quarters, factors=members)
+        with warnings.catch_warnings(action="ignore"):
+            return model.fit(disp=False).llf
+
+    heading("mixed frequencies", "dyads", "DynamicFactorMQ", "ratio", "log likelihoods")
+    own, (seconds, loglik) = best_time(ours), timed(peer, 1)
+    times = f"{own:.2f} s", f"{seconds:.1f} s", f"{seconds / own:.0f}x"
+    row("384 x 25, 3 blocks", *times, f"{ours().loglik:,.0f} and {loglik:,.0f}")
 
 
 def growth():
@@ -112,4 +137,4 @@ def rank():
         row(name, f"{own:.2f} s", k, f"{own / plain:.1f}x")
 
 
-SECTIONS = {"factors": against_statsmodels, "factors-defaults": defaults, "factors-growth": growth, "rank": rank}
+SECTIONS = {"factors": against_statsmodels, "factors-defaults": defaults, "factors-mixed": mixed, "factors-growth": growth, "rank": rank}

@@ -83,8 +83,10 @@ def test_bad_input_is_named(tmp_path, old, new, flags, message):
 def test_blocks_come_from_a_file(tmp_path, blocks):
     (tmp_path / "blocks").write_text(blocks)
     found = printed(MACRO, "--blocks", tmp_path / "blocks", "--starts", 1, "--tol", 0.01)
+    groups = {"all": CODES.index[: 7 if ";" in blocks else 9], "rates": CODES.index[7:]}
+    fit = dyads.factor_model(TABLE, lags=1, blocks=groups, starts=1, tol=0.01)
     assert found["blocks"] == ["all", "rates"]
-    assert [row[1] != 0 for row in found["loadings"]] == [False] * 7 + [True] * 2
+    assert_allclose(found["loglik"], fit.loglik)
 
 
 def test_a_nowcast_from_a_long_table_and_its_news(tmp_path):
@@ -92,7 +94,7 @@ def test_a_nowcast_from_a_long_table_and_its_news(tmp_path):
     panel["gdp"] = panel.gdp.rolling(4).mean().where(panel.index.str.endswith("Q4"))
     long = panel.stack().dropna().rename("value").reset_index()
     long[:-3].to_csv(tmp_path / "old.csv", index=False)
-    long[-2:].to_csv(tmp_path / "new.csv", index=False)
+    long[-3:].to_csv(tmp_path / "new.csv", index=False)
     flags = "--cells", *long, "-k", 1, "--starts", 1, "--nowcast", "gdp", "--out", tmp_path / "fit"
     old = printed(tmp_path / "old.csv", *flags, "--transform", 5, "--seasonal", "no")
     assert (old["periods"], old["nowcast"]["date"]) == ([1, 4, 1], "2008-10-01")

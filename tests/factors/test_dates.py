@@ -38,7 +38,7 @@ def stamps(freq, **options):
     "index",
     [
         *map(stamps, ["D", "B", "W", "2W", "4W", "MS", "ME", "QS", "QE", "YS", "YE", "h", "15min"]),
-        *map(stamps, ["BME", "BMS", "BQE", "WOM-3FRI", "LWOM-THU", "bh"]),
+        *map(stamps, ["BME", "BMS", "BQE", "WOM-3FRI", pd.offsets.LastWeekOfMonth(weekday=3), "bh"]),
         stamps(pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")),
         stamps(pd.offsets.CustomBusinessDay(weekmask="Mon Wed Sat")),
         stamps(pd.offsets.BusinessHour(start=["09:30", "13:00"], end=["11:30", "15:00"])),

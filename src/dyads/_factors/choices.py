@@ -72,7 +72,7 @@ def chosen(grid: Grid, settings: Settings) -> Preparation:
                 wanders[group] |= found & free[group]
                 moving[group] = errors[2] < np.where(wanders[group], errors[1], errors[0])
         moving &= periodic & (strides == 1) & (free | ~wanders)
-        moving &= np.mean(np.diff(grid.ticks) != 1) < 0.01  # holidays would put it out of step
+        moving &= np.sum(np.diff(grid.ticks) != 1) < 0.01 * len(X)  # holidays would put it out of step
         plain = np.where(logs & (wanders | moving), "log", "level")
         changed = [DIFFERENCED[name] for name in plain]
         names[free] = np.where(wanders & ~moving, changed, plain)[free]
@@ -152,10 +152,9 @@ def _are_amounts(X: Array, strides: Array, phases: Array) -> Array:
     gain = own.counts * np.log(own.both / relative.both) - 2 * np.nansum(logs * own.rows, axis=0)
     strength = average(trend**2) / (average(rest**2) + 1e-300)
     rises = positive & steady & (growth > 0) & (strength > 2)
-    # A short series needs evidence, which its panel may give. One that is long, or has
-    # trebled, only needs none against.
+    # A short series needs evidence, which its panel may give. A long one only needs none against.
     usual = np.median(gain[rises]) if rises.any() else 0
-    likely = np.where((own.counts < _SHORT) & (whole < 1), (gain + usual) / 2 > 2, gain > -4)
+    likely = (gain > -4) & ((own.counts >= _SHORT) | ((gain + usual) / 2 > 2 * (whole < 1)))
     return (rises & likely) | (positive & steady & (growth < 0) & (strength > 20) & (gain > 4))
 
 

@@ -28,6 +28,7 @@ from dyads._factors.transforms import RELATIVE
 _CELLS_AT_ONCE = 1 << 21
 _LEAST_FREEDOM = 2
 _HALF_LIFE = 6, 60  # in values: the least and the most
+_LONG = 100  # with fewer values, a calm spell is not trusted to last
 _MOST_SQUARE = 9  # of one error, in recent variances
 
 Band = tuple[Array, Array, Array]  # the forecast, and the lower and upper ends
@@ -242,4 +243,4 @@ def _recent_variance(Z: Array, periods: Array) -> Array:
         change = np.log(recent / average(squares))
         chance = np.sqrt(2 * ((weights**2).sum(axis=0) / weights.sum(axis=0) ** 2 - 1 / counts))
         kept = np.maximum(1 - (2 * chance / change) ** 2, 0)
-        return np.nan_to_num(np.exp(np.maximum(kept * change, -3)), nan=1)
+        return np.nan_to_num(np.exp(np.maximum(kept * change, -3 * (counts >= _LONG))), nan=1)
