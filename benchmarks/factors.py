@@ -1,4 +1,4 @@
-"""Dynamic factor models against statsmodels and simple methods, and the cost of choosing the rank."""
+"""Dynamic factor models against statsmodels and simple methods, and the choice of rank."""
 
 import warnings
 from functools import partial
@@ -137,4 +137,10 @@ def rank():
         row(name, f"{own:.2f} s", k, f"{own / plain:.1f}x")
 
 
-SECTIONS = {"factors": against_statsmodels, "factors-defaults": defaults, "factors-mixed": mixed, "factors-growth": growth, "rank": rank}
+SECTIONS = {
+    "factors": against_statsmodels,
+    "factors-defaults": defaults,
+    "factors-mixed": mixed,
+    "factors-growth": growth,
+    "rank": rank,
+}

@@ -74,8 +74,10 @@ def test_bad_input_is_named(tmp_path, old, new, flags, message):
 @pytest.mark.parametrize(
     "blocks",
     [
-        "series,frequency,all,rates\n" + "".join(f"{x},q,1,{int(i > 6)}\n" for i, x in enumerate(CODES.index)),
-        "series;block\n" + "".join(f"{x};{'rates' if i > 6 else 'all'}\n" for i, x in enumerate(CODES.index)),
+        "series,frequency,all,rates\n"
+        + "".join(f"{x},q,1,{int(i > 6)}\n" for i, x in enumerate(CODES.index)),
+        "series;block\n"
+        + "".join(f"{x};{'rates' if i > 6 else 'all'}\n" for i, x in enumerate(CODES.index)),
         json.dumps({"all": list(CODES.index), "rates": list(CODES.index[7:])}),
     ],
     ids=["marks", "pairs", "json"],

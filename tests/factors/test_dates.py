@@ -38,7 +38,9 @@ def stamps(freq, **options):
     "index",
     [
         *map(stamps, ["D", "B", "W", "2W", "4W", "MS", "ME", "QS", "QE", "YS", "YE", "h", "15min"]),
-        *map(stamps, ["BME", "BMS", "BQE", "WOM-3FRI", pd.offsets.LastWeekOfMonth(weekday=3), "bh"]),
+        *map(
+            stamps, ["BME", "BMS", "BQE", "WOM-3FRI", pd.offsets.LastWeekOfMonth(weekday=3), "bh"]
+        ),
         stamps(pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")),
         stamps(pd.offsets.CustomBusinessDay(weekmask="Mon Wed Sat")),
         stamps(pd.offsets.BusinessHour(start=["09:30", "13:00"], end=["11:30", "15:00"])),
@@ -142,7 +144,11 @@ def test_each_transform_is_that_of_fred_md(code):
     )
     fit = quick(x, transform=code, noise="ar1", seasonal=False)
     assert fit.transform == (NAMES[code - 1],) * 4
-    assert_allclose(fit.loglik, quick(by_hand[code - 1], transform=1, noise="ar1", seasonal=False).loglik, rtol=1e-7)
+    assert_allclose(
+        fit.loglik,
+        quick(by_hand[code - 1], transform=1, noise="ar1", seasonal=False).loglik,
+        rtol=1e-7,
+    )
     forecast = fit.forecast(3)
     assert_allclose(forecast.mean, np.tile(LEVELS[-1], (3, 1)), rtol=0.2)
     assert np.all((forecast.lower < forecast.mean) & (forecast.mean < forecast.upper))

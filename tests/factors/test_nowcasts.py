@@ -94,7 +94,10 @@ def test_likelihood_fills_and_intervals_are_those_of_the_joint_normal(noise, blo
     assert_allclose(fit.loglik, loglik(fit, panel), rtol=1e-8)
     mean, S = conditional(*joint(fit, panel))
     mean, ahead = fit.mean + fit.scale * mean.reshape(-1, 9), fit.forecast(AHEAD, 0.8)
-    spread, levels = norm.ppf(0.9) * fit.scale * np.sqrt(abs(S.diagonal())).reshape(-1, 9), [0, 1, 2, 3, 4, 6, 8]
+    spread, levels = (
+        norm.ppf(0.9) * fit.scale * np.sqrt(abs(S.diagonal())).reshape(-1, 9),
+        [0, 1, 2, 3, 4, 6, 8],
+    )
     assert_allclose(np.r_[fit.filled(), ahead.mean][:, levels], mean[:, levels], atol=1e-6)
     assert_allclose((ahead.upper - ahead.mean)[:, levels], spread[72:, levels], rtol=1e-5)
     for name, row in ("b", 20), ("mean", 29), ("d", 70), ("year", 71):
@@ -140,7 +143,10 @@ def test_the_certificate_rejects_a_spoiled_slower_series(name):
     fit = fitted("ar1", True)
     model = fit.model
     Z = model.standardised(model.preparation.stationary(fit._grid()))
-    likelihood, values = Likelihood(Z, 2, 1, True, Meter(), model.structure), getattr(model.core, name).copy()
+    likelihood, values = (
+        Likelihood(Z, 2, 1, True, Meter(), model.structure),
+        getattr(model.core, name).copy(),
+    )
     assert certify.dynamic(likelihood, likelihood.at(model.core), 1e-8).status == "converged"
     values[5] *= 0.9
     spoiled = likelihood.at(replace(model.core, **{name: values}))

@@ -39,7 +39,7 @@ class Series:
 
 
 def as_series(table: Table, long: bool = False) -> Series:
-    """The table's values are a dense array of floats. It may have been widened from a `long` one."""
+    """The values are a dense array of floats. They may have come from a `long` table."""
     table, name, _ = _by_date(table, None, long)
     codes = table.labels.transform_codes
     row = np.array([codes[column] for column in table.column_names or ()]) if codes else None

@@ -19,12 +19,13 @@ from dyads._data.series import Series, as_series
 from dyads._data.set_aside import Job
 from dyads._data.table import Table
 from dyads._factors.arguments import bounds_of, members_of, require_lags, seasons_of, transforms_of
+from dyads._factors.by_date import seen_through
 from dyads._factors.fit import TooFewDates, fitted
 from dyads._factors.frequencies import Frequencies, recognised
 from dyads._factors.grid import Grid, laid_out
 from dyads._factors.model import PanelModel
 from dyads._factors.panel import dense_table, require_domain
-from dyads._factors.result import FactorResult, seen_through
+from dyads._factors.result import FactorResult
 from dyads._factors.settings import AUTO, NOISES, OUTLIERS, Settings, is_timed
 from dyads._factors.state_space.parameters import Parameters, aggregated
 from dyads._factors.transforms import trending

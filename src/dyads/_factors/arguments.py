@@ -34,14 +34,16 @@ def seasons_of(seasonal: Any, panel: Series, lags: int) -> tuple[tuple[int, ...]
     """The lengths to try, and whether every series must have seasonal terms."""
     if is_automatic(seasonal):
         return panel.timeline.seasons if lags else (), False
-    if not isinstance(seasonal, Integral | np.bool_) or seasonal < 0:
+    if not isinstance(seasonal, Integral | np.bool_) or int(seasonal) < 0:
         raise InputError(
             f'seasonal must be "auto", True, False or the dates in a season, not {seasonal!r}.'
         )
     if not seasonal:
         return (), False
     require_lags(f"seasonal={seasonal!r}", lags)
-    if not (lengths := (int(seasonal),) if seasonal > 1 else panel.timeline.spacing.seasons[:1]):
+    if not (
+        lengths := (int(seasonal),) if int(seasonal) > 1 else panel.timeline.spacing.seasons[:1]
+    ):
         raise InputError("The dates do not show a season. Give its length, such as seasonal=12.")
     if 2 * lengths[0] > panel.timeline.spacing.places[-1] + 1:
         raise InputError(

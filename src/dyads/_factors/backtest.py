@@ -122,8 +122,8 @@ def _verdict(what: str, simple: str, own: Array, other: Array) -> str:
         return f"{what}: nothing could be scored."
     winner = "the model wins" if ratio < 1 / _TIE else f"{simple} wins" if ratio > _TIE else "a tie"
     return (
-        f"{what}: {winner}. The best simple method is {simple}. The model has {ratio:.2f} times its "
-        f"error for the median series, and less for {np.sum(own < other):,} of "
+        f"{what}: {winner}. The best simple method is {simple}. The model has {ratio:.2f} times "
+        f"its error for the median series, and less for {np.sum(own < other):,} of "
         f"{np.sum(own + other > 0):,}."
     )
 
@@ -194,7 +194,7 @@ class Trial:
     def _compared(
         self, own: Array, simple: dict[str, Array], actual: Array
     ) -> tuple[Array, Array, str]:
-        """The misses of the model and of the best simple method, on the same cells, and its name."""
+        """The misses of the model and of the best simple method, on the same cells, and which."""
         actual, n = np.where(np.isnan(own + sum(simple.values())), np.nan, actual), own.shape[-1]
         errors = {name: _rms((x - actual).reshape(-1, n)) for name, x in simple.items()}
         error = _rms((own - actual).reshape(-1, n))

@@ -72,7 +72,9 @@ def chosen(grid: Grid, settings: Settings) -> Preparation:
                 wanders[group] |= found & free[group]
                 moving[group] = errors[2] < np.where(wanders[group], errors[1], errors[0])
         moving &= periodic & (strides == 1) & (free | ~wanders)
-        moving &= np.sum(np.diff(grid.ticks) != 1) < 0.01 * len(X)  # holidays would put it out of step
+        moving &= np.sum(np.diff(grid.ticks) != 1) < 0.01 * len(
+            X
+        )  # holidays would put it out of step
         plain = np.where(logs & (wanders | moving), "log", "level")
         changed = [DIFFERENCED[name] for name in plain]
         names[free] = np.where(wanders & ~moving, changed, plain)[free]
@@ -108,13 +110,14 @@ def _regression(X: Array, strides: Array, phases: Array) -> _Regression:
     changes = yy - ya * ya / aa
     both = changes - (yb - ya * ab / aa) ** 2 / np.maximum(bb - ab * ab / aa, least)
     means = (by_phase(np.where(rows, 1.0, np.nan), phases)[1] > 0).sum(axis=0)
-    return _Regression(*np.maximum([yy - yb * yb / bb, changes, both], least), rows, means)
+    levels, changes, both = np.maximum([yy - yb * yb / bb, changes, both], least)
+    return _Regression(levels, changes, both, rows, means)
 
 
 def _season(
     X: Array, strides: Array, ticks: Array, settings: Settings, length: int | None = None
 ) -> tuple[int, Array]:
-    """The length that gains most by Akaike's criterion, and the series that pass an F test of it."""
+    """The length that gains most by Akaike's criterion, and the series that pass its F test."""
     best = -1.0, 1, np.zeros(X.shape[1], bool)
     plain = _regression(X, strides, 0 * ticks) if settings.seasons else None
     for season in [length] if length else settings.seasons:

@@ -1,4 +1,4 @@
-"""Simple statistics of all the series at once. NaN is a gap, and nothing warns of an empty series."""
+"""Simple statistics of all the series at once. NaN is a gap, and a series may be empty."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -59,7 +59,7 @@ def _quartiles(X: Array) -> Array:
 def usual_range(X: Array, far: float) -> Array:
     """Each series' median and interquartile range, for telling values `far` ranges out.
 
-    The range is infinite where more than a few are: pegged prices and daily yields move so honestly.
+    The range is infinite where more than a few are, as with pegged prices and daily yields.
     """
     (low, median, high), counts = _quartiles(X), (~np.isnan(X)).sum(axis=0)
     flagged = (np.abs(X - median) > far * (high - low)).sum(axis=0)

@@ -1,7 +1,7 @@
 """Series that have a value once in several dates: finding them, and what each value sums."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,12 +46,14 @@ def recognised(panel: Series, aggregation: Any, dynamic: bool) -> Frequencies:
     """Only a dynamic model ties a slower series to the dates between its values."""
     spacing, seen = panel.timeline.spacing, ~np.isnan(panel.values)
     periods, counts = [1] * seen.shape[1], seen.sum(axis=0)
-    for j in np.flatnonzero((counts >= _LEAST_VALUES) & (2 * counts <= spacing.places[-1] + 2)):
+    for j in np.flatnonzero(
+        (counts >= _LEAST_VALUES) & (2 * counts <= spacing.places[-1] + 2)
+    ).tolist():
         steps = np.diff(spacing.places[seen[:, j]])
         if np.median(steps) == (period := int(np.gcd.reduce(steps))) <= _LONGEST_PERIOD:
             periods[j] = period
     if not dynamic:
-        return Frequencies(tuple(periods), *[(x,) * len(periods) for x in (0, None)])  # type: ignore[arg-type]
+        return replace(Frequencies.alike(len(periods)), periods=tuple(periods))
     kinds, shifts = _aggregation(aggregation, periods, panel), [0] * len(periods)
     for j, period in enumerate(periods):
         months = period * spacing.step
@@ -61,9 +63,9 @@ def recognised(panel: Series, aggregation: Any, dynamic: bool) -> Frequencies:
             shifts[j] = period - 1 - place if months == 3 or place == 0 else 0
     if any(shifts):
         note(
-            f"The values of {panel.labels.columns(np.flatnonzero(shifts).tolist())} are dated before "
-            "the end of their calendar quarter or year, and were taken to cover all of it. With "
-            'the aggregation "last", a value is that of its own date.'
+            f"The values of {panel.labels.columns(np.flatnonzero(shifts).tolist())} are dated "
+            "before the end of their calendar quarter or year, and were taken to cover all of it. "
+            'With the aggregation "last", a value is that of its own date.'
         )
     return Frequencies(tuple(periods), tuple(shifts), tuple(kinds))
 

@@ -43,7 +43,8 @@ class PanelModel:
         return (Y - self.mean) / np.where(self.used, self.spread, np.nan)
 
     def posterior(self, Z: Array) -> Posterior:
-        assert isinstance(core := self.core, Parameters)
+        core = self.core
+        assert isinstance(core, Parameters)
         whole = replace(
             core,
             loadings=self.by_series(core.loadings, 0),

@@ -167,7 +167,7 @@ class Outlook:
         return [(key[0], np.array(group)) for key, group in groups.items()]
 
     def _responses(self, steps: int) -> tuple[Array, Array]:
-        """Of the factors at each step: to the last dates' factors, and to the first step's shocks."""
+        """Of the factors at each step: to the last dates' factors, and to the next shocks."""
         core = self._posterior.model
         F, k = core.companion, core.k
         powers = np.empty((max(steps, 0) + 1, k, len(F)))

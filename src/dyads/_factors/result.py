@@ -21,7 +21,8 @@ from dyads._data.table import Table
 from dyads._data.timeline import MOST_STEPS
 from dyads._factors import plots, summary
 from dyads._factors.backtest import Backtest, Trial
-from dyads._factors.forecast import Forecast, series_headings
+from dyads._factors.by_date import seen_through
+from dyads._factors.forecast import Forecast
 from dyads._factors.frequencies import require_periods
 from dyads._factors.grid import Grid, laid_out
 from dyads._factors.model import PanelModel
@@ -43,9 +44,9 @@ _UPDATED = "That concerns the dates of the fit; the parameters have not seen the
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class FactorResult(Result):
-    """After any transform and seasonal terms, the panel is about ``mean + scale * (factors @ loadings.T)``.
+    """The transformed panel is about ``mean + scale * (factors @ loadings.T)``.
 
-    Rows are in the order of their dates, which are `row_names`.
+    Any seasonal means come on top. Rows are in the order of their dates, which are `row_names`.
 
     Attributes
     ----------
@@ -62,7 +63,8 @@ class FactorResult(Result):
     r2 : (N,) array
         The share of each transformed series that the factors explain, on its observed cells.
     loglik : float or None
-        Of the standardised panel without its `outliers`, from a stationary start. A static model has none.
+        Of the standardised panel without its `outliers`, from a stationary start. A static model
+        has none.
     transition : (lags, k, k) array
         ``factors[t] = transition[0] @ factors[t - 1] + ... + shock``.
     shock_covariance : (k, k) array or None
@@ -291,39 +293,11 @@ class FactorResult(Result):
         names = "column_names", "index_names", "frame_library"
         return {name: getattr(self, name) for name in names}
 
-    def _overview(self) -> dict[str, ResultTable]:
-        names, ratio = self.factor_names, self.variance_ratio
-        return {
-            "variance": ResultTable(
-                "factor", names, ["share", "cumulative"], np.c_[ratio, np.cumsum(ratio)]
-            ),
-            "loadings": ResultTable("series", self.column_names, names, self.loadings),
-        }
-
     def _tables(self) -> dict[str, ResultTable]:
-        def by_date(headings: list[str], values: Array) -> ResultTable:
-            return ResultTable(
-                self.date_name, self.row_names, headings, values, levels=self.index_names
-            )
-
-        names = ["r2", "mean", "scale", "noise_variance", "noise_persistence"]
-        series = np.column_stack([getattr(self, name) for name in names])
-        chosen = {"transform": self.transform, "seasonal": self.seasonal}
-        return self._overview() | {
-            "factors": by_date(self.factor_names, self.factors),
-            "series": ResultTable("series", self.column_names, names, series, chosen),
-            "filled": by_date(series_headings(self.column_names, len(self.mean)), self.filled()),
-        }
+        return summary.tables(self)
 
     def _summary(self) -> Summary:
-        headings, values = ["r2", *self.factor_names], np.c_[self.r2, self.loadings]
-        return [
-            summary.finding(self),
-            *summary.choices(self),
-            self._overview()["variance"],
-            "Share explained, and loadings:",
-            ResultTable("series", self.column_names, headings, values),
-        ]
+        return summary.parts(self)
 
     def _plots(self) -> dict[str, Plot]:
         factors = Decomposition(self, self.factor_names, self.factors, self.loadings.T)
@@ -373,16 +347,3 @@ class FactorResult(Result):
     @classmethod
     def _fields_from(cls, values: Values) -> Values:
         return rebuilt(values, super()._fields_from(values))
-
-
-def seen_through(model: PanelModel, panel: Series, grid: Grid) -> tuple[dict[str, Any], Array]:
-    """The fields that depend on the dates, and each used series' mean squared residual."""
-    Z = model.standardised(model.preparation.stationary(grid))
-    factors, loglik = model.factors(Z)
-    Z -= model.offset
-    left, dtype = np.nansum((Z - model.common(factors)) ** 2, axis=0), panel.values.dtype
-    with np.errstate(invalid="ignore"):  # a series that is not used, or empty, has none
-        r2 = (1 - left / np.nansum(Z * Z, axis=0)).astype(dtype)
-    fields = {"factors": factors[grid.places].astype(dtype), "r2": r2, "loglik": loglik}
-    squares = left / np.maximum((~np.isnan(Z)).sum(axis=0), 1)
-    return fields | {"observed": panel.values}, squares[model.used]

@@ -93,7 +93,14 @@ def factors(
         if date is not None and nowcast is None:
             raise InputError("--date is that of a nowcast. Add --nowcast SERIES.")
         season = _SEASONAL.get(seasonal.lower(), flags.number_or_word(seasonal))
-        dynamic = forecast, nowcast, blocks, aggregation, noise == "ar1", season != "auto" and season
+        dynamic = (
+            forecast,
+            nowcast,
+            blocks,
+            aggregation,
+            noise == "ar1",
+            season != "auto" and season,
+        )
         fit = dyads.factor_model(
             table,
             flags.number_or_word(k),
@@ -155,7 +162,7 @@ def _aggregation(given: list[str]) -> Any:
 
 
 def _blocks(path: Path) -> Any:
-    """A JSON object, or a table with a series a line: beside its block, or under blocks as 0 or 1."""
+    """A JSON object, or a series a line: beside its block, or with 0 or 1 under each block."""
     try:
         text = path.read_text("utf-8-sig")
         if text.lstrip().startswith("{"):
@@ -172,7 +179,9 @@ def _blocks(path: Path) -> Any:
         if "1" in marks and set(marks) <= {"0", "1", ""}
     }
     if not found and len(columns) == 2:
-        for series, block in zip(*columns[:: -1 if header[0].lower() == "block" else 1], strict=True):
+        for series, block in zip(
+            *columns[:: -1 if header[0].lower() == "block" else 1], strict=True
+        ):
             found.setdefault(block, []).append(series)
     if not found:
         raise InputError(

@@ -32,6 +32,7 @@ def starting_points(
     unexplained = np.maximum(1 - np.cumsum(B * B, axis=1), _LEAST_NOISE)
     sizes = dict.fromkeys(min(size, most) for size in (most, 2 * k + 6, k + 2))
     weighted = [B / np.sqrt(unexplained[:, [size - 1]]) for size in sizes]
+    mixtures: Iterator[Array]
     if members is None:
         draws = (random.normal(size=(most, k)) * s[:, None] ** 2 for _ in count())
         mixtures = chain(

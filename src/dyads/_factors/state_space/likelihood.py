@@ -70,7 +70,7 @@ class Likelihood:
         loglik = -(own + prior.log_det + smoothed.log_det - smoothed.explained) / 2
         if not np.isfinite(loglik):
             raise np.linalg.LinAlgError("The filter met a variance that is not positive.")
-        weight = sum(runs.counts @ runs.errors(model)[1] for runs in self.runs)
+        weight = sum(float(runs.counts @ runs.errors(model)[1]) for runs in self.runs)
         weight += self.slow.precision(model).sum() if self.slow else 0
         penalty = prior.penalty + FLOOR * weight / 2
         rounding = 16 * np.finfo(float).eps * (penalty / FLOOR + self.cells)
