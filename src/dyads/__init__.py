@@ -8,6 +8,7 @@ from dyads._data.table import Table
 from dyads._factors.api import factor_model
 from dyads._factors.backtest import Backtest
 from dyads._factors.forecast import Forecast
+from dyads._factors.nowcast import News, Nowcast
 from dyads._factors.result import FactorResult
 from dyads._lstsq.api import lstsq
 from dyads._lstsq.result import LstsqResult
@@ -44,6 +45,8 @@ __all__ = [
     "InputError",
     "LowRankResult",
     "LstsqResult",
+    "News",
+    "Nowcast",
     "PCAResult",
     "RankChoice",
     "RegressionResult",

@@ -14,7 +14,7 @@ from support.results import DATES, FORMATS, GAPPY, KINDS, SAVED, X, Y, example, 
 
 U, S, VT = np.linalg.svd(X, full_matrices=False)
 GAPS = np.isnan(GAPPY)
-SINCE_FORMAT_2 = ("pca_mixed", "pca_robust", "robust_low_rank")
+SINCE_FORMAT_2 = ("pca_mixed", "pca_robust", "robust_low_rank", "nowcast", "news")
 NOISE = 0.3  # the largest in a cell of X
 
 

@@ -51,6 +51,10 @@ _RECIPES = {
         frame(GAPPY, date=DATES), 1, lags=1, noise="ar1", transform={"a": "log_diff"}, starts=1
     ),
     "forecast": lambda: example("dynamic_factors").forecast(3),
+    "nowcast": lambda: example("dynamic_factors").nowcast("a"),
+    "news": lambda: example("dynamic_factors").news(
+        frame(X[:1], date=[datetime.date(2022, 1, 1)]), "a", datetime.date(2022, 2, 1)
+    ),
     "backtest": lambda: example("dynamic_factors").backtest(2, origins=3, refit_every=3),
 }
 KINDS = list(_RECIPES)

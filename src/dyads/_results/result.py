@@ -63,6 +63,8 @@ class Asked(NamedTuple):
     steps: int | None = None
     revise: bool = False
     recommend: int | None = None
+    nowcast: str | None = None
+    date: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

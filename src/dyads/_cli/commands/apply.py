@@ -32,21 +32,27 @@ def apply(
     recommend: Annotated[
         int | None, option(help="Each row's best columns, from a completion.", metavar="N")
     ] = None,
+    nowcast: Annotated[
+        str | None, option(help="A factor model's nowcast, with its news.", metavar="SERIES")
+    ] = None,
+    date: Annotated[str | None, option(help="Of the nowcast, such as 2016Q4.")] = None,
 ) -> None:
     """Use a saved model on new data: scores, predictions, filled gaps or an update."""
     with refusing():
         if level is not None:
             fraction("--level", level)
         needs = needs_of(fit := dyads.load(model))
-        if not needs.dated and (revise or forecast is not None):
-            raise InputError("--forecast and --revise are for factor models. Leave them out.")
+        if not needs.dated and (revise or (forecast, nowcast, date) != (None,) * 3):
+            raise InputError(
+                "--forecast, --revise, --nowcast and --date are for factor models. Leave them out."
+            )
         if recommend is not None:
             if needs.recommends is None:
                 raise InputError("--recommend is for a model from `dyads complete`. Leave it out.")
             needs = needs._replace(schema=needs.recommends)
 
     def analyse(table: Table, progress: Progress) -> Outcome:
-        asked = Asked(level, forecast, revise, recommend)
+        asked = Asked(level, forecast, revise, recommend, nowcast, date)
         return Outcome(apply_model(fit, table, asked), table.shape)
 
     run(shared, analyse, needs.reading, [model], fit)
