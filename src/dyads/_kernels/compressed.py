@@ -22,7 +22,7 @@ CACHED_CELLS = 1 << 19  # the rows of a larger block come from far away, and are
 _NEAR_CELLS = 1 << 16  # with short runs, so are those of a block that outgrows the second cache
 _SHORT_RUN = 32
 _ROWS_AHEAD = 64
-_SHORT_ROWS = 8192  # the rows that a float32 sum may run over
+_SHORT_ROWS = 256  # that a float32 sum may run over, or as many as pay for emptying it
 
 
 @step
@@ -109,7 +109,7 @@ class Compressed:
         # Long sums are carried in float64: float32 ones are emptied into them now and then.
         short = self._cuts is None and self._block.dtype == np.float32
         self._short_sums = aligned_zeros(self._sums.shape, precision) if short else None
-        self._short_rows = max(_SHORT_ROWS, 32 * m * n // entries)
+        self._short_rows = max(_SHORT_ROWS, 20 * m * n // entries)
 
     def _cut_into_tiles(self, m: int, height: int) -> None:
         starts, indices, _ = self._arrays
@@ -168,13 +168,8 @@ class Compressed:
                 source = (self._cuts[t], self._cuts[t + 1], *self._arrays[1:])
                 tile = tuple(self._tops[t : t + 2].tolist())
                 sweep_columns(source, tile, terms, (X, W, Z, totals), *rest)
-        elif self._short_sums is None:
-            sweep_rows((*self._arrays, self._far), rows, terms, (X, W, Z, totals), *rest)
         else:
-            short = self._short_sums[share][:size]
-            for first in range(*rows, self._short_rows):
-                chunk = first, min(first + self._short_rows, rows[1])
-                sweep_rows((*self._arrays, self._far), chunk, terms, (X, W, short, totals), *rest)
-                Z += short
-                short.fill(0)
+            short, sums = (Z, Z[:0]) if self._short_sums is None else (self._short_sums[share], Z)
+            source = (*self._arrays, self._far, sums, self._short_rows)
+            sweep_rows(source, rows, terms, (X, W, short[:size], totals), *rest)
         return totals

@@ -29,7 +29,19 @@ _DOUBLE_LANES = (0,) * (simd.REGISTER_BYTES // 8)
 # Bytes of each column in one tile of rows, for Fortran order. Shorter runs starve the processor's
 # own prefetcher; longer ones push the tile out of cache before its second use.
 _RUN_BYTES = 4096
-_SHORT_PANELS = 1000
+_SHORT_PANELS = 32  # that a float32 sum may run over
+_SHORT_RUN = 1024  # positions of a fibre that are added one after another
+_CALL_CELLS = 1 << 26  # in one call, so that Ctrl-C is seen
+
+
+@step
+def drain(short: Array, sums: Array) -> None:
+    """Empty float32 sums into float64 ones, if there are any. Their rounding then stays small."""
+    zero = simd.zeros(sums, _GROUP, (0,))
+    for cell in range(0, sums.size, len(_GROUP)):
+        total = simd.add(simd.load(sums, cell, zero, None), simd.load(short, cell, zero, None))
+        simd.store(sums, cell, total)
+        simd.store(short, cell, zero)
 
 
 @step
@@ -66,10 +78,14 @@ def _gather(
     """Fill a zero tile, so that its lanes sum to the panel's dot products with B[c:c + 4]."""
     rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
     whole = size - size % simd.width(tile)
-    for j in range(0, whole, simd.width(tile)):
-        ahead = _prefetch(data, at, ahead, tile)
-        panel = read_panel(data, at, j, shifts, tile, None)
-        tile = simd.outer_add(tile, panel, simd.load(B, simd.moved(rows, j), tile, None))
+    zero = tile
+    for start in range(0, whole, _SHORT_RUN):
+        run = zero
+        for j in range(start, min(start + _SHORT_RUN, whole), simd.width(tile)):
+            ahead = _prefetch(data, at, ahead, tile)
+            panel = read_panel(data, at, j, shifts, tile, None)
+            run = simd.outer_add(run, panel, simd.load(B, simd.moved(rows, j), tile, None))
+        tile = simd.add(tile, run)
     if whole < size:
         panel = read_panel(data, at, whole, shifts, tile, size - whole)
         block = simd.load(B, simd.moved(rows, whole), tile, size - whole)
@@ -110,11 +126,11 @@ def _turn(w: float, i: int, c: int, forward: bool, terms: Any, W: Array, totals:
 
 @kernel
 def _sweep_rows(
-    source: Any, first: int, last: int, terms: Any, blocks: Any, cells: Array, sizes: Any
+    source: Any, first: int, last: int, terms: Any, blocks: Any, scratch: Any, sizes: Any
 ) -> None:
     """The fibres are rows: each panel is multiplied by X, then scattered into Z."""
     data, stride, n, by_position, by_fibre = source
-    X, W, Z, totals = blocks
+    (X, W, Z, totals), (cells, sums) = blocks, scratch
     width, forward, backward = len(totals), X.size > 0, Z.size > 0
     lanes, panel, tile_cells = sizes
     zero = simd.zeros(X, lanes, tile_cells)
@@ -139,6 +155,9 @@ def _sweep_rows(
             tile = simd.splat(cells, simd.moved(tile_cells, c * len(panel)), zero)
             _scatter(data, at, n, shifts, (upcoming, loops, 0), Z, c, tile)
             upcoming += n // loops
+        if (i - first) // len(panel) % _SHORT_PANELS == _SHORT_PANELS - 1:
+            drain(Z, sums)
+    drain(Z, sums)
 
 
 @kernel
@@ -252,15 +271,11 @@ def sweep(
                 source, *rows, row_terms, (block, image, Z, totals), (cells[0], T), sizes
             )
             return Z, totals
-        # Long sums are carried in float64: float32 ones are emptied into them now and then.
-        short = Z if precision == Z.dtype else aligned_zeros(Z.shape, precision)
-        chunk = _SHORT_PANELS * len(panel)
+        short, sums = (Z, Z[:0]) if precision == Z.dtype else (aligned_zeros(Z.shape, precision), Z)
+        chunk = round_up(_CALL_CELLS // n + 1, len(panel))
         for first in range(*rows, chunk):
-            last = min(first + chunk, rows[1])
-            _sweep_rows(source, first, last, row_terms, (block, image, short, totals), cells, sizes)
-            if short is not Z:
-                Z += short
-                short.fill(0)
+            last, blocks = min(first + chunk, rows[1]), (block, image, short, totals)
+            _sweep_rows(source, first, last, row_terms, blocks, (cells, sums), sizes)
         return Z, totals
 
     threads = threads_for(m * n * width / 8)

@@ -140,6 +140,17 @@ def moved(_: Any, at: Any, offset: Any) -> _Typed:
 
 
 @intrinsic
+def grid(_: Any, rows: Any, columns: Any) -> _Typed:
+    """The tuple of every ``rows[i] + columns[j]``, in row-major order."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows, columns = (_parts(builder, argument) for argument in arguments)
+        return cgutils.pack_array(builder, [builder.add(i, j) for i in rows for j in columns])
+
+    return types.UniTuple(types.intp, len(rows) * len(columns))(rows, columns), generate
+
+
+@intrinsic
 def load(_: Any, array: Any, at: Any, like: Any, valid: Any) -> _Typed:
     """The vectors that start at `at`, converted to the precision and width of `like`.
 
@@ -173,6 +184,24 @@ def splat(_: Any, array: Any, at: Any, like: Any) -> _Typed:
         return cgutils.pack_array(builder, [_broadcast(builder, s, like.lanes) for s in scalars])
 
     return like.stack_of(_count(at))(array, at, like), generate
+
+
+@intrinsic
+def splat_run(_: Any, array: Any, at: Any, count: Any, like: Any) -> _Typed:
+    """`splat` of ``len(count)`` neighbours from `at` on, which are converted together."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (first,) = _pointers(context, builder, signature.args, arguments)
+        if array.dtype == like.dtype:
+            scalars = [builder.load(builder.gep(first, [_I32(i)])) for i in range(len(count))]
+        else:
+            stored = ir.VectorType(context.get_data_type(array.dtype), len(count))
+            run = builder.load(builder.bitcast(first, stored.as_pointer()), align=1)
+            run = _convert(context, builder, run, array.dtype, like.dtype)
+            scalars = [builder.extract_element(run, _I32(i)) for i in range(len(count))]
+        return cgutils.pack_array(builder, [_broadcast(builder, s, like.lanes) for s in scalars])
+
+    return like.stack_of(len(count))(array, at, count, like), generate
 
 
 @intrinsic

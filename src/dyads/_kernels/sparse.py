@@ -11,6 +11,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._kernels import simd
+from dyads._kernels.dense import drain
 from dyads._kernels.jit import kernel, step
 
 # Enough rows for the popular columns' part of X, and then of Z, to stay in the nearest cache.
@@ -55,7 +56,7 @@ def _gather(run: Any, ahead: int | None, B: Array, base: int, lanes: Any) -> Any
         for q in range(4):
             _prefetch_row(indices, p + q, B, far)
         rows = simd.load(B, _four_rows(indices, p, base, len(lanes)), totals, None)
-        totals = simd.multiply_add(simd.splat(values, simd.moved(_FOUR, p), totals), rows, totals)
+        totals = simd.multiply_add(simd.splat_run(values, p, _FOUR, totals), rows, totals)
         p += 4
     total = simd.fold(totals)
     for q in range(p, min(end, p + 3)):
@@ -75,7 +76,7 @@ def _scatter(run: Any, ahead: int | None, B: Array, base: int, w: Any) -> None:
             _prefetch_row(indices, p + q, B, far)
         # Four loads before any store: the processor need not guess whether they collide.
         rows = _four_rows(indices, p, base, simd.width(w))
-        weights = simd.splat(values, simd.moved(_FOUR, p), w)
+        weights = simd.splat_run(values, p, _FOUR, w)
         simd.store(B, rows, simd.multiply_add(weights, w, simd.load(B, rows, w, None)))
         p += 4
     for q in range(p, min(end, p + 3)):
@@ -113,8 +114,12 @@ def _turn(product: Any, i: int, terms: Any, blocks: Any, column: int) -> Any:
 def sweep_rows(
     source: Any, rows: Any, terms: Any, blocks: Any, column: int, T: Array, lanes: Any
 ) -> None:
-    """CSR: a batch of rows is multiplied by X into T, then scattered into Z."""
-    (starts, indices, values, far), (first, last), (X, _, Z, _) = source, rows, blocks
+    """CSR: a batch of rows is multiplied by X into T, then scattered into Z.
+
+    A Z in float32 is drained into `sums` after every `short_rows`.
+    """
+    (starts, indices, values, far, sums, short_rows), (first, last) = source, rows
+    X, _, Z, _ = blocks
     zero = simd.zeros(T, lanes, (0,))
     for top in range(first, last, len(T)):
         batch = range(top, min(top + len(T), last))
@@ -131,6 +136,8 @@ def sweep_rows(
                 _scatter((indices, values, p, end, far), None, Z, 0, w)
             else:
                 _scatter((indices, values, p, end, far), _STREAM_AHEAD, Z, 0, w)
+        if (top - first + len(T)) % short_rows < len(T) or top + len(T) >= last:
+            drain(Z, sums)
 
 
 @step

@@ -6,10 +6,10 @@ wanted, a block has w of them, and a Krylov basis has b.
 
 # Dense data in memory
 DENSE_SWEEP = 2.5e-10  # a cell, in a fused sweep by the kernels
-SINGLE_SHARE = 0.8  # of that, in float32
 UNCOMPILED_SLOWNESS = 3.0  # of the same sweep by BLAS
 COMPLEX_SLOWNESS = 4  # of a product
 GRAM_PRODUCT = 1.3e-11  # m n^2, for A^H A
+SINGLE_GRAM = 0.55  # of that, from float32 products
 GRAM_PACKING = 5e-10  # a cell, on its way there
 BLOCK_COPY = 2e-9  # a cell that is copied into a dense block
 PRODUCT = 2e-11  # a multiply-add of a general product

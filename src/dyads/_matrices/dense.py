@@ -34,6 +34,7 @@ from dyads._matrices.protocol import (
 
 COMPILED_CELLS = 1 << 20  # smaller arrays use BLAS alone, and never wait for the compiler
 _WIDEST_KERNEL_BLOCK = 32  # BLAS is faster on wider ones
+_LONGEST_PACKED_ROW, _PACKED_BLOCK_CELLS = 1200, 1 << 17
 
 
 class Dense:
@@ -57,11 +58,15 @@ class Dense:
             and min(data.strides) == data.itemsize
         )
 
+    @property
+    def is_small(self) -> bool:
+        size = self._data.size
+        return not (self._compiled or self._part or size >= COMPILED_CELLS or 256 * size > budget())
+
     @cached_property
     def cells(self) -> Array | None:
         """A small array whole, read-only and in working precision. It then needs no blocks."""
-        size = self._data.size
-        if self._compiled or self._part or size >= COMPILED_CELLS or 256 * size > budget():
+        if not self.is_small:
             return None
         with np.errstate(all="ignore"):  # the first scan looks for overflow and NaN
             cells = next(self.row_blocks(0, self.shape[0], self.shape[0]))[1]
@@ -71,7 +76,6 @@ class Dense:
     @cached_property
     def traits(self) -> Traits:
         m, n = self.shape
-        single = self._compiled and self.dtype == np.float32
         arithmetic = costs.COMPLEX_SLOWNESS if self.dtype.kind == "c" else 1
         if not self._compiled:
             slowness = costs.UNCOMPILED_SLOWNESS * arithmetic
@@ -80,19 +84,15 @@ class Dense:
         else:  # many columns push the tile of rows out of cache
             slowness = 1.4 if n < 2500 else 2.1
         return Traits(
-            width=4 if self._compiled and not single else 8,
-            sweep_seconds=costs.DENSE_SWEEP
-            * m
-            * n
-            * slowness
-            * (costs.SINGLE_SHARE if single else 1),
+            width=4 if self._compiled and self.dtype != np.float32 else 8,
+            sweep_seconds=costs.DENSE_SWEEP * m * n * slowness,
             gram_seconds=(costs.GRAM_PRODUCT * n * arithmetic + costs.GRAM_PACKING) * m * n,
             blocks_seconds=costs.BLOCK_COPY * m * n,
             factoring_sweeps=math.inf,
             wide_blocks=True,
             precise_residuals=True,
             compiled=self._compiled,
-            single=single,
+            single=self._compiled,
         )
 
     def transposed(self) -> "Dense":
@@ -169,15 +169,31 @@ class Dense:
             return moments_by_blocks(self, adjustment)
         return row_moments_by_blocks(self.transposed(), adjustment)
 
-    def gram(self, adjustment: Adjustment) -> Array:
-        if self._compiled:
-            from dyads._kernels import gram
+    @cached_property
+    def packs(self) -> bool:
+        """Whether the kernels that pack blocks of rows serve it."""
+        if not self._compiled:
+            return False
+        from dyads._kernels import packing
 
-            if gram.AVAILABLE:
-                by = adjustment
-                terms = (by.row_scale, by.left, by.column_scale, by.right)
-                return gram.gram(self._data, self._shift, terms)
-        return gram_by_blocks(self, adjustment)
+        return packing.AVAILABLE
+
+    def gram(self, adjustment: Adjustment, single: bool = False) -> Array:
+        """`single` allows float32 products."""
+        if not self.packs:
+            return gram_by_blocks(self, adjustment)
+        from dyads._kernels import gram
+
+        return gram.gram(self._data, self._shift, _packing_terms(adjustment), single)
+
+    def projected(self, adjustment: Adjustment, V: Array) -> tuple[Array, Array, Array] | None:
+        """B V, B^H B V and the squared rows of the adjusted B, if that beats a sweep."""
+        (m, n), k = self.shape, V.shape[1]
+        if not self.packs or m < 4 * n or n > _LONGEST_PACKED_ROW or n * k > _PACKED_BLOCK_CELLS:
+            return None
+        from dyads._kernels import projection
+
+        return projection.project(self._data, self._shift, _packing_terms(adjustment), V)
 
     def near_centre(self, weights: Array | None) -> Array:
         """The medians of a few rows. Being values of the data, they make constant columns zero."""
@@ -198,6 +214,10 @@ class Dense:
                 i, j = np.unravel_index(np.argmin(finite), finite.shape)
                 return top + int(i), int(j), self._data[top + i, j]
         return None
+
+
+def _packing_terms(by: Adjustment) -> tuple[Array | None, ...]:
+    return by.row_scale, by.left, by.column_scale, by.right
 
 
 def adjoint_product(B: Array, W: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
+from dyads._kernels.sums import SINGLE_RUN
 from dyads._matrices.blocks import (
     Blocks,
     dense_columns,
@@ -35,6 +36,7 @@ from dyads._matrices.rows import Rows, beside, gathered, in_passing, remembered,
 Answer = TypeVar("Answer")
 
 _UNADJUSTED = Adjustment()
+_SINGLE_RANGE = 1e9
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,10 @@ class Matrix:
 
     def both_products(self, V: Array) -> tuple[Array, Array]:
         """A V and A^H (A V)."""
+        if isinstance(self.storage, Dense) and (found := self.storage.projected(self.adjustment, V)):
+            self.meter.passes += 1
+            self.__dict__["_row_squares"] = found[2]
+            return found[:2]
         return self._sweep(V, Mode.BOTH)
 
     def residual_products(self, V: Array, B: Array) -> tuple[Array, Array]:
@@ -170,6 +176,37 @@ class Matrix:
         return self.storage.gram(self.adjustment)
 
     @property
+    def single(self) -> bool:
+        """Whether products are faster in float32, and every number in them is within its range."""
+        if not self.traits.single or self.dtype == np.float32:
+            return self.traits.single
+        if self.exponent or not 1 / _SINGLE_RANGE < (self.norm or 0) < _SINGLE_RANGE:
+            return False
+        scales = (x for x in (self.adjustment.row_scale, self.adjustment.column_scale) if x is not None)
+        return all(
+            1 / _SINGLE_RANGE < x.min(where=x > 0, initial=1) and x.max() < _SINGLE_RANGE
+            for x in scales
+        )
+
+    @property
+    def has_rough_gram(self) -> bool:
+        packs = isinstance(self.storage, Dense) and self.storage.packs
+        return packs and 1 / _SINGLE_RANGE < (self.norm or 0) < _SINGLE_RANGE
+
+    @cached_property
+    def rough_gram(self) -> tuple[Array, float]:
+        """A^H A from float32 products, and a bound on the spectral norm of its error.
+
+        A term has two rounded factors, and goes through at most a run of roundings in float32. So
+        the error is within that many units of ``|A|' |A|``, whose norm is at most the trace.
+        """
+        assert isinstance(self.storage, Dense)
+        self.meter.passes += 1
+        G = self.storage.gram(self.adjustment, single=True)
+        share = (SINGLE_RUN + 4) * 2.0**-24 + (sum(self.shape) + 8) * self.eps * self.cancellation
+        return G, share * float(np.trace(G))
+
+    @property
     def knows_gram(self) -> bool:
         return "gram" in self.__dict__
 
@@ -212,6 +249,8 @@ class Matrix:
 
     def row_squares(self) -> Array:
         """The squared length of each row."""
+        if (found := self.__dict__.pop("_row_squares", None)) is not None:  # by `both_products`
+            return np.asarray(found)
         if self.cells is not None:
             self.meter.passes += 1
             return squared_lengths(self.cells, 1)

@@ -66,7 +66,7 @@ class Sparse:
             blocks_seconds=costs.BLOCK_COPY * m * n,
             precise_residuals=m * n <= _PRECISE_CELLS,
             compiled=compiled,
-            single=self._fused and self.data.dtype == np.float32,
+            single=self._fused,
         )
 
     def _gram_seconds(self) -> tuple[float, float]:

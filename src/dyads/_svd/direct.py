@@ -17,6 +17,7 @@ def direct(A: Matrix) -> LeadingVectors:
     A.meter.report("factoring with LAPACK")
     if by_row_blocks(A):
         _, values, V = dense_svd(triangular_factor(A))
-        return LeadingVectors(A, values, V)
-    U, values, V = dense_svd(A.to_array())
-    return LeadingVectors(A, values, V, U)
+        return LeadingVectors(A, values, V, factored=True)
+    A.meter.passes += A.cells is not None
+    U, values, V = dense_svd(A.to_array() if A.cells is None else A.cells)
+    return LeadingVectors(A, values, V, U, factored=True)

@@ -1,6 +1,9 @@
 """From a method's right vectors to measured triplets."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,45 +13,85 @@ from dyads._linalg.orthogonal import extend
 from dyads._linalg.tall import inner, scale_columns, times
 from dyads._svd import certify
 from dyads._svd.certify import Triplets
-from dyads._svd.leading import LeadingVectors
+from dyads._svd.leading import CLEAN_SHARE, LeadingVectors
 
 # A v / s is orthogonal to its neighbours to about eps times the square of the values' range.
 # Beyond this range, the quick way is not worth trying.
 _QUICK_RANGE = 1e3
+_FEW = 32  # so many vectors take one pass for both products
+_LEAST_GAP = 1e-5  # nearer values are not told apart in float32
 
 
 def finish(
     leading: LeadingVectors,
     k: int,
     tol: float,
-    random: np.random.Generator,
+    random: Callable[[], np.random.Generator],
     earlier: Array | None = None,
 ) -> Triplets:
     """The first k triplets, with left vectors orthogonal to those in `earlier`.
 
     They share no memory with `leading`, which may be used again.
     """
-    A, V = leading.A, leading.V[:, :k]
+    A, V, values = leading.A, leading.V[:, :k].copy(order="F"), leading.values
     if earlier is None:
         earlier = np.empty((A.shape[0], 0), A.working_dtype)
     A.meter.report("checking the answer")
     if leading.U is not None and not earlier.size:
-        return certify.measure(A, leading.U[:, :k].copy(), leading.values[:k].copy(), V.copy())
-    V = V.copy(order="F")
-    if not leading.finished or leading.values[k - 1] * _QUICK_RANGE > leading.values[0]:
-        quick = _with_overlap(certify.from_right_vectors(A, V), earlier)
-        if quick.orthogonality_loss <= min(tol / 4, max(1e-12, 16 * float(np.finfo(A.dtype).eps))):
+        return certify.measure(A, leading.U[:, :k].copy(), values[:k].copy(), V)
+    in_memory = A.shape[0] <= A.traits.held_rows
+    if leading.factored and k == len(V) and in_memory and not earlier.size:
+        share = max(CLEAN_SHARE * A.cancellation, math.sqrt(8 * A.eps / tol))
+        if (clean := int(np.count_nonzero(values > share * values[0]))) < k or k > _FEW:
+            return certify.from_all_right_vectors(A, V, clean, partial(_repair, random))
+    if not leading.finished or values[k - 1] * _QUICK_RANGE > values[0]:
+        allowed = min(tol / 4, max(1e-12, 16 * float(np.finfo(A.dtype).eps)))
+        turn_above = allowed if in_memory else math.inf
+        quick = certify.from_right_vectors(A, V, turn_above)
+        if leading.rough and leading.finished and quick.residual > 0.99 * tol * quick.s[0]:
+            V = _corrected(leading, quick, random())
+            del quick  # its left vectors are the largest array here
+            quick = certify.from_right_vectors(A, V, turn_above)
+        if (quick := _with_overlap(quick, earlier)).orthogonality_loss <= allowed:
             return quick
         W, V = quick.U, quick.V
         scale_columns(W, quick.s)
     else:
         W = A.product(V)
-    # Rayleigh-Ritz on A itself: A V = Q R and R = P diag(s) Y^H. Nothing is squared.
+    U, s, V = _rayleigh_ritz(earlier, W, V, random())
+    return _with_overlap(certify.measure(A, U, s, V), earlier)
+
+
+def _rayleigh_ritz(
+    earlier: Array, W: Array, V: Array, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """On A itself: ``W = A V = Q R`` and ``R = P diag(s) Y^H``. Nothing is squared."""
     _, Q, R = extend(earlier, W, random)
     P, s, Y = dense_svd(R)
-    return _with_overlap(certify.measure(A, times(Q, P, out=Q), s, times(V, Y, out=V)), earlier)
+    return times(Q, P, out=Q), s, times(V, Y, out=V)
+
+
+def _repair(random: Callable[[], np.random.Generator], U: Array, W: Array, V: Array) -> Array:
+    W[:], s, _ = _rayleigh_ritz(U, W, V, random())
+    return s
+
+
+def _corrected(leading: LeadingVectors, found: Triplets, random: np.random.Generator) -> Array:
+    """Right vectors without the noise of float32, from their residuals in float64.
+
+    That is a Newton step where the other eigenvectors are known, and otherwise a power step.
+    """
+    assert found.AhU is not None
+    V, s, others = found.V, np.where(found.s > 0, found.s, 1), leading.V[:, len(found.s) :]
+    step = found.AhU / s - V
+    if leading.V.shape[1] == len(V):
+        gaps = 1 - (leading.values[len(s) :, None] / s) ** 2
+        step = others @ (inner(others, step) / np.maximum(gaps, _LEAST_GAP))
+    return extend(V[:, :0], V + step, random)[1]
 
 
 def _with_overlap(triplets: Triplets, earlier: Array) -> Triplets:
+    if not earlier.size:
+        return triplets
     overlap = np.abs(inner(earlier, triplets.U)).max(initial=triplets.orthogonality_loss)
     return replace(triplets, orthogonality_loss=float(overlap))

@@ -7,14 +7,47 @@ import numpy as np
 
 from dyads._linalg.factors import descending_eigh
 from dyads._matrices.matrix import Matrix
-from dyads._svd.leading import LeadingVectors, resolvable
+from dyads._svd.leading import CLEAN_SHARE, LeadingVectors, resolvable
 
 
 def gram(A: Matrix) -> LeadingVectors:
     """Every right vector of a tall matrix. Those of small values are mixed with each other."""
     A.meter.report("forming the Gram matrix")
     squares, V = descending_eigh(A.gram)
-    return LeadingVectors(A, np.sqrt(squares), V)
+    return LeadingVectors(A, np.sqrt(squares), V, factored=not A.traits.opaque)
+
+
+def rough_gram(A: Matrix) -> LeadingVectors:
+    """The same from float32 products, which serve the large values."""
+    A.meter.report("forming the Gram matrix")
+    squares, V = descending_eigh(A.rough_gram[0])
+    return LeadingVectors(A, np.sqrt(squares), V, rough=True)
+
+
+def count_to_gap(leading: LeadingVectors, k: int) -> int | None:
+    """How many vectors of a rough Gram matrix to measure, for the rest to be clearly below the k-th.
+
+    None if that takes too many.
+    """
+    squares, error = leading.values**2, leading.A.rough_gram[1]
+    count = int(np.count_nonzero(squares > squares[k - 1] - 1.1 * error))
+    return count if count < min(2 * k + 16, len(squares)) else None
+
+
+def is_graded(A: Matrix) -> bool:
+    """Whether most values are small enough for the squaring to spoil them, by a quick guess.
+
+    The last Cholesky pivots of half of the columns are near the median of the squared values.
+    """
+    G = A.gram
+    x = G[np.argmax(G.diagonal().real)].conj()
+    for _ in range(3):
+        x = G @ (x / (np.linalg.norm(x) or 1))
+    try:
+        pivots = np.linalg.cholesky(G[::2, ::2]).diagonal().real ** 2
+    except np.linalg.LinAlgError:
+        return True
+    return bool(np.median(pivots[-9:]) < CLEAN_SHARE**2 * np.linalg.norm(x) / 4)
 
 
 def resolved(leading: LeadingVectors, k: int, tol: float) -> int:

@@ -10,27 +10,40 @@ vector Q y, with residual ``|R E^H y|``, at no cost in products.
 The block method is that of Golub and Underwood (1977), and the restart that of Wu and Simon (2000).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.memory import budget
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import extend, gaussian, remove_span
 from dyads._linalg.tall import copy_rows, times
+from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.rows import empty_basis, gathered
+from dyads._svd.relaxation import Relaxation
 
 
 class Ritz(NamedTuple):
     squares: Array  # descending
     residuals: Array
     coordinates: Array
+    weights: Array  # the length of each vector's part in the last block
 
 
-def basis_size(k: int, width: int, n: int) -> int:
-    """Room for k wanted vectors. Long vectors get less, since keeping them orthogonal is dear."""
-    return min(2 * k + (10 if n < 1 << 17 else 6) * width, n)
+def basis_size(A: Matrix, k: int) -> int:
+    """Room for k wanted vectors.
+
+    Long vectors get less, since keeping them orthogonal is dear. Where the products cost far more
+    than that, there is more, since each restart loses a little of them.
+    """
+    n, traits = A.shape[1], A.traits
+    size = 2 * k + (10 if n < 1 << 17 else 6) * traits.width
+    keeping = traits.width * size * (costs.ORTHOGONALISING * n + costs.LANCZOS_PROJECTION * size)
+    ample = traits.compiled and traits.sweep_seconds > 20 * keeping and A.shape[0] > 2 * n
+    return min(2 * size if ample and budget() == math.inf else size, n)
 
 
 class Krylov:
@@ -51,7 +64,7 @@ class Krylov:
         self.block_width = start.shape[1]
         self._vectors = np.vstack([fixed.T, start.T]).T  # F, Q and N side by side
         self._T = np.zeros((0, 0), A.working_dtype)
-        self._R = self._T
+        self._R = self._coupling = self._T  # the next block's row of T, from `_coupled` on
         self._coupled = 0  # the next product lies mostly along the basis from this column on
         self.size, self.width, self.steps = 0, start.shape[1], 0
 
@@ -75,17 +88,22 @@ class Krylov:
             grown[:, :used] = self._vectors[:, :used]
             self._vectors, self._T = grown, np.pad(self._T, (0, capacity - len(self._T)))
 
-    def step(self) -> None:
+    def step(self, relaxation: Relaxation | None = None) -> None:
         """Multiply the next block, and take it into the basis."""
         first, size = self._fixed, self.size + self.width
         basis, compiled = self._vectors[:, : first + size], self._A.traits.compiled
-        Z = self._product(basis[:, first + self.size :])
+        block = basis[:, first + self.size :]
+        Z = self._product(block) if relaxation is None else relaxation.product(block)
         # Removing the large, known part first leaves so little for the pass over the whole
         # basis that a second one is seldom needed.
         near = remove_span(basis[:, first + self._coupled :], Z, compiled)
         H, N, self._R = extend(basis, Z, self._random, compiled)
         H[first + self._coupled :] += near
+        if relaxation is not None and relaxation.noise:  # earlier products knew these better
+            H[: first + self._coupled] = 0
+            H[first + self._coupled : first + self.size] = self._coupling.conj().T
         self._T[:size, self.size : size] = H[first:]
+        self._coupling = self._R
         copy_rows(self._vectors[:, first + size : first + size + N.shape[1]], N)
         self._coupled, self.size, self.width = self.size, size, N.shape[1]
         self.steps += 1
@@ -102,7 +120,8 @@ class Krylov:
     def ritz(self) -> Ritz:
         squares, Y = descending_eigh(self._T[: self.size, : self.size])
         last_block = Y[self.size - self._R.shape[1] :]
-        return Ritz(squares, np.linalg.norm(self._R @ last_block, axis=0), Y)
+        residuals, weights = (np.linalg.norm(X, axis=0) for X in (self._R @ last_block, last_block))
+        return Ritz(squares, residuals, Y, weights)
 
     def vectors(self, ritz: Ritz, count: int) -> Array:
         """The first Ritz vectors; past the size of the basis, any that are orthogonal to them."""
@@ -122,6 +141,7 @@ class Krylov:
         times(own[:, : self.size], Y, out=own[:, :keep])
         own[:, keep : keep + self.width] = own[:, self.size : self.size + self.width]
         self._T[:keep, :keep] = np.diag(ritz.squares[:keep])
+        self._coupling = self._R @ Y[self.size - self._R.shape[1] :]
         self.size, self._coupled = keep, 0
 
     def _random_block(self, against: Array, count: int) -> Array:

@@ -18,22 +18,42 @@ from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 from dyads._svd.krylov import Krylov, Ritz, basis_size
 from dyads._svd.leading import LeadingVectors, resolvable, wanted_residual
+from dyads._svd.relaxation import NOISE_SHARE, Relaxation
 
 _MARGIN = 0.9  # the recurrence's own estimates leave out rounding
 _LEAST_STEPS = 3  # a random block can look converged before it has met a slightly larger value
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
 _SINGLE_RANGE = 1e-2  # float32 products serve stages down to this share of the largest value
+_LOOSE = 1e-5
+_RELAXED_SECONDS = 4e-3  # of a sweep; with less, the vectors cost more than float32 can save
+_CLEARLY_BELOW = 0.1  # a residual of this share of the distance to the floor
 
 
 class Lanczos:
     """A search that can be asked for more vectors later, and goes on from where it was."""
 
-    def __init__(self, A: Matrix, tol: float, random: np.random.Generator, single: bool) -> None:
-        self._A, self._tol, self._random = A, tol, random
-        self._single = single and A.traits.single
-        self._values: Array = np.empty(0)
-        self._locked: Array = np.empty((A.shape[1], 0), A.working_dtype)
-        self._stage = Krylov(A, self._locked, random, self._single)
+    def __init__(
+        self,
+        A: Matrix,
+        tol: float,
+        random: np.random.Generator,
+        single: bool,
+        known: LeadingVectors | None = None,
+        floor: float = 0.0,
+    ) -> None:
+        """`known` are locked from the start. Of a value below `floor`, only that need be sure."""
+        self._A, self._tol, self._random, self._floor = A, tol, random, floor
+        self._single, self.rough = single and A.single, False
+        self._values: Array = np.empty(0) if known is None else known.values
+        self._locked = np.empty((A.shape[1], 0), A.working_dtype) if known is None else known.V
+        self._begin(self._single and known is None)
+
+    def _begin(self, single: bool) -> None:
+        """Start a stage. A loose tolerance allows float32 throughout, and a tight one at times."""
+        A, loose = self._A, self._tol >= _LOOSE or self._A.dtype == np.float32
+        self._stage = Krylov(A, self._locked, self._random, single and loose)
+        relaxed = single and not loose and A.traits.sweep_seconds >= _RELAXED_SECONDS
+        self._relaxation = Relaxation(A, self._tol) if relaxed else None
 
     def leading(self, k: int, deadline: float) -> LeadingVectors:
         """At least k vectors, stopping early when the meter reaches `deadline` passes."""
@@ -41,20 +61,23 @@ class Lanczos:
             while (need := k - len(self._values)) > 0:
                 if (answer := self._run_stage(need, deadline)) is not None:
                     return answer
-        return LeadingVectors(self._A, self._values, self._locked)
+        return self._sorted(self._values, self._locked, finished=True)
 
     def _run_stage(self, need: int, deadline: float) -> LeadingVectors | None:
-        """Iterate until `need` more vectors are found, or until some are locked (None)."""
-        stage, meter = self._stage, self._A.meter
-        stage.reserve(basis_size(need, self._A.traits.width, self._A.shape[1]))
+        """Iterate until `need` more vectors are found, or until a new stage begins (None)."""
+        stage, meter, relaxation = self._stage, self._A.meter, self._relaxation
+        stage.reserve(basis_size(self._A, need))
         pacer = _Pacer(self._A.traits.sweep_seconds)
         if not stage.steps:
-            stage.step()
+            stage.step(relaxation)
         while True:
             late = meter.passes >= deadline
             if late or stage.full or stage.exhausted or pacer.is_due(stage):
                 ritz = stage.ritz()
                 good, goals, verdict = self._judge(ritz, need)
+                if verdict is not None and not late and self._drowned(ritz, need):
+                    self._begin(single=False)
+                    return None
                 if verdict == "found":
                     return self._answer(ritz, max(good, need), finished=True)
                 if late:
@@ -66,9 +89,20 @@ class Lanczos:
                 pacer.plan(stage, digits)
                 found = len(self._values) + good
                 meter.report(f"Lanczos: {found} of {len(self._values) + need} triplets")
+                if relaxation is not None:
+                    relaxation.largest = max(math.sqrt(ritz.squares[0]), relaxation.largest)
+                    relaxation.weight = ritz.weights[:need].max() if stage.size > need else 1.0
                 if stage.full:
                     stage.restart(ritz, need)
-            stage.step()
+            stage.step(relaxation)
+
+    @property
+    def _noise(self) -> float:
+        return 0.0 if self._relaxation is None else self._relaxation.noise
+
+    def _drowned(self, ritz: Ritz, need: int) -> bool:
+        """Whether a wanted value has turned out too small for the float32 steps that were taken."""
+        return bool(math.sqrt(self._tol) * ritz.squares[:need][-1] < 4 * self._noise)
 
     def _judge(self, ritz: Ritz, need: int) -> tuple[int, Array, str | None]:
         """How many leading pairs are good, their residual goals, and what that means.
@@ -80,7 +114,9 @@ class Lanczos:
         largest = max(values[0], self._values.max(initial=0))
         eps = _SINGLE_EPS * A.cancellation if stage.single else A.eps
         reach, noise = resolvable(values, largest, self._tol, eps)
-        goals = np.maximum(_MARGIN * wanted_residual(values[:reach], largest, self._tol), noise)
+        margin = math.sqrt(1 - NOISE_SHARE**2) if self._noise else _MARGIN
+        goals = np.maximum(margin * wanted_residual(values[:reach], largest, self._tol), noise)
+        goals = np.maximum(goals, _CLEARLY_BELOW * (self._floor**2 - ritz.squares[:reach]))
         if stage.steps < _LEAST_STEPS and not stage.exhausted and values[0]:
             return 0, goals[:need], None
         if values[0] <= min(noise_floor(A, largest), self._tol * largest) / 8:
@@ -107,17 +143,22 @@ class Lanczos:
         self._values = np.r_[self._values, np.sqrt(ritz.squares[:count])]
         following = math.sqrt(ritz.squares[min(count, len(ritz.squares) - 1)])
         single = self._single and following >= _SINGLE_RANGE * self._values[0]
-        self._stage = Krylov(self._A, self._locked, self._random, single)
+        self.rough |= bool(self._noise)
+        self._begin(single)
 
     def _answer(self, ritz: Ritz, count: int, finished: bool) -> LeadingVectors:
         values = np.sqrt(np.pad(ritz.squares, (0, count))[:count])
         V = self._stage.vectors(ritz, count)
         if len(self._values):
             values, V = np.r_[self._values, values], np.hstack([self._locked, V])
+        return self._sorted(values, V, finished)
+
+    def _sorted(self, values: Array, V: Array, finished: bool) -> LeadingVectors:
         if (np.diff(values) > 0).any():
             order = np.argsort(-values, kind="stable")
             values, V = values[order], V[:, order]
-        return LeadingVectors(self._A, values, V, finished=finished)
+        rough = self.rough or bool(self._noise)
+        return LeadingVectors(self._A, values, V, finished=finished, rough=rough)
 
 
 def _full_cluster(ritz: Ritz, good: int, goals: Array, need: int, width: int) -> int:

@@ -8,6 +8,9 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._matrices.matrix import Matrix
 
+# Down to this share of the largest value, A v / s is as orthogonal as LAPACK's, to a few digits.
+CLEAN_SHARE = 0.01
+
 
 @dataclass(frozen=True)
 class LeadingVectors:
@@ -21,6 +24,8 @@ class LeadingVectors:
     V: Array
     U: Array | None = None  # where the method has it anyway
     finished: bool = True  # False if it ran out of passes
+    factored: bool = False  # V is all of a dense factorisation in float64
+    rough: bool = False  # float32 products had a part in it
 
 
 def wanted_residual(values: Array, largest: float, tol: float) -> Array:

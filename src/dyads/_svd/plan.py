@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dyads._base.memory import memory_limit, require_memory
 from dyads._matrices import costs
+from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._svd.direct import by_row_blocks
 from dyads._svd.krylov import basis_size
@@ -12,7 +13,8 @@ from dyads._svd.krylov import basis_size
 METHODS = ("direct", "gram", "lanczos")
 
 # A method that also proves its answer optimal wins whenever it takes no longer than this.
-_INSTANT = {"direct": 0.02, "gram": 0.05, "lanczos": 0.0}
+_INSTANT = {"direct": 2e-4, "gram": 0.01, "lanczos": 0.0}
+_SHORT_SIDE, _TINY_WORK = 128, 150_000
 
 
 class Cost(NamedTuple):
@@ -22,7 +24,7 @@ class Cost(NamedTuple):
 
 def lanczos_step_seconds(A: Matrix, k: int) -> float:
     n, traits = A.shape[1], A.traits
-    size = basis_size(k, traits.width, n)
+    size = basis_size(A, k)
     each = costs.ORTHOGONALISING if traits.compiled else costs.ORTHOGONALISING_UNCOMPILED
     orthogonalising = 0 if traits.holds_basis else each * n * traits.width * (size + 40)
     projecting = costs.LANCZOS_CALLS + costs.LANCZOS_PROJECTION * size**2 * traits.width
@@ -33,9 +35,15 @@ def lanczos_side(A: Matrix, k: int) -> Matrix:
     """A tall matrix or its transpose. The long side wins where its layout is much faster."""
     if A.shape[0] > A.traits.held_rows:  # a basis of that length could not be held
         return A
-    roomy = 4 * basis_size(k, A.traits.width, A.shape[1]) < A.shape[1]
+    roomy = 4 * basis_size(A, k) < A.shape[1]
     faster = lanczos_step_seconds(A.T, k) < 0.85 * lanczos_step_seconds(A, k)
     return A.T if roomy and faster else A
+
+
+def rough_gram_pays(A: Matrix, k: int) -> bool:
+    """Whether float32 halves the larger part of the work, with rows enough to average its noise."""
+    m, n = A.shape
+    return n >= 6 * k + 32 and m >= 16 * n and A.has_rough_gram and not A.knows_gram
 
 
 def estimates(A: Matrix, k: int) -> dict[str, Cost]:
@@ -48,13 +56,14 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
     held = 8 * n * n if by_row_blocks(A) and not traits.opaque else 3 * m * n
     side = lanczos_side(A, k)
     steps = min(20 + 2.5 * k / traits.width, n / traits.width + 1)
-    size = basis_size(k, traits.width, side.shape[1])
+    size = basis_size(side, k)
     factoring = arithmetic * (costs.HOUSEHOLDER * m + costs.SQUARE_SVD * n) * n * n
     diagonalising = arithmetic * costs.EIGENVECTORS * n**3
     restarting = arithmetic * costs.LANCZOS_PROJECTION * size**3
+    squaring = traits.gram_seconds * (costs.SINGLE_GRAM if rough_gram_pays(A, k) else 1)
     work = {
         "direct": (traits.blocks_seconds + factoring, held + 6 * n * n),
-        "gram": (traits.gram_seconds + diagonalising + checking, 5 * n * n),
+        "gram": (squaring + diagonalising + checking, 5 * n * n),
         "lanczos": (
             steps * lanczos_step_seconds(side, k) + restarting + checking,
             side.shape[1] * (size + 8 * traits.width) + 4 * size * size,
@@ -63,8 +72,18 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
     return {name: Cost(seconds, cell * (cells + answer)) for name, (seconds, cells) in work.items()}
 
 
+def _obvious(A: Matrix, k: int) -> str:
+    """The method for a matrix so small that weighing the costs would be one of them, or ""."""
+    (m, n), storage = A.shape, A.storage
+    if n > _SHORT_SIDE or not isinstance(storage, Dense) or not storage.is_small:
+        return ""
+    return "direct" if m * n * n <= _TINY_WORK else "gram"
+
+
 def choose(A: Matrix, k: int, allowed: Collection[str], remedy: str) -> str:
     """The cheapest of the allowed methods that fits in memory."""
+    if (obvious := _obvious(A, k)) in allowed:
+        return obvious
     options = {name: cost for name, cost in estimates(A, k).items() if name in allowed}
     least = min(cost.bytes for cost in options.values())
     how = ""

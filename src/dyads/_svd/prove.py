@@ -47,6 +47,26 @@ def by_gram(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     return Proof("the Gram matrix") if proven else None
 
 
+def by_rough_gram(A: Matrix, triplets: Triplets, k: int, limit: float) -> Proof | None:
+    """For the first k triplets, from a Gram matrix of float32 products.
+
+    Its error can exceed the gap after the k-th value. So it bounds only what is orthogonal to all
+    the triplets, by `rest`, and the spare ones are bounded by their measured equations. The two
+    parts are coupled by no more than the spare ones' residuals.
+    """
+    (G, error), V, s = A.rough_gram, triplets.V, triplets.s
+    rest = limit**2
+    if spare := len(s) - k:
+        doubt = 2 * spare * triplets.orthogonality_loss + 16 * A.eps * (s[0] / s[k]) ** 2
+        room = limit**2 - s[k] ** 2 * (1 + doubt)
+        coupling = math.sqrt(spare) * s[k] * (triplets.residual + 16 * A.eps * s[0])
+        if not room > 0:
+            return None
+        rest -= coupling**2 / room
+    proven = _is_below(G - (V * (2 * s**2)) @ V.T, rest - error)
+    return Proof("the Gram matrix") if proven else None
+
+
 def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     """From the Gram matrix of ``A (I - V V^H)``, whose rounding is as small as that remainder."""
     V, Vh = triplets.V, triplets.V.conj().T

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from dyads._base.progress import Meter
 from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import scale_columns
+from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Mode, Storage
 from dyads._matrices.rows import gathered
@@ -21,9 +23,10 @@ from dyads._svd import certify, plan, prove
 from dyads._svd.certify import UNPERTURBED, Perturbation, Proof, Triplets
 from dyads._svd.direct import direct
 from dyads._svd.finish import finish
-from dyads._svd.gram import gram, resolved
+from dyads._svd.gram import count_to_gap, gram, is_graded, resolved, rough_gram
 from dyads._svd.lanczos import Lanczos
 from dyads._svd.leading import LeadingVectors
+from dyads._svd.start import from_start
 
 _RETRIES = 3
 _LEAST_TOL = 1e-15
@@ -71,28 +74,42 @@ class SVDSolver:
     """Keeps its work between requests, so that asking for more triplets costs only the rest."""
 
     def __init__(
-        self, A: Matrix, options: SVDOptions, remedy: str, perturbation: Perturbation = UNPERTURBED
+        self,
+        A: Matrix,
+        options: SVDOptions,
+        remedy: str,
+        perturbation: Perturbation = UNPERTURBED,
+        start: Array | None = None,
     ) -> None:
-        """`remedy` says what to ask for when a request cannot fit in memory."""
+        """`remedy` says what to ask for when a request cannot fit in memory.
+
+        `start` holds right vectors of A from which an iteration may begin.
+        """
         self.A, self.options, self._remedy = A, options, remedy
-        self._perturbation = perturbation
+        self._perturbation, self._start = perturbation, start
         self.method = options.method
         self._tall = _tall(A)
         self._allowed = _methods(options)
         self._failed: set[str] = set()
         self._whole: LeadingVectors | None = None
+        self._rough: LeadingVectors | None = None
         self._lanczos: Lanczos | None = None
         self._tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
         self._single = True
-        # The proof's random numbers must be independent of the answer.
-        self._random, self._proof_random = np.random.default_rng(options.seed).spawn(2)
-        self._limit = options.max_passes or max(20_000, 4 * min(A.shape))
+        self.limit = options.max_passes or max(20_000, 4 * min(A.shape))
+
+    @cached_property
+    def _generators(self) -> list[np.random.Generator]:
+        """The proof's random numbers must be independent of the answer."""
+        return np.random.default_rng(self.options.seed).spawn(2)
 
     def leading(self, k: int) -> LeadingVectors:
         """At least k unchecked values and right vectors, of A or of its transpose."""
         while self._whole is None:
             self.method = plan.choose(self._tall, k, self._allowed, self._remedy)
-            if self.method != "lanczos":
+            if self.method == "gram" and self._squaring_is_futile(k):
+                self._hand_over()
+            elif self.method != "lanczos":
                 self._lanczos = None
                 self._whole = (gram if self.method == "gram" else direct)(self._tall)
             elif (found := self._iterate(k)) is not None:
@@ -102,10 +119,16 @@ class SVDSolver:
             return self.leading(k)
         return self._whole
 
+    def _squaring_is_futile(self, k: int) -> bool:
+        """With most triplets of a nearly square matrix wanted, and most of them to be repaired."""
+        m, n = self._tall.shape
+        return "direct" in self._allowed and m < 2 * n < 3 * k and is_graded(self._tall)
+
     @property
     def all_values(self) -> Array:
         """Every singular value, unchecked, if the method found them anyway; otherwise none."""
-        return np.zeros(0) if self._whole is None else self._whole.values
+        found = self._whole or self._rough
+        return np.zeros(0) if found is None else found.values
 
     def trusted(self, leading: LeadingVectors, k: int) -> int:
         """How many of the first k vectors that `leading` returned are accurate."""
@@ -114,12 +137,18 @@ class SVDSolver:
     def _iterate(self, k: int) -> LeadingVectors | None:
         """Lanczos, unless it turns out slower than a method of fixed cost (None)."""
         meter, side = self.A.meter, plan.lanczos_side(self._tall, k)
-        if self._lanczos is None:
-            self._lanczos = Lanczos(side, self._tol, self._random, self._single)
-        limit = self._limit - side.storage.passes(k, Mode.BOTH)
-        patience = math.inf
+        limit = self.limit - side.storage.passes(k, Mode.BOTH)
+        patience, random = math.inf, self._generators[0]
         if self.options.method == "auto" and not self._failed:
             patience = plan.lanczos_allowance(self._tall, k)
+        if self._start is not None:
+            V, self._start = self._start, None
+            if side.flipped != self.A.flipped:
+                V = gathered(self.A.product(V[:, : k + 1])).conj()
+            if (found := from_start(side, k, V, self._tol, random, limit)) is not None:
+                return found
+        if self._lanczos is None:
+            self._lanczos = Lanczos(side, self._tol, random, self._single)
         found = self._lanczos.leading(k, min(limit, patience))
         if found.finished or meter.passes >= limit:
             return found
@@ -134,12 +163,13 @@ class SVDSolver:
     def solve(self, k: int) -> SVDSolution:
         """The k leading triplets, measured, with a proof where one is cheap or was asked for."""
         tol = self.options.tol
+        if (solution := self._by_rough_gram(k)) is not None:
+            return solution
         for retries_left in range(_RETRIES, -1, -1):
             leading = self.leading(k)
             A, triplets = leading.A, self.finish(leading, k)
             require_representable(A, triplets.s[0])
-            error = certify.relative_error(A, triplets, triplets.s[0])
-            error += self._perturbation.share_of(triplets.s[0])
+            error = self._error(A, triplets)
             verdict = self._prove(A, triplets) if error <= tol else None
             # More work cannot remove the part of the error that comes from rounding the answer.
             measured = max(triplets.residual / (triplets.s[0] or 1), triplets.orthogonality_loss)
@@ -151,8 +181,29 @@ class SVDSolver:
         obstacle = _OBSTACLES[verdict] if isinstance(verdict, str) else None
         return SVDSolution(self.oriented(A, triplets), error, proof, leading.finished, obstacle)
 
+    def _by_rough_gram(self, k: int) -> SVDSolution | None:
+        """The Gram method in float32, if it pays and ends in a proof."""
+        A = self._tall
+        if self._whole is not None or not plan.rough_gram_pays(A, k):
+            return None
+        if plan.choose(A, k, self._allowed, self._remedy) != "gram":
+            return None
+        self.method, self._rough = "gram", self._rough or rough_gram(A)
+        if (count := count_to_gap(self._rough, k)) is None:
+            return None
+        triplets = self.finish(self._rough, count)
+        require_representable(A, triplets.s[0])
+        error, limit = self._error(A, triplets), self.ceiling(triplets.s[k - 1], triplets.s[0])
+        if error > self.options.tol or not (proof := prove.by_rough_gram(A, triplets, k, limit)):
+            return None
+        return SVDSolution(self.oriented(A, triplets.taken(slice(k))), error, proof, True)
+
+    def _error(self, A: Matrix, triplets: Triplets) -> float:
+        largest = triplets.s[0]
+        return certify.relative_error(A, triplets, largest) + self._perturbation.share_of(largest)
+
     def finish(self, leading: LeadingVectors, k: int, earlier: Array | None = None) -> Triplets:
-        return finish(leading, k, self._tol, self._random, earlier)
+        return finish(leading, k, self._tol, lambda: self._generators[0], earlier)
 
     def _try_harder(self) -> bool:
         if self.method == "gram":
@@ -160,7 +211,7 @@ class SVDSolver:
         elif (
             self.method == "lanczos"
             and self._tol > _LEAST_TOL
-            and self.A.meter.passes < self._limit
+            and self.A.meter.passes < self.limit
         ):
             self._lanczos, self._single = None, False
             self._tol = max(self._tol / 30, _LEAST_TOL)
@@ -190,11 +241,11 @@ class SVDSolver:
         if not self.options.prove:
             return None
         verdict = prove.by_random_starts(
-            A, triplets.V, triplets.s[0], limit, self._proof_random, self._limit
+            A, triplets.V, triplets.s[0], limit, self._generators[1], self.limit
         )
         # Ties at the last value can defeat the randomized test by rounding alone.
         last_resort = (
-            not cheap and seconds < max(20 * spent, 5) and self.A.meter.passes < self._limit
+            not cheap and seconds < max(20 * spent, 5) and self.A.meter.passes < self.limit
         )
         if verdict == "undecided" and last_resort:
             return prove.by_remainder(self._tall, on_tall, limit) or verdict
@@ -212,10 +263,10 @@ class SVDSolver:
             AV = None if triplets.AV is None else self.A.beside(triplets.AV)
             triplets = replace(triplets, U=self.A.beside(triplets.U), V=gathered(triplets.V), AV=AV)
         factors = sign_factors(triplets.V)
-        for X in (triplets.U, triplets.V, triplets.AV):
-            if X is not None:
-                scale_columns(X, factors)
-        return replace(triplets, AhU=None)
+        U, V, AV = triplets.U, triplets.V, triplets.AV
+        for X in (U, V) if AV is None else (U, V, AV):
+            scale_columns(X, factors)
+        return Triplets(U, triplets.s, V, triplets.residual, triplets.orthogonality_loss, AV)
 
     def findings(self, solution: SVDSolution, subject: str) -> Findings:
         if self.options.method == "gram" != self.method:
@@ -224,11 +275,16 @@ class SVDSolver:
                 "asked for, so another method took over."
             )
         tol, passes, late = self.options.tol, self.A.meter.passes, not solution.finished
-        found = certify.findings(
-            solution.error, tol, solution.proof, subject=subject, method=self.method, passes=passes
+        return certify.findings(
+            solution.error,
+            tol,
+            solution.proof,
+            subject=subject,
+            method=self.method,
+            passes=passes,
+            if_missed=passes_or_precision(late, self.A.dtype),
+            obstacle=solution.obstacle or (Shortfall.PASSES if late else None),
         )
-        obstacle = solution.obstacle or (Shortfall.PASSES if late else None)
-        return replace(found, if_missed=passes_or_precision(late, self.A.dtype), obstacle=obstacle)
 
 
 def _tall(A: Matrix) -> Matrix:
@@ -241,11 +297,13 @@ def _methods(options: SVDOptions) -> set[str]:
 
 def require_room(storage: Storage, k: int, options: SVDOptions, remedy: str) -> None:
     """Refuse k triplets that cannot fit in memory, before the data is read."""
+    if isinstance(storage, Dense) and storage.is_small:
+        return
     plan.choose(_tall(Matrix(storage, Meter())), k, _methods(options), remedy)
 
 
 def require_representable(A: Matrix, largest: float) -> None:
-    if A.in_user_units(largest) > np.finfo(A.dtype).max:
+    if A.exponent and A.in_user_units(largest) > np.finfo(A.dtype).max:
         digits = math.log10(largest) + A.exponent * math.log10(2)
         raise InputError(
             f"The largest singular value is about 1e{digits:.0f}, more than "

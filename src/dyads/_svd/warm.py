@@ -4,6 +4,7 @@ The last answer and a few random vectors are the first block of a block Lanczos 
 here is certified: `bound.norm_bound` is what a proof may use.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
 from dyads._svd.krylov import Krylov
 
-_GUARDS = 4  # vectors beyond those wanted, which find what the start lacks
+GUARDS = 4  # vectors beyond those wanted, which find what the start lacks
 _BLOCKS = 5  # in the basis before a restart
 _SMALL_SIDE = 48
 
@@ -53,13 +54,13 @@ def truncated_svd(
     A, random = matrix_of(values), np.random.default_rng(seed)
     most = min(A.shape)
     k = max(1, min(k, most))
-    while most > max(3 * (k + _GUARDS), _SMALL_SIDE):
-        s, start = _iterated(A, k, start, above, tol, steps, random)
+    while most > max(3 * (k + GUARDS), _SMALL_SIDE):
+        s, start, _ = iterated(A, k, start, above, tol, steps, random)
         if above is None or s[k - 1] <= above:
             V = start[:, : _count(s, k, above)]
             U, s, Y = dense_svd(A.product(V))
             return Truncated(U, s, V @ Y)
-        k = min(max(2 * k, k + _GUARDS), most)
+        k = min(max(2 * k, k + GUARDS), most)
     U, s, V = dense_svd(A.to_array())
     k = _count(s, k, above)
     return Truncated(U[:, :k], s[:k], V[:, :k])
@@ -69,7 +70,7 @@ def _count(s: Array, k: int, above: float | None) -> int:
     return k if above is None else int(np.count_nonzero(s > above)) + 1
 
 
-def _iterated(
+def iterated(
     A: Matrix,
     k: int,
     start: Array | None,
@@ -77,9 +78,13 @@ def _iterated(
     tol: float,
     steps: int,
     random: np.random.Generator,
-) -> tuple[Array, Array]:
-    """Values and right vectors, with the guards. It ends early if k proves too few."""
-    n, width = A.shape[1], k + _GUARDS
+    hopeless: float = math.inf,
+) -> tuple[Array, Array, bool]:
+    """Values and right vectors, with the guards, and whether the first k met `tol`.
+
+    It ends early if k proves too few, or if the residuals after two steps are above `hopeless`.
+    """
+    n, width = A.shape[1], k + GUARDS
     block, nothing = gaussian(random, n, width, A.working_dtype), np.empty((n, 0), A.working_dtype)
     if start is not None:
         block[:, : min(start.shape[1], k + 1)] = start[:, : k + 1]
@@ -95,7 +100,8 @@ def _iterated(
             goals = np.maximum(goals, (above**2 - s[:count] ** 2) / 2)
         met = stage.steps > 1 and (ritz.residuals[:count] <= goals).all()
         too_few = above is not None and s[k - 1] > above
-        if met or too_few or stage.exhausted or stage.steps >= steps:
-            return s, stage.vectors(ritz, width)
+        lost = stage.steps == 2 and ritz.residuals[:count].max() / hopeless > s[0] * s[count - 1]
+        if met or too_few or lost or stage.exhausted or stage.steps >= steps:
+            return s, stage.vectors(ritz, width), bool(met)
         if stage.full:
             stage.restart(ritz, width)
