@@ -1,6 +1,7 @@
 """Running the sparse kernels: sharing out the rows, and laying out the blocks."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,7 +14,7 @@ from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.jit import kernel, step
 from dyads._kernels.sparse import SHORT_BATCH, at, sweep_columns, sweep_rows
-from dyads._kernels.threads import run_each, split, tapering, threads_for
+from dyads._kernels.threads import added, run_each, split, tapering, threads_for
 
 TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short to stream
 ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
@@ -153,8 +154,20 @@ class Compressed:
                 self._in_slices(_add_up, self._sums, Z.T[group])
         return Z, totals
 
+    def round_trip(self, U: Array, between: Callable[[Array], Array]) -> Array:
+        """``A between(A' U)`` for CSR and a full block. What lies between stays interleaved."""
+        shares, size = range(len(self._shares)), len(self._block)
+        terms = frozen(None), frozen(None), np.zeros(len(self._lanes))
+        W = np.array(U, np.float64, order="C")
+        scatter = partial(self._sweep_share, terms, self._block[:0], W, size, 0)
+        run_each(scatter, shares, self._threads)
+        (total,) = added([(part,) for part in self._sums])
+        gather = partial(self._sweep_share, terms, np.ascontiguousarray(between(total)), W, 0, 0)
+        run_each(gather, shares, self._threads)
+        return np.asfortranarray(W)
+
     def _in_slices(self, copy: Any, source: Array, target: Array) -> None:
-        slices = split(len(self._block), threads_for(self._block.size))
+        slices = split(len(self._block), threads_for(self._block.size / 2))
         run_each(lambda rows: copy(source, target, *rows, self._lanes), slices)
 
     def _sweep_share(

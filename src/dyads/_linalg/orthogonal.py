@@ -18,6 +18,7 @@ from dyads._matrices.rows import Rows, remembered, squared_lengths
 
 _CHOLESKY_LIMIT = 1e6  # the condition up to which repeated Cholesky QR is safe, with a margin
 _HARMLESS = 10  # a round whose columns were this well conditioned needs no other
+_COMPILED_BASIS = 1 << 19  # cells, from which the kernels repay waking their threads
 
 
 def gaussian(random: np.random.Generator, rows: int, columns: int, dtype: np.dtype) -> Array:
@@ -30,7 +31,7 @@ def remove_span(Q: Array, W: Array, compiled: bool = False) -> Array:
     """Subtract from W, in place, its part in the span of the orthonormal Q. Return Q^H W."""
     if not Q.size:
         return np.zeros((0, W.shape[1]), W.dtype)
-    basis = Dense(Q, eager=True) if compiled else None
+    basis = Dense(Q, eager=True) if compiled and Q.size >= _COMPILED_BASIS else None
     if basis is None or not basis.traits.compiled:
         H = inner(Q, W)
         W -= times(Q, H)

@@ -62,7 +62,7 @@ LANCZOS_CALLS = 3e-4  # a step
 ORTHOGONALISING, ORTHOGONALISING_UNCOMPILED = 1e-10, 2e-10  # n w b
 LANCZOS_PROJECTION = 1e-9  # b^2 w for a step, and b^3 for the restarts
 RITZ_CALLS, RITZ_CELL, RITZ_VALUES = 2e-4, 1e-7, 2e-10  # one look: fixed, b^2 and b^3
-CHECK_LONG, CHECK_SHORT = 5e-11, 4e-10  # m k^2 and k^3
+CHECK_LONG, CHECK_SHORT = 5e-11, 3e-11  # m k^2 and k^3
 
 # Enumerating subsets
 PAIR, PAIR_THROUGH_STORAGE = 2e-9, 5e-9  # two columns, beyond their product

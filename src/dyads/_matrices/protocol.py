@@ -194,17 +194,23 @@ def sweep_by_products(
     terms: RowTerms,
 ) -> Sweep:
     """A sweep made of two ordinary products."""
-    W = block
-    if mode is not Mode.BACKWARD:
-        W = forward(block)
-        if terms.left is not None:
-            W -= np.outer(terms.left, terms.offset)
-        W = scaled(W, terms.scale)
     if mode is Mode.FORWARD:
-        return Sweep(W, NOTHING, NOTHING)
-    weighted = scaled(W, terms.scale)
-    totals = np.zeros(W.shape[1]) if terms.left is None else terms.left @ weighted
+        return Sweep(_adjusted(forward(block), terms), NOTHING, NOTHING)
+    W, weighted, totals = turned(block, terms, False) if mode is Mode.BACKWARD else turned(forward(block), terms)
     return Sweep(W if mode is Mode.BOTH else NOTHING, adjoint(weighted), totals)
+
+
+def turned(W: Array, terms: RowTerms, plain: bool = True) -> tuple[Array, Array, Array]:
+    """W, ``diag(scale) W`` and the totals. A `plain` product is overwritten on its way to W."""
+    W = _adjusted(W, terms) if plain else W
+    weighted = scaled(W, terms.scale)
+    return W, weighted, np.zeros(W.shape[1]) if terms.left is None else terms.left @ weighted
+
+
+def _adjusted(product: Array, terms: RowTerms) -> Array:
+    if terms.left is not None:
+        product -= np.outer(terms.left, terms.offset)
+    return scaled(product, terms.scale)
 
 
 def sweep_by_kernel(

@@ -16,6 +16,7 @@ from dyads._kernels.threads import run_each, split, threads_for
 from dyads._matrices import costs
 from dyads._matrices.blocks import dense_columns, gram_by_blocks
 from dyads._matrices.protocol import (
+    NOTHING,
     Adjustment,
     Mode,
     RowTerms,
@@ -27,6 +28,7 @@ from dyads._matrices.protocol import (
     scaled,
     sweep_by_kernel,
     sweep_by_products,
+    turned,
     working_dtype,
 )
 
@@ -112,6 +114,15 @@ class Sparse:
                 mode,
                 terms,
             )
+
+        if mode is Mode.FUSED and block.shape[1] in (_NARROW, _WIDE):
+            totals = np.zeros(block.shape[1])
+
+            def between(W: Array) -> Array:
+                weighted, totals[:] = turned(W, terms)[1:]
+                return weighted
+
+            return Sweep(NOTHING, self._kernel(block).round_trip(block, between), totals)
 
         def of_transpose(X: Array, mode: Mode) -> Sweep:
             """Unsorted columns cannot be cut into tiles, but they are the transpose's rows."""

@@ -9,9 +9,7 @@ import numpy as np
 
 from dyads._base.arguments import flag, fraction, term_count
 from dyads._base.arrays import Array
-from dyads._base.certificate import (
-    announced,
-)
+from dyads._base.certificate import announced
 from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._base.memory import require_memory
@@ -24,7 +22,7 @@ from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
 from dyads._matrices.intake import require_scan, scanned, with_norm
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Storage
+from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.rows import gathered
 from dyads._read.inputs import in_memory, opened
 from dyads._read.options import AS_MATRIX
@@ -34,7 +32,9 @@ from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.iterate import batches
 from dyads._svd.low_rank import Approximation, at_rank, findings_on, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
+from dyads._svd.smallest import smallest_triplets
 from dyads._svd.solver import SVDOptions, SVDSolver, require_room
+from dyads._svd.start import checked_start
 
 _TOP_FEW = "Ask for the top few with k, such as k=10."
 
@@ -44,6 +44,8 @@ def svd(
     k: int | None = None,
     *,
     full: bool = False,
+    smallest: bool = False,
+    start: Any = None,
     method: str = "auto",
     tol: float | None = None,
     prove: bool = False,
@@ -52,7 +54,7 @@ def svd(
     memory: int | str | None = None,
     progress: Progress = False,
 ) -> SVDResult:
-    """The singular value decomposition, or its k largest triplets.
+    """The singular value decomposition, or its k largest or smallest triplets.
 
     Parameters
     ----------
@@ -63,13 +65,19 @@ def svd(
         How many triplets. By default all ``min(m, n)``: the thin SVD.
     full : bool
         Make U and Vt square, so that they hold the null spaces too.
+    smallest : bool
+        Take the k smallest of the ``min(m, n)`` triplets: the directions that A nearly annihilates.
+        They too come in descending order. A must be in memory.
+    start : result or (n, j) array, optional
+        An earlier result for a matrix near this one, or right vectors near those wanted, as
+        columns. It saves passes where the method iterates. A poor start changes only the time.
     method : {"auto", "direct", "gram", "lanczos"}
         By default the cheapest for this shape, storage and k.
     tol : float, optional
         The largest residual allowed, over the largest singular value. By default 1e-8, or 1e-5
         for float32 data.
     prove : bool
-        Spend more passes, if needed, to prove that no larger value was missed.
+        Spend more passes, if needed, to prove that no larger (or smaller) value was missed.
     max_passes : int, optional
         Stop iterating when the data has been read this often.
     seed : int
@@ -92,17 +100,26 @@ def svd(
     array([4., 3.])
     >>> dyads.svd([[1, 2], [2, 4]]).rank
     1
+    >>> dyads.svd([[1, 2], [2, 4]], 1, smallest=True).Vt.round(3)
+    array([[ 0.894, -0.447]])
     """
     with opened(A, memory, AS_MATRIX) as table, listening(progress) as listener:
         storage = numbers_of(table)
         options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)
         remedy = _TOP_FEW if k is None else "Ask for a smaller k."
         k = _triplet_count(storage, k, flag("full", full))
+        smallest = flag("smallest", smallest) and _is_partial(storage, k)
+        start = None if start is None else checked_start(start, storage, table.labels)
         require_room(storage, k, options, remedy)
 
         matrix = scanned(storage, table.labels, Meter(listener))
-        solver = SVDSolver(matrix, options, remedy)
-        solution = solver.solve(k)
+        solver = SVDSolver(matrix, options, remedy, start=start)
+        if smallest:
+            solution, largest = smallest_triplets(solver, k, start)
+            found = (f"the {counted(k, 'smallest triplet')}", "smaller")
+        else:
+            solution = solver.solve(k)
+            largest, found = solution.triplets.s[0], (f"the {counted(k, 'triplet')}", "larger")
         U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
         if full:
             U, V = _square(gathered(U)), _square(V)
@@ -113,8 +130,9 @@ def svd(
             U=U.astype(storage.dtype, copy=False),
             s=user_values(matrix, s),
             Vt=V.conj().T.astype(storage.dtype, copy=False),
-            rank=int(np.count_nonzero(s > noise_floor(matrix, s[0]))),
-            certificate=announced(solver.findings(solution, f"the {counted(k, 'triplet')}")),
+            rank=int(np.count_nonzero(s > noise_floor(matrix, largest))),
+            smallest=smallest,
+            certificate=announced(solver.findings(solution, *found)),
             **common_fields(table.labels),
         )
         return delivered(result, table)
@@ -129,6 +147,22 @@ def _triplet_count(storage: Storage, k: int | None, full: bool) -> int:
         job = f"The full SVD of a {m:,} x {n:,} matrix"
         require_memory(size, job, f"Leave out full=True. {_TOP_FEW}")
     return min(m, n) if k is None else term_count("k", k, storage.shape)
+
+
+def _is_partial(storage: Storage, k: int) -> bool:
+    """Whether the k smallest triplets are not simply all of them."""
+    m, n = storage.shape
+    if k < min(m, n) and is_placed(storage):
+        raise InputError(
+            "smallest=True needs the matrix in memory, and not in blocks, in Dask or on a device. "
+            "Load it, or leave out k and take the last triplets."
+        )
+    if m < n:
+        note(
+            f"A matrix with {counted(n - m, 'more column')} than rows also annihilates that many "
+            "directions that have no triplet. full=True gives them."
+        )
+    return k < min(m, n)
 
 
 def _square(Q: Array) -> Array:
@@ -215,6 +249,8 @@ def low_rank(
     rank : int, optional
     relative_error : float, optional
         Instead of `rank`: the largest Frobenius error allowed, as a share of the norm of A.
+        For a large sparse A, an error that needs much of the rank is refused unless `method` is
+        given, since the dense factors would dwarf A.
     method, tol, prove, max_passes, seed, memory, progress
         As for `svd`.
 
@@ -246,7 +282,7 @@ def low_rank(
 
         matrix = with_norm(scanned(storage, table.labels, Meter(listener)))
         solver = SVDSolver(matrix, options, remedy, Perturbation(underflow(matrix)))
-        best = within(solver, goal) if rank is None else at_rank(solver, rank)
+        best = within(solver, goal, foresee=True) if rank is None else at_rank(solver, rank)
         return delivered(_approximation(solver, best, goal, table), table)
 
 

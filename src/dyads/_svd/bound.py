@@ -9,7 +9,7 @@ from dyads._base.arrays import EPS, Array
 from dyads._linalg.tall import inner
 from dyads._matrices.matrix import Matrix
 from dyads._svd.certify import Proof
-from dyads._svd.prove import FAILURE_PROBABILITY, by_random_starts
+from dyads._svd.prove import FAILURE_PROBABILITY, by_random_starts, gram_rounding
 
 _PASSES = 400  # for one attempt of the randomized test
 _GRAM_SECONDS = 0.3
@@ -30,9 +30,8 @@ def norm_bound(A: Matrix, V: Array, slack: float = 1e-9, seed: int = 0) -> NormB
     tall = A if A.shape[0] >= A.shape[1] else A.T
     (m, n), traits = tall.shape, tall.traits
     if n <= V.shape[1] + 64 or traits.gram_seconds + 6e-11 * n**3 <= _GRAM_SECONDS:
-        G = tall.gram
-        rounding = (m + 2 * n + 8) * A.eps * A.cancellation * float(np.trace(G).real)
-        return NormBound(math.sqrt(max(np.linalg.eigvalsh(G)[-1], 0) + rounding), 0.0)
+        top = max(np.linalg.eigvalsh(tall.gram)[-1], 0) * (1 + 2 * n * EPS)
+        return NormBound(math.sqrt(top + gram_rounding(tall)), 0.0)
     # In a basis that begins with V, A^H A has the blocks H, E^H, E and the rest.
     V = np.linalg.qr(V)[0]
     Z = A.gram_product(V)

@@ -1,4 +1,4 @@
-"""The block Lanczos recurrence on A^H A, with thick restarts and full reorthogonalisation.
+"""The block Lanczos recurrence on A^H A, with thick restarts and reorthogonalisation.
 
 With F the fixed vectors, P = I - F F^H and Q the basis, it maintains
 
@@ -19,11 +19,13 @@ from dyads._base.arrays import Array
 from dyads._base.memory import budget
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import extend, gaussian, remove_span
-from dyads._linalg.tall import copy_rows, times
+from dyads._linalg.tall import copy_rows, inner, times
 from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.rows import empty_basis, gathered
 from dyads._svd.relaxation import Relaxation
+
+_LONG = 2000  # vectors, for which a pass over the basis costs more than deciding on it
 
 
 class Ritz(NamedTuple):
@@ -33,6 +35,12 @@ class Ritz(NamedTuple):
     weights: Array  # the length of each vector's part in the last block
 
 
+def block_width(A: Matrix, k: int) -> int:
+    """Sparse kernels take a second narrow block almost free, which pays if many are wanted."""
+    traits = A.traits
+    return max(traits.width, 8) if k >= 48 and not (traits.wide_blocks or traits.opaque) else traits.width
+
+
 def basis_size(A: Matrix, k: int) -> int:
     """Room for k wanted vectors.
 
@@ -40,7 +48,7 @@ def basis_size(A: Matrix, k: int) -> int:
     than that, there is more, since each restart loses a little of them.
     """
     n, traits = A.shape[1], A.traits
-    size = 2 * k + (10 if n < 1 << 17 else 6) * traits.width
+    size = 2 * k + (10 if n < 1 << 17 else 6) * block_width(A, k)
     keeping = traits.width * size * (costs.ORTHOGONALISING * n + costs.LANCZOS_PROJECTION * size)
     ample = traits.compiled and traits.sweep_seconds > 20 * keeping and A.shape[0] > 2 * n
     return min(2 * size if ample and budget() == math.inf else size, n)
@@ -53,14 +61,20 @@ class Krylov:
         fixed: Array,
         random: np.random.Generator,
         single: bool,
-        start: Array | None = None,
+        start: Array | int,
+        slack: float = 0.0,
     ) -> None:
-        """`start` is an orthonormal first block, in place of a random one of the usual width."""
+        """`start` is an orthonormal first block, or the width of a random one.
+
+        `slack` is the loss of orthogonality that may build up between passes over the basis.
+        """
+        self._slack = slack if A.shape[1] >= _LONG and not A.traits.holds_basis else 0.0
+        self._losses, self._top = (0.0, 0.0), math.inf  # of the last two blocks; the largest square
         self._A, self._random, self.single = A, random, single
         self._fixed = fixed.shape[1]
         self._room = A.shape[1] - self._fixed
-        if start is None:
-            start = self._random_block(fixed, A.traits.width)
+        if isinstance(start, int):
+            start = self._random_block(fixed, start)
         self.block_width = start.shape[1]
         self._vectors = np.vstack([fixed.T, start.T]).T  # F, Q and N side by side
         self._T = np.zeros((0, 0), A.working_dtype)
@@ -93,11 +107,11 @@ class Krylov:
         first, size = self._fixed, self.size + self.width
         basis, compiled = self._vectors[:, : first + size], self._A.traits.compiled
         block = basis[:, first + self.size :]
-        Z = self._product(block) if relaxation is None else relaxation.product(block)
+        Z = self._product(block) if relaxation is None else relaxation.product(block, basis)
         # Removing the large, known part first leaves so little for the pass over the whole
         # basis that a second one is seldom needed.
         near = remove_span(basis[:, first + self._coupled :], Z, compiled)
-        H, N, self._R = extend(basis, Z, self._random, compiled)
+        H, N, self._R = self._extended(basis, Z)
         H[first + self._coupled :] += near
         if relaxation is not None and relaxation.noise:  # earlier products knew these better
             H[: first + self._coupled] = 0
@@ -107,6 +121,22 @@ class Krylov:
         copy_rows(self._vectors[:, first + size : first + size + N.shape[1]], N)
         self._coupled, self.size, self.width = self.size, size, N.shape[1]
         self.steps += 1
+
+    def _extended(self, basis: Array, Z: Array) -> tuple[Array, Array, Array]:
+        """`extend`, without the pass over the basis while a bound on the loss allows that.
+
+        A step multiplies the loss by at most the largest square over the least value of R, and two
+        passes in a row remove it (Grcar, 1981; Simon, 1984).
+        """
+        A, (before, last) = self._A, self._losses
+        if self._slack and self._coupled and self._room > 2 * len(self._T) and before <= last:
+            least = math.sqrt(max(np.linalg.eigvalsh(inner(Z, Z))[0], 0))
+            if self._top * (last + A.eps) < least * self._slack:
+                self._losses = last, self._top * (last + A.eps) / least
+                _, N, R = extend(basis[:, :0], Z, self._random)
+                return np.zeros((basis.shape[1], Z.shape[1]), Z.dtype), N, R
+        self._losses = last, 0.0
+        return extend(basis, Z, self._random, A.traits.compiled)
 
     def _product(self, block: Array) -> Array:
         if self.single:
@@ -119,6 +149,7 @@ class Krylov:
 
     def ritz(self) -> Ritz:
         squares, Y = descending_eigh(self._T[: self.size, : self.size])
+        self._top = 2 * squares[0] if self.steps > 3 else math.inf
         last_block = Y[self.size - self._R.shape[1] :]
         residuals, weights = (np.linalg.norm(X, axis=0) for X in (self._R @ last_block, last_block))
         return Ritz(squares, residuals, Y, weights)
@@ -129,6 +160,8 @@ class Krylov:
         V = gathered(
             times(used[:, self._fixed :], np.ascontiguousarray(ritz.coordinates[:, :count]))
         )
+        if self._slack:
+            V = extend(V[:, :0], V, self._random)[1]
         if count <= self.size:
             return V
         return np.hstack([V, self._random_block(gathered(used), count - self.size)])

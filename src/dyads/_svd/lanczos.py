@@ -18,14 +18,14 @@ from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 from dyads._svd.krylov import Krylov, Ritz, basis_size
 from dyads._svd.leading import LeadingVectors, resolvable, wanted_residual
-from dyads._svd.relaxation import NOISE_SHARE, Relaxation
+from dyads._svd.relaxation import FIRST_STEPS, NOISE_SHARE, Relaxation
 
 _MARGIN = 0.9  # the recurrence's own estimates leave out rounding
 _LEAST_STEPS = 3  # a random block can look converged before it has met a slightly larger value
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
 _SINGLE_RANGE = 1e-2  # float32 products serve stages down to this share of the largest value
 _LOOSE = 1e-5
-_RELAXED_SECONDS = 4e-3  # of a sweep; with less, the vectors cost more than float32 can save
+_RELAXED_SECONDS = 5e-3  # of a sweep; with less, the vectors cost more than float32 can save
 _CLEARLY_BELOW = 0.1  # a residual of this share of the distance to the floor
 
 
@@ -38,12 +38,13 @@ class Lanczos:
         tol: float,
         random: np.random.Generator,
         single: bool,
+        width: int,
         known: LeadingVectors | None = None,
         floor: float = 0.0,
     ) -> None:
         """`known` are locked from the start. Of a value below `floor`, only that need be sure."""
         self._A, self._tol, self._random, self._floor = A, tol, random, floor
-        self._single, self.rough = single and A.single, False
+        self._single, self._rough, self._width = single and A.single, False, width
         self._values: Array = np.empty(0) if known is None else known.values
         self._locked = np.empty((A.shape[1], 0), A.working_dtype) if known is None else known.V
         self._begin(self._single and known is None)
@@ -51,8 +52,10 @@ class Lanczos:
     def _begin(self, single: bool) -> None:
         """Start a stage. A loose tolerance allows float32 throughout, and a tight one at times."""
         A, loose = self._A, self._tol >= _LOOSE or self._A.dtype == np.float32
-        self._stage = Krylov(A, self._locked, self._random, single and loose)
         relaxed = single and not loose and A.traits.sweep_seconds >= _RELAXED_SECONDS
+        exact = not (relaxed or (single and loose) or len(self._values))
+        slack = min(self._tol, 1e-8) / 50 if exact and A.traits.compiled else 0.0
+        self._stage = Krylov(A, self._locked, self._random, single and loose, self._width, slack)
         self._relaxation = Relaxation(A, self._tol) if relaxed else None
 
     def leading(self, k: int, deadline: float) -> LeadingVectors:
@@ -72,7 +75,8 @@ class Lanczos:
             stage.step(relaxation)
         while True:
             late = meter.passes >= deadline
-            if late or stage.full or stage.exhausted or pacer.is_due(stage):
+            due = pacer.is_due(stage) or (relaxation is not None and stage.steps == FIRST_STEPS + 1)
+            if late or stage.full or stage.exhausted or due:
                 ritz = stage.ritz()
                 good, goals, verdict = self._judge(ritz, need)
                 if verdict is not None and not late and self._drowned(ritz, need):
@@ -126,7 +130,7 @@ class Lanczos:
             goals[:] = noise
         met = ritz.residuals[:reach] <= goals
         good = reach if met.all() else int(np.argmin(met))
-        end = 0 if stage.exhausted else _full_cluster(ritz, good, goals, need, A.traits.width)
+        end = 0 if stage.exhausted else _full_cluster(ritz, good, goals, need, self._width)
         if 0 < end < need:
             return end, goals, "cluster"
         good = end or good
@@ -143,7 +147,7 @@ class Lanczos:
         self._values = np.r_[self._values, np.sqrt(ritz.squares[:count])]
         following = math.sqrt(ritz.squares[min(count, len(ritz.squares) - 1)])
         single = self._single and following >= _SINGLE_RANGE * self._values[0]
-        self.rough |= bool(self._noise)
+        self._rough |= bool(self._noise)
         self._begin(single)
 
     def _answer(self, ritz: Ritz, count: int, finished: bool) -> LeadingVectors:
@@ -157,7 +161,7 @@ class Lanczos:
         if (np.diff(values) > 0).any():
             order = np.argsort(-values, kind="stable")
             values, V = values[order], V[:, order]
-        rough = self.rough or bool(self._noise)
+        rough = self._rough or bool(self._noise)
         return LeadingVectors(self._A, values, V, finished=finished, rough=rough)
 
 

@@ -11,11 +11,17 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Findings
+from dyads._base.errors import InputError
 from dyads._base.labels import counted
 from dyads._linalg.rank import noise_floor
+from dyads._matrices.sparse import Sparse
+from dyads._svd import plan
 from dyads._svd.prove import by_counting
 from dyads._svd.remainder import CANCELLING, frobenius_remainder
 from dyads._svd.solver import SVDSolution, SVDSolver
+
+_GLANCE = 8
+_PATIENCE = 5  # seconds
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,11 @@ def at_rank(solver: SVDSolver, rank: int) -> Approximation:
     return Approximation(solution, left, right, frobenius, spectral)
 
 
-def rank_leaving(solver: SVDSolver, squares_left: float) -> int:
+def rank_leaving(solver: SVDSolver, squares_left: float, foresee: bool = False) -> int:
     """The fewest leading dyads whose unchecked values leave at most this of the squared norm.
 
     The subtraction is only accurate to rounding of the squared norm. If the passes run out, the
-    answer is the number of dyads found until then.
+    answer is the number of dyads found until then. `foresee` refuses a hopeless request early.
     """
     A, k = solver.A, 1
     assert A.norm is not None
@@ -61,17 +67,37 @@ def rank_leaving(solver: SVDSolver, squares_left: float) -> int:
         if found == most or not leading.finished or last <= A.eps * A.norm**2:
             return found
         # No later dyad is stronger than the last, so at least this many more are needed.
-        k = min(most, found + max(math.ceil((needed - captured[-1]) / last), found // 4))
+        least = min(most, found + math.ceil((needed - captured[-1]) / last))
+        if foresee:
+            _require_worthwhile(solver, least)
+        # A few values show the level of a flat spectrum, which one large value would hide.
+        k = min(most, max(least, found + found // 4), _GLANCE if found < _GLANCE else most)
 
 
-def within(solver: SVDSolver, relative_error: float) -> Approximation:
+def _require_worthwhile(solver: SVDSolver, rank: int) -> None:
+    A, size = solver.tall, rank * sum(solver.A.shape)
+    if solver.options.method != "auto" or not isinstance(A.storage, Sparse):
+        return
+    entries = A.storage.data.nnz
+    if 5 * rank < A.shape[1] or size < 10 * entries:
+        return
+    if min(cost.seconds for cost in plan.estimates(A, rank).values()) > _PATIENCE:
+        raise InputError(
+            f"This matrix is far from any of low rank: that error needs a rank of at least "
+            f"{rank:,} out of {A.shape[1]:,}, whose factors hold {size / entries:,.0f} times as "
+            "many numbers as the matrix. Give a rank, or allow a larger relative error. To "
+            'compute it all the same, use method="gram".'
+        )
+
+
+def within(solver: SVDSolver, relative_error: float, foresee: bool = False) -> Approximation:
     """The smallest rank whose Frobenius error is at most this share of the norm."""
     A, most = solver.A, min(solver.A.shape)
     assert A.norm is not None
     if A.norm == 0:
         return at_rank(solver, 0)
     goal = relative_error * A.norm * (1 + 1e-12)  # an exact tie counts as met
-    k = rank_leaving(solver, max(goal**2, CANCELLING * A.norm**2))
+    k = rank_leaving(solver, max(goal**2, CANCELLING * A.norm**2), foresee)
     while True:
         best = at_rank(solver, k)
         s = best.solution.triplets.s

@@ -62,7 +62,7 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
     restarting = arithmetic * costs.LANCZOS_PROJECTION * size**3
     squaring = traits.gram_seconds * (costs.SINGLE_GRAM if rough_gram_pays(A, k) else 1)
     work = {
-        "direct": (traits.blocks_seconds + factoring, held + 6 * n * n),
+        "direct": (traits.blocks_seconds + factoring + checking, held + 6 * n * n),
         "gram": (squaring + diagonalising + checking, 5 * n * n),
         "lanczos": (
             steps * lanczos_step_seconds(side, k) + restarting + checking,
@@ -101,6 +101,12 @@ def choose(A: Matrix, k: int, allowed: Collection[str], remedy: str) -> str:
         if time <= _INSTANT[name]:
             return name
     return min(seconds, key=seconds.__getitem__)
+
+
+def whole_seconds(A: Matrix) -> float:
+    """What every triplet takes; infinite if they do not fit."""
+    cost = estimates(A, A.shape[1])["direct"]
+    return cost.seconds if cost.bytes <= memory_limit() / 2 else float("inf")
 
 
 def lanczos_allowance(A: Matrix, k: int) -> float:

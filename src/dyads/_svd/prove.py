@@ -42,9 +42,12 @@ def by_gram(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     so is ``limit^2 I - G`` on the vectors orthogonal to V."""
     V, G = triplets.V, A.gram
     lift = (V * (2 * triplets.s**2)) @ V.conj().T
-    rounding = (sum(A.shape) + 8) * A.eps * A.cancellation * float(np.trace(G).real)
-    proven = _is_below(G - lift, limit**2 - rounding)
-    return Proof("the Gram matrix") if proven else None
+    return Proof("the Gram matrix") if is_below(G - lift, limit**2 - gram_rounding(A)) else None
+
+
+def gram_rounding(A: Matrix) -> float:
+    """A bound on the spectral norm of the error of `A.gram`."""
+    return (sum(A.shape) + 8) * A.eps * A.cancellation * float(A.gram.trace().real)
 
 
 def by_rough_gram(A: Matrix, triplets: Triplets, k: int, limit: float) -> Proof | None:
@@ -63,7 +66,7 @@ def by_rough_gram(A: Matrix, triplets: Triplets, k: int, limit: float) -> Proof 
         if not room > 0:
             return None
         rest -= coupling**2 / room
-    proven = _is_below(G - (V * (2 * s**2)) @ V.T, rest - error)
+    proven = is_below(G - (V * (2 * s**2)) @ V.T, rest - error)
     return Proof("the Gram matrix") if proven else None
 
 
@@ -75,11 +78,11 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     # Errors in block @ V lie along V and do not count. The other product has k terms.
     forming = ((len(Vh) + 2) * EPS + 2 * A.eps) * math.sqrt(np.sum(triplets.s**2) + size)
     bound = (limit - forming) ** 2 - gram_depth(A.storage) * EPS * size
-    proven = limit >= forming and (size <= bound or _is_below(G, bound))
+    proven = limit >= forming and (size <= bound or is_below(G, bound))
     return Proof("the Gram matrix of the rest") if proven else None
 
 
-def _is_below(M: Array, bound: float) -> bool:
+def is_below(M: Array, bound: float) -> bool:
     """Whether M's eigenvalues are below `bound`: Cholesky succeeds, with room for its error
     (Rump, 2006)."""
     n = len(M)
@@ -93,7 +96,7 @@ def _is_below(M: Array, bound: float) -> bool:
 
 
 def by_random_starts(
-    A: Matrix, V: Array, largest: float, limit: float, random: np.random.Generator, deadline: float
+    A: Matrix, V: Array, largest: float, limit: float, random: np.random.Generator, deadline: float, mirror: float = 0.0
 ) -> Proof | Literal["refuted", "undecided"]:
     """From independent Lanczos recurrences on ``M = P A^H A P``, with ``P = I - V V^H``.
 
@@ -107,6 +110,8 @@ def by_random_starts(
     bounds make the sum of their squares improbably small, the supposition is rejected, and
     looking at every step costs no probability. Nothing here needs Q to stay orthogonal. Bounds
     from a random start go back to Kuczyński and Woźniakowski (1992).
+
+    With a `mirror`, ``mirror I - A^H A`` stands for A^H A, which bounds the rest from below.
     """
     n, width = A.shape[1], A.traits.width
     freedom = width * (2 if A.dtype.kind == "c" else 1)
@@ -121,7 +126,8 @@ def by_random_starts(
     alphas, betas, pivots = [], [np.zeros(width)], np.ones(width)
     broken = np.zeros(width, bool)
     while A.meter.passes < deadline:
-        Z = A.gram_product(Q) - previous * betas[-1]
+        Z = mirror * Q - A.gram_product(Q) if mirror else A.gram_product(Q)
+        Z -= previous * betas[-1]
         alphas.append(np.einsum("ij,ij->j", Q.conj(), Z).real)
         Z -= Q * alphas[-1]
         for _ in range(2):

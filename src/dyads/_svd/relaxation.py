@@ -10,10 +10,11 @@ import math
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._linalg.orthogonal import remove_span
 from dyads._matrices.matrix import Matrix
 
 NOISE_SHARE = 0.75  # of the tolerance
-_FIRST_STEPS = 3  # these hold the largest values, and so the largest errors
+FIRST_STEPS = 3  # these hold the largest values, and so the largest errors
 
 
 class Relaxation:
@@ -25,24 +26,24 @@ class Relaxation:
         self.weight = 1.0  # the most that a wanted vector has on the last block
         self.noise = 0.0  # the largest error of a product so far
 
-    def product(self, block: Array) -> Array:
-        """``A^H A block``."""
+    def product(self, block: Array, basis: Array) -> Array:
+        """``A^H A block``. Errors along the basis do not count."""
         A, (error, stretch) = self._A, self._measured
         self._steps += 1
-        if self._steps > _FIRST_STEPS + 1 and math.isfinite(error):
+        if self._steps > FIRST_STEPS + 1 and math.isfinite(error):
             error *= (self._stretch / stretch) ** 1.5
             allowed = NOISE_SHARE * self._tol * self.largest * self._stretch
             if error * min(1, 3 * self.weight) < allowed:
                 self.noise = max(self.noise, error)
                 return self._noting(block, A.gram_product(block, single=True))
         Z = self._noting(block, A.gram_product(block))
-        if self._steps == _FIRST_STEPS + 1 and self._stretch:
+        if self._steps == FIRST_STEPS + 1 and self._stretch:
             with np.errstate(all="ignore"):
                 difference = A.gram_product(block, single=True) - Z
+                remove_span(basis, difference)
             self._measured = np.linalg.norm(difference) / math.sqrt(Z.shape[1]), self._stretch
         return Z
 
     def _noting(self, block: Array, Z: Array) -> Array:
         self._stretch = math.sqrt(max(np.einsum("ij,ij->", block, Z), 0) / Z.shape[1])
-        self.largest = max(self.largest, self._stretch)
         return Z

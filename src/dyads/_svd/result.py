@@ -57,14 +57,17 @@ class SVDResult(Result):
         Conjugated right singular vectors, as rows; (n, n) with ``full=True``.
     rank : int
         How many of `s` are above the noise floor.
+    smallest : bool
+        Whether these are the last triplets of A, and not the first.
     """
 
-    _KIND, _MODEL, _BY_ROW = "svd", "s Vt rank", "U"
+    _KIND, _MODEL, _BY_ROW = "svd", "s Vt rank smallest", "U"
 
     U: Array
     s: Array
     Vt: Array
     rank: int
+    smallest: bool = False
 
     def __iter__(self) -> Iterator[Array]:
         return iter((self.U, self.s, self.Vt))
@@ -80,6 +83,13 @@ class SVDResult(Result):
 
     def _summary(self) -> Summary:
         m, n, k = self._row_count(self.U), self.Vt.shape[1], len(self.s)
+        if self.smallest:
+            null = counted(k - self.rank, "direction")
+            finding = (
+                f"The least singular value of a {m:,} x {n:,} matrix is {float(self.s[-1]):.6g}. "
+                f"Of the {k:,} smallest, {null} {'is' if k - self.rank == 1 else 'are'} null, to rounding."
+            )
+            return [finding, _values_table(self.s)]
         found = counted(k, "singular value")
         known = self.rank < k or k == min(m, n)
         return [
@@ -90,9 +100,10 @@ class SVDResult(Result):
 
     def _plots(self) -> dict[str, Plot]:
         k, whole = len(self.s), len(self.s) == min(self._row_count(self.U), self.Vt.shape[1])
+        error = partial(plots.error_by_rank, self.s, 0 if whole else np.nan)
         return {
             "spectrum": partial(plots.spectrum, self.s, self.rank),
-            "error": partial(plots.error_by_rank, self.s, 0 if whole else np.nan),
+            **({} if self.smallest else {"error": error}),
             **Decomposition(self, numbered("dyad", k), self.U, self.Vt, strengths=self.s).plots(),
         }
 

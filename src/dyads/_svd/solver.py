@@ -24,6 +24,7 @@ from dyads._svd.certify import UNPERTURBED, Perturbation, Proof, Triplets
 from dyads._svd.direct import direct
 from dyads._svd.finish import finish
 from dyads._svd.gram import count_to_gap, gram, is_graded, resolved, rough_gram
+from dyads._svd.krylov import block_width
 from dyads._svd.lanczos import Lanczos
 from dyads._svd.leading import LeadingVectors
 from dyads._svd.start import from_start
@@ -88,30 +89,30 @@ class SVDSolver:
         self.A, self.options, self._remedy = A, options, remedy
         self._perturbation, self._start = perturbation, start
         self.method = options.method
-        self._tall = _tall(A)
+        self.tall = _tall(A)
         self._allowed = _methods(options)
         self._failed: set[str] = set()
         self._whole: LeadingVectors | None = None
         self._rough: LeadingVectors | None = None
         self._lanczos: Lanczos | None = None
-        self._tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
+        self.tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
         self._single = True
         self.limit = options.max_passes or max(20_000, 4 * min(A.shape))
 
     @cached_property
-    def _generators(self) -> list[np.random.Generator]:
+    def generators(self) -> list[np.random.Generator]:
         """The proof's random numbers must be independent of the answer."""
         return np.random.default_rng(self.options.seed).spawn(2)
 
     def leading(self, k: int) -> LeadingVectors:
         """At least k unchecked values and right vectors, of A or of its transpose."""
         while self._whole is None:
-            self.method = plan.choose(self._tall, k, self._allowed, self._remedy)
+            self.method = plan.choose(self.tall, k, self._allowed, self._remedy)
             if self.method == "gram" and self._squaring_is_futile(k):
                 self._hand_over()
             elif self.method != "lanczos":
                 self._lanczos = None
-                self._whole = (gram if self.method == "gram" else direct)(self._tall)
+                self._whole = (gram if self.method == "gram" else direct)(self.tall)
             elif (found := self._iterate(k)) is not None:
                 return found
         if self.trusted(self._whole, k) < k:
@@ -121,8 +122,8 @@ class SVDSolver:
 
     def _squaring_is_futile(self, k: int) -> bool:
         """With most triplets of a nearly square matrix wanted, and most of them to be repaired."""
-        m, n = self._tall.shape
-        return "direct" in self._allowed and m < 2 * n < 3 * k and is_graded(self._tall)
+        m, n = self.tall.shape
+        return "direct" in self._allowed and m < 2 * n < 3 * k and is_graded(self.tall)
 
     @property
     def all_values(self) -> Array:
@@ -132,23 +133,23 @@ class SVDSolver:
 
     def trusted(self, leading: LeadingVectors, k: int) -> int:
         """How many of the first k vectors that `leading` returned are accurate."""
-        return resolved(leading, k, self._tol) if self.method == "gram" else k
+        return resolved(leading, k, self.tol) if self.method == "gram" else k
 
     def _iterate(self, k: int) -> LeadingVectors | None:
         """Lanczos, unless it turns out slower than a method of fixed cost (None)."""
-        meter, side = self.A.meter, plan.lanczos_side(self._tall, k)
+        meter, side = self.A.meter, plan.lanczos_side(self.tall, k)
         limit = self.limit - side.storage.passes(k, Mode.BOTH)
-        patience, random = math.inf, self._generators[0]
+        patience, random = math.inf, self.generators[0]
         if self.options.method == "auto" and not self._failed:
-            patience = plan.lanczos_allowance(self._tall, k)
+            patience = plan.lanczos_allowance(self.tall, k)
         if self._start is not None:
             V, self._start = self._start, None
             if side.flipped != self.A.flipped:
                 V = gathered(self.A.product(V[:, : k + 1])).conj()
-            if (found := from_start(side, k, V, self._tol, random, limit)) is not None:
+            if (found := from_start(side, k, V, self.tol, random, limit)) is not None:
                 return found
         if self._lanczos is None:
-            self._lanczos = Lanczos(side, self._tol, random, self._single)
+            self._lanczos = Lanczos(side, self.tol, random, self._single, block_width(side, k))
         found = self._lanczos.leading(k, min(limit, patience))
         if found.finished or meter.passes >= limit:
             return found
@@ -183,7 +184,7 @@ class SVDSolver:
 
     def _by_rough_gram(self, k: int) -> SVDSolution | None:
         """The Gram method in float32, if it pays and ends in a proof."""
-        A = self._tall
+        A = self.tall
         if self._whole is not None or not plan.rough_gram_pays(A, k):
             return None
         if plan.choose(A, k, self._allowed, self._remedy) != "gram":
@@ -203,18 +204,18 @@ class SVDSolver:
         return certify.relative_error(A, triplets, largest) + self._perturbation.share_of(largest)
 
     def finish(self, leading: LeadingVectors, k: int, earlier: Array | None = None) -> Triplets:
-        return finish(leading, k, self._tol, lambda: self._generators[0], earlier)
+        return finish(leading, k, self.tol, lambda: self.generators[0], earlier)
 
     def _try_harder(self) -> bool:
         if self.method == "gram":
             self._hand_over()
         elif (
             self.method == "lanczos"
-            and self._tol > _LEAST_TOL
+            and self.tol > _LEAST_TOL
             and self.A.meter.passes < self.limit
         ):
             self._lanczos, self._single = None, False
-            self._tol = max(self._tol / 30, _LEAST_TOL)
+            self.tol = max(self.tol / 30, _LEAST_TOL)
         else:
             return False
         return True
@@ -232,23 +233,23 @@ class SVDSolver:
         limit = self.ceiling(triplets.s[-1], triplets.s[0])
         if (proof := self.free_proof(A, triplets, limit)) is not None:
             return proof
-        seconds = plan.remainder_seconds(self._tall, len(triplets.s))
-        spent = plan.estimates(self._tall, len(triplets.s))[self.method].seconds
-        on_tall = triplets if A.flipped == self._tall.flipped else triplets.transposed()
+        seconds = plan.remainder_seconds(self.tall, len(triplets.s))
+        spent = plan.estimates(self.tall, len(triplets.s))[self.method].seconds
+        on_tall = triplets if A.flipped == self.tall.flipped else triplets.transposed()
         cheap = self.method == "direct" or (self.method == "gram" and seconds < max(3 * spent, 0.1))
-        if cheap and (proof := prove.by_remainder(self._tall, on_tall, limit)) is not None:
+        if cheap and (proof := prove.by_remainder(self.tall, on_tall, limit)) is not None:
             return proof
         if not self.options.prove:
             return None
         verdict = prove.by_random_starts(
-            A, triplets.V, triplets.s[0], limit, self._generators[1], self.limit
+            A, triplets.V, triplets.s[0], limit, self.generators[1], self.limit
         )
         # Ties at the last value can defeat the randomized test by rounding alone.
         last_resort = (
             not cheap and seconds < max(20 * spent, 5) and self.A.meter.passes < self.limit
         )
         if verdict == "undecided" and last_resort:
-            return prove.by_remainder(self._tall, on_tall, limit) or verdict
+            return prove.by_remainder(self.tall, on_tall, limit) or verdict
         return verdict
 
     def free_proof(self, A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
@@ -268,7 +269,7 @@ class SVDSolver:
             scale_columns(X, factors)
         return Triplets(U, triplets.s, V, triplets.residual, triplets.orthogonality_loss, AV)
 
-    def findings(self, solution: SVDSolution, subject: str) -> Findings:
+    def findings(self, solution: SVDSolution, subject: str, side: str = "larger") -> Findings:
         if self.options.method == "gram" != self.method:
             note(
                 "The gram method squares the singular values, which loses the smallest of those "
@@ -280,6 +281,7 @@ class SVDSolver:
             tol,
             solution.proof,
             subject=subject,
+            side=side,
             method=self.method,
             passes=passes,
             if_missed=passes_or_precision(late, self.A.dtype),

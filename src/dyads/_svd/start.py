@@ -67,7 +67,8 @@ def from_start(
     if not met or not values[count - 1]:
         return None
     given = LeadingVectors(A, values[:count], V[:, :count])
-    search = Lanczos(A, tol, random, False, given, values[k - 1] if count == k else 0.0)
+    floor = values[k - 1] if count == k else 0.0
+    search = Lanczos(A, tol, random, False, A.traits.width, given, floor)
     more = max(k - count, 1)
     while True:
         found = search.leading(count + more, deadline)
