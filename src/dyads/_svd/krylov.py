@@ -1,4 +1,4 @@
-"""The block Lanczos recurrence on A^H A, with thick restarts and reorthogonalisation.
+"""The block Lanczos recurrence on A^H A, with thick restarts and full reorthogonalisation.
 
 With F the fixed vectors, P = I - F F^H and Q the basis, it maintains
 
@@ -19,13 +19,11 @@ from dyads._base.arrays import Array
 from dyads._base.memory import budget
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import extend, gaussian, remove_span
-from dyads._linalg.tall import copy_rows, inner, times
+from dyads._linalg.tall import copy_rows, times
 from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.rows import empty_basis, gathered
 from dyads._svd.relaxation import Relaxation
-
-_LONG = 2000  # vectors, for which a pass over the basis costs more than deciding on it
 
 
 class Ritz(NamedTuple):
@@ -62,14 +60,8 @@ class Krylov:
         random: np.random.Generator,
         single: bool,
         start: Array | int,
-        slack: float = 0.0,
     ) -> None:
-        """`start` is an orthonormal first block, or the width of a random one.
-
-        `slack` is the loss of orthogonality that may build up between passes over the basis.
-        """
-        self._slack = slack if A.shape[1] >= _LONG and not A.traits.holds_basis else 0.0
-        self._losses, self._top = (0.0, 0.0), math.inf  # of the last two blocks; the largest square
+        """`start` is an orthonormal first block, or the width of a random one."""
         self._A, self._random, self.single = A, random, single
         self._fixed = fixed.shape[1]
         self._room = A.shape[1] - self._fixed
@@ -111,7 +103,7 @@ class Krylov:
         # Removing the large, known part first leaves so little for the pass over the whole
         # basis that a second one is seldom needed.
         near = remove_span(basis[:, first + self._coupled :], Z, compiled)
-        H, N, self._R = self._extended(basis, Z)
+        H, N, self._R = extend(basis, Z, self._random, compiled)
         H[first + self._coupled :] += near
         if relaxation is not None and relaxation.noise:  # earlier products knew these better
             H[: first + self._coupled] = 0
@@ -121,22 +113,6 @@ class Krylov:
         copy_rows(self._vectors[:, first + size : first + size + N.shape[1]], N)
         self._coupled, self.size, self.width = self.size, size, N.shape[1]
         self.steps += 1
-
-    def _extended(self, basis: Array, Z: Array) -> tuple[Array, Array, Array]:
-        """`extend`, without the pass over the basis while a bound on the loss allows that.
-
-        A step multiplies the loss by at most the largest square over the least value of R, and two
-        passes in a row remove it (Grcar, 1981; Simon, 1984).
-        """
-        A, (before, last) = self._A, self._losses
-        if self._slack and self._coupled and self._room > 2 * len(self._T) and before <= last:
-            least = math.sqrt(max(np.linalg.eigvalsh(inner(Z, Z))[0], 0))
-            if self._top * (last + A.eps) < least * self._slack:
-                self._losses = last, self._top * (last + A.eps) / least
-                _, N, R = extend(basis[:, :0], Z, self._random)
-                return np.zeros((basis.shape[1], Z.shape[1]), Z.dtype), N, R
-        self._losses = last, 0.0
-        return extend(basis, Z, self._random, A.traits.compiled)
 
     def _product(self, block: Array) -> Array:
         if self.single:
@@ -149,7 +125,6 @@ class Krylov:
 
     def ritz(self) -> Ritz:
         squares, Y = descending_eigh(self._T[: self.size, : self.size])
-        self._top = 2 * squares[0] if self.steps > 3 else math.inf
         last_block = Y[self.size - self._R.shape[1] :]
         residuals, weights = (np.linalg.norm(X, axis=0) for X in (self._R @ last_block, last_block))
         return Ritz(squares, residuals, Y, weights)
@@ -160,8 +135,6 @@ class Krylov:
         V = gathered(
             times(used[:, self._fixed :], np.ascontiguousarray(ritz.coordinates[:, :count]))
         )
-        if self._slack:
-            V = extend(V[:, :0], V, self._random)[1]
         if count <= self.size:
             return V
         return np.hstack([V, self._random_block(gathered(used), count - self.size)])

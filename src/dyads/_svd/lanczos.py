@@ -53,9 +53,7 @@ class Lanczos:
         """Start a stage. A loose tolerance allows float32 throughout, and a tight one at times."""
         A, loose = self._A, self._tol >= _LOOSE or self._A.dtype == np.float32
         relaxed = single and not loose and A.traits.sweep_seconds >= _RELAXED_SECONDS
-        exact = not (relaxed or (single and loose) or len(self._values))
-        slack = min(self._tol, 1e-8) / 50 if exact and A.traits.compiled else 0.0
-        self._stage = Krylov(A, self._locked, self._random, single and loose, self._width, slack)
+        self._stage = Krylov(A, self._locked, self._random, single and loose, self._width)
         self._relaxation = Relaxation(A, self._tol) if relaxed else None
 
     def leading(self, k: int, deadline: float) -> LeadingVectors:
