@@ -43,6 +43,6 @@ def frozen(array: Array | None, dtype: DTypeLike | None = None) -> Array:
 
 def padded(vector: Array | None, size: int, default: float) -> Array:
     """The vector, or `default`, then zeros that cancel whatever a loop reads past its end."""
-    result = np.zeros(size + 16)
-    result[:size] = default if vector is None else vector
+    result = np.empty(size + 16)
+    result[:size], result[size:] = default if vector is None else vector, 0
     return result

@@ -28,10 +28,18 @@ def _adjusted(a: Any, rows: Any, columns: Any) -> Any:
 
 
 @step
+def _put(a: Any, rows: Any, by_column: Any, i: int, j: int, P: Array, size: int) -> None:
+    columns = simd.load(by_column[0], j, a, None), simd.load(by_column[1], j, a, None)
+    lane = j & (size - 1)
+    simd.store(P, (j - lane) * P.shape[1] + i * size + lane, _adjusted(a, rows, columns))
+
+
+@step
 def _pack_rows(source: Any, terms: Any, top: int, height: int, P: Array, lanes: Any) -> None:
     data, stride, n, by_position, by_fibre = source
     (row_scale, scale_step), (left, left_step), column_scale, right, factor = terms
     like, size = simd.zeros(right, LANES, (0,)), len(lanes)
+    whole = n - n % WIDTH
     for i in range(top, top + height):
         scale = simd.multiply(
             simd.splat(row_scale, i * scale_step, like), simd.splat(factor, 0, like)
@@ -40,11 +48,12 @@ def _pack_rows(source: Any, terms: Any, top: int, height: int, P: Array, lanes: 
             (scale, simd.splat(left, i * left_step, like)),
             (by_position, 0, by_fibre, (i,)),
         )
-        for j in range(0, n, WIDTH):
-            a = read_panel(data, (i * stride,), j, shifts, like, n - j)
-            columns = simd.load(column_scale, j, like, None), simd.load(right, j, like, None)
-            cell = (j // size * P.shape[1] + i - top) * size + j % size
-            simd.store(P, cell, _adjusted(a, rows, columns))
+        for j in range(0, whole, WIDTH):
+            a = read_panel(data, (i * stride,), j, shifts, like, None)
+            _put(a, rows, (column_scale, right), i - top, j, P, size)
+        if whole < n:
+            a = read_panel(data, (i * stride,), whole, shifts, like, n - whole)
+            _put(a, rows, (column_scale, right), i - top, whole, P, size)
 
 
 @step

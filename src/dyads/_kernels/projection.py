@@ -29,9 +29,8 @@ def _forward(P: Array, X: Array, T: Array, i: int, c: int, shape: Any, fetch: An
     own = simd.spaced(rows, i, i + len(rows), WIDTH, 0)
     others = simd.spaced(strips, c, len(X), X.shape[1] * WIDTH, 0)
     for a in range(len(P)):
-        simd.prefetch(data, simd.moved(simd.spaced(LANES, 0, WIDTH, pace, 0), ahead))
-        ahead += pace * WIDTH
         for lane in range(WIDTH):
+            simd.prefetch(data, ahead + (a * WIDTH + lane) * pace)
             b = simd.splat(P, simd.moved(own, a * P.shape[1] * WIDTH + lane), tile)
             x = simd.load(X, simd.moved(others, (a * WIDTH + lane) * WIDTH), tile, None)
             tile = simd.outer_add(tile, x, b)
@@ -39,13 +38,14 @@ def _forward(P: Array, X: Array, T: Array, i: int, c: int, shape: Any, fetch: An
 
 
 @step
-def _backward(P: Array, T: Array, Z: Array, a: int, c: int, height: int, shape: Any) -> None:
+def _backward(blocks: Any, a: int, c: int, height: int, shape: Any, fetch: Any) -> None:
     """Add ``B' T`` to Z, for some strips of B from a on and some strips of T from c on."""
-    own_strips, strips, cells = shape
+    (P, T, Z), (own_strips, strips, cells), (data, ahead, pace) = blocks, shape, fetch
     tile = simd.zeros(P, LANES, cells)
     own = simd.grid(simd.spaced(own_strips, a, len(P) - 1, P.shape[1] * WIDTH, 0), LANES)
     others = simd.spaced(strips, c, len(T), T.shape[1] * WIDTH, 0)
     for i in range(height):
+        simd.prefetch(data, ahead + i * pace)
         w = simd.load(T, simd.moved(others, i * WIDTH), tile, None)
         tile = simd.outer_add(tile, w, simd.splat(P, simd.moved(own, i * WIDTH), tile))
     rows = simd.grid(simd.spaced(own_strips, a, len(P), WIDTH, 0), LANES)
@@ -76,32 +76,43 @@ def _hand_over(P: Array, T: Array, top: int, height: int, W: Array, squares: Arr
 @kernel
 def _project(source: Any, terms: Any, rows: Any, X: Array, scratch: Any, answers: Any) -> None:
     (first, last), (P, T), (W, Z, squares) = rows, scratch, answers
-    data, stride, _, _, _, by_rows = source
     most, threes = P.shape[1] - 1, len(X) - len(X) % 3
     for top in range(first, last, most):
-        height = min(most, last - top)
+        height, block = min(most, last - top), (source, top + most, most)
         pack(source, terms, top, height, P, LANES)
         for c in range(0, threes, 3):
             for i in range(0, height, WIDTH):
-                fetch = _upcoming(data, stride, by_rows, top + most + i, c == 0)
+                fetch = _early(block, i, WIDTH, c == 0)
                 _forward(P, X, T, i, c, (LANES, _THREE, _THREE_SQUARES), fetch)
             for a in range(len(P)):
-                _backward(P, T, Z, a, c, height, (_ONE, _THREE, _THREE_SQUARES))
+                fetch = _late(block, a, WIDTH, c == 0)
+                _backward((P, T, Z), a, c, height, (_ONE, _THREE, _THREE_SQUARES), fetch)
         for c in range(threes, len(X)):
             for i in range(0, height, 2 * WIDTH):
-                fetch = _upcoming(data, stride, by_rows, top + most + i, c == 0)
+                fetch = _early(block, i, 2 * WIDTH, c == 0)
                 _forward(P, X, T, i, c, (_TWO_SQUARES, _ONE, _TWO_SQUARES), fetch)
             for a in range(0, len(P), 2):
-                _backward(P, T, Z, a, c, height, ((0, 1), _ONE, _TWO_SQUARES))
+                fetch = _late(block, a, 2 * WIDTH, c == 0)
+                _backward((P, T, Z), a, c, height, ((0, 1), _ONE, _TWO_SQUARES), fetch)
         _hand_over(P, T, top, height, W, squares)
 
 
 @step
-def _upcoming(data: Array, stride: int, by_rows: bool, i: int, wanted: bool) -> Any:
-    """The prefetches of one forward tile, which cover as many rows of the next block."""
+def _early(block: Any, i: int, rows: int, wanted: bool) -> Any:
+    """What the forward tile of these rows prefetches. Together they cover half of the next block."""
+    (data, stride, _, _, _, by_rows), top, _ = block
     if by_rows:
-        return data, i * stride, 2 * WIDTH if wanted else 0
-    return data, i, stride if wanted else 0
+        return data, (top + i // 2) * stride, rows // 2 if wanted else 0
+    return data, top + i, stride if wanted else 0
+
+
+@step
+def _late(block: Any, a: int, columns: int, wanted: bool) -> Any:
+    """Likewise for a backward tile, and the other half."""
+    (data, stride, _, _, _, by_rows), top, height = block
+    if by_rows and wanted:
+        return data, (top + height // 2) * stride + a * WIDTH * height // 2, columns // 2
+    return data, 0, 0
 
 
 def project(

@@ -2,8 +2,10 @@
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg import lapack
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
+from dyads._kernels.threads import single_threaded_blas
 
 
 def dense_svd(A: Array) -> tuple[Array, Array, Array]:
@@ -19,3 +21,24 @@ def descending_eigh(G: Array) -> tuple[Array, Array]:
     """Eigenvalues, clipped at zero, and eigenvectors of a Gram matrix, from its upper triangle."""
     values, vectors = np.linalg.eigh(G, UPLO="U")
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
+
+def leading_eigh(G: Array, k: int) -> tuple[Array, Array]:
+    """As `descending_eigh`, but a real symmetric G may get only its first k vectors.
+
+    Those come from inverse iteration on its tridiagonal form, which costs little beside the form.
+    """
+    if G.dtype.kind == "c" or 4 * k + 20 > (n := len(G)):
+        return descending_eigh(G)
+    # SciPy's BLAS has threads of its own, which would spin against NumPy's.
+    with single_threaded_blas():
+        reflectors, d, e, tau, _ = lapack.dsytrd(G.T, lower=1, lwork=32 * n)
+        values, failed = lapack.dsterf(d, e)
+        Y, stuck = lapack.dstein(d, e, values[-k:], np.ones(n, np.int32), np.full(n, n, np.int32))
+        gaps = (d[:, None] - values[-k:]) * Y
+        gaps[1:] += e[:, None] * Y[:-1]
+        gaps[:-1] += e[:, None] * Y[1:]
+        if failed or stuck or not np.abs(gaps).max() < 32 * EPS * values[-1]:
+            return descending_eigh(G)
+        Y[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], tau, Y[1:], 64 * (k + 65))[0]
+    return np.maximum(values[::-1], 0), Y[:, ::-1]

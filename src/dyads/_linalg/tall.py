@@ -76,7 +76,29 @@ def copy_rows(target: Rows, source: Rows) -> None:
 @singledispatch
 def scaled_row_squares(X: Rows, factors: Array) -> Array:
     """The squared length of each row of the real ``X diag(factors)``."""
-    return np.einsum("ij,ij,j->i", X, X, factors**2)
+    squares, weights = np.empty(len(X)), factors**2
+
+    def task(rows: slice) -> None:
+        for piece in _pieces(rows, X.shape[1]):
+            np.matmul(np.square(X[piece]), weights, out=squares[piece])
+
+    _by_rows(X, 0, task)
+    return squares
+
+
+def rests(totals: Rows, X: Rows, share: float) -> tuple[Array, float]:
+    """The totals less the real rows' squared lengths, and what part of them keep under `share`."""
+    if not (isinstance(X, np.ndarray) and isinstance(totals, np.ndarray)):
+        left = np.maximum(totals - squared_lengths(X, axis=1), 0)
+        return left, float(np.mean(left < share * totals))
+    left, ones = np.empty(len(X)), np.ones(X.shape[1])
+
+    def of_piece(rows: slice) -> int:
+        np.maximum(totals[rows] - np.square(X[rows]) @ ones, 0, out=left[rows])
+        return int(np.count_nonzero(left[rows] < share * totals[rows]))
+
+    counts = _by_rows(X, 0, lambda rows: sum(map(of_piece, _pieces(rows, X.shape[1]))))
+    return left, sum(counts) / max(len(X), 1)
 
 
 @singledispatch

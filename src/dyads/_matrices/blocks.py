@@ -126,9 +126,15 @@ def _column_moments(block: Array, left: Array | None) -> Array:
         terms = np.multiply(block, left[:, None], order="F")
         return np.array([terms.sum(axis=0), np.square(block, out=terms).sum(axis=0)])
     count, whole = m // RUN, m - m % RUN
-    runs, sums = block[:whole].reshape(count, RUN, n), np.empty((count + 1, 2, n))
-    np.matmul(left[:whole].reshape(count, 1, RUN), runs, out=sums[:count, :1])
-    np.einsum("rij,rij->rj", runs, runs, out=sums[:count, 1])
+    sums = np.empty((count + 1, 2, n))
+    if block.flags.c_contiguous and (left == 1).all():  # runs of distant rows make long loops
+        runs = block[:whole].reshape(RUN, -1)
+        sums[:count, 0] = (left[:RUN] @ runs).reshape(count, n) if count else 0
+        sums[:count, 1] = squared_lengths(runs, axis=0).reshape(count, n)
+    else:
+        runs = block[:whole].reshape(count, RUN, n)
+        np.matmul(left[:whole].reshape(count, 1, RUN), runs, out=sums[:count, :1])
+        np.einsum("rij,rij->rj", runs, runs, out=sums[:count, 1])
     sums[count] = left[whole:] @ block[whole:], squared_lengths(block[whole:], axis=0)
     return pairwise(sums)
 

@@ -4,9 +4,10 @@ Means are taken twice, the second time of what the first left over (the correcte
 algorithm of Chan, Golub and LeVeque, 1983), or once after a shift that makes that needless.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._kernels import sums
+from dyads._matrices.dense import Dense
 from dyads._matrices.intake import refuse_non_finite
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.powers import power_below, powers_above, rescue_exponents
@@ -25,6 +27,7 @@ from dyads._matrices.protocol import Adjustment, Storage, constant_column, scale
 # ratio the storage subtracts it from every number first. A sparse column that far from zero has
 # almost no zeros, so shifting it keeps the matrix sparse.
 _LARGEST_OFFSET = 100
+_LEAST_SQUARES = 2.0**-400
 _WIDEST_SCALE = 290  # as a power of ten
 
 
@@ -49,22 +52,22 @@ class Columns:
     weights: Array | None
     varying: Array | None = None  # columns that are not constant, however small their spread
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return self.shift + self.rest
 
-    @property
+    @cached_property
     def count(self) -> int:
         """The rows of positive weight."""
         return (
             self.storage.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
         )
 
-    @property
+    @cached_property
     def resolution(self) -> Array:
         return resolution(self.mean, self.storage.dtype)
 
-    @property
+    @cached_property
     def constant(self) -> Array:
         flat = self.spread <= self.resolution
         return flat if self.varying is None else flat & ~self.varying
@@ -86,7 +89,7 @@ class Columns:
         """The same statistics, for the storage as it was given."""
         return replace(self, storage=storage, shift=np.zeros(len(self.shift)), rest=self.mean)
 
-    @property
+    @cached_property
     def errors(self) -> tuple[Array, Array]:
         """Bounds on the rounding of `rest` and of `spread`, as shares of the spread.
 
@@ -128,6 +131,15 @@ def measure_columns(
             storage = raw.shifted(shift)
         meter.passes += 1
         first, second = storage.moments(by)
+        # A column of zeros may have underflowed, unless its cells are at hand and say otherwise.
+        doubtful = second < _LEAST_SQUARES
+        if doubtful.any() and isinstance(storage, Dense) and storage.cells is not None:
+            doubtful[doubtful] = storage.cells[:, doubtful].any(axis=0)
+        if second.max() < 1 / _LEAST_SQUARES and not doubtful.any():
+            rest = first / total
+            spread = np.sqrt(np.maximum(second / total - rest**2, 0))
+            if not far_from_zero(rest, spread).any():
+                break
         exponents = rescue_exponents(second)
         if exponents.any():
             meter.passes += 1
@@ -207,7 +219,7 @@ def standardised(
     by = Adjustment(None, factors)
     if centre or columns.shift.any():
         offset = columns.rest if centre else -columns.shift
-        by = replace(by, left=constant_column(columns.storage), right=offset)
+        by = Adjustment(None, factors, constant_column(columns.storage), offset)
     return Matrix(columns.storage, meter, by)
 
 
@@ -222,9 +234,10 @@ def centred(
     factors = A.adjustment.column_scale
     sizes, late = (scaled(x, factors) for x in (columns.sizes(centre), columns.late_mean * centre))
     A = A.moderated(float(sizes.max()))
-    size, offset = (float(np.linalg.norm(np.ldexp(x, -A.exponent))) for x in (sizes, late))
-    cancellation = float(np.hypot(1, offset / size)) if size else 1.0
-    return replace(A, norm=size * np.sqrt(columns.count), cancellation=cancellation)
+    size, offset = (math.sqrt(x @ x) for x in np.ldexp([sizes, late], -A.exponent))
+    cancellation = math.hypot(1, offset / size) if size else 1.0
+    norm = size * math.sqrt(columns.count)
+    return Matrix(A.storage, meter, A.adjustment, A.exponent, norm, cancellation)
 
 
 class StandardResponses(NamedTuple):

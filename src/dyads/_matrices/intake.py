@@ -19,7 +19,7 @@ from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.sparse_intake import sparse_storage
 
 _ONE_DIMENSION = " Use reshape(-1, 1) or to_frame() for one column, and reshape(1, -1) for one row."
-_PLAIN = 2.0**-50, 2.0**50  # squared norms that need no change of units in any precision
+MODERATE_SQUARES = 2.0**-50, 2.0**50  # squared norms that need no change of units in any precision
 
 
 def storage_of(values: Any) -> Storage:
@@ -68,7 +68,7 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
     if isinstance(storage, Operator):
         meter.passes += 2
         return A.moderated(storage.probe())
-    if (cells := A.cells) is not None and _PLAIN[0] < (squares := _squares(cells)) < _PLAIN[1]:
+    if (cells := A.cells) is not None and MODERATE_SQUARES[0] < (squares := _squares(cells)) < MODERATE_SQUARES[1]:
         meter.passes += 1
         return Matrix(storage, meter, A.adjustment, norm=math.sqrt(squares))
     with np.errstate(over="ignore"):

@@ -207,6 +207,10 @@ class Matrix:
         return G, share * float(np.trace(G))
 
     @property
+    def knows_rough_gram(self) -> bool:
+        return "rough_gram" in self.__dict__
+
+    @property
     def knows_gram(self) -> bool:
         return "gram" in self.__dict__
 

@@ -24,7 +24,7 @@ def component_fields(
         deviations = A.in_user_units(axes.deviations)
         standard_deviations, variances = deviations.astype(dtype), (deviations**2).astype(dtype)
         spread = data.deviations.astype(dtype)
-        residual = A.in_user_units(A.in_user_units(residual)).astype(dtype)
+        residual = A.in_user_units(A.in_user_units(residual)).astype(dtype, copy=False)
     if standard_deviations[0] and not np.finfo(dtype).tiny <= variances[0] < np.inf:
         caution(f"The variances do not fit in {dtype}. Use standard_deviations.")
     mean = columns.mean.astype(dtype)
@@ -46,7 +46,7 @@ def component_fields(
         "scale": data.scales,
         "spread": spread,
         "projection": projection,
-        "t_squared": t_squared.astype(dtype),
+        "t_squared": t_squared.astype(dtype, copy=False),
         "residual": residual,
         "whiten": whiten,
         "rotation": axes.rotation,

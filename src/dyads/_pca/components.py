@@ -14,11 +14,10 @@ from dyads._base.errors import ConvergenceWarning
 from dyads._base.notes import caution, note
 from dyads._linalg.rank import noise_floor
 from dyads._linalg.signs import sign_factors
-from dyads._linalg.tall import scale_columns, scaled_row_squares, times
+from dyads._linalg.tall import rests, scale_columns, scaled_row_squares, times
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import constant_column, scaled
-from dyads._matrices.rows import squared_lengths
 from dyads._pca.rotation import promax, varimax
 from dyads._svd.certify import Triplets
 from dyads._svd.remainder import is_affordable, row_remainders
@@ -87,8 +86,8 @@ def outlier_scores(rows: Matrix, axes: Axes, lengths: Array | None = None) -> tu
 
 def _residuals(rows: Matrix, scores: Array, components: Array, known: Any = None) -> Array:
     lengths = rows.row_squares() if known is None else known
-    residual = np.maximum(lengths - squared_lengths(scores, axis=1), 0)
-    if np.mean(residual < _CANCELLING * lengths) > 0.01 and is_affordable(rows):
+    residual, cancelled = rests(lengths, scores, _CANCELLING)
+    if cancelled > 0.01 and is_affordable(rows):
         return row_remainders(rows, scores, components.T)
     return residual
 

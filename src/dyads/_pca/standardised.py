@@ -76,9 +76,8 @@ def _to_tolerance(
     """
     tol = max(tol, float(np.finfo(storage.dtype).eps))
     columns = _with_varying(columns, scale, tol)
-    _, shift, stretch = standardising_error(columns, scale)
     far = (np.abs(columns.rest) / _NEARLY_FULL > columns.spread) & ~columns.constant
-    if shift + stretch <= tol / 4 or not far.any():
+    if not far.any() or sum(standardising_error(columns, scale)[1:]) <= tol / 4:
         return columns
     centre = np.where(far, columns.mean, columns.shift)
     columns = measure_columns(storage, columns.weights, labels, meter, centre)

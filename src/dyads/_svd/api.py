@@ -35,6 +35,7 @@ from dyads._svd.result import Dyad, LowRankResult, SVDResult
 from dyads._svd.smallest import smallest_triplets
 from dyads._svd.solver import SVDOptions, SVDSolver, require_room
 from dyads._svd.start import checked_start
+from dyads._svd.tiny import is_tiny, tiny_svd
 
 _TOP_FEW = "Ask for the top few with k, such as k=10."
 
@@ -103,6 +104,12 @@ def svd(
     >>> dyads.svd([[1, 2], [2, 4]], 1, smallest=True).Vt.round(3)
     array([[ 0.894, -0.447]])
     """
+    plain = full is smallest is progress is False and start is memory is None
+    if plain and is_tiny(A):
+        options = SVDOptions.checked(A.dtype, method, tol, prove, max_passes, seed)
+        count = min(A.shape) if k is None else term_count("k", k, A.shape)
+        if method in ("auto", "direct") and (quick := tiny_svd(A, count, options.tol)):
+            return quick
     with opened(A, memory, AS_MATRIX) as table, listening(progress) as listener:
         storage = numbers_of(table)
         options = SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed)

@@ -162,6 +162,16 @@ def _in_order(triplets: Triplets) -> Triplets:
     return triplets.taken(np.argsort(-s, kind="stable")) if (s[1:] > s[:-1]).any() else triplets
 
 
+def error_of_all(A: Array, U: Array, s: Array, V: Array, dtype: np.dtype[Any]) -> float:
+    """`relative_error` for all the triplets of a real array of moderate size, to be cast to dtype."""
+    forward, backward = A @ V - U * s, A.T @ U - V * s
+    squares = np.maximum(np.vecdot(forward, forward, axis=0), np.vecdot(backward, backward, axis=0))
+    products = np.array([U.T @ U, V.T @ V]).reshape(2, -1)
+    products[:, :: len(s) + 1] -= 1
+    figure = np.maximum(math.sqrt(squares.max()) / s[0], np.abs(products).max())
+    return float(figure) + 2 * EPS + 2 * float(np.finfo(dtype).eps)
+
+
 def rounding_allowance(A: Matrix) -> float:
     """What the measurement itself, and storing the answer in its type, can hide.
 

@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._linalg.factors import dense_svd
+from dyads._linalg.factors import dense_svd, descending_eigh
 from dyads._linalg.orthogonal import extend
+from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import inner, scale_columns, times
 from dyads._svd import certify
 from dyads._svd.certify import Triplets
@@ -18,6 +19,7 @@ from dyads._svd.leading import CLEAN_SHARE, LeadingVectors
 # A v / s is orthogonal to its neighbours to about eps times the square of the values' range.
 # Beyond this range, the quick way is not worth trying.
 _QUICK_RANGE = 1e3
+_LONG = 20_000
 _FEW = 32  # so many vectors take one pass for both products
 _LEAST_GAP = 1e-5  # nearer values are not told apart in float32
 
@@ -39,6 +41,8 @@ def finish(
     A.meter.report("checking the answer")
     if leading.U is not None and not earlier.size:
         return certify.measure(A, leading.U[:, :k].copy(), values[:k].copy(), V)
+    if A.shape[0] > _LONG:  # so that the left vectors seldom need their signs changed afterwards
+        V *= sign_factors(V)
     in_memory = A.shape[0] <= A.traits.held_rows
     if leading.factored and k == len(V) and in_memory and not earlier.size:
         share = max(CLEAN_SHARE * A.cancellation, math.sqrt(8 * A.eps / tol))
@@ -82,10 +86,11 @@ def _corrected(leading: LeadingVectors, found: Triplets, random: np.random.Gener
     That is a Newton step where the other eigenvectors are known, and otherwise a power step.
     """
     assert found.AhU is not None
-    V, s, others = found.V, np.where(found.s > 0, found.s, 1), leading.V[:, len(found.s) :]
+    V, s = found.V, np.where(found.s > 0, found.s, 1)
     step = found.AhU / s - V
-    if leading.V.shape[1] == len(V):
-        gaps = 1 - (leading.values[len(s) :, None] / s) ** 2
+    if leading.A.knows_rough_gram:
+        squares, others = (X[..., len(s) :] for X in descending_eigh(leading.A.rough_gram[0]))
+        gaps = 1 - squares[:, None] / s**2
         step = others @ (inner(others, step) / np.maximum(gaps, _LEAST_GAP))
     return extend(V[:, :0], V + step, random)[1]
 

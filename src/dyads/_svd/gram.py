@@ -5,22 +5,27 @@ Squaring loses the small values (Golub and Van Loan, 2013, section 8.6).
 
 import numpy as np
 
-from dyads._linalg.factors import descending_eigh
+from dyads._linalg.factors import leading_eigh
 from dyads._matrices.matrix import Matrix
 from dyads._svd.leading import CLEAN_SHARE, LeadingVectors, resolvable
 
+_SPARE = 12
 
-def gram(A: Matrix) -> LeadingVectors:
-    """Every right vector of a tall matrix. Those of small values are mixed with each other."""
+
+def gram(A: Matrix, k: int | None = None) -> LeadingVectors:
+    """Every value of a tall matrix, and every right vector, or at least the first k.
+
+    Those of small values are mixed with each other.
+    """
     A.meter.report("forming the Gram matrix")
-    squares, V = descending_eigh(A.gram)
+    squares, V = leading_eigh(A.gram, k or A.shape[1])
     return LeadingVectors(A, np.sqrt(squares), V, factored=not A.traits.opaque)
 
 
-def rough_gram(A: Matrix) -> LeadingVectors:
-    """The same from float32 products, which serve the large values."""
+def rough_gram(A: Matrix, k: int) -> LeadingVectors:
+    """The same from float32 products, which serve the large values, and with some spare vectors."""
     A.meter.report("forming the Gram matrix")
-    squares, V = descending_eigh(A.rough_gram[0])
+    squares, V = leading_eigh(A.rough_gram[0], k + _SPARE + k // 4)
     return LeadingVectors(A, np.sqrt(squares), V, rough=True)
 
 
@@ -31,7 +36,7 @@ def count_to_gap(leading: LeadingVectors, k: int) -> int | None:
     """
     squares, error = leading.values**2, leading.A.rough_gram[1]
     count = int(np.count_nonzero(squares > squares[k - 1] - 1.1 * error))
-    return count if count < min(2 * k + 16, len(squares)) else None
+    return count if count <= min(k + _SPARE + k // 4, len(squares) - 1) else None
 
 
 def is_graded(A: Matrix) -> bool:

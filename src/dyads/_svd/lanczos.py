@@ -26,7 +26,7 @@ _SINGLE_EPS = float(np.finfo(np.float32).eps)
 _SINGLE_RANGE = 1e-2  # float32 products serve stages down to this share of the largest value
 _LOOSE = 1e-5
 _RELAXED_SECONDS = 5e-3  # of a sweep; with less, the vectors cost more than float32 can save
-_CLEARLY_BELOW = 0.1  # a residual of this share of the distance to the floor
+_CLEARLY_BELOW = 0.3  # a residual of this share of the distance to the floor
 
 
 class Lanczos:
@@ -88,7 +88,7 @@ class Lanczos:
                     self._lock(ritz, good, polish=verdict == "range")
                     return None
                 digits = _digits_left(ritz.residuals[: len(goals)], goals)
-                pacer.plan(stage, digits)
+                pacer.plan(stage, digits, need)
                 found = len(self._values) + good
                 meter.report(f"Lanczos: {found} of {len(self._values) + need} triplets")
                 if relaxation is not None:
@@ -197,13 +197,15 @@ class _Pacer:
     def is_due(self, stage: Krylov) -> bool:
         return stage.steps >= self._next
 
-    def plan(self, stage: Krylov, digits: float) -> None:
+    def plan(self, stage: Krylov, digits: float, need: int) -> None:
         steps, earlier = self._last
         rate = max((earlier - digits) / max(stage.steps - steps, 1), 0) if steps else 0
         looking = (costs.RITZ_CELL + costs.RITZ_VALUES * stage.size) * stage.size**2
         price = (costs.RITZ_CALLS + looking) / (costs.RITZ_CALLS + self._sweep_seconds)
         # Convergence speeds up as it goes, so look again well before the present rate would end.
         soon = digits / max(1.5 * rate, 0.3)
+        if stage.steps * stage.block_width > 3 * need:  # the end can come suddenly
+            soon = min(soon, max(digits, 2))
         worthwhile = max(math.sqrt(2 * stage.steps * price), digits / 2 if stage.steps > 8 else 1)
         self._next = stage.steps + max(1, int(min(soon, worthwhile)))
         self._last = stage.steps, digits

@@ -104,20 +104,27 @@ class SVDSolver:
         """The proof's random numbers must be independent of the answer."""
         return np.random.default_rng(self.options.seed).spawn(2)
 
-    def leading(self, k: int) -> LeadingVectors:
-        """At least k unchecked values and right vectors, of A or of its transpose."""
+    def leading(self, k: int, *, only: bool = False) -> LeadingVectors:
+        """At least k unchecked values and right vectors, of A or of its transpose.
+
+        There is a vector for each value, unless `only` k are needed.
+        """
+        if (whole := self._whole) and whole.V.shape[1] < (k if only else len(whole.values)):
+            self._whole = gram(self.tall)
         while self._whole is None:
             self.method = plan.choose(self.tall, k, self._allowed, self._remedy)
             if self.method == "gram" and self._squaring_is_futile(k):
                 self._hand_over()
             elif self.method != "lanczos":
                 self._lanczos = None
-                self._whole = (gram if self.method == "gram" else direct)(self.tall)
+                self._whole = (
+                    gram(self.tall, k if only else None) if self.method == "gram" else direct(self.tall)
+                )
             elif (found := self._iterate(k)) is not None:
                 return found
         if self.trusted(self._whole, k) < k:
             self._hand_over()
-            return self.leading(k)
+            return self.leading(k, only=only)
         return self._whole
 
     def _squaring_is_futile(self, k: int) -> bool:
@@ -167,7 +174,7 @@ class SVDSolver:
         if (solution := self._by_rough_gram(k)) is not None:
             return solution
         for retries_left in range(_RETRIES, -1, -1):
-            leading = self.leading(k)
+            leading = self.leading(k, only=True)
             A, triplets = leading.A, self.finish(leading, k)
             require_representable(A, triplets.s[0])
             error = self._error(A, triplets)
@@ -189,7 +196,7 @@ class SVDSolver:
             return None
         if plan.choose(A, k, self._allowed, self._remedy) != "gram":
             return None
-        self.method, self._rough = "gram", self._rough or rough_gram(A)
+        self.method, self._rough = "gram", rough_gram(A, k)
         if (count := count_to_gap(self._rough, k)) is None:
             return None
         triplets = self.finish(self._rough, count)
@@ -265,8 +272,9 @@ class SVDSolver:
             triplets = replace(triplets, U=self.A.beside(triplets.U), V=gathered(triplets.V), AV=AV)
         factors = sign_factors(triplets.V)
         U, V, AV = triplets.U, triplets.V, triplets.AV
-        for X in (U, V) if AV is None else (U, V, AV):
-            scale_columns(X, factors)
+        for X in (U, V, AV) if (factors != 1).any() else ():
+            if X is not None:
+                scale_columns(X, factors)
         return Triplets(U, triplets.s, V, triplets.residual, triplets.orthogonality_loss, AV)
 
     def findings(self, solution: SVDSolution, subject: str, side: str = "larger") -> Findings:
