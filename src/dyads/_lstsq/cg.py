@@ -25,18 +25,26 @@ from dyads._lstsq.gram import gram_factor
 from dyads._lstsq.measure import Measured, measure
 from dyads._lstsq.problem import LstsqProblem
 from dyads._lstsq.rank import Decision, decide
-from dyads._lstsq.relations import Relations, from_basis, from_factor
-from dyads._lstsq.solution import LstsqSolution
+from dyads._lstsq.relations import NO_RELATIONS, Relations, from_basis, from_factor
+from dyads._lstsq.solution import Factors, LstsqSolution
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import Operator
 from dyads._matrices.protocol import constant_column
 
-_PROBES, _MORE_PROBES = 3, 8
+PROBES, _MORE_PROBES = 3, 8
 _GONE = 1e-4  # three Gaussian starts all this short in a null direction: probability 5e-13
 _FEW_COLUMNS = 1500  # the relations among this many come from their own Gram matrix
 _FIRM_RIDGE = 1e-2  # for a unit column: the square root of the ridge
 _MOST_ROUNDS = 8
-_SEEN, _RISK = 1e-3, 1e-9  # three Gaussian starts all this short in one direction: 5e-10
+SEEN, RISK = 1e-3, 1e-9  # three Gaussian starts all this short in one direction: 5e-10
+
+
+class _Start(NamedTuple):
+    """As much of a `Measured` as a round needs."""
+
+    Y: Array
+    G: Array
+    residual: Array
 
 
 class _Round(NamedTuple):
@@ -52,15 +60,14 @@ class _Run(NamedTuple):
     step: Array
     finished: bool
     effort: Array
-    largest: float
-    smallest: float
 
 
 class _Probed(NamedTuple):
-    run: _Run
     X: Array  # for the responses
     samples: Array  # orthonormal null vectors
     singular: SingularBound | None
+    finished: bool
+    condition: float  # from below
 
 
 def _finest_goal(problem: LstsqProblem) -> float:
@@ -74,17 +81,16 @@ def solve(
     q, meter, pure = problem.T.shape[1], problem.Z.meter, replace(problem, ridge=0.0)
     goal = max(1e-3 * tol, _finest_goal(problem))
     if not problem.ridge:
-        first, X, samples, singular = _with_probes(problem, q, _PROBES, goal, deadline, random, tol)
+        first = _with_probes(problem, q, PROBES, goal, deadline, random, tol)
+        X = first.X
     else:
-        first = _descend(
-            problem, np.zeros((problem.Z.shape[1], q), problem.T.dtype), goal, deadline
-        )
-        X = first.state.X
-        if not first.finished or problem.penalty[problem.active].min(initial=1) >= _FIRM_RIDGE:
-            return LstsqSolution("cg", first.state, first.step, Decision(None, math.nan, goal))
+        run = _descend(problem, np.zeros((problem.Z.shape[1], q), problem.T.dtype), goal, deadline)
+        if not run.finished or problem.penalty[problem.active].min(initial=1) >= _FIRM_RIDGE:
+            return LstsqSolution("cg", run.state, run.step, Factors(Decision(None, math.nan, goal)))
         # A weak ridge leaves the null directions to rounding, though its solution has none.
         deadline = min(deadline, 10 * meter.passes + 100)
-        first, _, samples, singular = _with_probes(pure, 0, _PROBES, goal, deadline, random, tol)
+        first, X = _with_probes(pure, 0, PROBES, goal, deadline, random, tol), run.state.X
+    samples = first.samples
     relations, rank, shortest = None, None, first.finished
     if first.finished and (relations := _relations(pure, samples, goal, deadline, random)):
         rank = int(problem.active.sum()) - len(relations.free)
@@ -96,25 +102,29 @@ def solve(
     elif first.finished:
         shorter, shortest = _shortened(pure, X, involved_in(samples, goal), goal, deadline)
         X = shorter if shortest else X
-    last = _descend(problem, X, goal, deadline)
+    clear = first.singular if not problem.ridge and not samples.size else None
+    last = _descend(problem, X, _eased(goal, tol, clear.smallest) if clear else goal, deadline)
+    decision = Decision(rank, first.condition, goal)
+    factors = Factors(decision, None, relations, samples if first.finished else None)
     return LstsqSolution(
-        method="cg",
-        state=last.state,
-        step=last.step,
-        decision=Decision(rank, first.largest / first.smallest, goal),
-        relations=relations,
-        null_samples=samples if first.finished else None,
-        shortest=shortest or problem.ridge > 0,
-        singular=singular,
+        "cg", last.state, last.step, factors, shortest or problem.ridge > 0, first.singular
     )
+
+
+def _eased(goal: float, tol: float, smallest: float) -> float:
+    """The goal is far below `tol` for the sake of weak directions. With none below `smallest`, a
+    coarser one already puts the solution within `tol` of the exact one."""
+    return max(goal, tol * min(smallest**2, 1 / 30))
 
 
 def next_step(problem: LstsqProblem, solution: LstsqSolution, deadline: float) -> Array:
     """The correction of a solution, as accurate as the arithmetic and the cut-off allow."""
     goal, pending = _finest_goal(problem), np.ones(problem.T.shape[1], bool)
-    if solution.null_samples is None or solution.null_samples.size:
+    if (samples := solution.factors.null_samples) is None or samples.size:
         # A finer goal would fit the noise in the null directions.
-        goal = max(goal, min(solution.decision.cutoff, float(problem.noise_floors(1).max())))
+        goal = max(
+            goal, min(solution.factors.decision.cutoff, float(problem.noise_floors(1).max()))
+        )
     return _round(problem, solution.state, pending, 0, goal, deadline).step
 
 
@@ -135,22 +145,40 @@ def _with_probes(
 ) -> _Probed:
     """Solve for the first q responses. With `tol`, bound the singular values if that needs it."""
     n, dtype = problem.Z.shape[1], problem.T.dtype
-    starts = gaussian(random, n, count, dtype) * (problem.active / problem.lengths)[:, None]
-    T = np.hstack([problem.T[:, :q], np.outer(constant_column(problem.stored, 0), np.zeros(count))])
-    both = replace(problem, T=T, level=np.zeros(q + count))
-    short_enough = np.r_[np.zeros(q), np.full(count, _GONE)]
-    run = _descend(both, np.hstack([np.zeros((n, q)), starts]), goal, deadline, short_enough)
-    left, singular = (run.state.Y + run.step)[:, q:], None
-    if run.finished and tol is not None:
-        exact = q > 0 and (run.state.misfit[:q] <= tol / 10 * problem.response_lengths).all()
-        if not exact or _gone(left):  # an exact fit is its own proof
-            probes = replace(problem, T=T[:, q:], level=np.zeros(count))
-            left, singular = _singular_bound(probes, left, run.effort[q:], run.largest, deadline)
-    if _gone(left):
-        return _Probed(run, run.state.X[:, :q], left[:, :0], singular)
-    U, s, _ = dense_svd(left)
-    samples = U[:, s > max(2 * _GONE, math.sqrt(goal) * s[0])]
-    return _Probed(run, run.state.X[:, :q], samples, singular)
+    starts = gaussian(random, n, count, dtype) * problem.active[:, None]
+    short_enough, sizes = np.r_[np.zeros(q), np.full(count, _GONE)], problem.lengths[:, None]
+    start = _opening(problem, q, starts)
+    pending = lengths(start.G) > 10 * goal * start.residual
+    first = _round(problem, start, pending, short_enough, goal, deadline, tol or 0)
+    Y, finished = start.Y + first.step, problem.Z.meter.passes < deadline
+    X, left, effort, singular = Y[:, :q] / sizes, Y[:, q:], first.effort[q:], None
+    zeros = np.outer(constant_column(problem.stored, 0), np.zeros(0 if _gone(left) else count))
+    exact = False
+    if not _gone(left):
+        both = replace(problem, T=np.hstack([problem.T[:, :q], zeros]), level=np.zeros(q + count))
+        run = _descend(both, Y / sizes, goal, deadline, short_enough)
+        X, left, finished = run.state.X[:, :q], (run.state.Y + run.step)[:, q:], run.finished
+        effort = effort + run.effort[q:]
+        near = run.state.misfit[:q] <= (tol or 0) / 10 * problem.response_lengths[:q]
+        exact = q > 0 and bool(near.all())
+    if finished and tol is not None and (not exact or _gone(left)):  # an exact fit is its own proof
+        probes = replace(problem, T=zeros, level=np.zeros(count))
+        left, singular = _singular_bound(probes, left, effort, first.largest, deadline)
+    samples = left[:, :0]
+    if not _gone(left):
+        U, s, _ = dense_svd(left)
+        samples = U[:, s > max(2 * _GONE, math.sqrt(goal) * s[0])]
+    return _Probed(X, samples, singular, finished, first.largest / first.smallest)
+
+
+def _opening(problem: LstsqProblem, q: int, starts: Array) -> _Start:
+    """The responses at zero and the probes at their starts, without forming their residuals."""
+    H = problem.Z.gram_product(starts)
+    start = _Start(starts, -H, np.sqrt(np.abs(_dots(starts, H))))
+    if not q:
+        return start
+    G = problem.Z.adjoint_product(problem.T)
+    return _Start(*map(np.hstack, zip((0 * G, G, problem.response_lengths), start, strict=True)))
 
 
 def _gone(probes: Array) -> bool:
@@ -166,7 +194,7 @@ def _singular_bound(
     and p(0) = 1. Its `effort` is -p'(0), the sum of their reciprocals, so ``p(s^2) >= 1/2`` for any
     ``s^2 <= 1 / (2 effort)``. A singular vector v with such a value keeps half of its share of g:
     ``|y| >= |v^H g| / 2``, and ``|Z y|`` is at least s times that. For some start, ``|v^H g|``
-    exceeds `_SEEN`. So no such v exists if the probes are gone, and else ``s <= 2 |Z y| / _SEEN``.
+    exceeds `SEEN`. So no such v exists if the probes are gone, and else ``s <= 2 |Z y| / SEEN``.
     """
     meter, given, cutoff = problem.Z.meter, Y, 0.0
     floors = problem.noise_floors(float(np.fmax(largest, 1)))[:, None]
@@ -177,7 +205,7 @@ def _singular_bound(
         state = measure(problem, Y / problem.lengths[:, None])
         noise = lengths(floors * Y)
         if not (pending := state.misfit > noise).any():
-            cutoff = 2 * float((state.misfit + 8 * problem.Z.eps * lengths(Y)).max()) / _SEEN
+            cutoff = 2 * float((state.misfit + 8 * problem.Z.eps * lengths(Y)).max()) / SEEN
             break
         if meter.passes >= deadline:
             return given, None
@@ -189,7 +217,7 @@ def _singular_bound(
     smallest = 1 / math.sqrt(max(2 * float(effort.max()), 1))
     if not smallest > floors.min():  # rounding, and not p, may have removed the probes
         return given, None
-    return Y, SingularBound(smallest, min(cutoff, smallest), _RISK)
+    return Y, SingularBound(smallest, min(cutoff, smallest), RISK)
 
 
 def _relations(
@@ -198,14 +226,14 @@ def _relations(
     """All of them, if they are few or involve few columns."""
     places = np.flatnonzero(involved_in(samples, goal))
     if not places.size:
-        return Relations(places, places, np.empty((0, 0)), 0)
-    if samples.shape[1] == _PROBES and len(places) <= _FEW_COLUMNS:
+        return NO_RELATIONS
+    if samples.shape[1] == PROBES and len(places) <= _FEW_COLUMNS:
         return _among(problem, places)
-    if samples.shape[1] == _PROBES:
+    if samples.shape[1] == PROBES:
         if problem.active.sum() - problem.rows >= _MORE_PROBES:
             return None
-        run, _, samples, _ = _with_probes(problem, 0, _MORE_PROBES, goal, deadline, random)
-        if not run.finished or samples.shape[1] == _MORE_PROBES:
+        _, samples, _, finished, _ = _with_probes(problem, 0, _MORE_PROBES, goal, deadline, random)
+        if not finished or samples.shape[1] == _MORE_PROBES:
             return None
     return from_basis(samples, math.sqrt(goal)).balanced(problem.lengths)
 
@@ -259,56 +287,62 @@ def _descend(
     problem: LstsqProblem, X: Array, goal: float, deadline: float, short_enough: Array | float = 0
 ) -> _Run:
     """Rounds of conjugate gradients, until each column of X is exact to `goal` or short enough."""
-    effort, ends = np.zeros(X.shape[1]), (math.nan, math.nan)
-    for count in range(_MOST_ROUNDS):
+    effort = np.zeros(X.shape[1])
+    for _ in range(_MOST_ROUNDS):
         state = measure(problem, X)
         size = lengths(state.Y)
         pending = (backward_errors(problem, state) > 10 * goal) & ~(size < short_enough)
         found = _round(problem, state, pending, short_enough, goal, deadline)
         step, gain, effort = found.step, found.gain, effort + found.effort
-        ends = ends if count else (found.largest, found.smallest)
         late = problem.Z.meter.passes >= deadline
         if not pending.any() or (not late and (gain <= 10 * goal * size).all()):
-            return _Run(state, step, True, effort, *ends)
+            return _Run(state, step, True, effort)
         X = X + step / problem.lengths[:, None]
         if late:
             break
-    return _Run(measure(problem, X), 0 * step, False, effort, *ends)
+    return _Run(measure(problem, X), 0 * step, False, effort)
 
 
 def _round(
     problem: LstsqProblem,
-    state: Measured,
+    state: Measured | _Start,
     pending: Array,
     short_enough: Array | float,
     goal: float,
     deadline: float,
+    tol: float = 0,
 ) -> _Round:
-    """A step for each pending column."""
+    """A step for each pending column. With `tol`, the last ones are probes, which ease the goal."""
     Z, penalty = problem.Z, problem.penalty
     reach = np.hypot(1, penalty)
     G, step = np.asfortranarray(state.G / reach), np.zeros_like(state.Y, order="F")
+    Y = np.asfortranarray(state.Y)
     residual, effort, weight = state.residual**2, np.zeros(len(pending)), np.ones(len(pending))
     P, slope, gain = G.copy(order="F"), _dots(G, G), np.zeros(len(pending))
     first_slope, history = slope, []
+    curvature, size = np.zeros(len(pending)), lengths(Y)
     while pending.any() and Z.meter.passes < deadline:
-        D = P / reach if problem.ridge else P
+        on = slice(np.flatnonzero(pending)[-1] + 1)  # the rest are done
+        D = P[:, on] / reach if problem.ridge else P[:, on]
         H = Z.gram_product(D)
         if problem.ridge:
             H = (H + penalty * (penalty * D)) / reach
-        curvature = _dots(P, H)
+        curvature[on] = _dots(P[:, on], H)
         pending = pending & (curvature > 0)
         alpha = np.divide(slope, curvature, out=np.zeros(len(slope)), where=pending)
-        step += alpha * D
-        G -= alpha * H
-        gain, before, slope = gain + alpha * slope, slope, _dots(G, G)
+        G[:, on] -= np.multiply(alpha[on], H, out=H)
+        step[:, on] += np.multiply(alpha[on], D, out=H)
+        size[on] = np.sqrt(_dots(np.add(Y[:, on], step[:, on], out=H), H))
+        gain, before, slope = gain + alpha * slope, slope, slope.copy()
+        slope[on] = _dots(G[:, on], G[:, on])
         beta = np.divide(slope, before, out=np.zeros(len(slope)), where=pending)
-        P *= beta
-        P += G
+        P[:, on] *= beta[on]
+        P[:, on] += G[:, on]
         effort, weight = effort + alpha * weight, 1 + beta * weight
         history += [(alpha[-1], beta[-1])] * bool(pending[-1])
         left = np.maximum(residual - gain, 1e-12 * residual)  # below that the difference is noise
-        size = lengths(state.Y + step)
+        if tol and (size[-PROBES:] < _GONE).all():
+            goal = _eased(goal, tol, 1 / math.sqrt(max(2 * effort[-PROBES:].max(), 1)))
         pending &= slope > goal**2 * np.maximum(left, first_slope)
         pending &= (left > (goal * size) ** 2) & ~(size < short_enough)
         worst = np.max(slope / np.maximum(first_slope, 1e-300))
