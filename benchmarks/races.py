@@ -60,6 +60,7 @@ def headline():
     svd_race("`svd`, sparse 100,000 x 20,000, k = 50", workloads.documents(), 50)
     pca_race("`pca`, sparse 3,800 x 17,000, k = 50", workloads.cells(), 50)
     pca_race("`pca`, dense 400,000 x 300, k = 10", workloads.tall(), 10)
+    pca_race("`pca`, dense 2,000,000 x 20, k = 3", workloads.tall(2_000_000, 20), 3)
 
 
 def layouts():

@@ -1,4 +1,4 @@
-"""The ratio to the fastest accurate peer over shapes, k and precisions, as a table and a picture."""
+"""The ratio to the fastest accurate peer by shape, k and precision, as a table and a picture."""
 
 import time
 from functools import cache, partial
@@ -49,7 +49,7 @@ def table(m, n, dtype):
 
 
 def fastest(peers, k, exact):
-    """Each peer gives singular values. One counts if they are as close as the tolerance makes ours."""
+    """Each peer gives singular values. One counts if they are within our tolerance."""
     tol, found = 1e-5 if exact.dtype == np.float32 else 1e-8, [np.inf]
     for seconds, values in (peer() for peer in peers):
         if np.abs(np.sort(values)[::-1][:k] - exact[:k]).max() <= tol * exact[0]:
@@ -109,7 +109,7 @@ def draw(grid):
     for axes, name, cells in zip(figure.subplots(1, 4, sharey=True), CALLS, grid, strict=True):
         axes.imshow(cells.clip(max=99), cmap="RdBu", norm=LogNorm(1 / 16, 16), aspect="auto")
         for (i, j), x in np.ndenumerate(cells):
-            text = "–" if x == np.inf else f"{x:.0f}" if x >= 10 else f"{x:.1f}"
+            text = "-" if x == np.inf else f"{x:.0f}" if x >= 10 else f"{x:.1f}"
             shade = "black" if 0.2 < x < 5 else "white"
             axes.text(j, i, text, ha="center", va="center", color=shade)
         axes.set(title=name, xlabel="k and precision")

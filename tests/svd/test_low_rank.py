@@ -87,6 +87,12 @@ def test_products_on_either_side():
         best @ y
 
 
+def test_an_error_that_needs_most_of_a_sparse_rank_is_foreseen():
+    A = sp.random_array((9000, 6000), density=0.001, format="csr", rng=0)
+    with pytest.raises(dyads.InputError, match="rank of at least"):
+        dyads.low_rank(A, relative_error=0.1)
+
+
 def test_a_huge_approximation_multiplies_but_refuses_to_be_formed():
     A = sp.coo_array(([3.0, 2], ([0, 5], [1, 7])), shape=(400_000, 400_000))
     best = dyads.low_rank(A, 1)

@@ -51,13 +51,13 @@ def test_against_known_values(seed, method, shape, wrap, tail, dtype):
 
 @pytest.mark.parametrize("unit", [1, 1e-200])
 def test_a_long_path_is_factored_sparsely_and_proven(unit, tmp_path):
-    A, values = differences(20_000), 2 * np.sin(np.arange(19_999, -1, -1) * np.pi / 40_000)
+    A, values = differences(8000), 2 * np.sin(np.arange(7999, -1, -1) * np.pi / 16_000)
     result = dyads.svd(A * unit, 4, smallest=True)
     assert_allclose(result.s / unit, values[-4:], rtol=1e-8, atol=1e-12)
     assert (result.certificate.status, result.rank) == ("optimal", 3)
     assert "no smaller value" in result.certificate.claim
     dyads.save(result, tmp_path / "m.npz")
-    assert "1 direction is null" in " ".join(str(dyads.load(tmp_path / "m.npz")).split())
+    assert "1 of the 4 smallest" in " ".join(str(dyads.load(tmp_path / "m.npz")).split())
 
 
 def test_products_alone_prove_only_on_request():

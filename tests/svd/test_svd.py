@@ -136,7 +136,12 @@ def test_gram_hands_over_and_says_so():
 
 @pytest.mark.parametrize(
     ("shape", "k", "method"),
-    [((60, 40), 3, "direct"), ((20_000, 100), 5, "gram"), ((2500, 2000), 3, "lanczos")],
+    [
+        ((60, 40), 3, "direct"),
+        ((300, 300), 300, "gram"),
+        ((20_000, 100), 5, "gram"),
+        ((2500, 2000), 3, "lanczos"),
+    ],
 )
 def test_the_method_follows_the_cost(shape, k, method):
     A = rng(9).normal(size=shape) / np.arange(1, shape[1] + 1)

@@ -199,6 +199,6 @@ class Compressed:
                 sweep_columns(source, tile, terms, (X, W, Z, totals), *rest)
         else:
             short, sums = (Z, Z[:0]) if self._short_sums is None else (self._short_sums[share], Z)
-            source = (*self._arrays, self._far, sums, self._short_rows)
-            sweep_rows(source, rows, terms, (X, W, short[:size], totals), *rest)
+            csr = (*self._arrays, self._far, sums, self._short_rows)
+            sweep_rows(csr, rows, terms, (X, W, short[:size], totals), *rest)
         return totals

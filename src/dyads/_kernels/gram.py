@@ -52,8 +52,13 @@ def _add_gram(source: Any, terms: Any, rows: Any, P: Array, tiles: Array, lanes:
                         own = simd.splat(P, simd.moved(columns, i * size), zero)
                         other = simd.load(P, simd.moved(others, i * size), zero, None)
                         tile = simd.outer_add(tile, own, other)
-                    so_far, unit = simd.load(tiles, target, wide, None), simd.splat(factors, 1, wide)
-                    simd.store(tiles, target, simd.multiply_add(simd.cast(tile, tiles), unit, so_far))
+                    so_far, unit = (
+                        simd.load(tiles, target, wide, None),
+                        simd.splat(factors, 1, wide),
+                    )
+                    simd.store(
+                        tiles, target, simd.multiply_add(simd.cast(tile, tiles), unit, so_far)
+                    )
                 count += 1
 
 

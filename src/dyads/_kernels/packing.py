@@ -95,7 +95,7 @@ def next_block(source: Any, top: int, height: int, part: int) -> tuple[int, int]
 
 
 def packing(A: Array, shift: Array | None, terms: tuple[Array | None, ...]) -> tuple[Any, Any]:
-    """The source and the terms for ``diag(row_scale) (A - shift - left right') diag(column_scale)``.
+    """Kernel arguments for ``diag(row_scale) (A - shift - left right') diag(column_scale)``.
 
     `terms` is (row_scale, left, column_scale, right), with None for a part that is left out. The
     caller adds a last term: an array whose one number multiplies the whole block.

@@ -99,7 +99,7 @@ def _project(source: Any, terms: Any, rows: Any, X: Array, scratch: Any, answers
 
 @step
 def _early(block: Any, i: int, rows: int, wanted: bool) -> Any:
-    """What the forward tile of these rows prefetches. Together they cover half of the next block."""
+    """What the forward tile of these rows prefetches. In all, that is half of the next block."""
     (data, stride, _, _, _, by_rows), top, _ = block
     if by_rows:
         return data, (top + i // 2) * stride, rows // 2 if wanted else 0

@@ -128,7 +128,7 @@ def _column_moments(block: Array, left: Array | None) -> Array:
     count, whole = m // RUN, m - m % RUN
     sums = np.empty((count + 1, 2, n))
     if block.flags.c_contiguous and (left == 1).all():  # runs of distant rows make long loops
-        runs = block[:whole].reshape(RUN, -1)
+        runs: Array = block[:whole].reshape(RUN, -1)
         sums[:count, 0] = (left[:RUN] @ runs).reshape(count, n) if count else 0
         sums[:count, 1] = squared_lengths(runs, axis=0).reshape(count, n)
     else:

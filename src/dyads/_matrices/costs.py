@@ -53,6 +53,7 @@ COMPLEX_FACTORING = 3  # times the real one
 HOUSEHOLDER = 1.5e-10  # m n^2
 SQUARE_SVD = 3e-10  # n^3
 EIGENVECTORS = 1.5e-10  # n^3
+FEW_EIGENVECTORS = 1e-10  # n^3, with the proof
 NORMAL_EQUATIONS = 2e-10  # n^3, with the rank and the inverse factor
 WIDE_PRODUCTS, WIDE_CELL, WIDE_SQUARE = 2e-10, 3e-8, 6e-10  # least squares: m^2 n, m n and m^3
 CHOLESKY = 1e-10  # n^3, or m n^2 with the Gram matrix, for the searches of subsets

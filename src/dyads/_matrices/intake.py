@@ -68,7 +68,9 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
     if isinstance(storage, Operator):
         meter.passes += 2
         return A.moderated(storage.probe())
-    if (cells := A.cells) is not None and MODERATE_SQUARES[0] < (squares := _squares(cells)) < MODERATE_SQUARES[1]:
+    if (cells := A.cells) is not None and MODERATE_SQUARES[0] < (
+        squares := _squares(cells)
+    ) < MODERATE_SQUARES[1]:
         meter.passes += 1
         return Matrix(storage, meter, A.adjustment, norm=math.sqrt(squares))
     with np.errstate(over="ignore"):

@@ -120,7 +120,9 @@ class Matrix:
 
     def both_products(self, V: Array) -> tuple[Array, Array]:
         """A V and A^H (A V)."""
-        if isinstance(self.storage, Dense) and (found := self.storage.projected(self.adjustment, V)):
+        if isinstance(self.storage, Dense) and (
+            found := self.storage.projected(self.adjustment, V)
+        ):
             self.meter.passes += 1
             self.__dict__["_row_squares"] = found[2]
             return found[:2]
@@ -182,9 +184,11 @@ class Matrix:
             return self.traits.single
         if self.exponent or not 1 / _SINGLE_RANGE < (self.norm or 0) < _SINGLE_RANGE:
             return False
-        scales = (x for x in (self.adjustment.row_scale, self.adjustment.column_scale) if x is not None)
+        scales = (
+            x for x in (self.adjustment.row_scale, self.adjustment.column_scale) if x is not None
+        )
         return all(
-            1 / _SINGLE_RANGE < x.min(where=x > 0, initial=1) and x.max() < _SINGLE_RANGE
+            x.min(where=x > 0, initial=1) > 1 / _SINGLE_RANGE and x.max() < _SINGLE_RANGE
             for x in scales
         )
 

@@ -196,7 +196,9 @@ def sweep_by_products(
     """A sweep made of two ordinary products."""
     if mode is Mode.FORWARD:
         return Sweep(_adjusted(forward(block), terms), NOTHING, NOTHING)
-    W, weighted, totals = turned(block, terms, False) if mode is Mode.BACKWARD else turned(forward(block), terms)
+    W, weighted, totals = (
+        turned(block, terms, False) if mode is Mode.BACKWARD else turned(forward(block), terms)
+    )
     return Sweep(W if mode is Mode.BOTH else NOTHING, adjoint(weighted), totals)
 
 

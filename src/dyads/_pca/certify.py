@@ -4,13 +4,17 @@ The solver measures its triplets on the table as it was centred and scaled. The 
 table less its exact means, over its exact standard deviations, and about the returned arrays.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from dyads._base.arrays import EPS, Array
 from dyads._linalg.tall import lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
-from dyads._svd.certify import Perturbation, underflow
+from dyads._svd.certify import Perturbation, Proof, underflow
+from dyads._svd.prove import is_below
 
 
 def standardising_error(columns: Columns, scale: bool) -> tuple[float, float, float]:
@@ -49,3 +53,38 @@ def rotation_error(before: Array, after: Array, dtype: np.dtype) -> float:
     """
     eps = float(np.finfo(dtype).eps + len(after) * EPS)
     return eps * float(np.linalg.norm(after / before[0])) if before[0] else 0.0
+
+
+class Measured(NamedTuple):
+    scores: Array
+    s: Array
+    error: float
+    proof: Proof
+
+
+def measure_small(
+    B: Array, G: Array, V: Array, offset: float, dtype: np.dtype, scale: bool, tol: float
+) -> Measured | None:
+    """The triplets that V determines, for a table B as it was standardised, with ``G = B'B``.
+
+    None unless they are proven. The means, the scales and G are each off by at most m roundings,
+    and `offset` is the norm of the table of means.
+    """
+    (m, n), k = B.shape, V.shape[1]
+    W, total, sums = B @ V, float(G.trace()), (m + 4) * EPS / 2
+    products = np.array([W.T @ W, V.T @ V])
+    s = np.sqrt(products[0].diagonal())
+    products[0] /= s * s[:, None]
+    products.reshape(2, -1)[:, :: k + 1] -= 1
+    gaps, rounding = G @ V / s - V * s, (m + 2 * n + 8) * EPS / 2 * total
+    residual = math.sqrt(np.vecdot(gaps.T, gaps.T).max()) + rounding / s[-1]
+    eps, loss = float(np.finfo(dtype).eps), float(np.abs(products).max())
+    doubt = sums * (1 + (offset + math.sqrt(total)) / s[0]) + scale * eps
+    error = float(max(residual / s[0], loss) + doubt + 2 * (EPS + eps))
+    if not (error <= tol and loss <= max(1e-12, 16 * eps)) or (s[1:] > s[:-1]).any():
+        return None
+    if k == n:
+        return Measured(W, s, error, Proof("finding them all"))
+    limit = s[-1] + max(tol - doubt - eps, 0) * s[0]
+    proven = is_below(G - (V * (2 * s**2)) @ V.T, limit**2 - 2 * rounding)
+    return Measured(W, s, error, Proof("the Gram matrix")) if proven else None

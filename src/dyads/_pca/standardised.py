@@ -54,7 +54,7 @@ def standardised(
         factors = counted(filling.model.loadings.shape[1], "factor")
         note(f"The gaps ({cells}, {share:.1%}) were modelled with {factors}.")
         caution_unscored(filling.empty_rows, labels)
-    _note_constant(columns, labels, filling)
+    _note_unused(columns, labels, filling)
     coarse, rows = _note_long_integers(columns, labels), columns.count
     deviations = columns.spread * np.sqrt(rows / (rows - 1))
     divisors = np.where(columns.constant | (not scale), 1, deviations)
@@ -110,13 +110,17 @@ def _stored_scales(divisors: Array, dtype: np.dtype[Any]) -> Array:
     return divisors.astype(dtype) if fits.all() else divisors
 
 
-def _note_constant(columns: Columns, labels: Labels, filling: Filling | None) -> None:
+def _note_unused(columns: Columns, labels: Labels, filling: Filling | None) -> None:
     constant = columns.constant & ~filling.empty_columns if filling else columns.constant
     if columns.constant.all():
         caution("Every column is constant, so the components mean nothing.")
-    elif constant.any():
-        named = labels.columns(np.flatnonzero(constant).tolist())
-        note(f"Constant columns, which no component uses: {named}.")
+    else:
+        note_constant(np.flatnonzero(constant), labels)
+
+
+def note_constant(columns: Array, labels: Labels) -> None:
+    if len(columns):
+        note(f"Constant columns, which no component uses: {labels.columns(columns.tolist())}.")
 
 
 def _note_long_integers(columns: Columns, labels: Labels) -> bool:

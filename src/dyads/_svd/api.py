@@ -108,7 +108,7 @@ def svd(
     if plain and is_tiny(A):
         options = SVDOptions.checked(A.dtype, method, tol, prove, max_passes, seed)
         count = min(A.shape) if k is None else term_count("k", k, A.shape)
-        if method in ("auto", "direct") and (quick := tiny_svd(A, count, options.tol)):
+        if method in ("auto", "direct") and (quick := tiny_svd(A, count, method, options.tol)):
             return quick
     with opened(A, memory, AS_MATRIX) as table, listening(progress) as listener:
         storage = numbers_of(table)

@@ -32,10 +32,8 @@ class Triplets:
 
     def taken(self, chosen: Array | slice) -> "Triplets":
         """Some of them, with the figures of all."""
-        U, V, AV, AhU = (
-            None if X is None else X[:, chosen] for X in (self.U, self.V, self.AV, self.AhU)
-        )
-        assert U is not None and V is not None
+        U, V = self.U[:, chosen], self.V[:, chosen]
+        AV, AhU = (None if X is None else X[:, chosen] for X in (self.AV, self.AhU))
         return Triplets(U, self.s[chosen], V, self.residual, self.orthogonality_loss, AV, AhU)
 
     def transposed(self) -> "Triplets":
@@ -163,9 +161,9 @@ def _in_order(triplets: Triplets) -> Triplets:
 
 
 def error_of_all(A: Array, U: Array, s: Array, V: Array, dtype: np.dtype[Any]) -> float:
-    """`relative_error` for all the triplets of a real array of moderate size, to be cast to dtype."""
-    forward, backward = A @ V - U * s, A.T @ U - V * s
-    squares = np.maximum(np.vecdot(forward, forward, axis=0), np.vecdot(backward, backward, axis=0))
+    """`relative_error` of all the triplets of a real array of moderate size, once cast."""
+    forward, backward = (A @ V - U * s).T, (A.T @ U - V * s).T
+    squares = np.maximum(np.vecdot(forward, forward), np.vecdot(backward, backward))
     products = np.array([U.T @ U, V.T @ V]).reshape(2, -1)
     products[:, :: len(s) + 1] -= 1
     figure = np.maximum(math.sqrt(squares.max()) / s[0], np.abs(products).max())
@@ -197,7 +195,13 @@ def relative_error(A: Matrix, triplets: Triplets, largest: float) -> float:
 
 
 def findings(
-    error: float, tol: float, proof: Proof | None, *, subject: str, side: str = "larger", **more: Any
+    error: float,
+    tol: float,
+    proof: Proof | None,
+    *,
+    subject: str,
+    side: str = "larger",
+    **more: Any,
 ) -> Findings:
     """`subject` names the triplets, as in "the 3 components". `more` are other fields."""
     basis = None

@@ -1,6 +1,6 @@
 """The smallest triplets of a tall matrix, by a block Davidson method (Morgan and Scott, 1986).
 
-A basis S is kept with ``A S = Q R``, and the triplets come from the SVD of R, so nothing is squared.
+A basis S is kept with ``A S = Q R``, and the triplets come from the SVD of R: nothing is squared.
 Each step adds their residuals, multiplied by the inverse of the Gram matrix if there is one. A
 restart keeps the last two sets of vectors (Knyazev, 2001).
 """

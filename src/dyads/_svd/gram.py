@@ -30,7 +30,7 @@ def rough_gram(A: Matrix, k: int) -> LeadingVectors:
 
 
 def count_to_gap(leading: LeadingVectors, k: int) -> int | None:
-    """How many vectors of a rough Gram matrix to measure, for the rest to be clearly below the k-th.
+    """How many vectors of a rough Gram matrix to measure, for the rest to be below the k-th.
 
     None if that takes too many.
     """

@@ -36,7 +36,11 @@ class Ritz(NamedTuple):
 def block_width(A: Matrix, k: int) -> int:
     """Sparse kernels take a second narrow block almost free, which pays if many are wanted."""
     traits = A.traits
-    return max(traits.width, 8) if k >= 48 and not (traits.wide_blocks or traits.opaque) else traits.width
+    return (
+        max(traits.width, 8)
+        if k >= 48 and not (traits.wide_blocks or traits.opaque)
+        else traits.width
+    )
 
 
 def basis_size(A: Matrix, k: int) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._kernels.threads import single_threaded_blas
-from dyads._linalg.orthogonal import extend
+from dyads._linalg.orthogonal import extend, gaussian
 from dyads._linalg.rank import noise_floor
 from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
@@ -42,18 +42,26 @@ class Lanczos:
         known: LeadingVectors | None = None,
         floor: float = 0.0,
     ) -> None:
-        """`known` are locked from the start. Of a value below `floor`, only that need be sure."""
+        """`known` are locked from the start, and its vectors without a value begin the search.
+
+        Of a value below `floor`, only that need be sure.
+        """
         self._A, self._tol, self._random, self._floor = A, tol, random, floor
         self._single, self._rough, self._width = single and A.single, False, width
         self._values: Array = np.empty(0) if known is None else known.values
-        self._locked = np.empty((A.shape[1], 0), A.working_dtype) if known is None else known.V
-        self._begin(self._single and known is None)
+        V = np.empty((A.shape[1], 0), A.working_dtype) if known is None else known.V
+        self._locked, start = V[:, : len(self._values)], None
+        if known is not None:
+            start = np.hstack([V[:, len(self._values) :], gaussian(random, len(V), width, V.dtype)])
+            start = extend(self._locked, start[:, :width], random)[1]
+        self._begin(self._single, start)
 
-    def _begin(self, single: bool) -> None:
+    def _begin(self, single: bool, start: Array | None = None) -> None:
         """Start a stage. A loose tolerance allows float32 throughout, and a tight one at times."""
         A, loose = self._A, self._tol >= _LOOSE or self._A.dtype == np.float32
         relaxed = single and not loose and A.traits.sweep_seconds >= _RELAXED_SECONDS
-        self._stage = Krylov(A, self._locked, self._random, single and loose, self._width)
+        first = self._width if start is None else start
+        self._stage = Krylov(A, self._locked, self._random, single and loose, first)
         self._relaxation = Relaxation(A, self._tol) if relaxed else None
 
     def leading(self, k: int, deadline: float) -> LeadingVectors:

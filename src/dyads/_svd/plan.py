@@ -13,7 +13,7 @@ from dyads._svd.krylov import basis_size
 METHODS = ("direct", "gram", "lanczos")
 
 # A method that also proves its answer optimal wins whenever it takes no longer than this.
-_INSTANT = {"direct": 2e-4, "gram": 0.01, "lanczos": 0.0}
+_INSTANT = {"direct": 2e-4, "gram": 0.004, "lanczos": 0.0}
 _SHORT_SIDE, _TINY_WORK = 128, 150_000
 
 
@@ -55,10 +55,11 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
     checking += arithmetic * (costs.CHECK_LONG * m + costs.CHECK_SHORT * k) * k * k
     held = 8 * n * n if by_row_blocks(A) and not traits.opaque else 3 * m * n
     side = lanczos_side(A, k)
-    steps = min(20 + 2.5 * k / traits.width, n / traits.width + 1)
+    steps = min(14 + 3 * k / traits.width, n / traits.width + 1)
     size = basis_size(side, k)
     factoring = arithmetic * (costs.HOUSEHOLDER * m + costs.SQUARE_SVD * n) * n * n
-    diagonalising = arithmetic * costs.EIGENVECTORS * n**3
+    each = costs.FEW_EIGENVECTORS if arithmetic == 1 and 4 * k < n else costs.EIGENVECTORS
+    diagonalising = arithmetic * each * n**3
     restarting = arithmetic * costs.LANCZOS_PROJECTION * size**3
     squaring = traits.gram_seconds * (costs.SINGLE_GRAM if rough_gram_pays(A, k) else 1)
     work = {

@@ -96,7 +96,13 @@ def is_below(M: Array, bound: float) -> bool:
 
 
 def by_random_starts(
-    A: Matrix, V: Array, largest: float, limit: float, random: np.random.Generator, deadline: float, mirror: float = 0.0
+    A: Matrix,
+    V: Array,
+    largest: float,
+    limit: float,
+    random: np.random.Generator,
+    deadline: float,
+    mirror: float = 0.0,
 ) -> Proof | Literal["refuted", "undecided"]:
     """From independent Lanczos recurrences on ``M = P A^H A P``, with ``P = I - V V^H``.
 

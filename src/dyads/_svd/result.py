@@ -84,10 +84,9 @@ class SVDResult(Result):
     def _summary(self) -> Summary:
         m, n, k = self._row_count(self.U), self.Vt.shape[1], len(self.s)
         if self.smallest:
-            null = counted(k - self.rank, "direction")
             finding = (
                 f"The least singular value of a {m:,} x {n:,} matrix is {float(self.s[-1]):.6g}. "
-                f"Of the {k:,} smallest, {null} {'is' if k - self.rank == 1 else 'are'} null, to rounding."
+                f"Zero to rounding: {k - self.rank:,} of the {k:,} smallest."
             )
             return [finding, _values_table(self.s)]
         found = counted(k, "singular value")

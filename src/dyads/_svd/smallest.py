@@ -60,7 +60,9 @@ def _iterated(solver: SVDSolver, k: int, start: Array | None) -> tuple[SVDSoluti
     if error <= options.tol:
         proof = _proof(solver, triplets, sparse, largest, found.following)
     obstacle = Shortfall.UNDECIDED if options.prove and proof is None else None
-    return SVDSolution(solver.oriented(A, triplets), error, proof, found.finished, obstacle), largest
+    return SVDSolution(
+        solver.oriented(A, triplets), error, proof, found.finished, obstacle
+    ), largest
 
 
 def _proof(
@@ -76,6 +78,8 @@ def _proof(
     if proof is None and solver.options.prove:
         mirror, random = 2 * largest**2, solver.generators[1]
         limit = math.sqrt(mirror - floor**2)
-        verdict = prove.by_random_starts(A, found.V, 2 * largest, limit, random, solver.limit, mirror)
+        verdict = prove.by_random_starts(
+            A, found.V, 2 * largest, limit, random, solver.limit, mirror
+        )
         return verdict if isinstance(verdict, Proof) else None
     return proof

@@ -118,7 +118,9 @@ class SVDSolver:
             elif self.method != "lanczos":
                 self._lanczos = None
                 self._whole = (
-                    gram(self.tall, k if only else None) if self.method == "gram" else direct(self.tall)
+                    gram(self.tall, k if only else None)
+                    if self.method == "gram"
+                    else direct(self.tall)
                 )
             elif (found := self._iterate(k)) is not None:
                 return found
@@ -217,9 +219,7 @@ class SVDSolver:
         if self.method == "gram":
             self._hand_over()
         elif (
-            self.method == "lanczos"
-            and self.tol > _LEAST_TOL
-            and self.A.meter.passes < self.limit
+            self.method == "lanczos" and self.tol > _LEAST_TOL and self.A.meter.passes < self.limit
         ):
             self._lanczos, self._single = None, False
             self.tol = max(self.tol / 30, _LEAST_TOL)

@@ -61,12 +61,12 @@ def from_start(
     if not 0 < count <= A.shape[1] // 4 - GUARDS or 2 * k >= A.shape[1]:
         return None
     steps = min(_STEPS, int(deadline - A.meter.passes) // -(-(count + GUARDS) // A.traits.width))
-    V = extend(start[:, :0], start[:, : count + 1].copy(), random)[1]
+    V = extend(start[:, :0], start[:, :count].copy(), random)[1]
     values, V, met = iterated(A, count, V, None, 0.9 * tol, steps, random, _USELESS)
     count = min(count, resolvable(values, values[0], tol, A.eps)[0])
     if not met or not values[count - 1]:
         return None
-    given = LeadingVectors(A, values[:count], V[:, :count])
+    given = LeadingVectors(A, values[:count], V)  # the guards began at random, and go on
     floor = values[k - 1] if count == k else 0.0
     search = Lanczos(A, tol, random, False, A.traits.width, given, floor)
     more = max(k - count, 1)

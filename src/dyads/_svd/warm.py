@@ -11,6 +11,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
+from dyads._kernels.buffers import round_up
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.orthogonal import extend, gaussian
 from dyads._matrices.intake import storage_of
@@ -84,7 +85,7 @@ def iterated(
 
     It ends early if k proves too few, or if the residuals after two steps are above `hopeless`.
     """
-    n, width = A.shape[1], k + GUARDS
+    n, width = A.shape[1], round_up(k + GUARDS, A.traits.width if A.traits.compiled else 1)
     block, nothing = gaussian(random, n, width, A.working_dtype), np.empty((n, 0), A.working_dtype)
     if start is not None:
         block[:, : min(start.shape[1], k + 1)] = start[:, : k + 1]
