@@ -13,7 +13,6 @@ from benchmarks import (
     races,
     scale,
     scaling,
-    speed_map,
     subset,
 )
 from dyads._kernels.threads import thread_count
@@ -22,7 +21,6 @@ SECTIONS = {
     "races": races.headline,
     "layouts": races.layouts,
     "others": races.others,
-    "map": speed_map.speed_map,
     "memory": scaling.memory,
     "growth": scaling.growth,
     "kernels": kernels.bandwidth_shares,
