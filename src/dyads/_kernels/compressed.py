@@ -159,6 +159,7 @@ class Compressed:
             offsets = np.zeros(lanes)
             offsets[:count] = offset[group]
             task = partial(self._sweep_share, (scale, left, offsets), block, image, len(Z), column)
+            self._clear()
             parts = run_each(task, range(len(self._shares)), self._threads)
             totals[group] = np.sum(parts, axis=0)[:count]
             if backward:
@@ -171,11 +172,17 @@ class Compressed:
         terms = frozen(None), frozen(None), np.zeros(len(self._lanes))
         W = np.array(U, np.float64, order="C")
         scatter = partial(self._sweep_share, terms, self._block[:0], W, size, 0)
+        self._clear()
         run_each(scatter, shares, self._threads)
         (total,) = added([(part,) for part in self._sums])
         gather = partial(self._sweep_share, terms, np.ascontiguousarray(between(total)), W, 0, 0)
         run_each(gather, shares, self._threads)
         return np.asfortranarray(W)
+
+    def _clear(self) -> None:
+        """Threads clear only large sums, since each call to NumPy makes them queue for the GIL."""
+        if self._sums.size <= _NEAR_CELLS:
+            self._sums.fill(0)
 
     def _in_slices(self, copy: Any, source: Array, target: Array) -> None:
         slices = split(len(self._block), threads_for(self._block.size / 2))
@@ -185,7 +192,8 @@ class Compressed:
         self, terms: Any, X: Array, W: Array, size: int, column: int, share: int
     ) -> Array:
         rows, Z, totals = self._shares[share], self._sums[share][:size], np.zeros(len(self._lanes))
-        Z.fill(0)
+        if self._sums.size > _NEAR_CELLS:
+            Z.fill(0)
         if self._plain:
             bare = None if len(terms[0]) or len(terms[1]) or W.size else True
             blocks = X, W, Z, totals

@@ -18,6 +18,7 @@ Answer = TypeVar("Answer")
 
 _CACHED_CELLS = 1 << 16
 _UNSHARED_CELLS = 1 << 17
+_WIDE = 256  # columns, from which BLAS shares out a product well
 
 
 def _by_rows(X: Array, depth: int, task: Callable[[slice], Answer]) -> list[Answer]:
@@ -39,7 +40,7 @@ def inner(X: Rows, Y: Rows) -> Array:
 @singledispatch
 def coordinates(Y: Rows, X: Rows) -> Array:
     """X^H Y, with the array that decides the place first."""
-    if X.size <= _UNSHARED_CELLS:
+    if X.size <= _UNSHARED_CELLS or min(X.shape[1], Y.shape[1]) >= max(_WIDE, len(X) / 8):
         return np.asarray(X.conj().T @ Y)
     first, *others = _by_rows(X, Y.shape[1], lambda rows: X[rows].conj().T @ Y[rows])
     return np.asarray(sum(others, first))
@@ -52,8 +53,11 @@ def times(X: Rows, M: Array, out: Rows | None = None) -> Array:
     result = np.empty_like(X, dtype, shape=shape) if out is None else out
 
     def task(rows: slice) -> None:
-        for piece in _pieces(rows, X.shape[1]):
-            np.matmul(X[piece], M, out=result[piece])
+        for piece in _pieces(rows, min(X.shape[1], 64)):  # enough rows to repay packing M
+            if X.strides[0] < X.strides[1]:  # the product then comes out in the order of X
+                result[piece] = (M.T @ X[piece].T).T
+            else:
+                result[piece] = X[piece] @ M
 
     _by_rows(X, M.shape[1], task)
     return result

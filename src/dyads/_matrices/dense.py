@@ -135,7 +135,9 @@ class Dense:
             return Z, totals
 
         # A block of rows must outweigh the n x width product that it is added to.
-        parts = over_blocks(self, Adjustment(), task, least_rows=max(128, 4 * width))
+        parts = over_blocks(
+            self, Adjustment(), task, least_rows=max(128, 4 * width), square=2 * width > n >= 512
+        )
         Z, totals = added(parts)
         return Sweep(W, Z, totals)
 

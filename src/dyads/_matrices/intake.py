@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse as sp
 
-from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
@@ -16,10 +15,12 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.operator import LONGEST_SCAN, Operator, operator_storage
 from dyads._matrices.powers import rescue_exponents
 from dyads._matrices.protocol import Storage, is_placed
+from dyads._matrices.sparse import Sparse
 from dyads._matrices.sparse_intake import sparse_storage
 
 _ONE_DIMENSION = " Use reshape(-1, 1) or to_frame() for one column, and reshape(1, -1) for one row."
 MODERATE_SQUARES = 2.0**-50, 2.0**50  # squared norms that need no change of units in any precision
+_RUN = 1024  # squares that are added one after another
 
 
 def storage_of(values: Any) -> Storage:
@@ -68,9 +69,7 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
     if isinstance(storage, Operator):
         meter.passes += 2
         return A.moderated(storage.probe())
-    if (cells := A.cells) is not None and MODERATE_SQUARES[0] < (
-        squares := _squares(cells)
-    ) < MODERATE_SQUARES[1]:
+    if MODERATE_SQUARES[0] < (squares := _plain_squares(A)) < MODERATE_SQUARES[1]:
         meter.passes += 1
         return Matrix(storage, meter, A.adjustment, norm=math.sqrt(squares))
     with np.errstate(over="ignore"):
@@ -83,9 +82,16 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
     return replace(A, norm=math.ldexp(math.sqrt(squares), exponent - A.exponent))
 
 
-def _squares(cells: Array) -> float:
-    flat = cells.ravel("K")
-    return float(np.vdot(flat, flat).real)
+def _plain_squares(A: Matrix) -> float:
+    """The squared norm, where the numbers lie in one array that BLAS can read; otherwise NaN."""
+    if A.cells is not None:
+        return float(np.vdot(flat := A.cells.ravel("K"), flat).real)
+    if not isinstance(A.storage, Sparse) or A.storage.data.dtype != np.float64:
+        return math.nan
+    values, run = A.storage.data.data[: A.storage.data.nnz], min(sum(A.shape), _RUN)
+    runs, rest = values[len(values) % run :].reshape(-1, run), values[: len(values) % run]
+    with np.errstate(all="ignore"):
+        return float(np.vecdot(runs, runs).sum() + rest @ rest)
 
 
 def can_scan(storage: Storage) -> bool:

@@ -90,7 +90,7 @@ def _measure_all(U: Array, s: Array, V: Array, forward: Array) -> Triplets:
 
     The other residual is ``V^-H (S (U^H U - I) - (V^H V - I) S + D^H U)``.
     """
-    left, right = (np.array(inner(X, X)) for X in (U, V))
+    left, right = (np.require(inner(X, X), requirements="W") for X in (U, V))
     for G in (left, right):
         G.flat[:: len(s) + 1] -= 1
     loss = float(np.maximum(_largest_size(left), _largest_size(right)))

@@ -41,7 +41,9 @@ def finish(
     A.meter.report("checking the answer")
     if leading.U is not None and not earlier.size:
         return certify.measure(A, leading.U[:, :k].copy(), values[:k].copy(), V)
-    if A.shape[0] > _LONG:  # so that the left vectors seldom need their signs changed afterwards
+    if A.shape[0] > max(
+        _LONG, 4 * len(V)
+    ):  # so that the left vectors seldom need their signs changed afterwards
         V *= sign_factors(V)
     in_memory = A.shape[0] <= A.traits.held_rows
     if leading.factored and k == len(V) and in_memory and not earlier.size:

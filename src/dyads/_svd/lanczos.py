@@ -213,7 +213,7 @@ class _Pacer:
         # Convergence speeds up as it goes, so look again well before the present rate would end.
         soon = digits / max(1.5 * rate, 0.3)
         if stage.steps * stage.block_width > 3 * need:  # the end can come suddenly
-            soon = min(soon, max(digits, 2))
+            soon = min(soon, max(1.3 * digits, 2))
         worthwhile = max(math.sqrt(2 * stage.steps * price), digits / 2 if stage.steps > 8 else 1)
         self._next = stage.steps + max(1, int(min(soon, worthwhile)))
         self._last = stage.steps, digits

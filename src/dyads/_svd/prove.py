@@ -86,11 +86,11 @@ def is_below(M: Array, bound: float) -> bool:
     """Whether M's eigenvalues are below `bound`: Cholesky succeeds, with room for its error
     (Rump, 2006)."""
     n = len(M)
-    margin = (n + 2) * EPS * (np.abs(bound - M.diagonal()).sum() + abs(bound))
-    shifted = -M
-    shifted.flat[:: n + 1] += bound - margin
+    shifted = np.negative(M, order="C")
+    diagonal = shifted.reshape(-1)[:: n + 1]
+    diagonal += bound - (n + 2) * EPS * (np.abs(bound + diagonal).sum() + abs(bound))
     try:
-        return bool(np.isfinite(np.linalg.cholesky(shifted).diagonal()).all())
+        return math.isfinite(np.linalg.cholesky(shifted).trace().real)
     except np.linalg.LinAlgError:
         return False
 
