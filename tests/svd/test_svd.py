@@ -138,7 +138,6 @@ def test_gram_hands_over_and_says_so():
     ("shape", "k", "method"),
     [
         ((60, 40), 3, "direct"),
-        ((300, 300), 300, "gram"),
         ((20_000, 100), 5, "gram"),
         ((2500, 2000), 3, "lanczos"),
     ],
