@@ -58,6 +58,7 @@ nav:
       - reports.md
       - saved-models.md
   - Methods:
+      - methods/svd.md
       - methods/least-squares.md
       - methods/regression.md
       - methods/large-data.md

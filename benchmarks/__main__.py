@@ -13,6 +13,7 @@ from benchmarks import (
     races,
     scale,
     scaling,
+    speed_map,
     subset,
 )
 from dyads._kernels.threads import thread_count
@@ -21,6 +22,7 @@ SECTIONS = {
     "races": races.headline,
     "layouts": races.layouts,
     "others": races.others,
+    "map": speed_map.speed_map,
     "memory": scaling.memory,
     "growth": scaling.growth,
     "kernels": kernels.bandwidth_shares,

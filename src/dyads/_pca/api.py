@@ -19,6 +19,7 @@ from dyads._pca.result import PCAResult
 from dyads._pca.robust.fit import robust_fit
 from dyads._pca.roles import columns_named, roles_in
 from dyads._pca.rotation import ROTATIONS
+from dyads._pca.small import small_fit
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
 from dyads._results.delivery import delivered
@@ -144,13 +145,17 @@ def pca(
         )
         require_room(storage, request.count or 1, request.options, REMEDY)
 
-        fit = (robust_fit if robust else fitted)(storage, weights, labels, request, listener)
+        plain = weights is None and not robust and listener is None
+        route = robust_fit if robust else fitted
+        fields, found = (small_fit(storage, labels, request) if plain else None) or route(
+            storage, weights, labels, request, listener
+        )[:2]
         result = PCAResult(
-            **fit.fields,
-            **roles.fields(fit.fields),
+            **fields,
+            **roles.fields(fields),
             nonzeros=request.nonzeros,
             robust=bool(robust),
-            certificate=announced(fit.found),
+            certificate=announced(found),
             **common_fields(labels),
         )
         return delivered(result, table)

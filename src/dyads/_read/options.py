@@ -95,6 +95,8 @@ class ReadOptions:
     def with_roles(self, *arguments: object) -> "ReadOptions":
         """For arguments such as `weights`. One that names a column keeps it from being left out."""
         roles = tuple(x for x in arguments if isinstance(x, str))
+        if not (roles or self.roles):
+            return self
         return replace(self, roles=roles, columns=self.columns and (*self.columns, *roles))
 
     def for_regression(self, *arguments: object) -> "ReadOptions":

@@ -15,6 +15,8 @@ Answer = TypeVar("Answer", bound=Result)
 
 def delivered(result: Answer, table: Table) -> Answer:
     """With its arrays as the place of the table gives them out, such as lazy Dask arrays."""
+    if isinstance(table.values, np.ndarray):
+        return result
     changes = handed_over(public_values(result), table.values)
     if (passes := passes_made(table.values)) is not None:
         changes["certificate"] = replace(result.certificate, passes=passes)
