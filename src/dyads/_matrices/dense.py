@@ -92,7 +92,8 @@ class Dense:
             wide_blocks=True,
             precise_residuals=True,
             compiled=self._compiled,
-            single=self._compiled,
+            # Numbers are rounded before they are shifted, which is harmless only to float32 ones.
+            single=self._compiled and (self._shift is None or self.dtype == np.float32),
         )
 
     def transposed(self) -> "Dense":
