@@ -78,3 +78,16 @@ def test_sparse_rows_of_a_few_entries():
         expected = sp.linalg.lsqr(sp.diags_array(roots) @ A, roots * b, 0, 1e-13, 1e-13)[0]
         assert (fit.certificate.status, fit.rank) == ("optimal", n)
         assert np.linalg.norm(fit.x - expected) < 1e-8 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("shape", [(30, 3), (40, 90), (100, 100), (130, 100)])
+@pytest.mark.parametrize("types", ["dD", "fF", "Dd", "DD", "ld", "fd"])
+@pytest.mark.parametrize("responses", [(), (9,)])
+def test_every_route_takes_mixed_types(shape, types, responses):
+    def drawn(size, kind):
+        real, imaginary = 9 * np.random.default_rng(len(kind) + sum(size)).normal(size=(2, *size))
+        return (real + 1j * imaginary if kind.isupper() else real).astype(kind)
+
+    A, b = drawn(shape, types[0]), drawn((shape[0], *responses), types[1])
+    x, exact = dyads.lstsq(A, b).x, np.linalg.lstsq(A.astype(complex), b)[0]
+    assert np.linalg.norm(x - exact) <= 1e4 * np.finfo(x.dtype).eps * np.linalg.norm(exact)

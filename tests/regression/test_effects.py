@@ -163,6 +163,38 @@ def test_text_with_very_many_levels_gives_the_answer_of_its_dummies():
     assert dyads.regress(data, formula="y ~ unit + x").absorbed == ("unit",)
 
 
+@pytest.mark.parametrize("effects", [["worker"], ["firm", "worker"], ["worker", "firm", "year"]])
+def test_intervals_are_those_of_dummies(effects, tmp_path):
+    data = panel().groupby("worker").filter(lambda rows: len(rows) > 1)
+    data = data.assign(a=data.a + 1e3, w=data.w / data.w.mean())
+    fit = dyads.regress(data[["a", "b", "y", "w", *effects]], "y", weights="w", absorb=effects)
+    columns = pd.get_dummies(data[["a", "b", *effects]], columns=effects, drop_first=True)
+    X = sm.add_constant(columns.astype(float))
+    peer = sm.WLS(data.y, X, data.w).fit().get_prediction(X.assign(b=3.0), weights=1)
+    dyads.save(fit, tmp_path / "m.npz")
+    new = data.assign(b=np.r_[np.nan, np.full(len(data) - 1, 3.0)])
+    for of in "value", "mean":
+        ends = np.transpose(dyads.load(tmp_path / "m.npz").interval(new, of=of))
+        assert np.isnan(ends[0]).all()
+        assert_allclose(ends[1:], peer.conf_int(obs=of == "value")[1:], atol=1e-6)
+
+
+def test_no_interval_takes_effects_to_have_robust_errors():
+    fit = dyads.regress(panel(), formula="y ~ a | firm", cluster="worker")
+    with pytest.raises(dyads.InputError, match="no robust errors"):
+        fit.interval(panel(), of="mean")
+    with pytest.warns(dyads.DataWarning, match="no effect"):
+        assert np.isnan(fit.interval(panel()[:2].assign(firm=99))).all()
+
+
+def test_a_derived_series_does_not_stand_for_the_column_of_its_name():
+    data = panel()[["a", "year", "firm", "y"]]
+    assert "year" in dyads.regress(data, "y", cluster=data.year // 2).column_names
+    assert "year" not in dyads.regress(data, "y", cluster=data.year).column_names
+    fit = dyads.regress(data[["a", "y"]], "y", absorb=[data.firm // 3, data.firm % 3])
+    assert len(fit.absorbed) == 2
+
+
 def test_predictions_survive_saving_and_say_what_is_unknown(tmp_path):
     data = panel(apart=True).drop(columns=["w", "year"]).astype({"firm": "category"})
     data = data.assign(worker="w" + data.worker.astype(str)).set_index("worker")

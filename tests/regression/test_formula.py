@@ -107,3 +107,16 @@ def test_a_saved_formula_is_no_program_either(data, tmp_path, monkeypatch):
     with pytest.raises(dyads.InputError, match="cannot hold"):
         dyads.load("m.npz").predict(data)
     assert not (tmp_path / "made").exists()
+
+
+def test_a_formula_may_use_the_column_of_weights():
+    x, y, w = np.random.default_rng(0).uniform(1, 2, (3, 30))
+    data = pd.DataFrame({"x": x, "y": y, "w": w})
+    fit = dyads.regress(data, formula="log(y / w) ~ .", weights="w")
+    assert_allclose(fit.coef, dyads.regress(x[:, None], np.log(y / w), weights=w).coef)
+
+
+@pytest.mark.parametrize("power", ["x**2", "x^2"])
+def test_a_bare_power_is_not_dropped_in_silence(power):
+    with pytest.raises(dyads.InputError, match=r"write I\(x\*\*2\)"):
+        dyads.regress(pd.DataFrame({"x": [1, 2, 4], "y": [1, 0, 3]}), formula=f"y ~ x + {power}")

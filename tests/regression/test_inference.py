@@ -2,6 +2,8 @@
 
 import pickle
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,3 +142,23 @@ def test_a_dummy_trap_shows_its_contrast(data):
 def test_bad_restrictions(data, restrictions, message):
     with pytest.raises(dyads.InputError, match=message):
         dyads.regress(data, "y").test(*restrictions)
+
+
+def test_newey_west_follows_a_column_of_dates():
+    x, y = np.random.default_rng(0).normal(size=(2, 80)).cumsum(axis=1)
+    data = pd.DataFrame({"date": pd.date_range("2000-01-01", periods=80), "x": x, "y": y})
+    expected = dyads.regress(x[:, None], y, robust="HAC").std_errors
+    shuffled = data.sample(frac=1, random_state=0)
+    for table in shuffled, shuffled.astype({"date": str}):
+        assert_allclose(dyads.regress(table, "y", robust="HAC").std_errors, expected)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"ridge": 30.0}, {"positive": True}])
+def test_leverage_is_never_that_of_rows_that_were_moved_after_the_fit(arguments):
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    y = X[:, 0] + np.sin(np.arange(50))
+    read, unread = (dyads.regress(X, y, **arguments) for _ in range(2))
+    expected = read.leverage
+    X[:] = X[::-1].copy()
+    with contextlib.suppress(dyads.InputError):  # unless the fit has a copy
+        assert_allclose(unread.leverage, expected)

@@ -20,7 +20,9 @@ from dyads._lstsq.solution import Factors, LstsqSolution
 from dyads._matrices.matrix import Matrix
 
 _SMALL_CELLS = 1 << 16  # up to here, precise residuals take no time to speak of
-_ILL_CONDITIONED = 1e3
+_WELL_CONDITIONED, _ILL_CONDITIONED = 50, 1e3
+MANY_ROWS = 32  # from here, QR and precise residuals are most of a wide matrix's cost
+_WIDEST_SPREAD = 1e8  # of the eigenvalues of a wide matrix's Gram matrix
 _MOST_STEPS = 12
 
 Corrector = Callable[[Measured], tuple[Array, Array]]  # a step of Y, and the length of its image
@@ -70,7 +72,8 @@ def solve(problem: LstsqProblem, method: str, *, relations_wanted: bool) -> Lsts
     if root is None:
         relations = relations_in(problem, F, decision)
         root = _root(problem, F, relations)
-    state, step = refine(problem, root.step, wants_precision(problem, decision))
+    easy = relations is None and m >= MANY_ROWS and decision.condition < _WELL_CONDITIONED
+    state, step = refine(problem, root.step, wants_precision(problem, decision) and not easy)
     return LstsqSolution(method, state, step, Factors(decision, root.to_array(), relations))
 
 
@@ -128,18 +131,29 @@ def _root(problem: LstsqProblem, F: Array, relations: Relations) -> Root:
 
 
 def _root_by_rows(problem: LstsqProblem, F: Array, decision: Decision) -> Root | None:
-    """For a wide matrix A, from the eigenvectors of ``A A^H``, unless those are inaccurate."""
+    """For a wide matrix A, from the inverse of ``A A^H``, unless that is inaccurate."""
     sizes = problem.lengths[problem.active]
     A, rank = F * (sizes / sizes.max()), decision.rank or 0
-    squares, U = descending_eigh(A @ A.conj().T)
-    if not rank or squares[rank - 1] < 1e-8 * squares[0]:
-        return None
-    s = np.sqrt(squares[:rank])
-    U = U[:, :rank] / (s * np.hypot(s, math.sqrt(problem.ridge) / sizes.max()))
+    gram = A @ A.conj().T
+    if (U := _inverse(gram) if rank == len(A) and not problem.ridge else None) is None:
+        squares, U = descending_eigh(gram)
+        if not rank or squares[rank - 1] < squares[0] / _WIDEST_SPREAD:
+            return None
+        s = np.sqrt(squares[:rank])
+        U = U[:, :rank] / (s * np.hypot(s, math.sqrt(problem.ridge) / sizes.max()))
     A *= sizes / sizes.max()
     root = np.zeros((len(problem.active), rank), F.dtype)
     root[problem.active] = A.conj().T @ U
     return Root(root)
+
+
+def _inverse(gram: Array) -> Array | None:
+    try:
+        inverse = np.linalg.inv(gram)
+    except np.linalg.LinAlgError:
+        return None
+    with np.errstate(all="ignore"):
+        return inverse if np.linalg.norm(gram) * np.linalg.norm(inverse) < _WIDEST_SPREAD else None
 
 
 def refine(problem: LstsqProblem, correct: Corrector, precise: bool) -> tuple[Measured, Array]:

@@ -100,10 +100,10 @@ def _norm(gram: Callable[[Array], Array], problem: LstsqProblem) -> float:
         w = gram(v) - beside[-1] * before
         diagonal.append(float(np.vdot(v, w).real))
         w -= diagonal[-1] * v
-        beside.append(float(lengths(w)[0]))
+        beside.append(math.sqrt(np.vdot(w, w).real))
         if not math.isfinite(beside[-1]):
             return math.inf
-        last, top = top, np.linalg.eigvalsh(np.diag(diagonal) + np.diag(beside[1:-1], -1))[-1]
+        last, top = top, scipy.linalg.lapack.dsterf(diagonal, beside[1:-1] or [0.0])[0][-1]
         if top <= (1 + _SETTLED) * last or beside[-1] <= 1e-8 * top:
             break
         before, v = v, w / beside[-1]

@@ -30,11 +30,11 @@ _MOST_CANCELLATION = 300  # among the terms of the intercept
 
 
 def suits(values: Any, B: Any) -> bool:
-    """Otherwise the kernels are faster, or the rows are not in memory."""
+    """For a real problem. Otherwise the kernels are faster, or the rows are not in memory."""
     if not (isinstance(values, np.ndarray) and isinstance(B, np.ndarray)):
         return False
-    (m, n), real = values.shape, "c" not in (values.dtype.kind, B.dtype.kind)
-    fits = real and n <= _MOST_COLUMNS and n < m and max(values.itemsize, B.itemsize) <= 8
+    m, n = values.shape
+    fits = n <= _MOST_COLUMNS and n < m and max(values.itemsize, B.itemsize) <= 8
     return fits and (m * n < COMPILED_CELLS or n <= _FEW_COLUMNS or B.shape[1] >= _MANY_RESPONSES)
 
 

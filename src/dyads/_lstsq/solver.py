@@ -34,6 +34,7 @@ from dyads._lstsq.solution import LstsqAnswer, LstsqSolution
 from dyads._matrices.protocol import Storage, working_dtype
 
 _SMALL_FACTOR = 600
+_THREADED_CELLS, _SMALL_CELLS = 1 << 12, 1 << 18  # between these, BLAS starts threads in vain
 _MOST_CORRECTIONS = 3
 _KKT = " with no negative coefficient, meeting the KKT conditions,"
 _NOTICEABLE = 1e-4  # a loss of R² that shows in its printed digits
@@ -54,8 +55,9 @@ def solve(
 ) -> LstsqAnswer:
     """`storage` is that of `values`. `noise` is as for `pose`."""
     ordinary = options.method == "auto" and not (options.ridge or options.positive)
-    if ordinary and plain.suits(values, B):
-        with _calm_blas(values.size + B.size > WORK_PER_THREAD):
+    if ordinary and options.dtype.kind != "c" and plain.suits(values, B):
+        threaded = values.size + B.size > WORK_PER_THREAD or values.shape[1] ** 2 > _THREADED_CELLS
+        with _calm_blas(threaded):
             system = Shifted(values, B, weights, intercept, meter)
             answer = plain.solve(system, storage, options.tol, options.dtype, noise)
         if answer:
@@ -64,7 +66,9 @@ def solve(
     problem = pose(
         storage, B, weights, options.ridge, intercept, labels, meter, as_array=whole, noise=noise
     )
-    with _calm_blas(problem.Z.traits.compiled and problem.Z.shape[1] <= _SMALL_FACTOR):
+    m, n = problem.Z.shape
+    small = _THREADED_CELLS < m * n <= _SMALL_CELLS
+    with _calm_blas(small or (problem.Z.traits.compiled and n <= _SMALL_FACTOR)):
         if options.positive:
             return _positive(problem, options)
         return _solve(problem, options, for_regression)
@@ -94,7 +98,8 @@ def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -
         answer = _finish(problem, solution, options)[0]
         if answer.findings.status == "optimal":
             return answer
-    method = direct_method(stored, method)
+    wide = direct.MANY_ROWS <= stored.shape[0] < stored.shape[1] and not for_regression
+    method = "gram" if method == "auto" and wide else direct_method(stored, method)
     while True:
         solution = direct.solve(problem, method, relations_wanted=for_regression)
         answer = _finish(problem, solution, options)[0]

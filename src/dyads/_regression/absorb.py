@@ -46,6 +46,7 @@ class Absorbed:
     effects: Array  # of all levels
     within_total: float  # the length of what the effects leave of the response, in its units
     spread: Array  # of the given columns
+    of_columns: Array  # each level's part in the fit of each given column by the effects
 
 
 class _Solved(NamedTuple):
@@ -100,7 +101,9 @@ def solve_absorbed(
         step = _fitted(D, sums, verdict.misfit, options.max_passes, meter)[0]
         effects = effects + step[:, 0] * verdict.units
     total = float(inner.verdict.totals[0] * (inner.verdict.units[0] / verdict.units[0]))
-    absorbed = Absorbed(D, effects, total, within.centred[:-1] / math.sqrt(m))
+    of_columns = within.effects[:, :-1]
+    of_columns[: D.first] += within.means[:-1]
+    absorbed = Absorbed(D, effects, total, within.centred[:-1] / math.sqrt(m), of_columns)
     return inner._replace(verdict=verdict, findings=found), absorbed
 
 

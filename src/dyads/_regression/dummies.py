@@ -147,6 +147,14 @@ class Dummies:
             return math.inf
         return costs.EIGENVECTORS * others**3 + costs.BLOCK_COPY * self._places.size * others
 
+    def inverse_root(self) -> Array:
+        """K, with ``K K'`` a generalised inverse of S."""
+        if self.ways == 1:
+            return np.zeros((0, 0))
+        squares, V = descending_eigh(self._S.toarray() / self.scale / self.scale.T)
+        kept = squares > 1e-10
+        return np.asarray(V[:, kept] / np.sqrt(squares[kept]) / self.scale)
+
     def leverage(self) -> Array:
         """The diagonal of the projector on the dummies."""
         if self.leverage_seconds == math.inf:
@@ -156,9 +164,7 @@ class Dummies:
             )
         total = 1 / self.totals[self._places[:, 0]]
         if self.ways > 1:
-            squares, V = descending_eigh(self._S.toarray() / self.scale / self.scale.T)
-            kept = squares > 1e-10
-            K = V[:, kept] / np.sqrt(squares[kept]) / self.scale
+            K = self.inverse_root()
             for part in batched(K.shape[1], max(1, _CELLS_AT_ONCE // len(total))):
                 total += squared_lengths(self.times(self.completed(K[:, part])), axis=1)
         return scaled(total, self.weights)

@@ -17,11 +17,12 @@ from dyads._lstsq.solution import LstsqAnswer
 from dyads._matrices.centring import standard_responses
 from dyads._regression import inference
 from dyads._regression.absorb import Absorbed
+from dyads._regression.effects import Effect, effects_of
 from dyads._regression.equations import Undetermined, undetermined
 from dyads._regression.hat import Hat, Influence, leverage_and_distance, root_weights
 from dyads._regression.inference import Covariance
 from dyads._regression.model import Model
-from dyads._regression.predictor import Effect, Predictor
+from dyads._regression.predictor import Predictor
 from dyads._regression.restrictions import INTERCEPT
 from dyads._regression.result import RegressionResult
 from dyads._results.result import common_fields
@@ -60,7 +61,8 @@ def estimates(
         errors[1:][~unknown.estimable | (positive & (coef == 0))] = np.nan
     if not (intercept and unknown.intercept_estimable):
         errors[0] = np.nan
-    predictor = _predictor(model, answer, unknown, root, absorbed, j)
+    sigma = misfit / math.sqrt(freedom or math.nan)
+    predictor = _predictor(model, answer, unknown, root, absorbed, sigma * unit, j)
     clusters = tuple(inference.cluster_count(x, problem.weights) for x in model.errors.clusters)
     total, centred = _total(model, answer, hat, j)
     with np.errstate(all="ignore"):
@@ -71,11 +73,11 @@ def estimates(
         p = 2 * scipy.special.stdtr(tested, -t)
         unexplained = float((verdict.misfit[j] / total) ** 2)
         within = math.nan if absorbed is None else (verdict.misfit[j] / absorbed.within_total) ** 2
-    sigma = misfit / math.sqrt(freedom or math.nan)
     residuals = _residuals(model, answer, R * unit, predictor, coef)
     influence = Influence()
     if hat:
-        influence.replay = hat, partial(leverage_and_distance, hat, R, sigma, used, data.dtype)
+        fitted = R, coef.astype(float) / unit, float(verdict.excess[j]), sigma, used
+        influence.replay = hat, partial(leverage_and_distance, hat, *fitted, data.dtype)
     return RegressionResult(
         coef=coef,
         std_errors=errors[1:].astype(data.dtype, copy=False),
@@ -195,19 +197,15 @@ def _predictor(
     unknown: Undetermined,
     root: Covariance | None,
     absorbed: Absorbed | None,
+    sigma: float,
     j: int,
 ) -> Predictor:
-    mean, columns, effects = answer.problem.mean, answer.problem.columns, []
+    mean, columns, effects = answer.problem.mean, answer.problem.columns, list[Effect]()
     remainder, spread = (
         (mean, mean) if columns is None else ((columns.shift - mean) + columns.rest, columns.spread)
     )
     if absorbed is not None:
-        D, spread = absorbed.dummies, absorbed.spread
-        for e, each in enumerate(model.effects):
-            own = D.spans[e]
-            effects.append(
-                Effect(each.columns, each.levels, absorbed.effects[own], D.components[own])
-            )
+        spread, effects = absorbed.spread, effects_of(model, absorbed, root, sigma)
     level, schema = float(answer.level[j]), model.data.schema
     L, negative = root or (None, 0)
     return Predictor(

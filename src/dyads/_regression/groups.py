@@ -101,9 +101,24 @@ def groups_for(
                 "each column once, or give one label for each row."
             )
         require_aligned(argument, item, table.labels, rows)
-        name = str(getattr(item, "name", None) or f"{argument}{count + 1}")
-        found.append(grouped(name, cells.tolist() if cells.dtype == object else cells, Labels()))
+        plain = f"{argument}{count + 1}"
+        name = str(getattr(item, "name", None) or plain)
+        own = grouped(name, cells.tolist() if cells.dtype == object else cells, Labels())
+        misnamed = _misnamed(own, table, [*known, *found])
+        found.append(replace(own, columns=(plain,)) if misnamed else own)
     return found
+
+
+def _misnamed(own: Groups, table: Table, others: Sequence[Groups]) -> bool:
+    """A series such as ``age // 10`` keeps the name of a column that it does not stand for."""
+    labels = table.labels
+    if own.name in (*numeric_names(table), *labels.label_columns, *labels.index_names):
+        others = [groups_in(table, own.columns)]
+    return any(
+        each.name == own.name
+        and not (is_nested(own.codes + 1, each.codes) and is_nested(each.codes + 1, own.codes))
+        for each in others
+    )
 
 
 def grouped(name: str, cells: Cells, labels: Labels) -> Groups:

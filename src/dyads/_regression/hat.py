@@ -17,6 +17,7 @@ from dyads._regression.dummies import Dummies
 
 _VECTORS_AT_ONCE = 32
 _UNASKED_SECONDS = 1  # that leverage may take, for tables, plots and saved models
+_CHANGED = "The data was changed in place after the fit. Fit it again."
 
 
 class Hat(NamedTuple):
@@ -70,7 +71,7 @@ class Hat(NamedTuple):
         for block in self.whitened():
             total += squared_lengths(block, axis=1)
         if not math.isclose(total.sum(), self.trace, rel_tol=1e-6 + 1e-13 * self.condition):
-            raise InputError("The data was changed in place after the fit. Fit it again.")
+            raise InputError(_CHANGED)
         return total if self.dummies is None else total + self.dummies.leverage()
 
 
@@ -79,9 +80,18 @@ def root_weights(problem: UnitColumns) -> Array:
 
 
 def leverage_and_distance(
-    hat: Hat, residuals: Array, sigma: float, used: float, dtype: Any
+    hat: Hat, residuals: Array, coef: Array, excess: float, sigma: float, used: float, dtype: Any
 ) -> Array:
-    """Side by side. The distance is Cook's (1977), from weighted residuals."""
+    """Side by side. The distance is Cook's (1977), from weighted residuals.
+
+    `coef` and the certified `excess` are in the residuals' units. They show rows that were moved.
+    """
+    problem = hat.problem
+    gradient = problem.Z.adjoint_product(residuals[:, None])[:, 0]
+    gradient -= problem.ridge * coef / problem.lengths
+    rounding = (1e-6 + 1e-13 * hat.condition) * np.linalg.norm(residuals)
+    if np.linalg.norm(gradient @ hat.K) > 2 * excess + rounding:
+        raise InputError(_CHANGED)
     h = np.minimum(hat.diagonal(), 1)
     with np.errstate(all="ignore"):
         distance = (residuals / sigma) ** 2 * h / (used * (1 - h) ** 2)

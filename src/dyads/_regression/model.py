@@ -12,9 +12,10 @@ import numpy as np
 from dyads._base.arguments import choice, flag, whole_number
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
-from dyads._base.labels import counted, listing
+from dyads._base.labels import Labels, counted, listing
 from dyads._base.notes import caution, note
 from dyads._data.categories import GAP, levels_in
+from dyads._data.dates import read_dates
 from dyads._data.design import Design, design
 from dyads._data.pairing import paired_vector
 from dyads._data.table import Table, numeric_names, relabelled, with_columns
@@ -127,7 +128,8 @@ def _with_groups(table: Table, y: Any, weights: Any, request: Request) -> Model:
     effects, terms = list({each.name: each for each in effects}.values()), None
     asked, clusters = bool(effects), groups_for(table, "cluster", request.cluster, effects)
     if weights is not None:
-        table, weights, _ = paired_vector(table, "weights", weights)
+        rest, weights, name = paired_vector(table, "weights", weights)
+        table = table if request.parsed and name in request.parsed.columns else rest
     if request.formula is not None:
         table, y, terms, unasked = _by_formula(table, request, effects, clusters)
     else:
@@ -250,12 +252,21 @@ def _errors(data: Design, request: Request, effects: list[Groups], ways: list[Gr
         note(f"Chose lags={lags} by Newey and West's rule, 4 (rows / 100)^(2/9).")
     elif lags >= m:
         raise InputError(f"lags={lags} needs more than {counted(m, 'row')}. Ask for fewer.")
-    return Errors("HAC", lags=lags, order=_in_time(data.labels.row_names or ()))
+    return Errors("HAC", lags=lags, order=_in_time(data.labels))
 
 
-def _in_time(names: Sequence[Any]) -> Array | None:
-    """The order of rows that are named by dates."""
-    if not names or not all(isinstance(x, datetime.date) or hasattr(x, "ordinal") for x in names):
+def _times(cells: Sequence[Any]) -> Sequence[Any] | None:
+    """If all are dates, or spell them beyond doubt."""
+    if all(isinstance(x, datetime.date) or hasattr(x, "ordinal") for x in cells):
+        return cells
+    dates = read_dates(cells) if all(isinstance(x, str) for x in cells) else None
+    return dates.times.tolist() if dates and dates.sound else None
+
+
+def _in_time(labels: Labels) -> Array | None:
+    """The order of rows that have dates, as their names or else in the first column of dates."""
+    columns = labels.row_names or (), *labels.label_columns.values()
+    if (names := next(filter(None, map(_times, columns)), None)) is None:
         return None
     if len(set(names)) < len(names):
         caution(

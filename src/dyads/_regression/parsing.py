@@ -85,7 +85,7 @@ def _with_stand_ins(formula: str, available: Sequence[str]) -> tuple[str, dict[s
     from formulaic.parser.algos.tokenize import tokenize
 
     keys: dict[Variable, str] = {}
-    words, side, elsewhere = [], "", set[str]()
+    words, side, elsewhere = list[str](), "", set[str]()
 
     def key(variable: Variable) -> str:
         return keys.setdefault(variable, f"v{len(keys)}")
@@ -100,6 +100,12 @@ def _with_stand_ins(formula: str, available: Sequence[str]) -> tuple[str, dict[s
             elsewhere.update(() if side == "~" else used)
         elif kind == "operator":
             side = next((mark for mark in "|~" if mark in word), side)
+            if side == "~" and word in ("**", "^") and words[-1] in keys.values():
+                name = next(each.name for each, own in keys.items() if own == words[-1])
+                raise InputError(
+                    f"In a formula, {word} crosses terms, and would leave {name!r} as it is. For a "
+                    f"power, write I({name}**2)."
+                )
             word = "%in%" if word == "in" else word.replace("^", ":" if side == "|" else "^")
         words.append(word)
     rest = " + ".join(key(Variable(x, quoted(x))) for x in available if x not in elsewhere)

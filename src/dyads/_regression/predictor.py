@@ -1,24 +1,22 @@
 """What a regression keeps in order to predict."""
 
-from dataclasses import astuple, dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.errors import DataWarning, InputError
-from dyads._base.labels import Labels, counted
-from dyads._base.notes import alert
-from dyads._data.categories import GAP
-from dyads._data.ids import UNKNOWN, Ids
+from dyads._base.errors import InputError
+from dyads._base.labels import Labels
 from dyads._data.schema import Schema
 from dyads._data.table import Table, numeric_names, relabelled
+from dyads._kernels.threads import batched
 from dyads._linalg.tall import lengths
 from dyads._matrices.projection import project
 from dyads._matrices.protocol import Storage
+from dyads._regression.effects import Effect
 from dyads._regression.formula import Terms
-from dyads._regression.groups import groups_in
 from dyads._results.result import Needs
 from dyads._results.stored import Values, restored_schema, stored_schema, taken
 
@@ -33,40 +31,6 @@ _STORED = {
     "covariance_root": "covariance_root",
     "negative_directions": "negative",
 }
-
-
-@dataclass(frozen=True)
-class Effect:
-    """An absorbed effect. Its arrays have an entry for each level."""
-
-    columns: tuple[str, ...]
-    levels: tuple[Any, ...]
-    values: Array
-    sets: Array  # effects can be compared only within one of these connected sets
-
-    @property
-    def name(self) -> str:
-        return ":".join(self.columns)
-
-    @cached_property
-    def _known(self) -> Ids:
-        return Ids(self.levels)
-
-    def places(self, table: Table) -> Array:
-        """Each row's level, or `GAP`."""
-        try:
-            groups = groups_in(table, self.columns)
-        except InputError as error:
-            raise InputError(f"New rows need their level of {self.name!r}. {error}") from None
-        places = np.array([*map(self._known.position, groups.levels), GAP])[groups.codes]
-        if (new := np.flatnonzero((places == UNKNOWN) & (groups.codes != GAP))).size:
-            level = groups.levels[groups.codes[new[0]]]
-            alert(
-                f"The fit has no effect of {self.name!r} for {counted(len(new), 'row')} (first the "
-                f"level {level!r}, at {table.labels.row(new[0])}), so no prediction for them.",
-                DataWarning,
-            )
-        return np.asarray(places)
 
 
 class Predictor(NamedTuple):
@@ -106,11 +70,10 @@ class Predictor(NamedTuple):
             table = relabelled(table, column_names=numeric_names(table))
         return self.schema.matched(table)
 
-    def effects_at(self, table: Table) -> tuple[Array, Array]:
+    def effects_at(self, levels: Sequence[Array]) -> tuple[Array, Array]:
         """Each row's sum of effects, and whether it joins levels that no rows connected."""
-        total, sets = np.zeros(table.shape[0]), []
-        for effect in self.effects:
-            places = effect.places(table)
+        total, sets = np.zeros(len(levels[0])), []
+        for effect, places in zip(self.effects, levels, strict=True):
             total += np.append(effect.values, np.nan)[places]
             sets.append(effect.sets[places])
         return total, (np.ptp(sets, axis=0) > 0) & ~np.isnan(total)
@@ -120,23 +83,40 @@ class Predictor(NamedTuple):
 
     @property
     def has_intervals(self) -> bool:
-        return self.covariance_root is not None and not self.effects
+        return self.covariance_root is not None and all(x.root is not None for x in self.effects)
 
-    def deviations(self, storage: Storage) -> Array:
-        """The standard error of the fit at each row, or more if some directions are negative."""
+    def deviations(self, storage: Storage, levels: Sequence[Array]) -> Array:
+        """The standard error of the fit at each row, or more if some directions are negative.
+
+        `levels` has the rows' places in each effect.
+        """
         if (L := self.covariance_root) is None:
             raise InputError("This fit has no standard errors, so no intervals. See its notes.")
-        if self.effects:
+        if not self.has_intervals:
             raise InputError(
-                "Absorbed effects have no standard errors, so there are no intervals. Make them "
-                "text columns, and fit with absorb=False."
+                "This model has no errors for its absorbed effects, so no intervals: they have too "
+                "many levels beside the largest effect, or it was saved without its rows. Fit it "
+                "with the smaller effects as text columns, or save it whole."
             )
         L = L[:, : L.shape[1] - self.negative]
         total, width = np.zeros(storage.shape[0]), max(8, _CELLS_AT_ONCE // storage.shape[0])
-        for first in range(0, L.shape[1], width):
-            part = L[:, first : first + width]
-            total = np.hypot(total, lengths(self.times(storage, part[1:]) + part[0], axis=1))
+        roots = []
+        for effect, places in zip(self.effects, levels, strict=True):
+            assert effect.root is not None
+            assert effect.deviations is not None
+            total = np.hypot(total, np.append(effect.deviations, np.nan)[places])
+            roots.append((effect.root, places))
+        if roots:
+            L = np.pad(L, ((0, 0), (0, roots[0][0].shape[1] - L.shape[1])))
+        for part in batched(L.shape[1], width):
+            block = self.times(storage, L[1:, part]) + L[0, part]
+            total = np.hypot(total, lengths(sum((x[at, part] for x, at in roots), block), axis=1))
         return total
+
+    def without_rows(self) -> "Predictor":
+        """The errors of an effect hold the means of its levels, and a level may be one row."""
+        effects = tuple(replace(x, root=None, deviations=None) for x in self.effects)
+        return self._replace(effects=effects)
 
     def widths(self) -> Array:
         """For each coefficient, how many its column or its term has."""
@@ -153,7 +133,9 @@ class Predictor(NamedTuple):
         return {name: getattr(self, own) for name, own in _STORED.items()} | {
             **stored_schema(self.schema),
             "terms": None if self.terms is None else astuple(self.terms),
-            "effects": tuple((x.columns, x.levels, x.values, x.sets) for x in self.effects),
+            "effects": tuple(
+                (x.columns, x.levels, x.values, x.sets, x.root, x.deviations) for x in self.effects
+            ),
         }
 
     @staticmethod

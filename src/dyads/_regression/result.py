@@ -11,10 +11,10 @@ import scipy
 
 from dyads._base.arguments import choice, fraction
 from dyads._base.arrays import Array
-from dyads._base.errors import DataWarning
+from dyads._base.errors import DataWarning, InputError
 from dyads._base.labels import counted
 from dyads._base.notes import alert
-from dyads._data.incomplete import on_complete_rows
+from dyads._data.incomplete import gaps_in, on_complete_rows
 from dyads._data.table import Table
 from dyads._lstsq.result import RankedResult
 from dyads._matrices.protocol import answer_dtype
@@ -196,6 +196,11 @@ class RegressionResult(RankedResult):
         ``of="value"`` covers a new response of average weight, and ``of="mean"`` its expectation.
         """
         noise = self.sigma if choice("of", of, ("value", "mean")) == "value" else 0.0
+        if of == "mean" and self.absorbed and (self.robust or self.clusters):
+            raise InputError(
+                "Absorbed effects have no robust errors, so there is no interval for the mean. "
+                "Make them text columns, and fit with absorb=False."
+            )
         needs = self._needs()
         table = in_memory(self._new_rows(X), "An interval", needs.reading(), needs.schema.vector)
         return self._around(*self._at(table, noise), level)
@@ -208,13 +213,14 @@ class RegressionResult(RankedResult):
         rows = model.matrix(table)
         dtype = np.result_type(answer_dtype(rows.values.dtype), self.coef.dtype)
         product = on_complete_rows(rows, partial(model.times, factors=factors), factors.shape[1])
-        deviations = np.zeros(0)
+        deviations, levels = np.zeros(0), [each.places(table) for each in model.effects]
         if noise is not None:
-            errors = on_complete_rows(rows, lambda X: model.deviations(X)[:, None], 1)
+            known = [places[~gaps_in(rows)[0]] for places in levels]
+            errors = on_complete_rows(rows, lambda X: model.deviations(X, known)[:, None], 1)
             deviations = np.hypot(errors[:, 0], noise)
         values, loose = model.level + product[:, 0], None
         if model.effects:
-            effects, loose = model.effects_at(table)
+            effects, loose = model.effects_at(levels)
             values += effects
         elif model.probes.any() and not self.ridge:
             broken = (np.abs(product[:, 1:]) > 1).astype(float) @ np.ones((factors.shape[1] - 1, 1))
@@ -282,7 +288,8 @@ class RegressionResult(RankedResult):
         return predicted(self, table, values, target=self.target, level=level)
 
     def _without_rows(self) -> Self:
-        return replace(super()._without_rows(), influence=Influence())
+        predictor = self.predictor.without_rows()
+        return replace(super()._without_rows(), influence=Influence(), predictor=predictor)
 
     def _stored(self) -> Stored:
         model = self.predictor.stored() | {"dependencies": tuple(map(astuple, self.dependencies))}

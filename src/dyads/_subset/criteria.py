@@ -5,7 +5,6 @@ with gamma = 1, and Cp that of Mallows (1973).
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
@@ -54,7 +53,7 @@ def charging(
     paid = len(span(problem, tuple(range(forced))).columns) - forced
     rows, most = room + request.intercept, request.most_coefficients(room, forced + paid)
     charge = Charge(criterion, rows, room, most, noise, problem.count, forced, paid)
-    return replace(problem, charge=charge)
+    return problem.under(charge)
 
 
 def may_give_cp(problem: SubsetProblem) -> bool:

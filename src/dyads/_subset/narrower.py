@@ -8,11 +8,13 @@ leave room for a better value.
 import math
 from dataclasses import replace
 
+from dyads._kernels import clock
 from dyads._subset.criteria import INFORMATION, charging
 from dyads._subset.request import Request, SearchOptions
 from dyads._subset.solver import SizedFit, SubsetSolution, SubsetSolver
 
 _OWN_SHARE, _OTHER_SHARE = 1 / 4, 1 / 16  # of the time limit
+_LEAST_SECONDS = 2  # for all the criteria, whatever the limit
 
 
 def narrower(
@@ -21,11 +23,13 @@ def narrower(
     """What each criterion's search found, and the criteria whose search ended without a proof.
 
     `criterion` gets its best subset of every size, and so does AIC, which cross-validation goes
-    by. The others look only for one that beats the best of all sizes.
+    by. The others look only for one that beats the best of all sizes, while time is left.
     """
     usable = [name for name in INFORMATION if name != "cp" or math.isfinite(noise)]
     known, bounds = list(path.found), {one.fit.k: one.bound for one in path.found}
     found, unproven, interrupted = dict[str, list[SizedFit]](), [], path.interrupted
+    limit = request.options.time_limit
+    deadline = clock.now() + (max(limit / 2, _LEAST_SECONDS) if limit else math.inf)
     for name in dict.fromkeys((criterion, "aic", *usable)):
         problem = charging(path.problem, name, request, noise)
         charge = problem.charge
@@ -43,7 +47,7 @@ def narrower(
         if not (sizes := [size for size in sizes if size > problem.forced]):
             continue
         proven = False
-        if not interrupted:
+        if not interrupted and (name == criterion or clock.now() < deadline):
             options = _options(request.options, own=name == criterion)
             more = solver.charged(problem, range(sizes[0], sizes[-1] + 1), options, ceilings)
             found[name], proven, interrupted = list(more.found), more.proven, more.interrupted

@@ -77,19 +77,20 @@ def gains(problem: SubsetProblem, fit: SubsetFit, seen: Survey | None = None) ->
     seen = seen or survey(problem, fit)
     if problem.charge is None:
         return _additions(problem, fit, seen)[0]
-    after = _after_adding(problem, fit, seen)
+    after = _after_adding(problem, len(fit.score.terms), *_least_with_each(problem, fit, seen))
     after = after.max(initial=0) - after
     after[list(fit.score.terms)] = -1
     return after
 
 
-def _after_adding(problem: SubsetProblem, fit: SubsetFit, seen: Survey) -> Array:
-    """For each term, the least that the score with it may be."""
+def _least_with_each(problem: SubsetProblem, fit: SubsetFit, seen: Survey) -> tuple[Array, Array]:
+    """For each term, the least that the objective and the rank may be once it is added."""
     gain, added = _additions(problem, fit, seen)
-    objective = fit.objective - np.maximum(gain, 0)
-    return np.asarray(
-        problem.charged(objective, len(fit.score.terms) + 1, len(fit.columns) + added)
-    )
+    return fit.objective - np.maximum(gain, 0), len(fit.columns) + added
+
+
+def _after_adding(problem: SubsetProblem, size: int, objectives: Array, ranks: Array) -> Array:
+    return np.asarray(problem.charged(objectives, size + 1, ranks))
 
 
 def _additions(problem: SubsetProblem, fit: SubsetFit, seen: Survey) -> tuple[Array, Array]:
@@ -183,10 +184,14 @@ def _column_swaps(problem: SubsetProblem, fit: SubsetFit) -> Array:
 
 
 def _term_swaps(problem: SubsetProblem, terms: Terms) -> Array:
-    rows = []
+    rows, known = [], problem.additions
     for leaving in terms[problem.forced :]:
-        rest = refit(problem, tuple(term for term in terms if term != leaving))
-        rows.append(_after_adding(problem, rest, survey(problem, rest)))
+        if (rest := tuple(term for term in terms if term != leaving)) not in known:
+            if len(known) * problem.count > _BLOCK_CELLS >> 2:
+                del known[next(iter(known))]
+            fit = refit(problem, rest)
+            known[rest] = _least_with_each(problem, fit, survey(problem, fit))
+        rows.append(_after_adding(problem, len(rest), *known[rest]))
     return np.array(rows)
 
 

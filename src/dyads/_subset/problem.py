@@ -118,6 +118,17 @@ class SubsetProblem:
         return {}
 
     @cached_property
+    def additions(self) -> dict[Terms, Any]:
+        """What each term would add to a subset. No charge changes that, so all charges share it."""
+        return {}
+
+    def under(self, charge: Charge) -> "SubsetProblem":
+        """The same problem, with what is known of it."""
+        charged = replace(self, charge=charge)
+        vars(charged).update(additions=self.additions, group_grams=self.group_grams)
+        return charged
+
+    @cached_property
     def widths(self) -> Array:
         return np.diff(self.starts)
 
