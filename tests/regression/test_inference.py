@@ -1,8 +1,7 @@
 """Errors, tests and diagnostics against statsmodels."""
 
-import pickle
-
 import contextlib
+import pickle
 
 import numpy as np
 import pandas as pd
