@@ -32,10 +32,11 @@ class Series:
     labels: Labels
     date_name: str = "row"
     codes: Array | None = None  # FRED-MD's row of transforms
+    closes: bool = True  # as for `Timeline`
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.labels, len(self.values))
+        return Timeline(self.labels, len(self.values), self.closes)
 
 
 def as_series(table: Table, long: bool = False) -> Series:

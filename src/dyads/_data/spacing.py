@@ -30,14 +30,14 @@ class Spacing:
     sessions: Sessions | None = None
 
     @staticmethod
-    def of(moments: Sequence[Moment]) -> "Spacing":
-        """The moments are sorted and distinct."""
+    def of(moments: Sequence[Moment], closes: bool = True) -> "Spacing":
+        """The moments are sorted and distinct. Unless it `closes`, a calendar has no time off."""
         unit, counts, days = _counted(moments)
         steps, consecutive = np.diff(counts), np.arange(len(counts))
         if not len(steps):
             return Spacing(moments, unit, 1, consecutive, counts, True)
         uneven = unit in ("day", "microsecond") and np.ptp(steps) > 0
-        if uneven and (sessions := Sessions.of(moments, days)):
+        if closes and uneven and (sessions := Sessions.of(moments, days)):
             return Spacing(moments, "session", 1, *sessions.counted(moments, days), True, sessions)
         places, step = (counts - counts[0]) // steps.min(), int(steps.min())
         if np.any(steps % step) or places[-1] >= _SPARSEST * len(counts):

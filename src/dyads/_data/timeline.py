@@ -30,6 +30,7 @@ class Timeline:
 
     labels: Labels
     length: int
+    closes: bool = True  # whether nights and days off that the dates show are skipped
 
     @cached_property
     def moments(self) -> Moments | None:
@@ -40,7 +41,7 @@ class Timeline:
 
     @cached_property
     def spacing(self) -> Spacing:
-        return Spacing.of(self.moments.values if self.moments else range(self.length))
+        return Spacing.of(self.moments.values if self.moments else range(self.length), self.closes)
 
     def following(self, count: int) -> tuple[Any, ...]:
         """The next dates, spelled as the old ones are. Rows without dates are numbered on."""

@@ -143,6 +143,7 @@ def factor_model(
             all_seasonal=all_seasonal,
             outliers="keep" if choice("outliers", outliers, OUTLIERS) != AUTO or not lags else AUTO,
             members=members,
+            closes=series.timeline.spacing.sessions is not None,
         )
         require_domain(series, transforms)
         grid = laid_out(series, settings)

@@ -15,7 +15,6 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from dyads._base.arrays import Array
-from dyads._factors.columns import average, lagged, slope
 from dyads._factors.grid import Grid
 from dyads._factors.model import PanelModel
 from dyads._factors.preparation import MEANS
@@ -24,12 +23,10 @@ from dyads._factors.state_space.collapse import previous_dates
 from dyads._factors.state_space.parameters import aggregated
 from dyads._factors.state_space.posterior import Posterior
 from dyads._factors.transforms import RELATIVE
+from dyads._factors.volatility import next_variance
 
 _CELLS_AT_ONCE = 1 << 21
 _LEAST_FREEDOM = 2
-_HALF_LIFE = 6, 60  # in values: the least and the most
-_LONG = 100  # with fewer values, a calm spell is not trusted to last
-_MOST_SQUARE = 9  # of one error, in recent variances
 
 Band = tuple[Array, Array, Array]  # the forecast, and the lower and upper ends
 
@@ -141,7 +138,10 @@ class Outlook:
         freedom = np.maximum(counts - fitted - 1, _LEAST_FREEDOM)
         widening = (counts + fitted) / freedom
         if AUTO in self.model.settings.transform or self.model.settings.noise == AUTO:
-            widening *= _recent_variance(self._Z, np.array(preparation.periods))
+            chosen = np.array(self.model.settings.transform) == AUTO
+            unlogged = chosen & ~np.isin(preparation.names, RELATIVE)
+            levels = np.where(unlogged, self.grid.values, np.nan)
+            widening *= next_variance(self._Z, levels, np.array(preparation.periods))
         return -scipy.special.stdtrit(freedom, (1 - level) / 2) * np.sqrt(widening)
 
     def _sums(self, j: int) -> _Sums:
@@ -224,23 +224,3 @@ class Outlook:
         span = counts[series] * np.array(self.model.preparation.periods)[series]
         unseen = np.where(self.model.preparation.orders[series] > 0, unseen, unseen > 0)
         return (summed + np.sqrt(present * unseen)) ** 2 / np.maximum(span, 1)
-
-
-def _recent_variance(Z: Array, periods: Array) -> Array:
-    """That of each series' own one-step errors of late, over that of all its dates.
-
-    The ratio is shrunk, and is 1 within two standard errors, so that chance seldom changes it.
-    """
-    before = lagged(Z, periods)
-    errors = Z - slope(Z, before) * before
-    squares = (errors - average(errors)) ** 2
-    seen = ~np.isnan(squares)
-    counts = seen.sum(axis=0)
-    half_life = np.clip(counts / 8, *_HALF_LIFE)
-    weights = seen * 0.5 ** ((counts - np.cumsum(seen, axis=0)) / half_life)
-    with np.errstate(all="ignore"):
-        recent = average(np.minimum(squares, _MOST_SQUARE * average(squares, weights)), weights)
-        change = np.log(recent / average(squares))
-        chance = np.sqrt(2 * ((weights**2).sum(axis=0) / weights.sum(axis=0) ** 2 - 1 / counts))
-        kept = np.maximum(1 - (2 * chance / change) ** 2, 0)
-        return np.nan_to_num(np.exp(np.maximum(kept * change, -3 * (counts >= _LONG))), nan=1)

@@ -1,6 +1,6 @@
 """The result of `factor_model`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -8,38 +8,31 @@ import numpy as np
 
 from dyads._base.arguments import flag, fraction, whole_number
 from dyads._base.arrays import Array
-from dyads._base.certificate import concerning
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted
 from dyads._base.memory import require_memory
-from dyads._base.notes import note, notes_taken, taking_notes
+from dyads._base.notes import caution, taking_notes
 from dyads._base.progress import Progress, listening
-from dyads._data.long_panel import is_long
 from dyads._data.schema import Schema
-from dyads._data.series import Series, extended, without_first
+from dyads._data.series import Series
 from dyads._data.table import Table
 from dyads._data.timeline import MOST_STEPS
-from dyads._factors import plots, summary
+from dyads._factors import plots, releases, summary
 from dyads._factors.backtest import Backtest, Trial
-from dyads._factors.by_date import seen_through
 from dyads._factors.forecast import Forecast
-from dyads._factors.frequencies import require_periods
 from dyads._factors.grid import Grid, laid_out
 from dyads._factors.model import PanelModel
 from dyads._factors.nowcast import News, Nowcast
 from dyads._factors.outlook import Outlook
-from dyads._factors.panel import dense_table, require_domain
 from dyads._factors.stored import flattened, rebuilt
 from dyads._factors.target import Target
-from dyads._results.applied import LEVEL
 from dyads._results.charts import Plot
 from dyads._results.decomposition import Decomposition
-from dyads._results.result import Asked, Needs, Result, Summary, with_notes
+from dyads._results.result import Asked, Needs, Result, Summary
 from dyads._results.stored import Stored, Values
 from dyads._results.tables import ResultTable, numbered
 
 _ORIGINS, _FITS = 40, 4
-_UPDATED = "That concerns the dates of the fit; the parameters have not seen the later rows."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -151,6 +144,11 @@ class FactorResult(Result):
         names = "mean", "lower", "upper", "factor_mean", "factor_lower", "factor_upper"
         with np.errstate(over="ignore"):
             rounded = [x.astype(self.observed.dtype) for x in bands]
+        if len(lost := np.flatnonzero(np.isinf(rounded[1:3]).any(axis=(0, 1)))):
+            caution(
+                f"The intervals of {panel.labels.columns(lost.tolist())} grow past the largest "
+                f"{self.observed.dtype} number, and end at infinity. Ask for fewer steps."
+            )
         fields: dict[str, Any] = dict(zip(names, rounded, strict=True)) | self._naming()
         fields |= {"row_names": following, "date_name": self.date_name, "blocks": self.blocks}
         return Forecast(level=level, certificate=self.certificate, **fields)
@@ -173,7 +171,9 @@ class FactorResult(Result):
         """
         self._require_dynamics("nowcast")
         with taking_notes():
-            return self._news(self._with_rows(newer_panel, True, whole=True), series, date)
+            return releases.news_of(
+                self, releases.joined(self, newer_panel, True, whole=True), series, date
+            )
 
     def update(self, new_rows: Any, *, revise: bool = False) -> "FactorResult":
         """This model over its dates and the new ones, with no refitting.
@@ -183,7 +183,7 @@ class FactorResult(Result):
         table adds or replaces single cells.
         """
         with taking_notes():
-            return self._over(self._with_rows(new_rows, flag("revise", revise)))
+            return releases.over(self, releases.joined(self, new_rows, flag("revise", revise)))
 
     def backtest(
         self,
@@ -249,35 +249,6 @@ class FactorResult(Result):
         if not self.lags:
             raise InputError(f"A model with lags=0 has no dynamics. To {verb}, fit with lags=1.")
 
-    def _with_rows(self, rows: Any, revise: bool, whole: bool = False) -> Series:
-        """With `whole`, rows that have no dates start from the first."""
-        rows, old, settings = self._new_rows(rows), self._panel, self.model.settings
-        cells = self.cells if self.cells and is_long(rows, self.cells) else None
-        table = dense_table(rows, self._needs().reading(), cells, "row")
-        panel = extended(old, table, revise, long=cells is not None)
-        if whole and old.timeline.moments is None:
-            panel = without_first(panel, len(old.values))
-        require_domain(panel, self.transform)
-        require_periods(panel, settings.frequencies)
-        if settings.timed and panel.timeline.spacing.regular:
-            panel.timeline.note_spacing()
-        note(*table.notes)
-        return panel
-
-    def _over(self, panel: Series) -> "FactorResult":
-        return replace(
-            with_notes(self, *notes_taken()),
-            **seen_through(self.model, panel, laid_out(panel, self.model.settings))[0],
-            row_names=panel.labels.row_names,
-            certificate=concerning(self.certificate, _UPDATED),
-            companions={},
-        )
-
-    def _news(self, panel: Series, series: Any, date: Any) -> News:
-        old = self._panel
-        date = Target.of(self.model, old, series, date).date
-        return News(**Target.of(self.model, panel, series, date).news(old), **self._of_the_fit())
-
     def _of_the_fit(self) -> dict[str, Any]:
         return {"certificate": self.certificate, "frame_library": self.frame_library}
 
@@ -287,7 +258,7 @@ class FactorResult(Result):
     @cached_property
     def _panel(self) -> Series:
         labels = Labels(self.row_names, self.column_names, self.index_names)
-        return Series(self.observed, labels, self.date_name)
+        return Series(self.observed, labels, self.date_name, closes=self.model.settings.closes)
 
     def _naming(self) -> dict[str, Any]:
         names = "column_names", "index_names", "frame_library"
@@ -316,26 +287,7 @@ class FactorResult(Result):
         return Needs(Schema(len(self.mean), self.column_names), [self.date_name], dated=True)
 
     def _applied(self, table: Table, asked: Asked) -> Result:
-        """A model that came with a forecast or a nowcast gets a new one like it, and its news."""
-        steps, level, series, date = asked.steps, asked.level, asked.nowcast, asked.date
-        if isinstance(earlier := self.companions.get("forecast"), Forecast):
-            steps, level = len(earlier.mean) if steps is None else steps, level or earlier.level
-        if series is None and isinstance(earlier := self.companions.get("nowcast"), Nowcast):
-            series, level = earlier.series, level or earlier.level
-            date = earlier.date if date is None and earlier.lower < earlier.upper else date
-        if (nowcasting := series is not None) or date is not None:
-            self._require_dynamics("nowcast")
-            if not nowcasting:
-                raise InputError("--date is that of a nowcast. Add --nowcast SERIES.")
-        with taking_notes():
-            panel = self._with_rows(table, asked.revise or nowcasting, nowcasting)
-            fit, shown = self._over(panel), dict[str, Result]()
-        if nowcasting:
-            news = self._news(panel, series, date)
-            shown = {"nowcast": fit.nowcast(series, news.date, level or LEVEL), "news": news}
-        if steps is not None:
-            shown["forecast"] = fit.forecast(steps, level or LEVEL)
-        return replace(fit, companions=shown)
+        return releases.applied(self, table, asked)
 
     def _without_rows(self) -> Self:
         """Forecasts and updates start from the panel's history."""

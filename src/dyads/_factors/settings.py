@@ -30,6 +30,7 @@ class Settings:
     all_seasonal: bool = False
     outliers: str = "keep"
     members: Array | None = None  # series x blocks
+    closes: bool = True  # whether the calendar of the fit has time off; later rows keep to that
 
     @property
     def single(self) -> bool:

@@ -22,6 +22,7 @@ _SETTINGS = {
     "centered": "center",
     "scaled": "scale",
     "epsilon": "eps",
+    "calendar_closes": "closes",
     "block_members": "members",
 } | {name: name for name in ("starts", "tol", "max_passes", "seed", "seasons", "all_seasonal")}
 _PREPARATION = {"seasonal_means": "pattern", "usual_range": "usual", "last_tick": "last_tick"}

@@ -5,8 +5,12 @@ It goes from stored data to stored data, and knows no class.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
+import numpy as np
+
+from dyads._data.moments import moments_of
 from dyads._results.stored import Stored, Values
 
 
@@ -79,6 +83,7 @@ def _factors(values: Values) -> Values:
     flat = _renamed(model, mean="series_mean", spread="series_spread", used="series_used")
     flat |= _renamed(settings, k="requested_k", center="centered", scale="scaled", eps="epsilon")
     flat |= {name: settings.fields[name] for name in ("starts", "tol", "max_passes", "seed")}
+    flat["calendar_closes"] = _on_weekdays(values["row_names"])
     flat["standard_loadings"] = core.fields["loadings"]
     if core.kind == "static_factors":
         flat |= _renamed(core, projection="projection", offset="offset")
@@ -88,6 +93,16 @@ def _factors(values: Values) -> Values:
         flat |= _renamed(core, transition="stacked_transition", shocks="shock_root")
     shown = {name: values.pop(f"shown_{name}") for name in ("forecast", "backtest")}
     return flat | {"companions": {name: upgraded(x) for name, x in shown.items() if x is not None}}
+
+
+def _on_weekdays(names: tuple[Any, ...] | None) -> bool:
+    """Format 1 skipped no time off but the weekends of daily dates, and did not store that."""
+    found = moments_of(names) if names else None
+    days = np.array(
+        [x.toordinal() for x in found.values if isinstance(x, datetime)] if found else []
+    )
+    steps = np.diff(days)
+    return bool(3 in steps and steps.all() and np.median(steps) == 1 and np.all((days - 1) % 7 < 5))
 
 
 def _gap_model(record: Record | None) -> Values:
