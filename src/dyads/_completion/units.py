@@ -37,7 +37,8 @@ class ColumnUnits:
     @staticmethod
     def plausible(data: Observed) -> "list[ColumnUnits]":
         """Both kinds, where the spreads alone cannot tell: large and small states differ too."""
-        if _is_thin(data) or not _DOUBTFUL[0] < _unlikeness(data) < _DOUBTFUL[1]:
+        least = _OTHER_UNITS if data.broad else _DOUBTFUL[0]  # a second trial is dear there
+        if _is_thin(data) or not least < _unlikeness(data) < _DOUBTFUL[1]:
             return [ColumnUnits.of(data)]
         return [ColumnUnits.common(data), ColumnUnits.own(data)]
 

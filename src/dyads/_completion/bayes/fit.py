@@ -17,7 +17,8 @@ from dyads._completion.problem import CompletionFit, CompletionProblem, SecondFi
 from dyads._completion.units import ColumnUnits
 
 MOST_NOISY_RANK = 64  # where a search for the rank ends
-_TRIAL_CELLS, _TRIAL_ROWS = 50_000, 200  # a larger table's units are chosen on a sample of its rows
+# A large table's units are chosen on a sample of its rows, with about this many cells.
+_TRIAL_CELLS, _CELLS_A_COLUMN = 50_000, 100
 _SECOND_SWEEPS = 60
 
 
@@ -48,7 +49,8 @@ def posterior_fit(problem: CompletionProblem, asked: int | None) -> CompletionFi
     def refit(train: Observed) -> SecondFit:
         """It runs on to a stationary point of the cells that are left, and so forgets the rest."""
         second = ascent.moved_to(train, units, problem.fresh_limit())
-        second.climb(_SECOND_SWEEPS, 1e-4 if train.broad else 1e-6, second.sides)
+        gain = (2e-3 if train.broad else 1e-5) * (1 - len(train) / len(data))  # for each one hidden
+        second.climb(_SECOND_SWEEPS, gain, second.sides)
 
         def with_errors() -> CompletionModel:
             covered = coverage(train, second.rank, units.has_offsets)
@@ -86,7 +88,7 @@ def _searched(
     rivals = rivals if problem.offsets else [units.without_offsets() for units in rivals]
     if len(rivals) == 1:
         return rivals[0], search(data, rivals[0])
-    share = max(_TRIAL_CELLS / len(data), _TRIAL_ROWS / data.shape[0])
+    share = max(_TRIAL_CELLS, _CELLS_A_COLUMN * data.extent[1]) / len(data)
     some = data.only(0, np.random.default_rng(problem.seed).random(data.shape[0]) < share)
     trials = [(units, search(some, units)) for units in rivals]
     units, ascent = max(trials, key=lambda trial: trial[1].bound - trial[0].cost(some))

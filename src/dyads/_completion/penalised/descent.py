@@ -91,9 +91,13 @@ class PenalisedDescent:
                 max(2 * added, _BATCH),
                 _FIRST_STEPS if growing else min(2 * steps, _MOST_STEPS),
             )
-            fall = max(0.1 if growing else 0.01 if added else 1e-4, tol / 2 / (gap or 1))
+            fall = max(0.1 if growing else 0.01 if added else 1e-4, 0.7 * tol / (gap or 1))
             self._descend(working, min(fall, 0.1), steps)
             working, first = max(working * _FALL, penalty), False
+
+    def adapt(self, penalty: float) -> None:
+        """Go nearly to the optimum from that of a few more cells, which needs no new dyad."""
+        self._descend(penalty, 0.02, _MOST_STEPS)
 
     def _residual(self) -> Array:
         return self.data.values - self.point.values(self.data)

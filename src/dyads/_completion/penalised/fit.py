@@ -21,7 +21,7 @@ from dyads._linalg.signs import sign_factors
 
 _MOST_PASSES = 60_000  # of one descent, unless the caller says otherwise
 _MOST_CHECKS = 4
-_ROUGH = 3e-3  # a gap at which predictions have settled
+_ROUGH = 0.03  # a gap at which predictions have settled
 _PATH = 0.75 ** np.arange(1, 25)  # of the penalty that keeps every dyad out
 _TRIAL_SHARE = 0.15
 
@@ -66,7 +66,7 @@ def penalised_fit(
 
     found = coverage(data, 0, (problem.offsets, problem.offsets))
     for check in range(_MOST_CHECKS):
-        main.solve(penalty, problem.tol / 4 / 10**check, 0.0 if check else start)
+        main.solve(penalty, problem.tol / 10**check, 0.0 if check else start)
         model, squares = _model(problem, data, main.point, penalty, found)
         left, *others = model.factors()
         right, a, b = (rounded(x, problem.dtype, problem.unit) for x in others)
@@ -80,7 +80,7 @@ def penalised_fit(
 
     def refit(train: Observed) -> SecondFit:
         second = descent(train, main.point)
-        second.solve(penalty, _ROUGH)
+        second.adapt(penalty)
         return SecondFit(
             second.point.values, lambda: _model(problem, train, second.point, penalty, found)[0]
         )
@@ -115,7 +115,7 @@ def _chosen(path: PenalisedDescent, test: Observed) -> tuple[float, Point]:
     top = path.largest_penalty() or 1.0
     best = error(), top, path.point
     for penalty in top * _PATH:
-        path.solve(penalty, 10 * _ROUGH)
+        path.solve(penalty, _ROUGH)
         if error() < best[0]:
             best = error(), penalty, path.point
         elif error() > 1.001 * best[0] or penalty < best[1] / 2:
