@@ -121,7 +121,8 @@ def complete(
         with taking_notes(warns=False):  # so that bad bounds are refused before the fit
             _bounds(bounds, data, given.labels, schema, guess=False)
 
-        sources, tol = schema.sources if schema else None, tolerance(tol, given.dtype)
+        sources = np.unique(schema.sources, return_inverse=True)[1] if schema else None
+        tol = tolerance(tol, given.dtype)
         problem = CompletionProblem(
             *_moderated(data), given.dtype, tol, passes, seed, offsets, sources
         )
