@@ -28,6 +28,7 @@ _ROUND_SWEEPS = 30  # between two looks for dyads that have faded
 _MOST_CHECKS = 12
 _STAGE_SWEEPS = 4  # before more rows or columns are let in
 _BATCH, _MOST_BATCH = 6, 20
+_VERY_LONG = 5000  # rows, from which idle dyads must be dropped on trial
 _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not change the outcome
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
 _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
@@ -195,7 +196,7 @@ class VariationalAscent:
             self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(found, count), before.bound)
             if not (broad and worth_keeping(self.sides, self.data.long_axis, forced).all()):
                 self._settle(_TRIAL_SWEEPS, 1e-4, forced)
-            if self.data.compiled and not (forced or broad):
+            if max(self.data.shape) > _VERY_LONG and not (forced or broad):
                 self._shed()
             if self.rank <= before.rank:
                 if not self.bound > before.bound:
