@@ -37,18 +37,20 @@ def leading_dyads(
     count: int,
     random: np.random.Generator,
     weights: Sequence[Array] | None = None,
+    precise: bool = False,
 ) -> ResidualDyads:
     """By a few steps of an iteration: a start need not be accurate.
 
     Rows and columns are scaled by their counts, as otherwise the fullest would take every vector.
     A cell's squared error is weighted by the product of its row's and its column's `weights`.
+    `precise` takes Lanczos steps, which tell weak dyads from the noise.
     """
     roots = [np.sqrt(t / t.mean()) for t in weights or [np.ones(size) for size in data.shape]]
     evens = [1 / np.sqrt(counts + 0.5 * counts.mean()) for counts in data.counts]
     left, right = roots[0] * evens[0], roots[1] * evens[1]
     count = min(count, *data.shape)
     scales = left[:, None], right[:, None]
-    if data.broad:
+    if precise:
         U, s, V = leading_triplets(data, residual, count, random, lambda a, B: B * scales[a])
     else:
         U, s, V = _by_subspace_iteration(data, residual, count, random, (left, right))

@@ -33,7 +33,7 @@ _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not c
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
 _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
 # Sums may be in float32 while the noise, and a sweep's gain for each cell, are above these.
-_NOISY, _SINGLE_GAIN = 0.1, 1e-6
+_NOISY, _SINGLE_GAIN = 0.1, 3e-7
 _LEAP = 2.0  # by which a leap divides the noise
 
 
@@ -116,10 +116,19 @@ class VariationalAscent:
     def spent(self) -> bool:
         return self.out_of_passes or self.broken
 
-    def climb(self, sweeps: int, tol: float, start: Sides, rival: float | None = None) -> bool:
+    def climb(
+        self,
+        sweeps: int,
+        tol: float,
+        start: Sides,
+        rival: float | None = None,
+        *,
+        watch: bool = False,
+    ) -> bool:
         """Sweep until one gains less than `tol` for each cell, and say whether that happened.
 
-        With a `rival` bound, a gain that is small beside the distance from it is settled too.
+        With a `rival` bound, a gain that is small beside the distance from it is settled too. To
+        `watch` is to stop early, once the gains are small, at a dyad that is not worth keeping.
         """
         short = 1 - self.data.long_axis
         point, self.bound = flattened(start, short), -np.inf
@@ -137,13 +146,15 @@ class VariationalAscent:
                 point, proposal = flattened(start, short), None
                 continue
             decided = 0 if rival is None else _DECIDED * abs(bound - rival)
-            settled = bound - self.bound <= max(tol * cells, decided)
-            single &= bound - self.bound > _SINGLE_GAIN * cells
+            gain = (bound - self.bound) / cells
+            settled, single = gain <= max(tol, decided / cells), single and gain > _SINGLE_GAIN
             self.sides = start = sides
             self.bound = bound
             self.data.meter.report(f"rank {self.rank}, noise {self.noise:.3g} of the spread")
             if settled or self.spent:
                 return settled
+            if watch and gain < 1e-5 and not worth_keeping(sides, 1 - short, False).all():
+                return False
             image = flattened(sides, short)
             mixer = mixer or Anderson(len(point), metric(sides, short))
             proposal = mixer.proposal(point, image)
@@ -189,8 +200,10 @@ class VariationalAscent:
         ):
             before, found = replace(self), self._candidates(batch, most, random)
             count = min(max(batch, found.clear), len(found.s))
-            if broad and not forced:  # its spectrum says which dyads are worth a trial
-                count = min(count, found.likely if more else found.clear)
+            # After the first batch, the spectrum says which dyads are worth a trial. Once some
+            # have failed it must say so clearly, unless a trial costs very little.
+            if broad and self.rank and not forced:
+                count = min(count, found.likely if more or self.rank < 2 else found.clear)
             if not count:
                 break
             self.climb(_TRIAL_SWEEPS, 1e-5, self._grown(found, count), before.bound)
@@ -230,12 +243,16 @@ class VariationalAscent:
         return gain
 
     def _settle(self, sweeps: int, tol: float, forced: bool) -> None:
-        falls, patience = 0, _PATIENCE
+        falls, patience, settled, broad = 0, _PATIENCE, False, self.data.broad
         while not self.spent:
             self._set_slack()
             maps, noise = principal_maps(self.sides), self.typical_noise
             kept = np.append(worth_keeping(self.sides, self.data.long_axis, forced), [True, True])
-            if self.climb(sweeps, tol, self._start(maps[0][kept], maps[1][kept])) and kept.all():
+            if broad and settled and kept.all():
+                return
+            start = self._start(maps[0][kept], maps[1][kept])
+            settled = self.climb(sweeps, tol, start, watch=broad and not forced)
+            if settled and kept.all():
                 return
             falls = falls + 1 if kept.all() and self.typical_noise < noise else 0
             if falls >= patience and not self._leap(tol):
@@ -294,8 +311,10 @@ class VariationalAscent:
         data, r = self.data, self.rank
         residual = data.values - data.dots(self.sides[0].means, self.sides[1].means)
         weights = [side.precisions * side.weights for side in self.sides]
-        count = min(batch + 2 if data.broad else 2 * batch, most - r)
-        found = leading_dyads(data, residual, count, random, weights)
+        # A first batch that is too precise falls on a few heavy-tailed rows.
+        precise = data.broad and r > 0
+        count = min(batch + 2 if precise else 2 * batch, most - r)
+        found = leading_dyads(data, residual, count, random, weights, precise)
         sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (found.U, found.V)]
         largest = max(np.abs(residual).max(), LEAST_NOISE)
         s = np.clip(found.s * sizes[0] * sizes[1], LEAST_NOISE, largest)
