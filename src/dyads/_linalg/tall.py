@@ -18,6 +18,7 @@ Answer = TypeVar("Answer")
 
 _CACHED_CELLS = 1 << 16
 _UNSHARED_CELLS = 1 << 17
+_WIDE = 256  # columns, from which BLAS shares out a product well
 
 
 def _by_rows(X: Array, depth: int, task: Callable[[slice], Answer]) -> list[Answer]:
@@ -39,7 +40,7 @@ def inner(X: Rows, Y: Rows) -> Array:
 @singledispatch
 def coordinates(Y: Rows, X: Rows) -> Array:
     """X^H Y, with the array that decides the place first."""
-    if X.size <= _UNSHARED_CELLS:
+    if X.size <= _UNSHARED_CELLS or min(X.shape[1], Y.shape[1]) >= max(_WIDE, len(X) / 8):
         return np.asarray(X.conj().T @ Y)
     first, *others = _by_rows(X, Y.shape[1], lambda rows: X[rows].conj().T @ Y[rows])
     return np.asarray(sum(others, first))
@@ -52,8 +53,11 @@ def times(X: Rows, M: Array, out: Rows | None = None) -> Array:
     result = np.empty_like(X, dtype, shape=shape) if out is None else out
 
     def task(rows: slice) -> None:
-        for piece in _pieces(rows, X.shape[1]):
-            np.matmul(X[piece], M, out=result[piece])
+        for piece in _pieces(rows, min(X.shape[1], 64)):  # enough rows to repay packing M
+            if X.strides[0] < X.strides[1]:  # the product then comes out in the order of X
+                result[piece] = (M.T @ X[piece].T).T
+            else:
+                result[piece] = X[piece] @ M
 
     _by_rows(X, M.shape[1], task)
     return result
@@ -76,7 +80,29 @@ def copy_rows(target: Rows, source: Rows) -> None:
 @singledispatch
 def scaled_row_squares(X: Rows, factors: Array) -> Array:
     """The squared length of each row of the real ``X diag(factors)``."""
-    return np.einsum("ij,ij,j->i", X, X, factors**2)
+    squares, weights = np.empty(len(X)), factors**2
+
+    def task(rows: slice) -> None:
+        for piece in _pieces(rows, X.shape[1]):
+            np.matmul(np.square(X[piece]), weights, out=squares[piece])
+
+    _by_rows(X, 0, task)
+    return squares
+
+
+def rests(totals: Rows, X: Rows, share: float) -> tuple[Array, float]:
+    """The totals less the real rows' squared lengths, and what part of them keep under `share`."""
+    if not (isinstance(X, np.ndarray) and isinstance(totals, np.ndarray)):
+        left = np.maximum(totals - squared_lengths(X, axis=1), 0)
+        return left, float(np.mean(left < share * totals))
+    left, ones = np.empty(len(X)), np.ones(X.shape[1])
+
+    def of_piece(rows: slice) -> int:
+        np.maximum(totals[rows] - np.square(X[rows]) @ ones, 0, out=left[rows])
+        return int(np.count_nonzero(left[rows] < share * totals[rows]))
+
+    counts = _by_rows(X, 0, lambda rows: sum(map(of_piece, _pieces(rows, X.shape[1]))))
+    return left, sum(counts) / max(len(X), 1)
 
 
 @singledispatch
