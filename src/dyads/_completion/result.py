@@ -198,8 +198,8 @@ class CompletionResult(Result):
         """For each row, a list of the n best columns that it lacks, best first.
 
         `rows` names fitted rows as for `predict`, or holds new ones as for `transform`. A single
-        id gives a single list, and a file must be a `Path`. A column is good if the row is likely both to have it and to give
-        it a high value, so the order is not just that of the predictions.
+        id gives a single list, and a file must be a `Path`. A column is good if the row is likely
+        both to have it and to give it a high value, so the order is not that of the predictions.
         """
         named = not (
             isinstance(rows, Table | Mapping | PathLike)
