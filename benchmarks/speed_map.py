@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from PIL import Image
 from scipy.sparse.linalg import svds
 from sklearn import decomposition
 
@@ -99,7 +100,8 @@ def speed_map():
                 count = min(m, n) if k == "all" else k
                 grid[:, i, t * len(COUNTS) + j] = found = ratios(A, count, whole)
                 row(f"{m:,} x {n:,}", dtype, k, *(f"{x:.2g}" for x in found))
-    draw(grid).savefig(PICTURE, dpi=80)
+    draw(grid).savefig(PICTURE, dpi=62)
+    Image.open(PICTURE).convert("RGB").quantize().save(PICTURE)  # a third of the size
 
 
 def draw(grid):

@@ -57,7 +57,7 @@ def test_results_come_back_in_the_library(home, tmp_path):
         arrays = [x for f in fields(result) if getattr(x := getattr(result, f.name), "ndim", 0)]
         assert {(type(x), str(x.device)) for x in arrays} == {(type(X), str(X.device))}
         assert arrays[0].dtype == X.dtype
-        assert "Optimal" in str(result)
+        assert "optimal" in str(result)
     assert (dyads.low_rank(X, 2) @ X[0]).shape == (900,)
     dyads.save(fit, tmp_path / "model.npz")
     assert_allclose(dyads.load(tmp_path / "model.npz").scores, on_host(fit.scores))

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -73,9 +74,14 @@ def check_options(estimator: Any, honoured: Collection[str]) -> dict[str, Any]:
     return changed
 
 
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    original = next(base for base in kind.__mro__ if base.__module__ == __package__)
+    return dict(original().get_params())
+
+
 def _changed(estimator: Any) -> dict[str, Any]:
-    original = next(kind for kind in type(estimator).__mro__ if kind.__module__ == __package__)
-    defaults = original().get_params()
+    defaults = _defaults(estimator.__class__)
     values = {name: getattr(estimator, name) for name in defaults}
     return {name: value for name, value in values.items() if value != defaults[name]}
 
