@@ -18,6 +18,8 @@ Answer = TypeVar("Answer")
 
 _CACHED_CELLS = 1 << 16
 _UNSHARED_CELLS = 1 << 17
+_FEW_PAIRS = 25  # of columns, for which dot products beat a matrix product
+_COMPILED_ROWS = 1 << 20  # so long a table has loaded the compiler anyway
 _WIDE = 256  # columns, from which BLAS shares out a product well
 
 
@@ -42,7 +44,15 @@ def coordinates(Y: Rows, X: Rows) -> Array:
     """X^H Y, with the array that decides the place first."""
     if X.size <= _UNSHARED_CELLS or min(X.shape[1], Y.shape[1]) >= max(_WIDE, len(X) / 8):
         return np.asarray(X.conj().T @ Y)
-    first, *others = _by_rows(X, Y.shape[1], lambda rows: X[rows].conj().T @ Y[rows])
+    thin = X.shape[1] * Y.shape[1] <= _FEW_PAIRS and X.flags.f_contiguous and Y.flags.f_contiguous
+
+    def task(rows: slice) -> Array:
+        if not thin:
+            return X[rows].conj().T @ Y[rows]
+        pieces = _pieces(rows, X.shape[1] + Y.shape[1])
+        return np.sum([np.vecdot(X[piece].T[:, None], Y[piece].T) for piece in pieces], axis=0)
+
+    first, *others = _by_rows(X, Y.shape[1], task)
     return np.asarray(sum(others, first))
 
 
@@ -96,6 +106,12 @@ def rests(totals: Rows, X: Rows, share: float) -> tuple[Array, float]:
         left = np.maximum(totals - squared_lengths(X, axis=1), 0)
         return left, float(np.mean(left < share * totals))
     left, ones = np.empty(len(X)), np.ones(X.shape[1])
+
+    if len(X) >= _COMPILED_ROWS and X.flags.f_contiguous and X.dtype == totals.dtype == float:
+        from dyads._kernels import thin
+
+        counts = _by_rows(X, 0, lambda x: thin.rests(X.T, totals, share, (x.start, x.stop), left))
+        return left, sum(counts) / len(X)
 
     def of_piece(rows: slice) -> int:
         np.maximum(totals[rows] - np.square(X[rows]) @ ones, 0, out=left[rows])

@@ -13,7 +13,7 @@ from dyads._svd.krylov import basis_size
 METHODS = ("direct", "gram", "lanczos")
 
 # A method that also proves its answer optimal wins whenever it takes no longer than this.
-_INSTANT = {"direct": 2e-4, "gram": 0.004, "lanczos": 0.0}
+_INSTANT = {"direct": 2e-4, "gram": 0.05, "lanczos": 0.0}
 _SHORT_SIDE, _TINY_WORK = 128, 150_000
 
 
