@@ -1,6 +1,7 @@
 """Running the sparse kernels: sharing out the rows, and laying out the blocks."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -14,7 +15,7 @@ from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.jit import kernel, step
 from dyads._kernels.short_rows import sweep_short_rows
 from dyads._kernels.sparse import SHORT_BATCH, at, sweep_columns, sweep_rows
-from dyads._kernels.threads import run_each, split, tapering, threads_for
+from dyads._kernels.threads import added, run_each, split, tapering, threads_for
 
 TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short to stream
 ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
@@ -24,7 +25,7 @@ _FEW_ENTRIES = 16  # in a row
 _NEAR_CELLS = 1 << 16  # with short runs, so are those of a block that outgrows the second cache
 _SHORT_RUN = 32
 _ROWS_AHEAD = 64
-_SHORT_ROWS = 8192  # the rows that a float32 sum may run over
+_SHORT_ROWS = 256  # that a float32 sum may run over, or as many as pay for emptying it
 
 
 @step
@@ -120,7 +121,7 @@ class Compressed:
         # Long sums are carried in float64: float32 ones are emptied into them now and then.
         short = self._cuts is None and self._block.dtype == np.float32
         self._short_sums = aligned_zeros(self._sums.shape, precision) if short else None
-        self._short_rows = max(_SHORT_ROWS, 32 * m * n // entries)
+        self._short_rows = max(_SHORT_ROWS, 20 * m * n // entries)
 
     def _cut_into_tiles(self, m: int, height: int) -> None:
         starts, indices, _ = self._arrays
@@ -158,21 +159,41 @@ class Compressed:
             offsets = np.zeros(lanes)
             offsets[:count] = offset[group]
             task = partial(self._sweep_share, (scale, left, offsets), block, image, len(Z), column)
+            self._clear()
             parts = run_each(task, range(len(self._shares)), self._threads)
             totals[group] = np.sum(parts, axis=0)[:count]
             if backward:
                 self._in_slices(_add_up, self._sums, Z.T[group])
         return Z, totals
 
+    def round_trip(self, U: Array, between: Callable[[Array], Array]) -> Array:
+        """``A between(A' U)`` for CSR and a full block. What lies between stays interleaved."""
+        shares, size = range(len(self._shares)), len(self._block)
+        terms = frozen(None), frozen(None), np.zeros(len(self._lanes))
+        W = np.array(U, np.float64, order="C")
+        scatter = partial(self._sweep_share, terms, self._block[:0], W, size, 0)
+        self._clear()
+        run_each(scatter, shares, self._threads)
+        (total,) = added([(part,) for part in self._sums])
+        gather = partial(self._sweep_share, terms, np.ascontiguousarray(between(total)), W, 0, 0)
+        run_each(gather, shares, self._threads)
+        return np.asfortranarray(W)
+
+    def _clear(self) -> None:
+        """Threads clear only large sums, since each call to NumPy makes them queue for the GIL."""
+        if self._sums.size <= _NEAR_CELLS:
+            self._sums.fill(0)
+
     def _in_slices(self, copy: Any, source: Array, target: Array) -> None:
-        slices = split(len(self._block), threads_for(self._block.size))
+        slices = split(len(self._block), threads_for(self._block.size / 2))
         run_each(lambda rows: copy(source, target, *rows, self._lanes), slices)
 
     def _sweep_share(
         self, terms: Any, X: Array, W: Array, size: int, column: int, share: int
     ) -> Array:
         rows, Z, totals = self._shares[share], self._sums[share][:size], np.zeros(len(self._lanes))
-        Z.fill(0)
+        if self._sums.size > _NEAR_CELLS:
+            Z.fill(0)
         if self._plain:
             bare = None if len(terms[0]) or len(terms[1]) or W.size else True
             blocks = X, W, Z, totals
@@ -184,13 +205,8 @@ class Compressed:
                 source = (self._cuts[t], self._cuts[t + 1], *self._arrays[1:])
                 tile = tuple(self._tops[t : t + 2].tolist())
                 sweep_columns(source, tile, terms, (X, W, Z, totals), *rest)
-        elif self._short_sums is None:
-            sweep_rows((*self._arrays, self._far), rows, terms, (X, W, Z, totals), *rest)
         else:
-            short = self._short_sums[share][:size]
-            for first in range(*rows, self._short_rows):
-                chunk = first, min(first + self._short_rows, rows[1])
-                sweep_rows((*self._arrays, self._far), chunk, terms, (X, W, short, totals), *rest)
-                Z += short
-                short.fill(0)
+            short, sums = (Z, Z[:0]) if self._short_sums is None else (self._short_sums[share], Z)
+            csr = (*self._arrays, self._far, sums, self._short_rows)
+            sweep_rows(csr, rows, terms, (X, W, short[:size], totals), *rest)
         return totals

@@ -54,7 +54,7 @@ def standardised(
         factors = counted(filling.model.loadings.shape[1], "factor")
         note(f"The gaps ({cells}, {share:.1%}) were modelled with {factors}.")
         caution_unscored(filling.empty_rows, labels)
-    _note_constant(columns, labels, filling)
+    _note_unused(columns, labels, filling)
     coarse, rows = _note_long_integers(columns, labels), columns.count
     deviations = columns.spread * np.sqrt(rows / (rows - 1))
     divisors = np.where(columns.constant | (not scale), 1, deviations)
@@ -76,9 +76,8 @@ def _to_tolerance(
     """
     tol = max(tol, float(np.finfo(storage.dtype).eps))
     columns = _with_varying(columns, scale, tol)
-    _, shift, stretch = standardising_error(columns, scale)
     far = (np.abs(columns.rest) / _NEARLY_FULL > columns.spread) & ~columns.constant
-    if shift + stretch <= tol / 4 or not far.any():
+    if not far.any() or sum(standardising_error(columns, scale)[1:]) <= tol / 4:
         return columns
     centre = np.where(far, columns.mean, columns.shift)
     columns = measure_columns(storage, columns.weights, labels, meter, centre)
@@ -111,13 +110,17 @@ def _stored_scales(divisors: Array, dtype: np.dtype[Any]) -> Array:
     return divisors.astype(dtype) if fits.all() else divisors
 
 
-def _note_constant(columns: Columns, labels: Labels, filling: Filling | None) -> None:
+def _note_unused(columns: Columns, labels: Labels, filling: Filling | None) -> None:
     constant = columns.constant & ~filling.empty_columns if filling else columns.constant
     if columns.constant.all():
         caution("Every column is constant, so the components mean nothing.")
-    elif constant.any():
-        named = labels.columns(np.flatnonzero(constant).tolist())
-        note(f"Constant columns, which no component uses: {named}.")
+    else:
+        note_constant(np.flatnonzero(constant), labels)
+
+
+def note_constant(columns: Array, labels: Labels) -> None:
+    if len(columns):
+        note(f"Constant columns, which no component uses: {labels.columns(columns.tolist())}.")
 
 
 def _note_long_integers(columns: Columns, labels: Labels) -> bool:
