@@ -235,3 +235,9 @@ def test_a_model_of_format_1_keeps_its_calendar():
     ahead = dyads.load(Path(__file__).parent / "sunday_to_thursday_format_1.npz").forecast(6)
     assert ahead.dates[0].strftime("%a") == "Fri"
     assert_allclose(ahead.upper[-1], [-11.1421022, -2.9576449, -23.9454214, 1.5665923], atol=1e-6)
+
+
+def test_a_released_target_is_its_own_only_news():
+    news = quick(WIDE[:-1], transform="level").news(WIDE, "b")
+    assert_array_equal(news.impacts != 0, [False, True, False, False])
+    assert news.old + news.impacts[1] == pytest.approx(WIDE.b.iloc[-1])

@@ -35,6 +35,9 @@ def decomposed(
     on_values, taps = np.zeros(rows), model.structure.weights.get(series, np.ones(1))
     on_values[place - np.arange(len(taps))] = taps
     weights = after.influence(series, on_values) * model.spread[series]
+    if not np.isnan(Z[target]):  # it is out, so the other weights are only rounding
+        weights = np.zeros(Z.shape)
+        weights[target] = model.spread[series]
     impacts = np.bincount(sources[news], (weights * (Z - means[1]))[news], len(cells[0]))
     first, expected, last = (model.transformed(new, z) for z in means)
     with np.errstate(invalid="ignore", divide="ignore"):
