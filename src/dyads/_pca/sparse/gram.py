@@ -9,6 +9,7 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.memory import memory_limit
+from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
 
 _MOST_FORMED = 5000
@@ -26,6 +27,8 @@ class DeflatedGram:
     def __init__(self, A: Matrix) -> None:
         self._A, self.size = A, A.shape[1]
         self._whole = np.triu(A.gram) if self.size <= most_formed() else None
+        few_rows = self._whole is None and math.prod(A.shape) <= most_formed() ** 2
+        self._columns = np.ascontiguousarray(A.to_array().T) if few_rows else None
         self._known: dict[int, Array] = {}
         self._V = self._W = np.zeros((self.size, 0))
         if self._whole is not None:
@@ -36,8 +39,10 @@ class DeflatedGram:
     @property
     def row_seconds(self) -> float:
         """Roughly what one row costs."""
+        if self._columns is not None:
+            return costs.PRODUCT * self._columns.size
         traits = self._A.traits
-        return 0 if self._whole is not None else traits.sweep_seconds / traits.width / 2
+        return 0 if self._whole is not None else traits.sweep_seconds / traits.width
 
     def rows(self, chosen: Array) -> Array:
         rows = self._formed(chosen.tolist()) if self._whole is None else self._whole[chosen]
@@ -59,10 +64,14 @@ class DeflatedGram:
         self.diagonal = np.maximum(self.diagonal - 2 * v * w, 0)
 
     def _formed(self, chosen: list[int]) -> Array:
+        if self._columns is not None:
+            return self._columns[chosen] @ self._columns.T
         if len(self._known) * self.size > most_formed() ** 2:
             self._known = {j: self._known[j].copy() for j in chosen if j in self._known}
         if new := [j for j in chosen if j not in self._known]:
             for part in self.runs(np.array(new)):
-                rows = self._A.adjoint_product(self._A.take_columns(part)).T
+                units = np.zeros((self.size, len(part)))
+                units[part, np.arange(len(part))] = 1
+                rows = self._A.gram_product(units).T
                 self._known |= zip(part.tolist(), np.ascontiguousarray(rows), strict=True)
         return np.array([self._known[j] for j in chosen])

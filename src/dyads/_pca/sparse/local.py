@@ -13,7 +13,7 @@ from dyads._kernels import clock
 from dyads._pca.sparse.gram import DeflatedGram
 
 _MOST_STARTS, _LEAST_STARTS, _START_COLUMNS = 40, 4, 800  # fewer starts for larger supports
-_SCAN_SECONDS = 3.0  # on the scale of `costs`
+_SCAN_SECONDS = 10.0  # on the scale of `costs`
 
 
 class Candidate(NamedTuple):

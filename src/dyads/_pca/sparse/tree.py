@@ -34,21 +34,30 @@ class _Node(NamedTuple):
 
 
 def support_above(
-    G: DeflatedGram, size: int, ceiling: float, deadline: float
+    G: DeflatedGram, size: int, ceiling: float, fewer: float, deadline: float
 ) -> Array | Shortfall | None:
-    """At most `size` columns that reach the ceiling, None if there are none, or what stopped it."""
+    """At most `size` columns that reach the ceiling, None if there are none, or what stopped it.
+
+    `fewer` is a ceiling that is known to hold for one column less.
+    """
     diagonal = G.diagonal
     if diagonal.max() >= ceiling:
         return np.argmax(diagonal, keepdims=True)
-    # An eigenvalue is at most the trace.
-    free = np.flatnonzero(diagonal + np.sort(diagonal)[len(diagonal) - size + 1 :].sum() >= ceiling)
-    if len(free) < 2:
+    # A column adds no more than its own square to an eigenvalue, which is also below the trace.
+    fewer = min(fewer, float(np.sort(diagonal)[len(diagonal) - size + 1 :].sum()))
+    if len(free := np.flatnonzero(diagonal + fewer >= ceiling)) < 2:
         return None
     if len(free) > most_formed() or len(free) * G.row_seconds > deadline - clock.now() > 0:
         return Shortfall.MANY_COLUMNS
     if clock.now() > deadline:
         return Shortfall.TIME
-    root = _Node(_normalised(G.among(free), ceiling - diagonal[free]), free, (), size)
+    M = G.among(free)
+    np.fill_diagonal(M, 0)
+    if fewer < ceiling and len(free) > size:  # what it adds is bounded by a 2 x 2 eigenvalue too
+        couplings = _top(M**2, size - 1).sum(axis=1)
+        useful = couplings >= (ceiling - fewer) * (ceiling - diagonal[free])
+        M, free = M[useful][:, useful], free[useful]
+    root = _Node(_normalised(M, ceiling - diagonal[free]), free, (), size)
     path, cells, most = [_branches(root)], [root.N.size], 4 * most_formed() ** 2
     while path:
         if clock.now() > deadline:
