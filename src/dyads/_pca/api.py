@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dyads._base.arguments import choice, flag, whole_number
+from dyads._base.arguments import choice, flag, seconds, whole_number
 from dyads._base.certificate import announced
 from dyads._base.errors import InputError
 from dyads._base.progress import Progress, listening
@@ -14,7 +14,7 @@ from dyads._data.convert import real_numbers_of
 from dyads._data.pairing import weighted
 from dyads._matrices.intake import require_scan
 from dyads._pca.fit import fitted
-from dyads._pca.request import REMEDY, Request, checked_count, checked_seconds, require_supported
+from dyads._pca.request import REMEDY, Request, checked_count, require_supported
 from dyads._pca.result import PCAResult
 from dyads._pca.robust.fit import robust_fit
 from dyads._pca.roles import columns_named, roles_in
@@ -138,7 +138,7 @@ def pca(
             whiten=flag("whiten", whiten),
             rotation=None if rotation is None else choice("rotation", rotation, ROTATIONS),
             nonzeros=None if nonzeros is None else whole_number("nonzeros", nonzeros),
-            seconds=checked_seconds(time_limit),
+            seconds=seconds("time_limit", time_limit),
             indicators=roles.indicators,
             options=SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed),
         )

@@ -10,29 +10,55 @@ from dyads._base.notes import caution
 from dyads._base.progress import Meter
 from dyads._matrices.protocol import Storage
 from dyads._pca.components import Axes, principal_axes
-from dyads._pca.mixed import Indicators
 from dyads._pca.standardised import Standardised
-from dyads._rank.choice import at_least_one, drawn, rank_of
+from dyads._rank.choice import TOL, at_least_one, drawn, rank_of
+from dyads._rank.parallel import above_noise
+from dyads._rank.search import REMEDY, Verdict
+from dyads._rank.table import StandardisedTable, leading_values, method_for
+from dyads._svd.certify import Perturbation
 from dyads._svd.low_rank import rank_leaving, within
 from dyads._svd.remainder import CANCELLING
-from dyads._svd.solver import SVDSolution, SVDSolver
+from dyads._svd.solver import SVDOptions, SVDSolution, SVDSolver
 
-_FIRST_TRY = 10
+_FIRST_TRY, _MOST_FOR_LEVELS = 10, 20
 
 
 def automatic_count(
     data: Standardised,
-    solver: SVDSolver,
     storage: Storage,
     labels: Labels,
-    indicators: Indicators | None,
+    options: SVDOptions,
+    doubt: Perturbation,
     meter: Meter,
-) -> int:
-    """The same choice as that of `choose_rank`."""
-    seed = solver.options.seed
-    filling, columns = data.filling, replace(data.columns, varying=None)
-    columns = columns if filling is None else drawn(storage, filling, labels, meter, seed)
-    return at_least_one(rank_of(columns, labels, meter, seed, True, data.scale), "component")
+) -> tuple[int, SVDSolver | None]:
+    """The same choice as that of `choose_rank`, with its solver if the fit can go on from there.
+
+    Otherwise `meter` counts its passes, which `max_passes` does not limit.
+    """
+    filling, columns, method = data.filling, data.columns, method_for(data.A)
+    plain = options.method == "auto" and options.max_passes is None and options.tol <= TOL
+    if shared := plain and filling is None and columns.varying is None:
+        table = StandardisedTable.of(columns, labels, meter, True, data.scale, data.A)
+        solver = SVDSolver(data.A, replace(options, method=method), REMEDY, doubt)
+    else:
+        columns = replace(columns, varying=None)
+        columns = drawn(storage, filling, labels, meter, options.seed) if filling else columns
+        table = StandardisedTable.of(columns, labels, meter, True, data.scale)
+        own = SVDOptions(method_for(table.A), TOL, False, None, options.seed)
+        solver = SVDSolver(table.A, own, REMEDY)
+    count = at_least_one(rank_of(table, solver)[0], "component")
+    return count, solver if shared and method in ("auto", solver.method) else None
+
+
+def count_for_levels(data: Standardised, solver: SVDSolver, dimensions: int) -> int:
+    """A column's levels predict each other, so of all the rules only parallel analysis applies."""
+    rows, weights = data.columns.count, data.columns.weights
+    rows = rows if weights is None else rows**2 / (weights @ weights)
+    most = max(min(_MOST_FOR_LEVELS, dimensions, int(rows) - 1), 1)
+    shares = (leading_values(solver, most, dimensions)[0][:most] / (data.A.norm or 1)) ** 2
+    count = above_noise(shares, max(rows - 1, 1), max(dimensions, 1))
+    notes = ("With categories, the choice rests on parallel analysis alone.",)
+    return at_least_one(Verdict(count, {}, notes), "component")
 
 
 def leading_axes(

@@ -14,7 +14,7 @@ from dyads._matrices.protocol import Storage
 from dyads._pca.assemble import component_fields
 from dyads._pca.certify import perturbation, rotation_error
 from dyads._pca.components import Axes, outlier_scores, rotated
-from dyads._pca.count import automatic_count, leading_axes
+from dyads._pca.count import automatic_count, count_for_levels, leading_axes
 from dyads._pca.mixed import with_level_scales
 from dyads._pca.request import REMEDY, Request
 from dyads._pca.sparse.fit import sparse_axes
@@ -41,8 +41,11 @@ def fitted(
     scales = data.scales if request.scale else None
     doubt = UNPERTURBED if data.filling else perturbation(data.A, data.columns, scales)
     solver, choosing = SVDSolver(data.A, options, REMEDY, doubt), Meter(listener)
-    if count is None and request.share is None:  # max_passes does not limit the choice
-        count = automatic_count(data, solver, storage, labels, request.indicators, choosing)
+    if count is None and request.share is None and request.indicators:
+        count = count_for_levels(data, solver, request.indicators.dimensions)
+    elif count is None and request.share is None:
+        count, started = automatic_count(data, storage, labels, options, doubt, choosing)
+        solver = started or solver
 
     if request.nonzeros is None:
         axes, outliers, found = _principal(solver, data, count, request)

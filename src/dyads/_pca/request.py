@@ -1,9 +1,6 @@
 """What `pca` was asked for, checked."""
 
-import math
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
 
 from dyads._base.arguments import fraction, term_count
 from dyads._base.errors import InputError
@@ -47,17 +44,6 @@ def checked_count(k: object, variance: object, shape: tuple[int, int]) -> int | 
     if isinstance(k, float) and 0 < k < 1:
         raise InputError(f"k counts components. For a share of the variance, use variance={k}.")
     return None if automatic else term_count("k", k, shape)
-
-
-def checked_seconds(time_limit: Any) -> float:
-    if time_limit is None:
-        return math.inf
-    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
-    if not (is_number and time_limit >= 0):
-        raise InputError(
-            f"time_limit must be at least 0 seconds, or None for no limit, not {time_limit!r}."
-        )
-    return float(time_limit)
 
 
 def require_supported(table: Table, **given: bool) -> None:

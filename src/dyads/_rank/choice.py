@@ -12,19 +12,18 @@ from dyads._matrices.centring import Columns, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
 from dyads._rank.result import RankChoice
-from dyads._rank.search import REMEDY, StandardisedTable, search
-from dyads._svd.solver import SVDOptions, SVDSolver
+from dyads._rank.search import Search, Verdict
+from dyads._rank.table import WHOLE_SPECTRUM, StandardisedTable
+from dyads._svd.solver import SVDSolver
 
 TOL = 1e-4  # eigenvalues are then right to about its square, which is far more than a rule needs
-_WHOLE_SPECTRUM = 500  # up to this short side, every eigenvalue is found
 _LIMITS, _LARGE_LIMITS = (20, 40, 80, 160), (20, 50)
-_UNLIKE_SPREADS = 30
 
 
-def at_least_one(choice: RankChoice, noun: str) -> int:
+def at_least_one(choice: RankChoice | Verdict, noun: str) -> int:
     """What ``k="auto"`` keeps. A note says why."""
     if choice.k:
-        note(f"choose_rank chose {counted(choice.k, noun)}.", *choice.notes)
+        note(f"choose_rank chose {counted(choice.k, noun)}. k overrides that.", *choice.notes)
     else:
         caution(
             f"choose_rank found no factor that the columns share. One {noun} was kept. Give k to "
@@ -46,30 +45,15 @@ def drawn(storage: Storage, filling: Filling, labels: Labels, meter: Meter, seed
 
 
 def rank_of(
-    columns: Columns,
-    labels: Labels,
-    meter: Meter,
-    seed: int,
-    center: bool,
-    scale: bool,
-    max_k: int | None = None,
-    tol: float = TOL,
-) -> RankChoice:
-    """For a table without gaps."""
-    table = StandardisedTable.of(columns, labels, meter, center, scale)
-    small = min(table.A.shape) <= _WHOLE_SPECTRUM
-    solver = SVDSolver(
-        table.A, SVDOptions("gram" if small else "auto", tol, False, None, seed), REMEDY
-    )
+    table: StandardisedTable, solver: SVDSolver, max_k: int | None = None
+) -> tuple[Verdict, Search]:
+    """With the last search that was made."""
     # With the last third of the eigenvalues in play, the rules would be reading only each other.
     most = max(min(table.size - 1, max_k or -(-2 * table.size // 3)), 1)
+    small = min(table.A.shape) <= WHOLE_SPECTRUM
     for limit in (most,) if max_k else _LIMITS if small else _LARGE_LIMITS:
-        meter.report(f"choosing the rank, up to {min(limit, most)}")
-        choice = search(table, solver, min(limit, most))
-        if choice.k < limit or limit >= most:
+        table.A.meter.report(f"choosing the rank, up to {min(limit, most)}")
+        verdict = (search := Search(table, solver, min(limit, most))).verdict()
+        if verdict.k < limit or limit >= most:
             break
-    spreads = columns.spread[~columns.constant]
-    if not scale and len(spreads) and spreads.max() > _UNLIKE_SPREADS * np.median(spreads):
-        advice = "The columns' spreads differ widely. If their units differ, use scale=True."
-        return replace(choice, notes=(*choice.notes, advice))
-    return choice
+    return replace(verdict, notes=(*verdict.notes, *table.advice)), search

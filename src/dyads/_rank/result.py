@@ -22,10 +22,11 @@ class RankChoice(Result):
     ----------
     k : int
         The recommendation: the rules' median, but no more than cross-validation supports, or than
-        they find once the columns' noise is evened out.
+        they find once the columns' noise is evened out. Parallel analysis can raise it.
     by_rule : mapping
         Each rule's answer, under "bai_ng", "eigenvalue_ratio", "onatski", "gavish_donoho" and
-        "cross_validation". A rule that the table is too small for is left out.
+        "cross_validation"; and under "parallel_analysis" where that decides. A rule that the table
+        is too small for is left out.
     max_k : int
         How far the rules searched.
     variance_ratio : (max_k,) array

@@ -6,12 +6,17 @@ Donoho (2014).
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dyads._base.arrays import Array
 
 ONATSKI_TAIL = 5
+
+_ENDS = np.linspace(0, np.pi, 501)[1:]  # of the steps of an integral over an angle
+_COSINES = np.cos(_ENDS - _ENDS[0] / 2)
+_SQUARED_SINES = 1 - _COSINES**2
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,10 @@ def onatski(spectrum: Spectrum, limit: int) -> int:
     values, k, tried = spectrum.shares, limit, set()
     while k not in tried:
         tried.add(k)
-        tail = np.arange(k, k + ONATSKI_TAIL)
-        slope = np.polyfit(tail ** (2 / 3), values[tail], 1)[0]
-        wide = -np.diff(values[: limit + 1]) > 2 * abs(slope) + 1e-12 * values[0]
+        x = np.arange(k, k + ONATSKI_TAIL) ** (2 / 3)
+        x -= x.sum() / ONATSKI_TAIL
+        slope = x @ values[k : k + ONATSKI_TAIL] / (x @ x)
+        wide = values[:limit] - values[1 : limit + 1] > 2 * abs(slope) + 1e-12 * values[0]
         k = int(np.flatnonzero(wide).max(initial=-1)) + 1
     return k
 
@@ -62,15 +68,18 @@ def gavish_donoho(spectrum: Spectrum, limit: int) -> int:
     short, long, b = spectrum.short, spectrum.long, spectrum.short / spectrum.long
     threshold = 2 * (b + 1) + 8 * b / (b + 1 + math.sqrt(b * b + 14 * b + 1))
     if spectrum.whole:
-        noise = np.median(np.sqrt(spectrum.shares)) ** 2 / _marchenko_pastur_median(b)
+        middle = spectrum.shares[(len(spectrum.shares) - 1) // 2 : len(spectrum.shares) // 2 + 1]
+        noise = np.sqrt(middle).mean() ** 2 / marchenko_pastur(b, 0.5)
     else:
         noise = spectrum.remainders[limit] * long / max((short - limit) * (long - limit), 1)
     return int(np.count_nonzero(spectrum.shares[:limit] > threshold * noise))
 
 
-def _marchenko_pastur_median(ratio: float) -> float:
-    """With ``x = 1 + ratio - 2 sqrt(ratio) cos t``, the density in t is ``sin² t / x``, scaled."""
-    edges = np.linspace(0, np.pi, 2001)
-    t = (edges[1:] + edges[:-1]) / 2
-    mass = np.cumsum(np.sin(t) ** 2 / (1 + ratio - 2 * math.sqrt(ratio) * np.cos(t)))
-    return 1 + ratio - 2 * math.sqrt(ratio) * math.cos(np.interp(mass[-1] / 2, mass, edges[1:]))
+def marchenko_pastur(ratio: float, levels: Any) -> Any:
+    """Quantiles of the eigenvalues of noise, whose mean is 1, for this ratio of the sides.
+
+    With ``x = 1 + ratio - 2 sqrt(ratio) cos t``, the density in t is ``sin² t / x``, scaled.
+    """
+    x = 1 + ratio - 2 * math.sqrt(ratio) * _COSINES
+    mass = np.cumsum(_SQUARED_SINES / x)
+    return 1 + ratio - 2 * math.sqrt(ratio) * np.cos(np.interp(mass[-1] * levels, mass, _ENDS))

@@ -1,17 +1,18 @@
-"""Putting the rules for the rank to a table, and weighing their answers."""
+"""Putting the rules for the rank to a table, and weighing their answers.
 
+The eigenvalue rules cost nothing beside the components themselves. Each further check is made only
+where it could change the answer.
+"""
+
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.certificate import Findings, announced
-from dyads._base.labels import Labels
-from dyads._base.progress import Meter
-from dyads._linalg.rank import noise_floor
-from dyads._matrices.centring import Columns, centred
 from dyads._matrices.matrix import Matrix
-from dyads._rank.result import RankChoice
+from dyads._rank.parallel import raised
 from dyads._rank.rules import (
     ONATSKI_TAIL,
     Spectrum,
@@ -20,91 +21,140 @@ from dyads._rank.rules import (
     gavish_donoho,
     onatski,
 )
-from dyads._rank.validation import FOLDS, held_out_errors, least_error_rank, with_equal_noise
+from dyads._rank.table import WIDE_GAP, StandardisedTable, leading_values, right_vectors
+from dyads._rank.validation import (
+    FOLDS,
+    Evened,
+    all_shared,
+    evened,
+    expected_errors,
+    held_out_errors,
+    least_error_rank,
+)
 from dyads._svd.certify import Triplets
-from dyads._svd.solver import SVDOptions, SVDSolver
+from dyads._svd.solver import SVDSolver
 
 REMEDY = "Lower max_k, or give k."
-_VALIDATION, _VALIDATION_TOL = "cross_validation", 1e-2
+_VALIDATION, _VALIDATION_TOL, _PARALLEL = "cross_validation", 1e-2, "parallel_analysis"
 _RULES = {rule.__name__: rule for rule in (bai_ng, eigenvalue_ratio, onatski, gavish_donoho)}
 _FEW_COLUMNS = 500  # among more, one column's noise matters little
 _ENOUGH_TAIL = 15  # with fewer eigenvalues, too few are noise for a second opinion
-_SQUARED_FLOOR = 1e-7
+_ROWS_A_COLUMN = 4  # with fewer, persistent noise would pass for factors in parallel analysis
+_MANY_ROWS = 1000  # from here on, the fitted errors foretell the held-out ones
+_SMALL_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
-class StandardisedTable:
-    """A table without gaps, centred and scaled as asked."""
-
-    A: Matrix
-    rows: float  # that the weights and centring leave, in effect
-    columns: int  # that are not constant
-    size: int  # the most eigenvalues that can be above zero
-    rounding: Array  # of each column's cells, in the units of A
-
-    @staticmethod
-    def of(
-        columns: Columns, labels: Labels, meter: Meter, center: bool, scale: bool
-    ) -> "StandardisedTable":
-        count, weights = columns.count, columns.weights
-        sizes, used = columns.sizes(center), ~columns.unused(center)
-        divisors = np.where(used & scale, sizes, 1)
-        A = centred(columns, divisors if scale else None, labels, meter, center)
-        rows = count if weights is None else count**2 / (weights @ weights)
-        return StandardisedTable(
-            A if weights is None else A.weighted(weights),
-            max(rows - center, 1),
-            int(used.sum()),
-            min(count - center, int(used.sum())),
-            np.ldexp(used * np.minimum(columns.resolution, 1e-3 * sizes) / divisors, -A.exponent),
-        )
-
-    def rank(self, values: Array) -> int:
-        """How many of these singular values are above rounding."""
-        cells = np.sqrt(self.A.shape[0]) * self.rounding.max() + np.linalg.norm(self.rounding)
-        floor = max(noise_floor(self.A, values[0]), cells)
-        return int(np.count_nonzero(values[: self.size] > floor))
+class Verdict:
+    k: int
+    by_rule: dict[str, int]  # of those that were asked
+    notes: tuple[str, ...]
 
 
-def search(table: StandardisedTable, solver: SVDSolver, limit: int) -> RankChoice:
-    """Ask every rule that the table is large enough for."""
-    A, options = table.A, solver.options
-    solution = solver.solve(max(min(limit + ONATSKI_TAIL, table.size), 1))
-    values = _singular_values(solver, solution.triplets.s)
-    rank, errors = table.rank(values), np.zeros(0)
-    if rank <= limit:
-        by_rule, k = dict.fromkeys((*_RULES, _VALIDATION), rank), rank
-        notes = [f"The table's rank is exactly {rank}, so no rule was needed."]
-    else:
-        by_rule, limits = _by_eigenvalues(table, values, limit)
-        k = evenly = _median(by_rule)
-        if table.rows >= 2 * FOLDS - 1:
-            limits[_VALIDATION] = reach = min(limit, -(-2 * int(table.rows) // 3))
-            errors, evenly = _validated(table, solution.triplets, options, reach)
-            by_rule[_VALIDATION] = least_error_rank(errors, A.shape)
-            k = min(_median(by_rule), by_rule[_VALIDATION])
-        notes = _notes_on_rules(by_rule, limits)
-        if evenly < k:
-            k = evenly
+class Search:
+    """Up to one limit."""
+
+    def __init__(self, table: StandardisedTable, solver: SVDSolver, limit: int) -> None:
+        self._table, self._solver, self.limit = table, solver, limit
+        self.count = max(min(limit + ONATSKI_TAIL, table.size), 1)
+        self.values, self._leading = leading_values(solver, self.count, table.size)
+        self._rank, self._few = table.rank(self.values), table.A.shape[1] <= _FEW_COLUMNS
+        self._reach = min(limit, -(-2 * int(table.rows) // 3))
+        self.can_validate = self._rank > limit and table.rows >= 2 * FOLDS - 1
+
+    def verdict(self) -> Verdict:
+        if (rank := self._rank) <= self.limit:
+            note = f"The table's rank is exactly {rank}, so no rule was needed."
+            return Verdict(rank, dict.fromkeys((*_RULES, _VALIDATION), rank), (note,))
+        by_rule, limits = _by_eigenvalues(self._table, self.values, self.limit)
+        if not self.can_validate:
+            return Verdict(_median(by_rule), by_rule, _notes_on_rules(by_rule, limits))
+        usual = min(_median(by_rule | {_VALIDATION: self.limit}), self._reach)
+        clear = self._is_clear(usual)
+        even = usual if clear else min(usual, self._evenly())
+        k = most = self._by_parallel_analysis(even)
+        # Where one rule overrules the others, a small table gets every opinion.
+        small = k > even and math.prod(self._table.A.shape) <= _SMALL_CELLS
+        if k and not (clear and k == even):
+            if small or self._table.rows < _MANY_ROWS:
+                by_rule[_VALIDATION], limits[_VALIDATION] = self.validated, self._reach
+            k = min(k, by_rule[_VALIDATION] if _VALIDATION in by_rule else self._predictive(k))
+        notes = []
+        if k > even:
+            by_rule[_PARALLEL] = k
+            notes.append(f"Parallel analysis finds {k} factors above the noise, and decides.")
+        elif k == even < min(usual, by_rule.get(_VALIDATION, usual)):
             notes.append(f"The columns' noise is uneven. With it evened out, the rules find {k}.")
-    return RankChoice(
-        k=k,
-        by_rule=by_rule,
-        max_k=limit,
-        variance_ratio=((values[:limit] / (A.norm or 1)) ** 2).astype(A.dtype),
-        held_out_error=errors.astype(A.dtype),
-        certificate=announced(_findings(solver, solution.error)),
-        notes=tuple(notes),
-    )
+        elif k < most:
+            notes.append(f"More factors than {k} would not help to predict held-out cells.")
+        return Verdict(k, by_rule, (*_notes_on_rules(by_rule, limits), *notes))
 
+    def with_validation(self, by_rule: dict[str, int]) -> dict[str, int]:
+        return by_rule | {_VALIDATION: self.validated} if self.can_validate else by_rule
 
-def _singular_values(solver: SVDSolver, measured: Array) -> Array:
-    """Those measured, and all the others of a small table. Squaring has lost the very small."""
-    if solver.options.method != "gram" or solver.method == "lanczos":
-        return measured
-    others = np.minimum(solver.leading(1).values[len(measured) :], measured[-1])
-    lost = (others < _SQUARED_FLOOR * measured[0]) & (solver.method == "gram")
-    return np.r_[measured, np.where(lost, 0, others)]
+    @property
+    def validated(self) -> int:
+        return least_error_rank(self.errors, self._table.A.shape)
+
+    @cached_property
+    def errors(self) -> Array:
+        """On held-out cells."""
+        A, squares = self._table.A, self._table.squares
+        options = replace(self._solver.options, tol=_VALIDATION_TOL)
+
+        def solve(A: Matrix, k: int) -> Triplets:
+            solver = SVDSolver(A, options, REMEDY)
+            leading = solver.leading(k)
+            return solver.oriented(leading.A, solver.finish(leading, k))
+
+        if self._few:
+            A = replace(A.with_columns_times(self._evened.factors), norm=A.norm)
+            squares = self._evened.squares
+        return held_out_errors(A, squares, self._reach, self._few, solve)
+
+    @cached_property
+    def _gram(self) -> Array:
+        """Of a table with no more columns than rows."""
+        A = self._table.A
+        return A.rough_gram[0] if self._leading.rough and self._solver.method == "gram" else A.gram
+
+    @cached_property
+    def _evened(self) -> Evened:
+        V, A = right_vectors(self._solver, self._leading, self._reach), self._table.A
+        cells = A.to_array() if A.shape[0] < A.shape[1] else self._gram
+        table = Evened(np.ones(len(V)), cells, self._table.squares, self._reach)
+        return evened(table, self.values, V, A.shape)
+
+    def _is_clear(self, k: int) -> bool:
+        """Whether k factors end at a wide gap, and each is shared by the columns."""
+        if not (k and self._few and self.values[k - 1] ** 2 >= WIDE_GAP * self.values[k] ** 2):
+            return not k
+        V, table = right_vectors(self._solver, self._leading, k), self._table
+        return all_shared(self.values[:k] ** 2, V, table.squares, table.rows)
+
+    def _evenly(self) -> int:
+        """What the eigenvalue rules find once each column has the same noise."""
+        if not self._few or self._table.size < _ENOUGH_TAIL:
+            return self._reach
+        table = replace(self._table, rounding=np.zeros(1))
+        return _median(_by_eigenvalues(table, self._evened.values, self._reach)[0])
+
+    def _by_parallel_analysis(self, k: int) -> int:
+        table = self._table
+        if not (self._few and table.centred and table.rows >= _ROWS_A_COLUMN * table.A.shape[1]):
+            return k
+        loadings = right_vectors(self._solver, self._leading, k) * self.values[:k]
+        return raised(self._gram, loadings, table.squares, table.rows, self._reach)
+
+    def _predictive(self, k: int) -> int:
+        """How many of k factors cross-validation would keep."""
+        if self._few:
+            values, V, squares = self._evened.values, self._evened.vectors(k), self._evened.squares
+        else:
+            values, squares = self.values, self._table.squares
+            V = right_vectors(self._solver, self._leading, k)
+        errors = expected_errors(values[:k] ** 2, V, squares, self._table.rows, self._few)
+        return least_error_rank(errors, self._table.A.shape)
 
 
 def _by_eigenvalues(
@@ -122,47 +172,15 @@ def _by_eigenvalues(
     return {name: _RULES[name](spectrum, most) for name, most in limits.items()}, limits
 
 
-def _validated(
-    table: StandardisedTable, triplets: Triplets, options: SVDOptions, limit: int
-) -> tuple[Array, int]:
-    """The held-out errors, and what the other rules find once each column has the same noise."""
-    options, evenly = replace(options, tol=_VALIDATION_TOL), limit
-
-    def solve(A: Matrix, k: int) -> Triplets:
-        solver = SVDSolver(A, options, REMEDY)
-        leading = solver.leading(k)
-        return solver.oriented(leading.A, solver.finish(leading, k))
-
-    if few := table.A.shape[1] <= _FEW_COLUMNS:
-        A = with_equal_noise(table.A, triplets, limit, solve)
-        table = replace(table, A=A, rounding=np.zeros(1))
-    if few and table.size >= _ENOUGH_TAIL:
-        solver = SVDSolver(table.A, options, REMEDY)
-        values = _singular_values(solver, solver.leading(1).values[:1])
-        evenly = _median(_by_eigenvalues(table, values, limit)[0])
-    return held_out_errors(table.A, limit, few, solve), evenly
-
-
 def _median(by_rule: dict[str, int]) -> int:
     return sorted(by_rule.values())[len(by_rule) // 2]
 
 
-def _notes_on_rules(by_rule: dict[str, int], limits: dict[str, int]) -> list[str]:
+def _notes_on_rules(by_rule: dict[str, int], limits: dict[str, int]) -> tuple[str, ...]:
     notes = []
     if len(set(by_rule.values())) > 1:
         answers = ", ".join(f"{name} {k}" for name, k in by_rule.items())
         notes.append(f"The rules disagree on the rank: {answers}.")
-    if stopped := [f"{name} ({k})" for name, k in by_rule.items() if k == limits[name]]:
+    if stopped := [f"{name} ({k})" for name, k in by_rule.items() if k == limits.get(name)]:
         notes.append(f"These rules hit their search limit (max_k): {', '.join(stopped)}.")
-    return notes
-
-
-def _findings(solver: SVDSolver, error: float) -> Findings:
-    return Findings(
-        error=error,
-        tolerance=solver.options.tol,
-        method=solver.method,
-        passes=solver.A.meter.passes,
-        measured=f"The leading eigenvectors that the rules rest on have a residual of {error:.1e}",
-        unproven="the number of factors is a statistical estimate, and is not proven",
-    )
+    return tuple(notes)

@@ -9,12 +9,14 @@ Smilde and Kiers (2008).
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.memory import budget
+from dyads._linalg.factors import leading_eigh
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.rows import gathered, row_numbers
 from dyads._svd.certify import Triplets
@@ -25,28 +27,103 @@ _ENOUGH_CELLS = 200_000  # once this many have been held out, more folds add not
 SORTED_ROWS = 100_000  # the most rows outside memory whose lengths are fetched
 _GOLDEN = 0.6180339887498949  # its multiples follow no period that the rows may have
 _LEAST_ERROR = 1e-10  # of a column's sum of squares
+_SURE_HEIGHT = 3  # times the largest eigenvalue of noise
+_OPTIMISM = 4.5  # over the rows: how much more a factor gains on fitted cells than on held-out ones
 _TIE = 0.25  # an extra factor must gain this share of what a useless one would cost
 
 Solve = Callable[[Matrix, int], Triplets]
 
 
-def with_equal_noise(A: Matrix, triplets: Triplets, limit: int, solve: Solve) -> Matrix:
-    """Scale each column by how well the others predict it. A noisy column is then no factor."""
-    A, squares = _rescaled(A, A.column_squares(), triplets, limit)
-    if A.shape[0] * A.shape[1] <= _ENOUGH_CELLS:
-        A, _ = _rescaled(A, squares, solve(A, limit), limit)
-    return A
+@dataclass(frozen=True)
+class Evened:
+    """A table with each column scaled by how well the others predict it. A noisy column is then no
+    factor."""
+
+    factors: Array
+    cells: Array  # the table itself if it is wide, and otherwise its Gram matrix
+    squares: Array
+    most: int  # of the vectors that will be asked for
+
+    def times(self, factors: Array) -> "Evened":
+        cells = self.cells * factors
+        cells = cells if len(cells) < len(factors) else cells * factors[:, None]
+        return Evened(self.factors * factors, cells, self.squares * factors**2, self.most)
+
+    @cached_property
+    def _eigen(self) -> tuple[Array, Array]:
+        X = self.cells
+        return leading_eigh(X @ X.T if len(X) < X.shape[1] else X, self.most)
+
+    @property
+    def values(self) -> Array:
+        """The singular values, with zeros for those that squaring has lost."""
+        squares = self._eigen[0]
+        return np.sqrt(np.where(squares < 1e-14 * squares[0], 0, squares))
+
+    def vectors(self, k: int) -> Array:
+        V, X = self._eigen[1][:, :k], self.cells
+        return V if len(V) == X.shape[1] else np.linalg.qr(X.T @ V)[0]
 
 
-def held_out_errors(A: Matrix, limit: int, equalised: bool, solve: Solve) -> Array:
+def evened(table: Evened, values: Array, V: Array, shape: tuple[int, int]) -> Evened:
+    """From a table's leading singular values and vectors. A small table gets a second round."""
+    k = min(V.shape[1], max(shape[0] // 4, 1))  # with more, the rows would be fitted, not predicted
+    table = _rescaled(table, values[:k], V[:, :k])
+    if shape[0] * shape[1] <= _ENOUGH_CELLS:
+        table = _rescaled(table, table.values[:k], table.vectors(k))
+    return table
+
+
+def _rescaled(table: Evened, values: Array, V: Array) -> Evened:
+    squares = table.squares
+    used = squares > 0
+    noise = np.clip(
+        fitted_errors(values**2, V, squares)[-1], *np.outer([_LEAST_ERROR, 1], squares[used])
+    )
+    weights = np.zeros(len(squares))
+    weights[used] = 1 / noise
+    weights *= squares.sum() / (weights @ squares)
+    return table.times(np.sqrt(weights))
+
+
+def fitted_errors(values: Array, V: Array, squares: Array) -> Array:
+    """`cell_errors` on the rows that the model was fitted to: by rank from 0, and by used column."""
+    used, k, total = squares > 0, len(values), squares.sum()
+    left = total - np.concatenate([[0], np.cumsum(values)])
+    noise = np.maximum(left / np.maximum(used.sum() - np.arange(k + 1), 1), 1e-14 * total)[:, None]
+    shrinking = np.tri(k + 1, k, -1) * (1 - noise / np.maximum(values, noise))
+    shares, squares = (V[used] ** 2).T, squares[used]
+    errors = squares + (values * shrinking * (shrinking - 2)) @ shares
+    return np.maximum(errors, 1e-14 * squares) / np.maximum(1 - shrinking @ shares, 1e-7) ** 2
+
+
+def all_shared(values: Array, V: Array, squares: Array, rows: float) -> bool:
+    """Whether every mixture of these factors is far above noise, once each column is measured by
+    how well the others predict it."""
+    errors = fitted_errors(values, V, squares)[-1]
+    loadings = V[squares > 0] * np.sqrt(values) / np.sqrt(errors)[:, None]
+    edge = (1 + np.sqrt(len(errors) / rows)) ** 2
+    return bool(np.linalg.eigvalsh(loadings.T @ loadings)[0] > _SURE_HEIGHT * edge)
+
+
+def expected_errors(values: Array, V: Array, squares: Array, rows: float, equalised: bool) -> Array:
+    """What `held_out_errors` would give on many rows: the fitted errors, less their optimism."""
+    errors = _pooled(fitted_errors(values, V, squares), equalised)
+    return errors * (1 + _OPTIMISM / rows) ** np.arange(len(errors))
+
+
+def held_out_errors(A: Matrix, squares: Array, limit: int, equalised: bool, solve: Solve) -> Array:
     """The squared error at ranks 0 to `limit`, relative to that at rank 0."""
-    (m, n), squares = A.shape, A.column_squares()
+    m, n = A.shape
     fold, folds = _dealt(A), _FOLD_ORDER[: -(-_ENOUGH_CELLS * FOLDS // (m * n))]
     errors = sum(_fold_errors(A, squares, fold == held, limit, solve) for held in folds)
-    errors = np.asarray(errors)[:, squares > 0]
+    return _pooled(np.asarray(errors)[:, squares > 0], equalised)
+
+
+def _pooled(errors: Array, equalised: bool) -> Array:
     if equalised:  # a column that only its own rows could predict must not outweigh the rest
         best = errors.min(axis=0)
-        errors = errors / (best + np.median(best) + 1e-100 * squares.sum())
+        errors = errors / (best + np.median(best) + 1e-100 * errors[0].sum())
     return errors.sum(axis=1) / errors[0].sum()
 
 
@@ -78,17 +155,6 @@ def _fold_errors(A: Matrix, squares: Array, held: Array, limit: int, solve: Solv
 def least_error_rank(errors: Array, shape: tuple[int, int]) -> int:
     """The lowest rank that ties with the best."""
     return int(np.argmax(errors <= errors.min() * (1 + _TIE * (1 / shape[0] + 1 / shape[1]))))
-
-
-def _rescaled(A: Matrix, squares: Array, triplets: Triplets, limit: int) -> tuple[Matrix, Array]:
-    k = min(limit, max(A.shape[0] // 4, 1))  # with more, the rows would be fitted, not predicted
-    values, V = triplets.s[:k] ** 2, triplets.V[:, :k]
-    columns = int(np.count_nonzero(squares))
-    noise = cell_errors(values, V, squares.sum(), columns, squares, V * values)
-    noise = np.clip(noise, _LEAST_ERROR * squares, squares)
-    weights = np.divide(1, noise, out=np.zeros(len(noise)), where=noise > 0)
-    weights *= squares.sum() / (weights @ squares)
-    return replace(A.with_columns_times(np.sqrt(weights)), norm=A.norm), squares * weights
 
 
 def cell_errors(

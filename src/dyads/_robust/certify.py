@@ -20,6 +20,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._svd.bound import norm_bound
 
 _CELLS_AT_ONCE = 1 << 16
+_POWER_STEPS = 20
 
 
 class Problem(NamedTuple):
@@ -56,7 +57,7 @@ def findings(problem: Problem, split: Split, Y: Array, passes: int, late: bool) 
     # A sum of dyads has a nuclear norm of at most the sum of their strengths.
     nuclear = float(np.linalg.norm(left, axis=0) @ np.linalg.norm(right, axis=1))
     objective = nuclear + penalty * math.fsum(cells)
-    bound = norm_bound(Matrix(Dense(Y), Meter()), right.T, slack=tol / 8)
+    bound = norm_bound(Matrix(Dense(Y), Meter()), _top_of(Y, right.T, tol / 8), slack=tol / 8)
     rounding = 40 * EPS * sizes  # NumPy sums in pairs
     lower = min(max(math.fsum(inner) / max(bound.value, 1) - rounding, 0), objective)
     gap = 1 - lower / objective if objective else 0.0
@@ -76,3 +77,13 @@ def findings(problem: Problem, split: Split, Y: Array, passes: int, late: bool) 
         proof=f"so no other split has an objective lower by more{caveat if chance else ''}",
         if_missed=passes_or_precision(late, split.left.dtype),
     )
+
+
+def _top_of(Y: Array, V: Array, tol: float) -> Array:
+    """Power steps from V. The bound holds for any V, but is loose by as much as V is off."""
+    for _ in range(_POWER_STEPS if V.size else 0):
+        Z = Y.T @ (Y @ V)
+        if np.linalg.norm(Z - V @ (V.T @ Z), 2) <= tol:
+            break
+        V = np.linalg.qr(Z)[0]
+    return V

@@ -22,16 +22,26 @@ def solved(
     iteration = Splitting(problem.A, problem.seen, problem.penalty, seed)
     goal = max(problem.tol / 2, _LEAST_GOAL)
     for _ in range(_ATTEMPTS):
-        while (estimate := iteration.step()) > goal and iteration.steps < max_passes:
-            meter.passes = iteration.steps
-            meter.report(f"rank {len(iteration.right):,}, gap about {estimate:.0e}")
-        late, Y = iteration.steps >= max_passes, iteration.dual()
+        Y, estimate = _within(iteration, goal, max_passes, meter)
+        late = iteration.steps >= max_passes
         split = _rounded(problem, iteration.left, iteration.right, Y, dtype)
         found = findings(problem, split, Y, iteration.steps, late)
         if found.error <= problem.tol or late or goal <= _LEAST_GOAL:
             break
-        goal = max(min(goal, estimate) * max(problem.tol / found.error, 0.1) / 2, _LEAST_GOAL)
+        goal = max(min(goal, estimate) * max(problem.tol / found.error, 0.1) * 0.8, _LEAST_GOAL)
     return split, found
+
+
+def _within(iteration: Splitting, goal: float, most: int, meter: Meter) -> tuple[Array, float]:
+    """The dual matrix, and the estimate of the gap, once that meets the goal or the passes end."""
+    while True:
+        estimate, late = iteration.step(), iteration.steps >= most
+        if late or estimate <= goal:
+            Y, excess = iteration.dual(goal)
+            if (estimate := max(estimate, excess)) <= goal or late:
+                return Y, estimate
+        meter.passes = iteration.steps
+        meter.report(f"rank {len(iteration.right):,}, gap about {estimate:.0e}")
 
 
 def _rounded(problem: Problem, left: Array, right: Array, Y: Array, dtype: np.dtype) -> Split:

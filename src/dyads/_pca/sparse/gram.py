@@ -26,13 +26,11 @@ class DeflatedGram:
 
     def __init__(self, A: Matrix) -> None:
         self._A, self.size = A, A.shape[1]
-        self._whole = np.triu(A.gram) if self.size <= most_formed() else None
+        self._whole = A.gram if self.size <= most_formed() else None
         few_rows = self._whole is None and math.prod(A.shape) <= most_formed() ** 2
         self._columns = np.ascontiguousarray(A.to_array().T) if few_rows else None
         self._known: dict[int, Array] = {}
         self._V = self._W = np.zeros((self.size, 0))
-        if self._whole is not None:
-            self._whole += np.triu(self._whole, 1).T
         self.diagonal = A.column_squares() if self._whole is None else self._whole.diagonal()
         self.height = max(_CELLS_AT_ONCE // max(A.shape if self._whole is None else A.shape[1:]), 8)
 
