@@ -6,10 +6,10 @@ wanted, a block has w of them, and a Krylov basis has b.
 
 # Dense data in memory
 DENSE_SWEEP = 2.5e-10  # a cell, in a fused sweep by the kernels
-SINGLE_SHARE = 0.8  # of that, in float32
 UNCOMPILED_SLOWNESS = 3.0  # of the same sweep by BLAS
 COMPLEX_SLOWNESS = 4  # of a product
 GRAM_PRODUCT = 1.3e-11  # m n^2, for A^H A
+SINGLE_GRAM = 0.55  # of that, from float32 products
 GRAM_PACKING = 5e-10  # a cell, on its way there
 BLOCK_COPY = 2e-9  # a cell that is copied into a dense block
 PRODUCT = 2e-11  # a multiply-add of a general product
@@ -53,6 +53,7 @@ COMPLEX_FACTORING = 3  # times the real one
 HOUSEHOLDER = 1.5e-10  # m n^2
 SQUARE_SVD = 3e-10  # n^3
 EIGENVECTORS = 1.5e-10  # n^3
+FEW_EIGENVECTORS = 1e-10  # n^3, with the proof
 NORMAL_EQUATIONS = 2e-10  # n^3, with the rank and the inverse factor
 WIDE_PRODUCTS, WIDE_CELL, WIDE_SQUARE = 2e-10, 3e-8, 6e-10  # least squares: m^2 n, m n and m^3
 CHOLESKY = 1e-10  # n^3, or m n^2 with the Gram matrix, for the searches of subsets
@@ -62,7 +63,7 @@ LANCZOS_CALLS = 3e-4  # a step
 ORTHOGONALISING, ORTHOGONALISING_UNCOMPILED = 1e-10, 2e-10  # n w b
 LANCZOS_PROJECTION = 1e-9  # b^2 w for a step, and b^3 for the restarts
 RITZ_CALLS, RITZ_CELL, RITZ_VALUES = 2e-4, 1e-7, 2e-10  # one look: fixed, b^2 and b^3
-CHECK_LONG, CHECK_SHORT = 5e-11, 4e-10  # m k^2 and k^3
+CHECK_LONG, CHECK_SHORT = 5e-11, 3e-11  # m k^2 and k^3
 
 # Enumerating subsets
 PAIR, PAIR_THROUGH_STORAGE = 2e-9, 5e-9  # two columns, beyond their product
