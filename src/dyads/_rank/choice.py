@@ -23,7 +23,7 @@ _LIMITS, _LARGE_LIMITS = (20, 40, 80, 160), (20, 50)
 def at_least_one(choice: RankChoice | Verdict, noun: str) -> int:
     """What ``k="auto"`` keeps. A note says why."""
     if choice.k:
-        note(f"choose_rank chose {counted(choice.k, noun)}. k overrides that.", *choice.notes)
+        note(f"choose_rank chose {counted(choice.k, noun)}.", *choice.notes)
     else:
         caution(
             f"choose_rank found no factor that the columns share. One {noun} was kept. Give k to "

@@ -1,7 +1,7 @@
 """Parallel analysis (Horn, 1965): the eigenvalues of the correlations, against those of noise.
 
-Horn simulated the noise. Here its eigenvalues are quantiles of the law of Marchenko and Pastur, with
-a margin on the scale on which the largest varies (Johnstone, 2001), so no seed enters.
+Horn simulated the noise. Here its eigenvalues are quantiles of the law of Marchenko and Pastur,
+with a margin on the scale on which the largest varies (Johnstone, 2001). No seed enters.
 """
 
 import math
@@ -34,10 +34,10 @@ def above_noise(shares: Array, rows: float, columns: float) -> int:
 def raised(G: Array, loadings: Array, squares: Array, rows: float, limit: int) -> int:
     """More factors than these, if the eigenvalues above the noise go on to a clear drop.
 
-    G is the Gram matrix, and `squares` its diagonal. Noise that is persistent or has long tails also
-    passes Horn's test, but falls smoothly, and from no great height.
+    G is the Gram matrix, and `squares` its diagonal. Noise that is persistent or has long tails
+    also passes Horn's test, but falls smoothly, and from no great height.
     """
-    n, k = np.count_nonzero(squares), loadings.shape[1]
+    n, k = int(np.count_nonzero(squares)), loadings.shape[1]
     if k >= (limit := min(limit, n - 1)):
         return k
     scales = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))

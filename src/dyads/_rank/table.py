@@ -132,5 +132,3 @@ def right_vectors(solver: SVDSolver, leading: LeadingVectors, k: int) -> Array:
     if leading.A.flipped == solver.A.flipped:
         return leading.V[:, :k]
     return solver.oriented(leading.A, solver.finish(leading, k)).V
-
-

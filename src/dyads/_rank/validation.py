@@ -87,7 +87,7 @@ def _rescaled(table: Evened, values: Array, V: Array) -> Evened:
 
 
 def fitted_errors(values: Array, V: Array, squares: Array) -> Array:
-    """`cell_errors` on the rows that the model was fitted to: by rank from 0, and by used column."""
+    """`cell_errors` on the fitted rows: by rank from 0, and by used column."""
     used, k, total = squares > 0, len(values), squares.sum()
     left = total - np.concatenate([[0], np.cumsum(values)])
     noise = np.maximum(left / np.maximum(used.sum() - np.arange(k + 1), 1), 1e-14 * total)[:, None]

@@ -16,7 +16,7 @@ that L and Y travel (Applegate and others, 2021), and Anderson's method mixes th
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -107,7 +107,8 @@ class Splitting:
         return np.array([slack, np.vdot(D, D)])
 
     def _summed(self, task: Callable[[slice], Array]) -> Array:
-        return np.sum(run_each(lambda own: sum(map(task, own)), self._shares), axis=0)
+        sums = run_each(lambda own: reduce(np.add, map(task, own)), self._shares)
+        return reduce(np.add, sums)
 
     def _rescaled(self, factor: float, rows: slice) -> Array:
         L = self.left[rows] @ self.right
