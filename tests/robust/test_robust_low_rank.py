@@ -69,8 +69,8 @@ def test_the_gap_is_true(seed):
 @pytest.mark.parametrize("part", ["left", "outliers"])
 def test_a_spoiled_answer_is_not_certified(part, monkeypatch):
     def spoiled(*arguments, rounded=solver._rounded):
-        split = rounded(*arguments)
-        return split._replace(**{part: getattr(split, part) * 1.001})
+        split, doubt = rounded(*arguments)
+        return split._replace(**{part: getattr(split, part) * 1.001}), doubt
 
     monkeypatch.setattr(solver, "_rounded", spoiled)
     with pytest.warns(dyads.ConvergenceWarning):

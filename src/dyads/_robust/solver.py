@@ -12,6 +12,7 @@ from dyads._robust.splitting import Splitting
 
 _LEAST_GOAL = 1e-14
 _ATTEMPTS = 12
+_PULL = 0.005  # about how far such an error moves L, as a share of itself
 
 
 def solved(
@@ -24,11 +25,11 @@ def solved(
     for _ in range(_ATTEMPTS):
         Y, estimate = _within(iteration, goal, max_passes, meter)
         late = iteration.steps >= max_passes
-        split = _rounded(problem, iteration.left, iteration.right, Y, dtype)
+        split, doubt = _rounded(problem, iteration.left, iteration.right, Y, dtype)
         found = findings(problem, split, Y, iteration.steps, late)
-        if found.error <= problem.tol or late or goal <= _LEAST_GOAL:
+        if (error := max(found.error, doubt)) <= problem.tol or late or goal <= _LEAST_GOAL:
             break
-        goal = max(min(goal, estimate) * max(problem.tol / found.error, 0.1) * 0.8, _LEAST_GOAL)
+        goal = max(min(goal, estimate) * max(problem.tol / error, 0.1) * 0.8, _LEAST_GOAL)
     return split, found
 
 
@@ -44,17 +45,26 @@ def _within(iteration: Splitting, goal: float, most: int, meter: Meter) -> tuple
         meter.report(f"rank {len(iteration.right):,}, gap about {estimate:.0e}")
 
 
-def _rounded(problem: Problem, left: Array, right: Array, Y: Array, dtype: np.dtype) -> Split:
-    """A cell is corrupted if it differs from L by clearly more than those that Y shows are not."""
+def _rounded(
+    problem: Problem, left: Array, right: Array, Y: Array, dtype: np.dtype
+) -> tuple[Split, float]:
+    """With about the relative error that tiny errors, which Y has yet to find, leave in L.
+
+    A cell is corrupted if it differs from L by clearly more than those that Y shows are not, or if
+    it stands out among those.
+    """
     R = left @ right
-    floor = 4 * float(np.finfo(dtype).eps) * max(R.max(), -R.min())
+    largest = max(float(R.max()), -float(R.min()))
     np.subtract(problem.A, R, out=R)
     if problem.seen is not None:
         R *= problem.seen
     sizes, clean = np.abs(R), np.abs(Y) < (1 - 1e-6) * problem.penalty
-    R *= sizes > max(3 * float(sizes.max(where=clean, initial=0)), floor)
+    worst = float(sizes.max(where=clean, initial=0))
+    least = min(3 * worst, max(worst / 10, 3 * problem.tol * largest))
+    R *= sizes > max(least, 4 * float(np.finfo(dtype).eps) * largest)
     outliers = sp.csr_array(R)
     outliers.data *= problem.unit
     signs = sign_factors(right.T)
     factors = left * (signs * problem.unit), right * signs[:, None]
-    return Split(factors[0].astype(dtype), factors[1].astype(dtype), outliers.astype(dtype))
+    split = Split(factors[0].astype(dtype), factors[1].astype(dtype), outliers.astype(dtype))
+    return split, _PULL * worst / max(largest, 1)
