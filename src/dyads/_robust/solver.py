@@ -12,7 +12,7 @@ from dyads._robust.splitting import Splitting
 
 _LEAST_GOAL = 1e-14
 _ATTEMPTS = 12
-_PULL = 0.005  # about how far such an error moves L, as a share of itself
+_PULL = 0.02  # about how far such an error moves L, as a share of itself
 
 
 def solved(
