@@ -45,6 +45,7 @@ nav:
       - low-rank.md
       - pca.md
       - choosing-the-rank.md
+      - robust.md
       - least-squares.md
       - regression.md
       - best-subset.md
@@ -59,6 +60,9 @@ nav:
       - saved-models.md
   - Methods:
       - methods/svd.md
+      - methods/pca.md
+      - methods/choosing-the-rank.md
+      - methods/robust.md
       - methods/least-squares.md
       - methods/regression.md
       - methods/large-data.md

@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from benchmarks import (
     completion,
+    components,
     estimators,
     factors,
     files,
@@ -35,6 +36,7 @@ SECTIONS = {
     **scale.SECTIONS,
     "gpu": gpu.races,
     **factors.SECTIONS,
+    **components.SECTIONS,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
