@@ -206,8 +206,16 @@ def test_predictions_survive_saving_and_say_what_is_unknown(tmp_path):
         assert np.isnan(model.predict(kept[:2].assign(firm=99))).all()
     with pytest.warns(dyads.DataWarning, match="does not determine the prediction for 1 row"):
         model.predict(kept[:1].assign(firm=(kept.firm.iloc[0] + 12) % 24))
-    with pytest.raises(dyads.InputError, match="no intervals"):
-        model.interval(kept)
+    assert_allclose(model.interval(kept.reset_index()), fit.interval(kept.reset_index()))
+
+
+def test_a_model_without_rows_keeps_no_mean_of_one_row(tmp_path):
+    unit = np.r_[0, np.arange(1200) // 2 + 1].astype(str)
+    x, y = rng(0).normal(size=(2, len(unit)))
+    data = pd.DataFrame({"unit": pd.Categorical(unit), "x": x, "y": y})
+    dyads.save(dyads.regress(data, "y"), tmp_path / "m.npz", rows=False)
+    lower = dyads.load(tmp_path / "m.npz").interval(data)[0]
+    assert np.flatnonzero(np.isnan(lower)).tolist() == [0]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,6 @@ from dyads._matrices.matrix import Matrix
 
 _SMALL_CELLS = 1 << 16  # up to here, precise residuals take no time to speak of
 _WELL_CONDITIONED, _ILL_CONDITIONED = 50, 1e3
-MANY_ROWS = 32  # from here, QR and precise residuals are most of a wide matrix's cost
 _WIDEST_SPREAD = 1e8  # of the eigenvalues of a wide matrix's Gram matrix
 _MOST_STEPS = 12
 
@@ -72,7 +71,7 @@ def solve(problem: LstsqProblem, method: str, *, relations_wanted: bool) -> Lsts
     if root is None:
         relations = relations_in(problem, F, decision)
         root = _root(problem, F, relations)
-    easy = relations is None and m >= MANY_ROWS and decision.condition < _WELL_CONDITIONED
+    easy = method == "gram" and relations is None and decision.condition < _WELL_CONDITIONED
     state, step = refine(problem, root.step, wants_precision(problem, decision) and not easy)
     return LstsqSolution(method, state, step, Factors(decision, root.to_array(), relations))
 

@@ -34,6 +34,7 @@ from dyads._lstsq.solution import LstsqAnswer, LstsqSolution
 from dyads._matrices.protocol import Storage, working_dtype
 
 _SMALL_FACTOR = 600
+_MANY_ROWS = 32  # from here, QR and precise residuals would be most of a wide matrix's cost
 _THREADED_CELLS, _SMALL_CELLS = 1 << 12, 1 << 18  # between these, BLAS starts threads in vain
 _MOST_CORRECTIONS = 3
 _KKT = " with no negative coefficient, meeting the KKT conditions,"
@@ -98,7 +99,7 @@ def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -
         answer = _finish(problem, solution, options)[0]
         if answer.findings.status == "optimal":
             return answer
-    wide = direct.MANY_ROWS <= stored.shape[0] < stored.shape[1] and not for_regression
+    wide = _MANY_ROWS <= stored.shape[0] < stored.shape[1] and not for_regression
     method = "gram" if method == "auto" and wide else direct_method(stored, method)
     while True:
         solution = direct.solve(problem, method, relations_wanted=for_regression)

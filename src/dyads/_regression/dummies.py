@@ -52,6 +52,13 @@ class Dummies:
     def ways(self) -> int:
         return len(self.order)
 
+    @property
+    def alone(self) -> Array:
+        """Which levels have one row."""
+        if self.weights is None:
+            return np.asarray(self.totals == 1)
+        return np.asarray(np.bincount(self._places.ravel()) == 1)
+
     def times(self, effects: Array) -> Array:
         return np.asarray(self._plain @ effects)
 

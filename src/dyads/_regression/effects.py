@@ -5,7 +5,7 @@ The fit at a row with dummies d and columns x is the effects' fit of the respons
 the first has the variance ``sigma^2 d' (D' W D)^+ d``.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,7 @@ class Effect:
     levels: tuple[Any, ...]
     values: Array
     sets: Array  # effects can be compared only within one of these connected sets
+    alone: Array  # whether the level has one row
     root: Array | None = None  # added to a row's root of the covariance; then columns of its own
     deviations: Array | None = None  # the part of the error that no other level shares
 
@@ -46,6 +47,12 @@ class Effect:
     @cached_property
     def _known(self) -> Ids:
         return Ids(self.levels)
+
+    def without_rows(self) -> "Effect":
+        """`root` holds the means of a level's columns, which must not be those of one row."""
+        if self.root is None:
+            return self
+        return replace(self, root=np.where(self.alone[:, None], np.nan, self.root))
 
     def places(self, table: Table) -> Array:
         """Each row's level, or `GAP`."""
@@ -69,7 +76,7 @@ def effects_of(
 ) -> list[Effect]:
     """With their errors, unless those would take longer than the fit."""
     D = absorbed.dummies
-    whole, others = [absorbed.effects, D.components], D.count - D.first
+    whole, others = [absorbed.effects, D.components, D.alone], D.count - D.first
     few = others <= (_MOST_UNASKED if model.as_dummies else _MOST_OTHERS)
     if covariance is not None and few and others * D.count <= _MOST_CELLS:
         L = covariance.root[1:, : covariance.root.shape[1] - covariance.negative]

@@ -1,7 +1,7 @@
 """What a regression keeps in order to predict."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
@@ -94,9 +94,8 @@ class Predictor(NamedTuple):
             raise InputError("This fit has no standard errors, so no intervals. See its notes.")
         if not self.has_intervals:
             raise InputError(
-                "This model has no errors for its absorbed effects, so no intervals: they have too "
-                "many levels beside the largest effect, or it was saved without its rows. Fit it "
-                "with the smaller effects as text columns, or save it whole."
+                "There are too many levels beside the largest effect for errors of the effects, so "
+                "no intervals. Absorb fewer, and make the others text columns."
             )
         L = L[:, : L.shape[1] - self.negative]
         total, width = np.zeros(storage.shape[0]), max(8, _CELLS_AT_ONCE // storage.shape[0])
@@ -114,9 +113,7 @@ class Predictor(NamedTuple):
         return total
 
     def without_rows(self) -> "Predictor":
-        """The errors of an effect hold the means of its levels, and a level may be one row."""
-        effects = tuple(replace(x, root=None, deviations=None) for x in self.effects)
-        return self._replace(effects=effects)
+        return self._replace(effects=tuple(each.without_rows() for each in self.effects))
 
     def widths(self) -> Array:
         """For each coefficient, how many its column or its term has."""
@@ -134,7 +131,8 @@ class Predictor(NamedTuple):
             **stored_schema(self.schema),
             "terms": None if self.terms is None else astuple(self.terms),
             "effects": tuple(
-                (x.columns, x.levels, x.values, x.sets, x.root, x.deviations) for x in self.effects
+                (x.columns, x.levels, x.values, x.sets, x.alone, x.root, x.deviations)
+                for x in self.effects
             ),
         }
 
