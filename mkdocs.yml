@@ -40,17 +40,26 @@ validation:
 nav:
   - index.md
   - tutorial.md
+  - idea.md
+  - Examples:
+      - examples/cells.md
+      - examples/questionnaire.md
+      - examples/ratings.md
+      - examples/wage-panel.md
+      - examples/nowcast.md
+      - examples/image-compression.md
   - Problems:
       - svd.md
       - low-rank.md
       - pca.md
-      - choosing-the-rank.md
       - robust.md
+      - choosing-the-rank.md
       - least-squares.md
       - regression.md
       - best-subset.md
       - completion.md
       - factor-models.md
+      - nowcasting.md
   - Your data and results:
       - files.md
       - frames.md
@@ -61,10 +70,13 @@ nav:
   - Methods:
       - methods/svd.md
       - methods/pca.md
-      - methods/choosing-the-rank.md
       - methods/robust.md
+      - methods/choosing-the-rank.md
       - methods/least-squares.md
       - methods/regression.md
+      - methods/best-subset.md
+      - methods/completion.md
+      - methods/factor-models.md
       - methods/large-data.md
   - Reference:
       - api.md

@@ -1,4 +1,4 @@
-"""Dynamic factor models against statsmodels and simple methods, and the choice of rank."""
+"""Dynamic factor models against statsmodels and simple methods."""
 
 import warnings
 from functools import partial
@@ -9,7 +9,6 @@ from scipy.signal import lfilter
 from statsmodels.tsa.api import DynamicFactorMQ
 
 import dyads
-from benchmarks import workloads
 from benchmarks.panels import PANELS
 from benchmarks.timing import best_time, heading, row, timed
 
@@ -125,22 +124,9 @@ def defaults():
         row(name, shape, steps, *cells, f"{max(ratios.values()):.2f}", f"{coverage:.0%}")
 
 
-def rank():
-    heading("table", "`choose_rank`", "k", "over `pca` at that k")
-    for name, X in {
-        "dense 670 x 134": np.nan_to_num(panel(670, 134)),
-        "dense 100,000 x 300": workloads.tall(100_000),
-        "sparse 100,000 x 20,000": workloads.documents(),
-    }.items():
-        k = max(dyads.choose_rank(X).k, 1)
-        own, plain = timed(partial(dyads.choose_rank, X))[0], best_time(partial(dyads.pca, X, k), 1)
-        row(name, f"{own:.2f} s", k, f"{own / plain:.1f}x")
-
-
 SECTIONS = {
     "factors": against_statsmodels,
     "factors-defaults": defaults,
     "factors-mixed": mixed,
     "factors-growth": growth,
-    "rank": rank,
 }

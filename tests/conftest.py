@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import dyads
 from dyads._completion import observed
@@ -26,6 +27,9 @@ settings.register_profile(
     "search", settings.get_profile("seeded"), derandomize=False, max_examples=1000
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants that it finds in whichever modules of ours are loaded. The
+# examples would then depend on how the tests are dealt to the workers.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture

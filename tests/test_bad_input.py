@@ -148,7 +148,7 @@ def test_a_bad_operator(forward, adjoint, dtype, message):
         (dyads.svd, {"full": True}, "Leave out full"),
         (dyads.svd, {"k": 3, "method": "direct"}, 'method="auto"'),
         (dyads.pca, {"k": 500_000}, "fewer components"),
-        (dyads.low_rank, {"relative_error": 0.01}, "larger relative error"),
+        (dyads.low_rank, {"relative_error": 0.01, "method": "lanczos"}, "larger relative error"),
     ],
 )
 def test_work_that_cannot_fit_is_refused(function, arguments, remedy):

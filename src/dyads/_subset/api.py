@@ -142,6 +142,8 @@ def subset_path(
 ) -> SubsetPath:
     """The best subset of every size up to `max_k`, from one search.
 
+    Other arguments are as for `best_subset`, and `time_limit` is for all sizes together.
+
     Parameters
     ----------
     max_k : int, optional
@@ -156,8 +158,6 @@ def subset_path(
     folds : int
         For cross-validation, which repeats the search in each fold. The folds share a second
         `time_limit`.
-
-    The others are as for `best_subset`. `time_limit` is for all sizes together.
 
     Returns
     -------
