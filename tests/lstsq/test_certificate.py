@@ -287,3 +287,12 @@ def test_a_blown_up_answer_is_rejected_whatever_the_solver_offers(root):
     assert proof.status != "optimal"
     assert proof.gap > 0.99
     assert proof.lower_bound <= Case(A, b).least()
+
+
+def test_weighted_residuals_of_sparse_float32_are_rounded_only_once():
+    g = rng(0)
+    A, b = g.normal(size=(400, 4)).astype(np.float32), g.normal(size=400).astype(np.float32)
+    b += 3 * A[:, 0]
+    fit = dyads.regress(sp.csc_array(A), b, weights=g.uniform(0.1, 2, 400))
+    exact_residuals = b - (A.astype(float) @ fit.coef.astype(float) + fit.intercept)
+    np.testing.assert_allclose(fit.residuals, exact_residuals, rtol=1e-7, atol=1e-13)

@@ -8,7 +8,7 @@ from dyads._base.progress import Meter
 from dyads._matrices.centring import far_from_zero
 from dyads._matrices.intake import refuse_non_finite
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Adjustment, Storage, constant_column
+from dyads._matrices.protocol import Adjustment, Storage, constant_column, working_dtype
 
 
 def project(
@@ -19,6 +19,7 @@ def project(
     shift = np.where(free | far_from_zero(mean, spread), mean, 0.0).astype(np.float64)
     adjustment = Adjustment(left=constant_column(storage), right=(mean - shift) + remainder)
     shifted = storage.shifted(shift) if shift.any() else storage
+    factors = factors.astype(working_dtype(factors.dtype), copy=False)
     with np.errstate(all="ignore"):
         product = Matrix(shifted, Meter(), adjustment).product(factors)
     if not np.isfinite(product).all():
