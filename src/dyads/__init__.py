@@ -30,7 +30,7 @@ from dyads._subset.result import SubsetPath, SubsetResult
 from dyads._svd.api import iter_dyads, low_rank, svd
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Backtest",
