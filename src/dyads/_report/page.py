@@ -65,7 +65,8 @@ class _Excerpt:
 
 
 def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) -> None:
-    finding, *remarks = (part for part in summary_of(result) if isinstance(part, str))
+    summary = summary_of(result)
+    finding, *remarks = (part for part in summary if isinstance(part, str))
     headline, *details = re.split(r"(?<=\.) (?=[A-Z])", finding.rstrip(":"), maxsplit=1)
     # A remark that ends in a colon introduces a table of the printed summary.
     details += [remark for remark in remarks if not remark.endswith(":")][:_MOST_NOTES]
@@ -88,6 +89,7 @@ def write_page(result: Result, title: str | None, color: Any, file: BinaryIO) ->
         title=title and shortened(title, _LONGEST_LABEL),
         finding=shortened(headline, _LONGEST_SENTENCE),
         details=[shortened(text, _LONGEST_SENTENCE) for text in details],
+        leading=[_excerpt("", x, _FIRST_ROWS) for x in summary[1:2] if not isinstance(x, str)],
         choices=[shortened(text, _LONGEST_SENTENCE) for text in choices[:_MOST_NOTES]],
         status=result.certificate.status,
         verdict=_VERDICTS[result.certificate.status],
@@ -133,9 +135,10 @@ def _figure(kind: str, plot: Plot) -> dict[str, str]:
     return {"kind": kind, "caption": caption, "data": base64.b64encode(svg.getvalue()).decode()}
 
 
-def _excerpt(name: str, table: ResultTable) -> _Excerpt:
+def _excerpt(name: str, table: ResultTable, most: int | None = None) -> _Excerpt:
     m, n = table.values.shape
     height = m if m <= _WHOLE_ROWS else min(m, max(_FIRST_ROWS, table.shown_rows))
+    height = min(height, most or m)
     values, labels = on_host(table.values[:height, :_COLUMNS]), table.label_columns()
     del labels[1 if table.index_name == "row" else _LABEL_COLUMNS :]  # others may be private
     rows = [
