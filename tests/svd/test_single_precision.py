@@ -49,6 +49,15 @@ def test_the_float32_gram_matrix_proves_nothing_false(kernels):
     ):
         triplets = certify.measure(A, U[:, chosen], s[chosen], Vt[chosen].T)
         assert bool(prove.by_rough_gram(A, triplets, 2, triplets.s[1] + 2e-8)) == true
+    low = np.array([2, 1, 1 - 1e-6])  # the spare value is understated, which only its residual shows
+    triplets = certify.measure(A, U[:, [0, 2, 1]], low, Vt[[0, 2, 1]].T)
+    assert not prove.by_rough_gram(A, triplets, 2, 1 + 2e-8)
+
+
+@pytest.mark.parametrize("cell", [0.1, 0.3, 0.7])
+def test_the_norm_of_equal_cells_is_as_accurate_as_the_proofs_assume(cell):
+    A = scanned(storage_of(np.full((1000, 1000), cell)), Labels(), Meter())
+    assert A.norm**2 == pytest.approx(1e6 * cell**2, rel=2008 * A.eps, abs=0)
 
 
 @pytest.mark.parametrize("wrap", [np.array, sp.csr_array])

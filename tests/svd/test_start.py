@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import aslinearoperator
 
 import dyads
 from support.matrices import residual, rng, with_spectrum
@@ -33,6 +35,22 @@ def test_any_start_gives_the_leading_triplets(start):
     result = dyads.svd(A, 5, method="lanczos", start=STARTS[start])
     assert_allclose(result.s, VALUES[:5], rtol=1e-10)
     assert residual(A, *result) <= result.certificate.error <= 1e-8
+
+
+def test_an_exact_start_does_not_hide_a_value_that_is_faint_in_a_random_block():
+    values = np.r_[1.01, 1.5, 1.2, 1, np.linspace(0.9, 0, 99_996)]
+    start = np.eye(len(values), 4)[:, 1:]
+    result = dyads.svd(aslinearoperator(sp.diags_array(values)), 3, start=start)
+    assert_allclose(result.s, [1.5, 1.2, 1.01])
+
+
+@pytest.mark.parametrize("extra", [-1, 1])
+def test_an_exact_start_does_not_hide_a_smaller_value(extra):
+    values = np.r_[0.1, 0.2, 0.3, np.linspace(0.5, 1, 1997)]
+    B = sp.diags_array(values, shape=(2000 + max(extra, 0), 2000 - min(extra, 0)))
+    start = np.eye(B.shape[1], 3)[:, 1:]
+    result = dyads.svd(aslinearoperator(B), 2, smallest=True, method="lanczos", start=start)
+    assert_allclose(result.s, [0.2, 0.1])
 
 
 @pytest.mark.parametrize("turn", [np.array, np.transpose])

@@ -85,13 +85,15 @@ def scanned(storage: Storage, labels: Labels, meter: Meter) -> Matrix:
 def _plain_squares(A: Matrix) -> float:
     """The squared norm, where the numbers lie in one array that BLAS can read; otherwise NaN."""
     if A.cells is not None:
-        return float(np.vdot(flat := A.cells.ravel("K"), flat).real)
-    if not isinstance(A.storage, Sparse) or A.storage.data.dtype != np.float64:
+        values = A.cells.ravel("K")
+    elif isinstance(A.storage, Sparse) and A.storage.data.dtype == np.float64:
+        values = A.storage.data.data[: A.storage.data.nnz]
+    else:
         return math.nan
-    values, run = A.storage.data.data[: A.storage.data.nnz], min(sum(A.shape), _RUN)
+    run = min(sum(A.shape), _RUN)  # the proofs allow for m + n roundings
     runs, rest = values[len(values) % run :].reshape(-1, run), values[: len(values) % run]
     with np.errstate(all="ignore"):
-        return float(np.vecdot(runs, runs).sum() + rest @ rest)
+        return float((np.vecdot(runs, runs).sum() + np.vdot(rest, rest)).real)
 
 
 def can_scan(storage: Storage) -> bool:

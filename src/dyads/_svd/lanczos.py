@@ -10,7 +10,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from dyads._base.arrays import Array
+from dyads._base.arrays import EPS, Array
 from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.orthogonal import extend, gaussian
 from dyads._linalg.rank import noise_floor
@@ -27,6 +27,8 @@ _SINGLE_RANGE = 1e-2  # float32 products serve stages down to this share of the 
 _LOOSE = 1e-5
 _RELAXED_SECONDS = 5e-3  # of a sweep; with less, the vectors cost more than float32 can save
 _CLEARLY_BELOW = 0.3  # a residual of this share of the distance to the floor
+_APART = 0.1  # likewise of the distance to the next value
+_FAINT = 0.01  # a random block's part along a given vector, as a share of the usual one
 
 
 class Lanczos:
@@ -126,7 +128,8 @@ class Lanczos:
         reach, noise = resolvable(values, largest, self._tol, eps)
         margin = math.sqrt(1 - NOISE_SHARE**2) if self._noise else _MARGIN
         goals = np.maximum(margin * wanted_residual(values[:reach], largest, self._tol), noise)
-        goals = np.maximum(goals, _CLEARLY_BELOW * (self._floor**2 - ritz.squares[:reach]))
+        if self._floor:
+            goals = np.maximum(goals, self._clearly_below(ritz.squares)[:reach])
         if stage.steps < _LEAST_STEPS and not stage.exhausted and values[0]:
             return 0, goals[:need], None
         if values[0] <= min(noise_floor(A, largest), self._tol * largest) / 8:
@@ -143,6 +146,19 @@ class Lanczos:
         if good >= need:
             return good, goals, "found"
         return good, goals[:need], "range" if out_of_range and good == reach else None
+
+    def _clearly_below(self, squares: Array) -> Array:
+        """The residuals at which these values are unlikely to hide one above the floor.
+
+        That one begins with about 1 / sqrt(n) of the block, and grows as a Chebyshev polynomial.
+        A value that stands apart from the next began as faint, and has grown more slowly.
+        """
+        floor = self._floor**2
+        rates = np.arccosh(2 * floor / np.clip(squares, EPS * floor, floor) - 1)
+        growth = np.cosh(np.minimum((self._stage.steps - 1) * rates, 100))
+        grown = _FAINT * growth / math.sqrt(self._A.shape[1]) * (floor - squares)
+        apart = _APART * -np.diff(squares, append=squares[-1])
+        return np.asarray(np.minimum(np.maximum(grown, apart), _CLEARLY_BELOW * (floor - squares)))
 
     def _lock(self, ritz: Ritz, count: int, polish: bool) -> None:
         V = self._stage.vectors(ritz, count)

@@ -60,12 +60,12 @@ def by_rough_gram(A: Matrix, triplets: Triplets, k: int, limit: float) -> Proof 
     (G, error), V, s = A.rough_gram, triplets.V, triplets.s
     rest = limit**2
     if spare := len(s) - k:
-        doubt = 2 * spare * triplets.orthogonality_loss + 16 * A.eps * (s[0] / s[k]) ** 2
-        room = limit**2 - s[k] ** 2 * (1 + doubt)
-        coupling = math.sqrt(spare) * s[k] * (triplets.residual + 16 * A.eps * s[0])
-        if not room > 0:
+        # With A V = U S + D and A^H U = V S + E, the coupling is E S + A^H D.
+        misfit = math.sqrt(spare) * (triplets.residual + 16 * A.eps * s[0])
+        stretch = s[k] * (1 + 2 * spare * triplets.orthogonality_loss) + misfit
+        if not (room := limit**2 - stretch**2) > 0:
             return None
-        rest -= coupling**2 / room
+        rest -= ((s[k] + limit) * misfit) ** 2 / room
     proven = is_below(G - (V * (2 * s**2)) @ V.T, rest - error)
     return Proof("the Gram matrix") if proven else None
 

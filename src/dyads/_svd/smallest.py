@@ -10,6 +10,8 @@ from dyads._base.memory import require_memory
 from dyads._base.shortfalls import Shortfall
 from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.factors import descending_eigh
+from dyads._linalg.orthogonal import gaussian
+from dyads._linalg.tall import lengths
 from dyads._svd import certify, plan, prove, prove_smallest
 from dyads._svd.certify import Proof, Triplets
 from dyads._svd.davidson import BLOCKS, GUARDS, Davidson
@@ -19,6 +21,7 @@ from dyads._svd.warm import truncated_svd
 
 _QUICK, _BEARABLE = 0.3, 120  # seconds for the whole SVD: as a first choice, and as the last
 _LONGEST_EIGEN = 2000
+_BLUR = 0.01
 
 
 def smallest_triplets(solver: SVDSolver, k: int, start: Array | None) -> tuple[SVDSolution, float]:
@@ -48,8 +51,11 @@ def _iterated(solver: SVDSolver, k: int, start: Array | None) -> tuple[SVDSoluti
         start = descending_eigh(A.gram)[1][:, -k:]
     elif start is None:
         start = np.empty((A.shape[1], 0), A.working_dtype)
-    elif A.flipped:
-        start = solver.A.product(start[:, -k:]).conj()
+    else:
+        start = solver.A.product(start[:, -k:]).conj() if A.flipped else start[:, -k:]
+        # Exact vectors would end the search at once, even if they were not the smallest.
+        noise = gaussian(solver.generators[0], *start.shape, A.working_dtype)
+        start = start + _BLUR * noise * (lengths(start) / lengths(noise))
     search = Davidson(A, largest, solver.tol, inverse, solver.generators[0], solver.limit)
     with single_threaded_blas():
         found = search.lowest(k, start[:, -k:])
