@@ -1,5 +1,6 @@
 """The certificate of a subset, recomputed from the returned coefficients and by enumeration."""
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -45,3 +46,22 @@ def test_only_a_size_without_a_proof_says_that_none_was_tried(noise):
         said = any("none was tried" in note for note in fit.notes)
         assert not (said and fit.certificate.status == "optimal")
     assert path.fits[0].certificate.status == "optimal"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_tolerance_covers_the_swaps_that_rounding_hides(seed):
+    g = np.random.default_rng(seed)
+    X = g.normal(size=(40, 7))
+    X[:, 1] = X[:, 0] + 1e-12 * X[:, 1]
+    y = (X[:, 1] - X[:, 0]) / np.std(X[:, 1] - X[:, 0]) + 0.1 * g.normal(size=40)
+    fit = quietly(dyads.best_subset, X, y, 3, intercept=False)
+
+    def exact(columns):
+        with mpmath.workdps(60):
+            A, b = mpmath.matrix(X[:, sorted(columns)].tolist()), mpmath.matrix(y.tolist())
+            return float(mpmath.qr_solve(A, b)[1] ** 2)
+
+    chosen, proof = set(fit.support.tolist()), fit.certificate
+    best = min(exact(chosen - {i} | {j}) for i in chosen for j in set(range(7)) - chosen)
+    assert proof.status != "unfinished"
+    assert best >= proof.objective * (1 - proof.tolerance)

@@ -29,6 +29,7 @@ class Rivals:
     method: str
     positive: bool = False  # they have no negative coefficient
     narrow: bool = False  # they have no more coefficients than the subset
+    doubt: float = 0.0  # the largest gain of a swap that rounding may hide
 
 
 class Candidate(NamedTuple):
@@ -55,6 +56,7 @@ class Measurement(NamedTuple):
     rss: float  # of the same
     returned: Returned
     gain: float  # of the best single swap, relative to `score`
+    doubt: float  # see `Rivals`
 
 
 def measured(
@@ -69,7 +71,7 @@ def measured(
         above = set()
         for one in ranking:
             above.add(one.score.terms)
-            rival, first = _best_swap(problem, one.score, above), len(models)
+            (rival, doubt), first = _best_swap(problem, one.score, above), len(models)
             x, bias = standard.inverse_model(one.columns, one.coef, one.intercept)
             if problem.positive and (one.coef < 0).any():
                 bias = math.inf  # the objective of a point outside the constraints
@@ -78,7 +80,8 @@ def measured(
                 models.append((one.columns, x))
             else:
                 models += [(one.columns, one.x), (one.columns, x if finite else one.x)]
-            entries.append((one, first, len(models) - 1, bias if finite else math.inf, rival))
+            bias = bias if finite else math.inf
+            entries.append((one, first, len(models) - 1, bias, rival, doubt))
             models += [] if rival is None else [(rival.columns, rival.x)]
     if len(problem.y) < len(standard.problem.y):
         squares = standard.residual_squares(models)
@@ -90,7 +93,7 @@ def measured(
     penalties = [float(problem.penalty[columns] @ x**2) for columns, x in models]
 
     found = []
-    for one, exact, rounded, bias, rival in entries:
+    for one, exact, rounded, bias, rival, doubt in entries:
         rss, objective = squares[exact], squares[exact] + penalties[exact]
         # The residual on centred columns is orthogonal to a constant, so the squares add up.
         own = squares[rounded] + bias * bias
@@ -107,19 +110,21 @@ def measured(
             gain = max(
                 float(1 - problem.charged(other, size, len(rival.columns)) / own) - rounding, 0
             )
-        found.append(Measurement(one.score._replace(objective=objective), rss, returned, gain))
+        score = one.score._replace(objective=objective)
+        found.append(Measurement(score, rss, returned, gain, doubt))
     return found
 
 
 def _best_swap(
     problem: SubsetProblem, score: SubsetScore, above: Collection[Terms]
-) -> SubsetFit | None:
-    """The best fit one swap away, if that is lower, other than the subsets ranked `above`."""
+) -> tuple[SubsetFit | None, float]:
+    """The best fit one swap away, if that is lower, other than the subsets ranked `above`; and
+    the gain that rounding may hide in the others."""
     if not score.objective or len(score.terms) in (problem.forced, problem.count):
-        return None
+        return None, 0.0
     fit = refit(problem, score.terms)
     best, score, lowest = None, fit.score, fit.score.objective
-    nearby = swaps(problem, fit, len(above) + SPARE_SWAPS)
+    nearby, doubt = swaps(problem, fit, len(above) + SPARE_SWAPS), 2 * score.rounding
     for predicted, terms in nearby.below(score.objective):
         if predicted >= lowest:
             break
@@ -128,7 +133,9 @@ def _best_swap(
         rounding = max(other.score.rounding, score.rounding)
         if (highest := other.score.objective + rounding * score.objective) < lowest:
             best, lowest = other, highest
-    return best
+        elif other.score.objective < score.objective <= highest:
+            doubt = max(doubt, 1 - other.score.least / score.objective + score.rounding)
+    return best, min(doubt, 1)
 
 
 def certificate(
@@ -189,6 +196,9 @@ def certificate(
     if loss > tolerance or not math.isfinite(objective):
         return certified(_spoiled(found, loss, returned))
     if gap > tolerance:
+        if error <= tolerance < (hidden := min(rivals.doubt + loss, gap)):
+            clear = f"{found.measured} by more than the {100.5 * hidden:.3g}% that rounding hides"
+            found = replace(found, tolerance=hidden, measured=clear)
         return certified(found)
     proof = f"and no {others} has an objective lower by more than {tolerance:.1g} of this one's"
     limits = () if tolerance == tol else ("that is as close as rounding in the fits allows",)

@@ -208,7 +208,7 @@ def _rivals(
         known = challengers[-1]
         challengers.append(score if known is None or score.least < known.least else known)
     method = outcome.methods.get(size, "local search")
-    for rank, (one, (*_, gain)) in enumerate(zip(candidates, figures, strict=True)):
+    for rank, (one, (*_, gain, doubt)) in enumerate(zip(candidates, figures, strict=True)):
         # A better neighbour is left over where the clock stopped the swaps.
         stopped = outcome.late and gain > tol and not ending.cut_short
         cause = Shortfall.TIME if stopped else ending
@@ -218,7 +218,7 @@ def _rivals(
             rival = rival._replace(objective=float(plain(rival.objective)))
         narrow = problem.charge is not None
         yield Rivals(
-            rank, gain, rival, float(plain(bound)), cause, method, problem.positive, narrow
+            rank, gain, rival, float(plain(bound)), cause, method, problem.positive, narrow, doubt
         )
 
 
