@@ -18,6 +18,7 @@ from dyads._results.stored import Values, taken
 _SIGN_CELLS = 20  # with fewer, a column may lack negative values by chance
 _MOSTLY_SIGNED = 1 / 3  # where more columns than this have negatives, so may any
 _HIGHEST_RATING = 10
+_COMMON_ENDS = 1, 5  # of yes or no, and of five points, which surveys mix with longer scales
 _FULL_MARKS = 1, 10, 100  # where shares, scores and percentages end
 # A count thins out towards its highest value. A scale ends abruptly, with many values at its end.
 _FEW_AT_END, _MANY_AT_END, _SHARE_AT_END = 5, 50, 0.02
@@ -149,6 +150,10 @@ def _possible(values: Array, columns: Array, count: int) -> Bounds:
     whole = _by_group(values, None, 1)
     if np.isinf(whole.upper[0]):
         found = _by_group(values, columns, count)
+    elif 2 * len(values) >= count * np.bincount(columns).max():  # a table, not a list of ratings
+        own = _by_group(values, columns, count)
+        shorter = np.isin(own.upper, _COMMON_ENDS) & (own.upper + 1 < whole.upper)
+        found.lower[shorter], found.upper[shorter] = own.lower[shorter], own.upper[shorter]
     return Bounds(np.maximum(found.lower, whole.lower), np.minimum(found.upper, whole.upper))
 
 

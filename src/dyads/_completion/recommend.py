@@ -34,6 +34,8 @@ class Preferences(NamedTuple):
 
     @staticmethod
     def of(data: Observed, noise: float) -> "Preferences":
+        if not len(data):  # a model of format 1, saved without its rows
+            return Preferences(np.empty((data.shape[1], 0)), 0.0, 1.0)
         random = np.random.default_rng(0)
         rank = _best_rank(data, random) if data.density < _DENSE else 0
         directions = _directions(data, rank, random) if rank else np.empty((data.shape[1], 0))

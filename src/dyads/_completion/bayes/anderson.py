@@ -19,6 +19,12 @@ class Anderson:
         self._gram = np.empty((depth, depth))
         self._seen = 0
 
+    @property
+    def last_step(self) -> float:
+        """The squared length of the last residual, with its weights."""
+        slot = (self._seen - 1) % self._depth
+        return float(self._gram[slot, slot])
+
     def proposal(self, point: Array, image: Array) -> Array | None:
         """A better point than `image`, once there is a history to make one from."""
         slot, kept = self._seen % self._depth, min(self._seen + 1, self._depth)

@@ -34,6 +34,7 @@ _MOST_SWEEPS = 5000  # unless the caller limits the passes
 _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
 # Sums may be in float32 while the noise, and a sweep's gain for each cell, are above these.
 _NOISY, _SINGLE_GAIN = 0.1, 3e-7
+_STEP_SHARE = 0.2  # of the gain that counts as settled, for a step in the Fisher metric
 _LEAP = 2.0  # by which a leap divides the noise
 
 
@@ -133,7 +134,8 @@ class VariationalAscent:
         short = 1 - self.data.long_axis
         point, self.bound = flattened(start, short), -np.inf
         mixer, proposal = None, None
-        single, cells = self.data.broad and self.typical_noise > _NOISY, max(len(self.data), 1)
+        noisy, cells = self.data.broad and self.typical_noise > _NOISY, max(len(self.data), 1)
+        single = noisy
         for _ in range(sweeps):
             self.sweeps_left -= 1
             current = start if proposal is None else unflattened(proposal, self.sides, short)
@@ -158,6 +160,9 @@ class VariationalAscent:
             image = flattened(sides, short)
             mixer = mixer or Anderson(len(point), metric(sides, short))
             proposal = mixer.proposal(point, image)
+            # Along a flat ridge, mixing still gains where a plain sweep no longer would.
+            if noisy and not single and mixer.last_step / 2 <= _STEP_SHARE * tol * cells:
+                return True
             point = image if proposal is None else proposal
         return False
 
@@ -317,7 +322,10 @@ class VariationalAscent:
         found = leading_dyads(data, residual, count, random, weights, precise)
         sizes = [np.sqrt(np.mean(X**2, axis=0)) + 1e-150 for X in (found.U, found.V)]
         largest = max(np.abs(residual).max(), LEAST_NOISE)
-        s = np.clip(found.s * sizes[0] * sizes[1], LEAST_NOISE, largest)
+        # A dyad that starts far below the edge of detection fades, even if it is a true one.
+        edge = self.typical_noise * math.prod(data.extent) ** 0.25 / math.sqrt(len(data))
+        least = max(edge if data.broad else 0, LEAST_NOISE)
+        s = np.clip(found.s * sizes[0] * sizes[1], least, largest)
         return found._replace(U=found.U / sizes[0], s=s, V=found.V / sizes[1])
 
     def _grown(self, found: ResidualDyads, count: int) -> Sides:

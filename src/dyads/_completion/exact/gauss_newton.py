@@ -164,6 +164,8 @@ class GaussNewton:
                 better = point.size <= self.goal.exact or self._is_signal(before, point)
             if better or not best.rank:
                 best = point
+            elif rounding and self._is_signal(before, point):
+                pass  # it may be one of several faint dyads, and the last will tell
             elif point.rank >= max(
                 least, best.rank + 2 if best.rank > 2 or rounding else _PATIENCE
             ):
@@ -213,12 +215,15 @@ class GaussNewton:
                 return  # what is left is the data's own rounding
             yield (point := larger)
 
-    def _is_signal(self, before: Iterate, after: Iterate) -> bool:
-        """Whether the new dyads took more than the largest singular value of noise would."""
+    def _is_signal(self, before: Iterate, after: Iterate, enough: float = 0.75) -> bool:
+        """Whether the new dyads took more than the largest singular value of noise would.
+
+        In a small table that is nearly everything, and then the share `enough` of the squares does.
+        """
         (m, n), r = self.data.extent, before.rank
         spare = max(len(self.data) - freedom((m, n), r), 1)
         edge = (math.sqrt(m - r) + math.sqrt(n - r)) ** 2 / spare
-        return after.size**2 < (1 - min(1.3 * edge, 0.75)) * before.size**2
+        return after.size**2 < (1 - min(1.3 * edge, enough)) * before.size**2
 
     def _beats_rounding(self, best: Iterate, before: Iterate, point: Iterate) -> bool:
         """Whether a nearly exact fit was bettered by more than rounding in the data would allow.
@@ -227,7 +232,7 @@ class GaussNewton:
         """
         had, has = (spare_cells(self.data, each.rank) for each in (best, point))
         share = min(point.size / best.size * math.sqrt(had / max(has, 1)), 1)
-        return share**has < _CHANCE and (share < 0.1 or self._is_signal(before, point))
+        return share**has < _CHANCE and (share < 0.1 or self._is_signal(before, point, 0.99))
 
     def _is_noise(self, point: Iterate) -> bool:
         """A stall leaves its residual on a few rows or columns, or in a dyad. Noise does not."""

@@ -25,13 +25,22 @@ from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
 from dyads._svd.bound import norm_bound
 
+MOST_CHECKS = 4  # of one fit: each is another chance for a randomized test to fail
 _ROUNDS = 4
 
 
 def duality_gap(
-    problem: CompletionProblem, factors: Factors, penalty: float, capped: bool
+    problem: CompletionProblem,
+    factors: Factors,
+    penalty: float,
+    capped: bool,
+    leading: Array | None = None,
 ) -> Findings:
-    """For the returned arrays, in the problem's unit. If `capped`, the rank is at its limit."""
+    """For the returned arrays, in the problem's unit. If `capped`, the rank is at its limit.
+
+    `leading` is a guess at the residual's leading right vectors, which are by default the model's.
+    A poor one only weakens the bound.
+    """
     data, (left, right, a, b), r = problem.data, factors, len(factors[1])
     U, s, V = singular_form(left, right.T) if r else (left, np.zeros(0), right.T)
     # Offsets are free, so taking these out changes no optimum, and large levels cancel here.
@@ -44,16 +53,20 @@ def duality_gap(
     lower = 0.0
     if size and agreement > 0:
         # The exactly centred matrix is within `leftover` of Y, in either norm.
-        bound = norm_bound(
-            Matrix(storage_of(data.to_sparse(Y)), Meter()), V, problem.tol / 4, problem.seed
-        )
+        matrix = Matrix(storage_of(data.to_sparse(Y)), Meter())
+        bound = norm_bound(matrix, V if leading is None else leading, problem.tol / 4, problem.seed)
         t, length = min(penalty / (bound.value + leftover), agreement / size), math.sqrt(size)
         rounding = 2 * EPS * length * float(np.linalg.norm(data.values - b[data.coords(1)]))
         agreement -= rounding + (leftover + 32 * EPS * length) * float(np.linalg.norm(rest))
         lower = max(t * agreement - (t * (length + leftover)) ** 2 / 2, 0.0)
     # An objective that is all rounding has nothing left to gain.
-    gap = max(objective - lower, 0) / (max(objective, problem.goal.floor**2 / problem.tol) or 1)
-    chance = bound.failure_probability if bound else 0
+    excess, floor = max(objective - lower, 0), problem.goal.floor**2
+    gap = excess / (objective or 1)
+    measured = f"The penalised objective is within {gap:.1e} of a lower bound from its dual"
+    if gap > problem.tol and objective <= floor:
+        gap = problem.tol * excess / floor
+        measured = "The penalised objective is no more than the rounding of the data would leave"
+    chance = MOST_CHECKS * bound.failure_probability if bound else 0
     caveat = f" (by a randomized test, which fails with probability at most {chance:.0e})"
     found = Findings(
         error=gap,
@@ -63,7 +76,7 @@ def duality_gap(
         objective=objective * problem.unit * problem.unit,
         lower_bound=min(lower, objective) * problem.unit * problem.unit,
         gap=gap,
-        measured=f"The penalised objective is within {gap:.1e} of a lower bound from its dual",
+        measured=measured,
         proof=f"so no matrix of any rank does better by more than that{caveat if chance else ''}",
         limits=("this alone does not show that the gaps are right",),
     )

@@ -70,6 +70,10 @@ class PenalisedDescent:
         self._descend(0.0, 1e-6, _MOST_STEPS)
         return float(self._candidates(self._residual(), 1)[1][0])
 
+    def leading_vectors(self) -> Array:
+        """About the residual's leading right vectors, outside the span of the factors."""
+        return self._candidates(self._residual(), min(_BATCH, *self.data.shape))[2]
+
     def solve(self, penalty: float, tol: float, start: float = 0.0) -> None:
         """Until the gap should be under `tol`. The penalty falls to its value from `start`."""
         working, batch, steps = max(start * _FALL, penalty), _BATCH, _FIRST_STEPS

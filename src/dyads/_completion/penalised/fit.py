@@ -13,14 +13,13 @@ from dyads._completion.gap_pattern import scattered
 from dyads._completion.identify import Coverage, coverage
 from dyads._completion.model import CompletionModel
 from dyads._completion.observed import Observed
-from dyads._completion.penalised.certify import duality_gap
+from dyads._completion.penalised.certify import MOST_CHECKS, duality_gap
 from dyads._completion.penalised.descent import PenalisedDescent, Point
 from dyads._completion.problem import CompletionFit, CompletionProblem, SecondFit
 from dyads._completion.units import ColumnUnits
 from dyads._linalg.signs import sign_factors
 
 _MOST_PASSES = 60_000  # of one descent, unless the caller says otherwise
-_MOST_CHECKS = 4
 _ROUGH = 0.03  # a gap at which predictions have settled
 _PATH = 0.75 ** np.arange(1, 25)  # of the penalty that keeps every dyad out
 _TRIAL_SHARE = 0.15
@@ -43,7 +42,7 @@ def penalised_fit(
             max(int(rank), len(point.s)),
             limit,
             random,
-            problem.goal.floor**2 / problem.tol + 1e-300,
+            problem.goal.floor**2 + 1e-300,
         )
 
     empty = Point.empty(data.shape)
@@ -65,14 +64,14 @@ def penalised_fit(
         start = main.largest_penalty()
 
     found = coverage(data, 0, (problem.offsets, problem.offsets))
-    for check in range(_MOST_CHECKS):
+    for check in range(MOST_CHECKS):
         main.solve(penalty, problem.tol / 10**check, 0.0 if check else start)
         model, squares = _model(problem, data, main.point, penalty, found)
         left, *others = model.factors()
         right, a, b = (rounded(x, problem.dtype, problem.unit) for x in others)
-        capped = model.rank == most
+        capped, leading = model.rank == most, None if model.rank else main.leading_vectors()
         findings = duality_gap(
-            problem, (rounded(left, problem.dtype), right, a, b), penalty, capped
+            problem, (rounded(left, problem.dtype), right, a, b), penalty, capped, leading
         )
         if findings.status != "unfinished" or main.spent:
             break
