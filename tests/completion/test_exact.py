@@ -240,3 +240,10 @@ def test_cells_that_just_determine_the_given_rank():
 def test_rounding_is_not_taken_for_more_dyads(seed, decimals):
     table = with_gaps(of_rank(seed, 12, 8, 2).round(decimals), 0.15)
     assert dyads.complete(table, holdout=0).rank == 2
+
+
+def test_rounding_near_the_tolerance_is_not_fitted_away():
+    random = rng(2)
+    table = (random.normal(size=(12, 2)) @ random.normal(size=(2, 8))).round(7)
+    table[random.random(table.shape) < 0.15] = np.nan
+    assert dyads.complete(table, holdout=0).rank == 2

@@ -1,6 +1,7 @@
 """Bounds, categories, blocks of gaps and recommendations."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -157,3 +158,18 @@ def test_recommendations_follow_what_rows_choose_to_rate(tmp_path):
     assert bare.recommend(long[long.user < 302], 5) == lists[:2]
     with pytest.raises(dyads.InputError, match="without its rows"):
         bare.recommend([300])
+
+
+def test_a_survey_may_mix_short_scales_with_a_long_one():
+    taste = of_rank(5, 120, 6, 1, 0.3)
+    tops = np.array([1, 5, 5, 10, 10, 10])
+    answers = np.clip(np.round(tops * (0.6 + 0.4 * taste / taste.std(axis=0))), tops == 5, tops)
+    bounds = dyads.complete(with_gaps(answers, 0.2), holdout=0).bounds
+    assert_array_equal(bounds.upper, tops)
+    assert_array_equal(bounds.lower, tops == 5)
+
+
+def test_a_model_with_neither_rows_nor_preferences_recommends_by_its_predictions():
+    bare = replace(dyads.complete(STARS, holdout=0, bounds=None)._without_rows(), preferences=None)
+    values = np.where(np.isnan(STARS[:1]), bare.transform(STARS[:1]), -np.inf)
+    assert bare.recommend(STARS[:1], 2) == [np.argsort(-values[0])[:2].tolist()]

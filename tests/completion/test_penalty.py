@@ -92,6 +92,22 @@ def test_a_matrix_with_no_short_side_gets_a_randomized_proof(monkeypatch):
     assert "randomized" in proof.claim
 
 
+def test_a_penalty_that_keeps_every_dyad_out_is_proven_with_no_short_side(monkeypatch):
+    monkeypatch.setattr(bound, "_GRAM_SECONDS", 0)
+    noise = with_gaps(rng(3).normal(size=(90, 100)), 0.5)
+    penalty = 1.02 * np.linalg.norm(np.nan_to_num(noise), 2)
+    found = dyads.complete(noise, penalty=penalty, offsets=False, holdout=0)
+    assert (found.rank, found.certificate.status) == (0, "optimal")
+
+
+@pytest.mark.filterwarnings("ignore::dyads.ConvergenceWarning")
+def test_a_high_level_does_not_shrink_the_reported_gap():
+    raised = (X + 1e6).astype(np.float32)
+    proof = dyads.complete(raised, penalty=3.0, holdout=0, max_passes=600).certificate
+    assert_allclose(proof.gap, 1 - proof.lower_bound / proof.objective, rtol=1e-6)
+    assert proof.status == "unfinished"
+
+
 def test_a_saved_model_fills_the_fitted_rows_as_the_fit_did(fit, tmp_path):
     dyads.save(fit, tmp_path / "m.npz", rows=False)
     assert_allclose(dyads.load(tmp_path / "m.npz").transform(X), fit.filled(), atol=1e-6)

@@ -11,11 +11,12 @@ _MOST_NUMBERS = 1 << 24  # in the history; very large problems get a shorter one
 class Anderson:
     """Mixes the last few images of a map, so that their residuals cancel as well as they can."""
 
-    def __init__(self, size: int, weights: Array | float = 1.0) -> None:
-        """The residuals can be measured with a weight for each coordinate."""
-        self._weights = weights
+    def __init__(self, size: int, weights: Array | None = None) -> None:
+        """With `weights`, residuals are measured on as many leading coordinates, so weighted."""
+        self._weights = 1.0 if weights is None else weights
         self._depth = depth = min(max(_MOST_NUMBERS // (2 * size), 3), _DEPTH)
-        self._images, self._residuals = np.empty((2, depth, size))
+        self._images = np.empty((depth, size))
+        self._residuals = np.empty((depth, size if weights is None else len(weights)))
         self._gram = np.empty((depth, depth))
         self._seen = 0
 
@@ -30,7 +31,8 @@ class Anderson:
         slot, kept = self._seen % self._depth, min(self._seen + 1, self._depth)
         self._seen += 1
         self._images[slot] = image
-        np.subtract(image, point, out=self._residuals[slot])
+        measured = slice(self._residuals.shape[1])
+        np.subtract(image[measured], point[measured], out=self._residuals[slot])
         self._residuals[slot] *= self._weights
         products = self._residuals[:kept] @ self._residuals[slot]
         self._gram[slot, :kept] = self._gram[:kept, slot] = products

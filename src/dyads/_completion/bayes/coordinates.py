@@ -14,14 +14,20 @@ from dyads._completion.posterior import NOISE_CELLS, Sides
 def flattened(sides: Sides, axis: int) -> Array:
     """All that the next sweep depends on, as one vector."""
     short = sides[axis]
-    parts = [short.means, short.moments - outer(short.means)]
+    parts = [short.means]
     for side in sides:
         parts += [np.log(side.precisions), side.prior_mean, pack(side.prior_covariance)]
-    return np.concatenate([part.ravel() for part in parts])
+    covariances = outer(short.means)
+    np.subtract(short.moments, covariances, out=covariances)
+    return np.concatenate([part.ravel() for part in (*parts, covariances)])
 
 
-def metric(sides: Sides, axis: int) -> Array:
-    """For each number of `flattened`, about the root of its Fisher information."""
+def metric(sides: Sides, axis: int, whole: bool) -> Array:
+    """For each number of `flattened`, about the root of its Fisher information.
+
+    Unless `whole`, it ends before the covariances: they are most of the numbers, and little of a
+    noisy fit's step.
+    """
 
     def inverse_roots(variances: Array) -> Array:
         return 1 / np.sqrt(np.where(variances > 1e-12 * variances.max(), variances, np.inf))
@@ -29,7 +35,7 @@ def metric(sides: Sides, axis: int) -> Array:
     short, diagonal = sides[axis], pack(np.eye(sides[0].rank + 2)) > 0
     spreads = short.moments[:, np.flatnonzero(diagonal)] - short.means**2
     own = inverse_roots(np.maximum(spreads, 1e-12 * short.means**2))
-    parts = [own, outer(own)]
+    parts = [own]
     for side in sides:
         prior, root = (
             inverse_roots(side.prior_covariance.diagonal()),
@@ -40,6 +46,7 @@ def metric(sides: Sides, axis: int) -> Array:
             root * prior,
             root * pack(np.outer(prior, prior)),
         ]
+    parts += [outer(own)] if whole else []
     return np.concatenate([part.ravel() for part in parts])
 
 
@@ -51,7 +58,8 @@ def unflattened(vector: Array, like: Sides, axis: int) -> Sides:
 
     short, d = like[axis], like[0].rank + 2
     means = take(*short.means.shape)
-    moments = take(*short.moments.shape) + outer(means)
+    moments = outer(means)
+    moments += vector[-moments.size :].reshape(moments.shape)
     sides = []
     for side in like:
         precisions = np.exp(np.clip(take(len(side.weights)), -200, 200))

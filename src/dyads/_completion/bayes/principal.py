@@ -3,9 +3,9 @@
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._completion.blocks import forms
+from dyads._completion.blocks import by_chunks, forms
 from dyads._completion.observed import Pair
-from dyads._completion.posterior import Sides
+from dyads._completion.posterior import Side, Sides
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.signs import sign_factors
 
@@ -48,9 +48,20 @@ def worth_of(sides: Sides, long_axis: int) -> Pair:
     r, maps = sides[0].rank, principal_maps(sides)
     worth, alive = np.zeros(r), np.ones(r, bool)
     for side, T in zip(sides, (maps[0][:r], maps[1][:r]), strict=True):
-        prior, squares = np.sum(T @ side.prior_covariance * T, axis=1), (side.means @ T.T) ** 2
-        own = np.maximum(side.moments @ forms(T).T - squares, 1e-15 * squares + 1e-300)
-        terms = np.log(own / prior) + (side.axis == long_axis) * squares / own
+        prior = np.sum(T @ side.prior_covariance * T, axis=1)
+        squares, terms = _terms(side, T, prior, side.axis == long_axis)
         worth += side.weights @ terms / 2
         alive &= side.weights @ squares > 1e-3 * prior * side.weights.sum()
     return worth, alive
+
+
+def _terms(side: Side, T: Array, prior: Array, long: bool) -> Pair:
+    """For each row and dyad: its squared mean, and twice its part of the worth."""
+    squares, terms, form = (side.means @ T.T) ** 2, np.empty((len(side.means), len(T))), forms(T).T
+
+    def fill(part: slice) -> None:
+        own = np.maximum(side.moments[part] @ form - squares[part], 1e-15 * squares[part] + 1e-300)
+        terms[part] = np.log(own / prior) + long * squares[part] / own
+
+    by_chunks(fill, *side.moments.shape)
+    return squares, terms

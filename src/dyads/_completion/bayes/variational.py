@@ -33,7 +33,7 @@ _DECIDED = 0.02  # of the distance from a rival bound: a smaller gain will not c
 _MOST_SWEEPS = 5000  # unless the caller limits the passes
 _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
 # Sums may be in float32 while the noise, and a sweep's gain for each cell, are above these.
-_NOISY, _SINGLE_GAIN = 0.1, 3e-7
+_NOISY, _SINGLE_GAIN = 0.1, 6e-8
 _STEP_SHARE = 0.2  # of the gain that counts as settled, for a step in the Fisher metric
 _LEAP = 2.0  # by which a leap divides the noise
 
@@ -158,10 +158,10 @@ class VariationalAscent:
             if watch and gain < 1e-5 and not worth_keeping(sides, 1 - short, False).all():
                 return False
             image = flattened(sides, short)
-            mixer = mixer or Anderson(len(point), metric(sides, short))
+            mixer = mixer or Anderson(len(point), metric(sides, short, not noisy))
             proposal = mixer.proposal(point, image)
             # Along a flat ridge, mixing still gains where a plain sweep no longer would.
-            if noisy and not single and mixer.last_step / 2 <= _STEP_SHARE * tol * cells:
+            if noisy and gain < 1e-6 and mixer.last_step / 2 <= _STEP_SHARE * tol * cells:
                 return True
             point = image if proposal is None else proposal
         return False
