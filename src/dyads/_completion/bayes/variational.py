@@ -35,6 +35,7 @@ _PATIENCE = 3  # rounds in a row that lower the noise, before a leap is tried
 # Sums may be in float32 while the noise, and a sweep's gain for each cell, are above these.
 _NOISY, _SINGLE_GAIN = 0.1, 6e-8
 _STEP_SHARE = 0.2  # of the gain that counts as settled, for a step in the Fisher metric
+_LEAST_START = 0.5  # of the edge of detection, for the size of a new dyad
 _LEAP = 2.0  # by which a leap divides the noise
 
 
@@ -324,7 +325,7 @@ class VariationalAscent:
         largest = max(np.abs(residual).max(), LEAST_NOISE)
         # A dyad that starts far below the edge of detection fades, even if it is a true one.
         edge = self.typical_noise * math.prod(data.extent) ** 0.25 / math.sqrt(len(data))
-        least = max(edge if data.broad else 0, LEAST_NOISE)
+        least = max(_LEAST_START * edge if data.broad else 0, LEAST_NOISE)
         s = np.clip(found.s * sizes[0] * sizes[1], least, largest)
         return found._replace(U=found.U / sizes[0], s=s, V=found.V / sizes[1])
 
