@@ -128,3 +128,9 @@ def test_the_command(tmp_path):
 def test_what_is_refused(options):
     with pytest.raises(dyads.InputError, match=next(iter(options))):
         dyads.pca(np.eye(4), 2, **{"nonzeros": 2, **options})
+
+
+def test_columns_beside_a_huge_one_do_not_pass_for_rounding():
+    X = np.random.default_rng(0).normal(size=(50, 6)) * [1e8, 1, 1, 1, 1, 1]
+    with pytest.warns(dyads.ConvergenceWarning):
+        assert dyads.pca(X, 2, nonzeros=2).certificate.status != "optimal"

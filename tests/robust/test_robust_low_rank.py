@@ -108,3 +108,10 @@ def test_the_command_its_report_and_its_model(tmp_path):
 def test_bad_input_is_named(A, options, message):
     with pytest.raises(dyads.InputError, match=message):
         dyads.robust_low_rank(A, **options)
+
+
+def test_a_row_with_no_values_is_pointed_out():
+    A = np.outer(np.arange(20) % 3 + 2.0, np.arange(20) % 2 + 1.0)
+    A[3] = np.nan
+    with pytest.warns(dyads.DataWarning, match="1 row with no values, first row 3"):
+        dyads.robust_low_rank(A)

@@ -26,7 +26,8 @@ def unwrapped(data: Any) -> tuple[Any, Labels]:
         )
     groups = {str(name): tuple(x.tolist()) for name, x in data.obs.items() if x.dtype.kind != "f"}
     names = tuple(data.obs_names), tuple(data.var_names), (data.obs_names.name,)
-    return data.X, Labels(*names, groups, highly_variable=_flags(data))
+    declared = {str(c): tuple(x.cat.categories) for c, x in data.obs.items() if hasattr(x, "cat")}
+    return data.X, Labels(*names, groups, categories=declared, highly_variable=_flags(data))
 
 
 def _is_annotated(data: Any) -> bool:
@@ -38,8 +39,21 @@ def _flags(data: Any) -> tuple[bool, ...]:
     return tuple(isinstance(cell, int | float) and cell == 1 for cell in cells)
 
 
+def with_measurements(table: Table, data: Any, names: Collection[Any]) -> Table:
+    """With the named columns of ``obs`` that hold floats, which are otherwise no labels."""
+    if not _is_annotated(data):
+        return table
+    wanted = [x for x in names if isinstance(x, str) and x in data.obs]
+    more = {
+        x: tuple(data.obs[x].to_numpy(float).tolist())
+        for x in wanted
+        if data.obs[x].dtype.kind == "f"
+    }
+    return relabelled(table, label_columns={**table.labels.label_columns, **more})
+
+
 def highly_variable_in(table: Table, needed: Collection[Any] = ()) -> Table:
-    """Only the flagged genes and any `needed` ones, unless columns were chosen in another way."""
+    """Only the flagged genes, and any `needed` ones."""
     flags, names = table.labels.highly_variable, table.column_names or ()
     if not flags or len(flags) != table.shape[1] or all(flags):
         return table

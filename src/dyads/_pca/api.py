@@ -9,7 +9,7 @@ from dyads._base.arguments import choice, flag, seconds, whole_number
 from dyads._base.certificate import announced
 from dyads._base.errors import InputError
 from dyads._base.progress import Progress, listening
-from dyads._data.annotated import highly_variable_in
+from dyads._data.annotated import highly_variable_in, with_measurements
 from dyads._data.convert import real_numbers_of
 from dyads._data.pairing import weighted
 from dyads._matrices.intake import require_scan
@@ -125,7 +125,7 @@ def pca(
         if flag("highly_variable", highly_variable):
             table = highly_variable_in(table, (weights, *aside))
         table, weights = weighted(table, weights)
-        table, roles = roles_in(table, codes, aside)
+        table, roles = roles_in(with_measurements(table, X, aside), codes, aside)
         storage, labels = real_numbers_of(table, "PCA", "centre it and call svd"), table.labels
         require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
         if (storage.shape[0] if weights is None else np.count_nonzero(weights)) < 2:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.labels import counted, listing
+from dyads._base.labels import Labels, counted, listing
 from dyads._pca.outlying import deciding, few_of
 from dyads._results.charts import largest, names_at
-from dyads._results.result import Summary
+from dyads._results.result import Result, Summary
 from dyads._results.sampling import is_held, is_lazy, largest_rows, sampled
 from dyads._results.tables import ResultTable, SideBySide
 
@@ -87,8 +87,7 @@ def _on_rows(fit: "PCAResult") -> list[str]:
         return _on_deciding_rows(fit) if len(fit.scores) >= _LEAST_ROWS else []
     if not (count := int(fit.outlying.sum())):
         return ["No row is outlying."]
-    excess = np.fmax(fit.t_squared / fit.t_squared_limit, fit.residual / (fit.residual_limit or 1))
-    worst = _listed(fit, largest(np.where(fit.outlying, excess, -1), count))
+    worst = rows_listed(fit, fit._worst(fit.t_squared, fit.residual, fit.outlying))
     return [f"{counted(count, 'outlying row')} did not shape the components: {worst}."]
 
 
@@ -115,7 +114,7 @@ def _on_deciding_rows(fit: "PCAResult") -> list[str]:
     far |= beyond & (lengths > deviations[j] * np.sqrt(max(1 - held[j], 0)))
     if (named := int(np.sum(far := far & (weights > 0)))) > few_of(m):
         return []
-    names = _listed(fit, rows[largest(np.where(far, shares.sum(axis=1), -1), named)])
+    names = rows_listed(fit, rows[largest(np.where(far, shares.sum(axis=1), -1), named)])
     share = min(float(shares[far, j].sum()), 1)
     remedy = "" if fit.indicators else " If they are errors, use robust=True."
     return [
@@ -124,7 +123,7 @@ def _on_deciding_rows(fit: "PCAResult") -> list[str]:
     ]
 
 
-def _listed(fit: "PCAResult", rows: Array) -> str:
+def rows_listed(fit: Result | Labels, rows: Array) -> str:
     """By their numbers, unless their labels tell them apart."""
     labels = fit.row_names
     if labels is not None and not fit.index_names and len(set(map(str, labels))) < len(labels):

@@ -61,7 +61,19 @@ def _t_squared_limit(m: int, k: int, robust: bool) -> float:
         return float((m - 1) ** 2 / m * scipy.special.betaincinv(k / 2, (m - k - 1) / 2, LEVEL))
     # A row that was left out is judged as a new one, against variances that trimming has lowered.
     trimmed = scipy.special.chdtr(k + 2, scipy.special.chdtri(k, 1 - LEVEL)) / LEVEL
-    return float(k * (m * m - 1) / (m * (m - k)) * scipy.special.fdtri(k, m - k, LEVEL) / trimmed)
+    return float(new_t_squared_limit(m, k) / trimmed)
+
+
+def new_t_squared_limit(m: int, k: int) -> float:
+    """For a row that is not among the m of the fit."""
+    if not 0 < k < m:
+        return math.inf
+    return float(k * (m * m - 1) / (m * (m - k)) * scipy.special.fdtri(k, m - k, LEVEL))
+
+
+def if_taken_in(residual: Array, t_squared: Array, m: int, k: int) -> Array:
+    """Taking a row into the fit would lower its residual by its leverage, as in a regression."""
+    return np.asarray(residual / (1 + (1 + np.maximum(t_squared, k)) / m) ** 2)
 
 
 def few_of(rows: int) -> int:

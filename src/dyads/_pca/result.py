@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._base.errors import InputError
-from dyads._base.labels import Labels, counted
+from dyads._base.labels import Labels
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
 from dyads._completion.filling import GapModel, dense_with_gaps
@@ -17,19 +16,18 @@ from dyads._data.annotated import gene_places, write_pca
 from dyads._data.convert import real_numbers_of
 from dyads._data.schema import Schema
 from dyads._data.table import Table, numeric_names, relabelled, with_columns
-from dyads._linalg.factors import descending_eigh
 from dyads._matrices.dense import Dense
 from dyads._matrices.projection import project
 from dyads._matrices.protocol import Storage
 from dyads._outofcore.arrays import on_host
 from dyads._outofcore.places import rows_handed_over
 from dyads._pca import description, plots
-from dyads._pca.gaps import caution_unscored
+from dyads._pca.cells import cell_scores
 from dyads._pca.mixed import Indicators
+from dyads._pca.new_rows import applied_pca, distances, scored
 from dyads._pca.outlying import Limits, limits_of
-from dyads._read.inputs import opened
-from dyads._results.applied import applied
-from dyads._results.charts import Plot
+from dyads._read.inputs import in_memory, opened
+from dyads._results.charts import Plot, largest
 from dyads._results.decomposition import Decomposition
 from dyads._results.result import Asked, Needs, Result, Summary
 from dyads._results.stored import Stored, Values, stored_schema
@@ -158,10 +156,13 @@ class PCAResult(Result):
     def squared_cosines(self) -> Array:
         """(m, k): each component's share of a row's squared distance from the centre."""
         scores = self.scores * self.standard_deviations if self.whiten else self.scores
-        overlaps = self.components @ self.components.T
         with np.errstate(over="ignore", invalid="ignore"):
-            within = scores * (scores if self.rotation is None else scores @ overlaps)
-            return scores**2 / _or_one(within.sum(1) + self.residual)[:, None]
+            return scores**2 / _or_one(self._squared_lengths(scores) + self.residual)[:, None]
+
+    def _squared_lengths(self, scores: Array) -> Array:
+        """Of the parts of the rows that these scores, not whitened, stand for."""
+        overlaps = self.components @ self.components.T
+        return (scores * (scores if self.rotation is None else scores @ overlaps)).sum(1)
 
     @property
     def outlying(self) -> Array:
@@ -182,6 +183,17 @@ class PCAResult(Result):
     def _limits(self) -> Limits:
         return Limits(*self.limits) if self.limits else limits_of(vars(self), self.robust)
 
+    def _worst(self, t_squared: Array, residual: Array, outlying: Array) -> Array:
+        """The outlying rows, from the farthest."""
+        excess = np.fmax(t_squared / self.t_squared_limit, residual / (self.residual_limit or 1))
+        return largest(np.where(outlying, excess, -1), int(outlying.sum()))
+
+    def is_outlying(self, X: Any) -> Array:
+        """For each new row, whether it is too far from the centre or from the components."""
+        fit = self._on_host()
+        rows = fit._matched(in_memory(self._new_rows(X), "is_outlying", self._needs().reading()))
+        return distances(fit, scored(fit, _real(rows), rows.labels)).outlying
+
     def annotate(self, anndata: Any) -> None:
         """Write ``obsm["X_pca"]``, ``varm["PCs"]`` and ``uns["pca"]``, as scanpy's PCA does.
 
@@ -190,8 +202,8 @@ class PCAResult(Result):
         """
         fit = self._on_host()
         places = gene_places(anndata, fit.column_names, len(fit.mean))
-        own = fit.row_names == tuple(anndata.obs_names)
-        scores = on_host(fit.scores if own else fit.transform(anndata))
+        own = on_host(fit.scores)
+        scores = cell_scores(anndata, fit.row_names, own, lambda X: on_host(fit.transform(X)))
         write_pca(anndata, scores, places, fit.components, fit.variances, fit.variance_ratio)
 
     def transform(self, X: Any) -> Array:
@@ -202,7 +214,7 @@ class PCAResult(Result):
         with opened(self._new_rows(X), None, self._needs().reading()) as table:
             fit = self._on_host()
             storage = _real(rows := fit._matched(table))
-            scores = fit._scores_of(storage, rows.labels).astype(storage.dtype, copy=False)
+            scores = scored(fit, storage, rows.labels).scores.astype(storage.dtype, copy=False)
             return rows_handed_over(scores, table.values)
 
     def _matched(self, table: Table) -> Table:
@@ -216,26 +228,6 @@ class PCAResult(Result):
         if unnamed and table.column_names is None and (n != schema.count or schema.levels):
             table = relabelled(table, column_names=numeric_names(table))  # as in the fit
         return schema.matched(table)
-
-    def _scores_of(self, storage: Storage, labels: Labels) -> Array:
-        factors = self.projection / self.scale.astype(np.float64)[:, None]
-        terms = np.nan_to_num(self.mean), self.mean_remainder, self.spread, factors
-        try:
-            return project(storage, labels, *terms)
-        except InputError:
-            if (X := dense_with_gaps(storage, labels, Meter())) is None:
-                raise
-        caution_unscored(empty := np.asarray(np.isnan(X).all(axis=1)), labels)
-        (self.gap_model or self._implied_model()).fill(X)
-        scores = project(Dense(X), labels, *terms)
-        scores[empty] = np.nan
-        return scores
-
-    def _implied_model(self) -> GapModel:
-        values, vectors = descending_eigh(self.correlations.astype(float))
-        loadings = self.loadings @ (vectors * np.sqrt(values))
-        scale, spread = self.scale.astype(float), self.spread.astype(float)
-        return GapModel.implied(self.mean + self.mean_remainder, scale, spread, loadings)
 
     def inverse_transform(self, scores: Any) -> Array:
         """The rows that these scores stand for, in the columns' own units."""
@@ -305,9 +297,8 @@ class PCAResult(Result):
         return Needs(self.indicators or Schema(len(self.mean), self.column_names))
 
     def _applied(self, table: Table, asked: Asked) -> Result:
-        finding = f"Scores of {counted(table.shape[0], 'row')} on {counted(self.k, 'component')}."
-        names, scores = self._component_names(), self.transform(table)
-        return applied(self, table, "scores", finding, names, scores)
+        storage = _real(rows := self._matched(table))
+        return applied_pca(self, table, scored(self, storage, rows.labels), storage.dtype)
 
     def _named(self, *lists: str) -> Values:
         """A fit with no weights has one array by row less."""

@@ -14,6 +14,8 @@ from dyads._data.table import Table, numeric_names, relabelled, with_columns
 from dyads._matrices.powers import power_below
 from dyads._pca.mixed import Category, category_of, numbers_in
 
+_MOST_CODES = 12
+
 Aside = Mapping[Any, Array | Category]
 
 
@@ -23,16 +25,26 @@ def set_aside(table: Table, chosen: Sequence[Any]) -> tuple[Table, Aside]:
     lookup, aside = Lookup((*names, *text)), dict[Any, Array | Category]()
     places = dict.fromkeys(map(lookup.position, chosen))
     for j in places:
-        if j >= len(names):
-            aside[lookup.names[j]] = category_of(table, lookup.names[j])
+        name = lookup.names[j]
+        if j >= len(names) and not _is_measurement(table, name):
+            aside[name] = category_of(table, name)
         else:
-            aside[names[j]] = values = numbers_in(table, j).real.astype(float)
-            require_finite(f"Column {names[j]!r}", values, table.labels, gaps=True)
+            values = numbers_in(table, j).real if j < len(names) else np.array(text[name])
+            aside[name] = values = values.astype(float)
+            require_finite(f"Column {name!r}", values, table.labels, gaps=True)
     table = with_columns(table, [j for j in range(len(names)) if j not in places])
     others = {name: cells for name, cells in text.items() if name not in aside}
     if not (table.shape[1] or others):
         raise InputError("Every column is supplementary. Leave some to shape the components.")
     return relabelled(table, label_columns=others), aside
+
+
+def _is_measurement(table: Table, name: Any) -> bool:
+    """The labels of AnnData's cells may be numbers, such as how many genes each expresses."""
+    cells = set(table.labels.label_columns[name])
+    if name in table.labels.categories or not all(type(x) in (int, float) for x in cells):
+        return False
+    return len(cells) > _MOST_CODES or any(type(x) is float for x in cells)
 
 
 def described(

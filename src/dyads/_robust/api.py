@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from dyads._base import arguments
+from dyads._base.arrays import Array
 from dyads._base.certificate import announced
 from dyads._base.errors import InputError
-from dyads._base.labels import counted
+from dyads._base.labels import Labels, counted
 from dyads._base.notes import caution, note, taking_notes
 from dyads._base.progress import Meter, Progress, listening
 from dyads._linalg.tall import lengths
@@ -81,6 +82,7 @@ def robust_low_rank(
         if gaps := cells.size - int(seen.sum()):
             note(f"The low-rank part fills the gaps ({counted(gaps, 'cell')}).")
             cells[~seen] = 0
+            _caution_empty(seen, table.labels)
         cells /= unit
         tol = tol or (1e-5 if dtype == np.float32 else 1e-6)
         problem = Problem(cells, seen if gaps else None, penalty, unit, tol)
@@ -102,3 +104,12 @@ def robust_low_rank(
             certificate=announced(found),
             **common_fields(table.labels),
         )
+
+
+def _caution_empty(seen: Array, labels: Labels) -> None:
+    for axis, noun, name in ((1, "row", labels.row), (0, "column", labels.column)):
+        if empty := np.flatnonzero(~seen.any(axis=axis)).tolist():
+            caution(
+                f"The low-rank part is zero, and no estimate, in {counted(len(empty), noun)} with "
+                f"no values, first {name(empty[0])}."
+            )

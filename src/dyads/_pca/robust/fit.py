@@ -11,7 +11,7 @@ from dyads._base.notes import note, taking_notes
 from dyads._data.pairing import relative_weights
 from dyads._matrices.protocol import Storage
 from dyads._pca.fit import Fit, Listener, fitted
-from dyads._pca.outlying import limits_of
+from dyads._pca.outlying import if_taken_in, limits_of
 from dyads._pca.request import Request
 from dyads._pca.robust.certify import trimmed
 from dyads._pca.robust.start import least_outlying
@@ -83,9 +83,8 @@ class _Refits:
             seen.add(np.packbits(kept).tobytes())
             fields = self.on(kept, k).fields
             limits, count = limits_of(fields, robust=True), int(kept.sum())
-            # Taking a row in would lower its residual, by its leverage, as in a regression.
-            leverage = (1 + np.maximum(fields["t_squared"], k)) / count
-            residual = fields["residual"] / np.where(kept, 1, 1 + leverage) ** 2
+            lowered = if_taken_in(fields["residual"], fields["t_squared"], count, k)
+            residual = np.where(kept, fields["residual"], lowered)
             within = (fields["t_squared"] <= limits.t_squared) & ~(residual > limits.residual)
             within &= self.usable
             free = free and len(seen) < _FREE_ROUNDS and np.packbits(within).tobytes() not in seen

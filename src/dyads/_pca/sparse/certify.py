@@ -22,6 +22,7 @@ class Measured(NamedTuple):
     gram: Array  # of the scores
     residual: float  # of the eigenvalue equations on the supports
     nonzeros: int  # the most that a component has
+    taken: Array  # from each column's sum of squares
 
 
 def measure(A: Matrix, V: Array) -> Measured:
@@ -30,11 +31,13 @@ def measure(A: Matrix, V: Array) -> Measured:
     for j in range(1, V.shape[1]):
         projection[:, j] -= projection[:, :j] @ (V[:, :j].T @ V[:, j])
     scores, slopes = A.both_products(projection)
+    gram = scores.T @ scores
+    taken = np.sum(V * (2 * slopes - V @ gram), axis=1)
     for j in range(V.shape[1] - 1):
         slopes[:, j + 1 :] -= np.outer(V[:, j], V[:, j] @ slopes[:, j + 1 :])
-    gram = scores.T @ scores
     residual = np.linalg.norm(slopes * (V != 0) - V * gram.diagonal(), axis=0).max()
-    return Measured(projection, gram, float(residual), int(np.count_nonzero(V, axis=0).max()))
+    nonzeros = int(np.count_nonzero(V, axis=0).max())
+    return Measured(projection, gram, float(residual), nonzeros, taken)
 
 
 def findings(
@@ -59,8 +62,12 @@ def findings(
     rounding = k * (steps * A.eps * min(size * first, total))
     rounding += k * 4 * doubt.share_of(np.sqrt(first)) * first
     objective = max(total - float(values.sum()), 0)
+    if exact := objective <= 2 * rounding:  # but whole columns can hide in a large one's rounding
+        squares = A.column_squares()
+        left = np.maximum(squares - measured.taken, 0)
+        exact = bool((left <= 2 * rounding / (first or 1) * squares).all())
+        objective = objective if exact else float(left.sum())
     slack = min(float(np.maximum(ceilings - values, 0).sum()) + rounding, objective)
-    exact = objective <= 2 * rounding
     gap = 0.0 if exact else slack / objective
     proven = gap <= tol and (ceilings >= values - rounding).all()
 
@@ -68,6 +75,7 @@ def findings(
         with np.errstate(over="ignore", under="ignore"):
             return float(A.in_user_units(A.in_user_units(squares / (rows - 1))))
 
+    share = f"{gap:.2%}" if gap >= 1e-4 else f"{100 * gap:.0e}%"
     others = f"no other {counted(size, 'column')}"
     proof = f"and {others} would leave less variance, to {gap:.1e} of it"
     return Findings(
@@ -80,7 +88,7 @@ def findings(
         gap=gap,
         measured=f"The loadings are the leading direction on their columns to {error:.1e}",
         proof=("and they leave no variance but rounding" if exact else proof) if proven else None,
-        unproven=f"other columns might leave up to {gap:.2%} less variance",
+        unproven=f"other columns might leave up to {share} less variance",
         limits=("each component is judged given those before it",) * (k > 1),
         if_missed=passes_or_precision(False, A.dtype),
         obstacle=None if proven else obstacle or passes_or_precision(False, A.dtype),
