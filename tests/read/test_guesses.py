@@ -169,3 +169,76 @@ def test_rows_of_data_are_not_taken_for_a_header(saved):
     assert dyads.read(saved(gappy)).shape == (ROWS, 3)
     months = [*np.resize(["May", "June"], 10), *(f"2020-01-{day}" for day in range(1, 31))]
     assert dyads.read(saved(beside("poll", months))).shape == (ROWS, 3)
+
+
+@pytest.mark.parametrize("codes", [(-999, -9999), (999, 9999), (-888, -999), (88, 99), (1e20,) * 2])
+def test_one_code_does_not_hide_another(codes, saved):
+    values = dyads.read(saved(beside("x", np.r_[codes, DATA.a[2:]]))).values
+    assert np.flatnonzero(np.isnan(values[:, 0])).tolist() == [0, 1]
+
+
+def test_minus_nine_among_answers_is_asked_about(saved):
+    with pytest.raises(dyads.InputError, match="--missing=-9"):
+        dyads.read(saved(beside("x", np.r_[-9, -9, COUNT[2:] % 3])))
+
+
+@pytest.mark.parametrize("diagonal", [-9, -200])
+def test_a_negative_diagonal_is_no_code(diagonal, saved):
+    matrix = diagonal * np.eye(8) + np.eye(8, k=1) + np.eye(8, k=-1)
+    assert_allclose(dyads.read(saved(pd.DataFrame(matrix), header=False)).values, matrix)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_data"),
+    [
+        ("CASEID", COUNT**2, False),
+        ("EmployeeNumber", COUNT**2, False),
+        ("index", COUNT * 7 % ROWS, False),
+        ("year", 1900 + COUNT + COUNT**2 // 20, False),
+        ("student_number", 200 + COUNT * 7 % 30, True),
+        ("index", 3000 + COUNT * 701 % 997, True),
+        ("NO", 3000 + COUNT * 701 % 997, True),
+    ],
+)
+def test_the_values_settle_a_doubtful_name(name, values, is_data, saved):
+    assert (name in dyads.pca(saved(beside(name, values)), 1).column_names) == is_data
+
+
+def test_na_among_sales_regions_is_a_level(saved):
+    path = saved(DATA.assign(region=np.resize(["NA", "EMEA", "APAC"], ROWS)))
+    assert "region=NA" in dyads.regress(path, "a").column_names
+
+
+def test_a_code_of_the_fit_holds_in_its_other_columns(saved):
+    fit = dyads.regress(saved(DATA.assign(b=DATA.b.where(COUNT > 2, -999))), "a")
+    assert np.isnan(fit.predict(saved(DATA[:1].assign(c=-999), "new.csv"))).all()
+
+
+def test_a_few_new_rows_do_not_make_99_a_code(saved):
+    fit = dyads.regress(saved(DATA.assign(x=60 + COUNT * 7 % 41)), "a")
+    with pytest.raises(dyads.InputError, match="--keep=99"):
+        fit.predict(saved(DATA[:7].assign(x=[60, 61, 62, 63, 61, 62, 99]), "new.csv"))
+
+
+@pytest.mark.parametrize(("unit", "other"), [(" kg", " lb"), ("%", ""), (" €", " £")])
+def test_new_rows_have_the_units_of_the_fit(unit, other, saved):
+    def written(unit):
+        return saved(DATA.assign(b=DATA.b.astype(str) + unit))
+
+    fit = dyads.regress(written(unit), "a")
+    assert_allclose(fit.predict(written(unit)), fit.fitted)
+    with pytest.raises(dyads.InputError, match=f"had '{unit.strip()}' in the fit"):
+        fit.predict(written(other))
+
+
+def test_the_decimal_mark_of_the_fit_settles_a_doubt(saved, tmp_path):
+    fit = dyads.regress(saved(DATA.round(2), sep=";", decimal=","), "a")
+    (new := tmp_path / "new.csv").write_text("b;c\n5,100;4,200\n")
+    assert_allclose(fit.predict(new), fit.predict(pd.DataFrame({"b": [5.1], "c": [4.2]})))
+
+
+def test_a_model_does_not_name_the_rows_that_were_left_out(saved, tmp_path):
+    table = dyads.read(saved(beside("who", [f"p{i}@x" for i in COUNT])), exclude_rows="p3@x")
+    dyads.save(dyads.pca(table, 1), tmp_path / "model.npz", rows=False)
+    with np.load(tmp_path / "model.npz") as members:
+        assert b"@x" not in members["description"].tobytes()

@@ -55,7 +55,8 @@ def filled_cells(distinct: Collection[Any], labels: Labels) -> list[Any]:
     markers = labels.gap_markers
     codes = (cell for cell in distinct if cell != "NA" and not is_gap(cell, markers))
     short = (isinstance(cell, str) and re.fullmatch("[A-Z]{2}", cell) for cell in codes)
-    if "NA" in markers and next(short, False) and all(short):
+    regions = any(region in distinct for region in ("EMEA", "APAC", "LATAM"))
+    if "NA" in markers and (regions or (next(short, False) and all(short))):
         markers -= {"NA"}  # Namibia, or North America
     return [cell for cell in distinct if not is_gap(cell, markers)]
 

@@ -28,6 +28,7 @@ class RawTable:
     declared: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # as categories
     index: tuple[str, ...] = ()  # the columns that were a pandas index
     transform_codes: Mapping[str, float] = field(default_factory=dict)
+    learnt: Mapping[str, Any] = field(default_factory=dict)  # options for a file of new rows
 
     def with_numeric(self, kept: Array) -> "RawTable":
         if kept.all():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from dyads._base.errors import InputError
@@ -25,7 +26,8 @@ def whole_file(path: Path, options: ReadOptions) -> Table:
         options = options.only_those(kind.options, f"{kind.name} files")
         with nullcontext() if kind is TEXT else undamaged(path, kind.name):
             table: Table = kind.reader.read(content, options)
-    return relabelled(table, reading={**options.given, **table.labels.reading})
+    given = replace(options, exclude_rows=()).given  # a model keeps these, and names no row
+    return relabelled(table, reading={**given, **table.labels.reading})
 
 
 def file_table(path: Path, options: ReadOptions, files: ExitStack) -> Table:

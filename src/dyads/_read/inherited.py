@@ -11,7 +11,8 @@ from dyads._data.table import Table
 from dyads._read.files import whole_file
 from dyads._read.options import ReadOptions
 
-_MEANING = ("missing", "default_missing", "strip_flags", "dates", "decimal", "keep", "gap_codes")
+_LEARNT = ("gap_codes", "units", "usual_decimal")
+_MEANING = ("missing", "default_missing", "strip_flags", "dates", "decimal", "keep", *_LEARNT)
 _LAYOUT = (
     "encoding",
     "separator",

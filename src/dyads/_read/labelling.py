@@ -59,7 +59,7 @@ def labelled_table(table: RawTable, options: ReadOptions) -> Table:
         | set(table.index),
         gap_markers=AMONG_LEVELS if table.lines and options.default_missing else frozenset(),
         from_file=True,
-        reading={"gap_codes": gap_codes} if gap_codes else {},
+        reading={name: x for name, x in {**table.learnt, "gap_codes": gap_codes}.items() if x},
         ids=tuple(ids),
         trends=tuple(trends),
         time_columns=frozenset(periods),

@@ -172,6 +172,9 @@ class Spelling:
 
     def _presume_point(self, cells: pl.Series, marked: Array, among_whole: Array) -> None:
         """Every marked cell is like 1.200 or 1,200, which can be read in both ways."""
+        if self.options.usual_decimal and self.separator != ",":
+            self.decimal = self.options.usual_decimal
+            return
         # A program that pads 1.2 to 1.200 would not write a bare 950 in the same column.
         suspect = matches(cells, ",") | (among_whole & matches(cells, r"\.\d\d0"))
         doubtful = marked & (suspect | (self.separator == ";"))

@@ -56,6 +56,8 @@ class ReadOptions:
     needed: tuple[str, ...] = ()
     needed_text: tuple[str, ...] = ()
     gap_codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # that the fit found
+    units: Mapping[str, str] = field(default_factory=dict)  # likewise, by column
+    usual_decimal: str | None = None  # the fit's, for a file in which no cell tells
     inherited: tuple[str, ...] = ()  # the options that come from the fit
 
     @staticmethod

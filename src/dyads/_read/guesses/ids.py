@@ -13,11 +13,22 @@ from dyads._read.options import ReadOptions
 
 SAMPLED_ROWS = 1000  # enough to go by, however large the table
 
-_ID = r"(?i:(?:.*[ _.-])?(?:id|fips|zip|zip ?code|seqn)|id[ _.-].*)|.*[a-z]I[dD]"
+_THING = (
+    "account|case|client|customer|cust|employee|emp|firm|invoice|item|member|movie|order"
+    "|participant|patient|person|product|record|respondent|row|sample|serial|store|student"
+    "|subject|user"
+)
+_ID = (
+    r"(?i:(?:.*[ _.-])?(?:id|fips|zip|(?:zip|post|postal)[ _]?code|seqn)|id[ _.-].*"
+    rf"|(?:{_THING})id)|.*[a-z]I[dD]"
+)
+_NUMBERED = rf"(?i)(?:{_THING})[ _.]?(?:number|num|nbr|no\.?|nr|#)"  # or else how many there are
 # These can also head a measurement, such as that of nitric oxide, so the values must differ too.
 _MAYBE_ID = (
     r"(?i)(?:.*[ _.])?(?:code|code number|key|no\.?|nr\.?)|index|obs|row|#|number|subject|sample"
+    r"|respondent|participant|serial|phone"
 )
+_OFTEN_MEASURED = "NO|(?i:index|number)"  # which long values do not make an id
 _LEAST_ROWS = 10  # of a column that has only its shape to show
 _MOSTLY = 0.8
 
@@ -37,9 +48,7 @@ def ids_and_trends(table: RawTable, options: ReadOptions) -> tuple[list[str], li
     for j in np.flatnonzero(free & (whole | (np.arange(len(names)) < 8))).tolist():
         name, column = names[j], values[:, j]
         unheaded = name in ROW_NAMES or (headless and j == 0 and column[0] in (0, 1))
-        if (whole[j] and (re.fullmatch(_ID, name) or (unheaded and counting[j]))) or (
-            whole[j] and re.fullmatch(_MAYBE_ID, name) and _names_rows(column)
-        ):
+        if whole[j] and ((unheaded and counting[j]) or _is_id(name, column)):
             ids.append(name)
         elif (counting[j] and _numbers_rows(column, j)) or (
             _is_time(name, column) and _runs(column)
@@ -51,13 +60,18 @@ def ids_and_trends(table: RawTable, options: ReadOptions) -> tuple[list[str], li
     return ids, trends
 
 
-def _names_rows(column: Array) -> bool:
-    """They count up, or they are long and nearly all differ."""
-    if len(column) < 5:
+def _is_id(name: str, column: Array) -> bool:
+    """Under a doubtful name they count the rows, or they are long and nearly all differ."""
+    if re.fullmatch(_ID, name):
+        return True
+    numbered = re.fullmatch(_NUMBERED, name)
+    if len(column) < 5 or not (numbered or re.fullmatch(_MAYBE_ID, name)):
         return False
-    rising = np.mean(np.diff(column) == 1) > _MOSTLY
-    long = np.nanmin(column) >= 1000 and len(np.unique(column)) > _MOSTLY * len(column)
-    return bool(rising or long)
+    distinct = np.unique(column)
+    shuffled = _LEAST_ROWS <= len(distinct) == len(column) and np.all(np.diff(distinct) == 1)
+    rising = np.mean(np.diff(column) == 1) > _MOSTLY or (numbered and np.all(np.diff(column) >= 0))
+    long = distinct[0] >= 1000 and len(distinct) > _MOSTLY * len(column)
+    return bool(rising or shuffled or (long and not re.fullmatch(_OFTEN_MEASURED, name)))
 
 
 def _numbers_rows(column: Array, place: int) -> bool:
@@ -78,6 +92,9 @@ def _runs(column: Array) -> bool:
     steps = np.diff(column)
     if not (moving := steps[steps != 0]).size:
         return len(column) >= _LEAST_ROWS
+    one_way = np.all(steps > 0) or np.all(steps < 0)
+    if len(column) >= _LEAST_ROWS and 1000 <= column.min() <= column.max() < 3000 and one_way:
+        return True  # years, of which some have no row
     usual = np.sort(moving)[len(moving) // 2]
     even = np.abs(steps - usual) <= 0.15 * abs(usual)
     again = (steps * usual < 0) & np.isin(column[1:], column[:1])

@@ -108,6 +108,11 @@ class Body:
                 f"There are too few cells at line {listing(sorted(self.short))}. The last columns "
                 "were given gaps."
             )
+        signed = {name[int(self.numeric[k])]: sign for sign, _, k in self.signs}
+        own = signed | {key: units.words_in(text[key]).drop_nulls()[0] for key in measures}
+        spelling = self.spelling
+        units.require_as_fitted(own, numeric, values, spelling.options)
+        in_doubt = spelling.decimal == "," or spelling.separator == ";"
         first, last = int(part.lines[0]), int(part.lines[-1])
         unbroken = last - first + 1 == len(part.lines)
         return RawTable(
@@ -119,6 +124,7 @@ class Body:
             notes=notes,
             row_names=self.row_names,
             transform_codes=self.transform_codes,
+            learnt={"units": own, "usual_decimal": in_doubt and spelling.decimal},
         )
 
     def _require_one_sign(self, part: Part, names: list[str]) -> None:

@@ -1,7 +1,7 @@
 """Numbers that carry a unit, as 12%, $4 or 12 kg. A variable has only one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._read.numbers import GAP, NUMBER_LIKE, SIGNS, Spelling, classify, matches
+from dyads._read.options import ReadOptions
 
 _WORDS = (
     r"[kmµμn]?g|lbs?|oz|[kcmµμn]?m[23²³]?|mi|ft|in|sq ?ft|m?[lL]|°[CF]?|mph|km/h|m/s"
@@ -17,6 +18,7 @@ _WORDS = (
     r"|pp[mb]|k?cal|[hk]?Pa|bar|psi|dB|px|mpg|kmpl|Nm|rpm|[mµμ]?g/(?:d?[lL]|m3|kg)"
 )
 _MEASURE = rf"^({NUMBER_LIKE}) ?({_WORDS})$"
+_SHARES = {"%", "‰"}
 _CHOICES = 12  # so few different cells, such as "6 months" and "1 year", are categories
 
 
@@ -25,9 +27,29 @@ def signs_in(cells: pl.Series) -> pl.Series:
     return cells.str.extract(SIGNS, 0)
 
 
+def words_in(cells: pl.Series) -> pl.Series:
+    """Each cell's unit, in the singular, or null."""
+    return cells.str.extract(_MEASURE, 2).str.replace("([a-z]{2})s$", "$1")
+
+
+def require_as_fitted(
+    found: Mapping[str, str], names: Sequence[str], values: Array, options: ReadOptions
+) -> None:
+    """New rows may leave a unit out, unless it is a percent sign: 0.1 could then be 10%."""
+    for j, name in enumerate(names if options.units else ()):
+        was, now = options.units.get(name), found.get(name)
+        if was in (None, now) or name in options.keep:
+            continue
+        if now or (was in _SHARES and np.any(np.abs(values[:, j]) > 0)):
+            raise InputError(
+                f"Column {name!r} has {repr(now) if now else 'no unit'}, and had {was!r} in the "
+                f"fit. Convert it, or add --keep {name!r} if the numbers are on the same scale."
+            )
+
+
 def require_one_sign(name: str, signs: Sequence[str], lines: Array, bare: Array) -> None:
     """`bare` are the lines of the variable's other numbers. An amount may lack its currency."""
-    others = bare if {"%", "‰"} & set(signs) else bare[:0]
+    others = bare if _SHARES & set(signs) else bare[:0]
     _require_one_unit(name, [*signs, *[""] * len(others)], np.r_[lines, others])
 
 
@@ -53,7 +75,7 @@ def measures(name: str, cells: pl.Series, lines: Array, spelling: Spelling) -> A
     if not with_unit.any() or not (with_unit | matches(written, f"^{NUMBER_LIKE}$")).all():
         return None
     digits = written.str.extract(_MEASURE, 1).fill_null(written)
-    units = written.str.extract(_MEASURE, 2).fill_null("").str.replace("([a-z]{2})s$", "$1")
+    units = words_in(written).fill_null("")
     counted = (digits != "0").to_numpy()  # nothing is nothing in any unit
     few = written.n_unique() <= min(_CHOICES, len(written) / 2)
     if few and units.filter(counted).n_unique() > 1:
