@@ -39,7 +39,9 @@ def test_other_programs_files(name, tmp_path):
 def test_statas_value_labels_are_levels(tmp_path):
     arms = pd.Categorical(["placebo", "drug", "both"] * 10, ["placebo", "drug", "both"])
     DATA.assign(arm=arms).to_stata(tmp_path / "t.dta", write_index=False)
-    assert dyads.regress(tmp_path / "t.dta", "a").column_names[2:] == ("arm=drug", "arm=both")
+    fit = dyads.regress(tmp_path / "t.dta", "a")
+    assert fit.column_names[2:] == ("arm=drug", "arm=both")
+    assert_allclose(fit.predict(tmp_path / "t.dta"), fit.fitted)
 
 
 def test_windows_text_is_quoted_in_a_note(load):

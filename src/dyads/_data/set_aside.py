@@ -62,7 +62,9 @@ def as_labels(table: Table, chosen: list[str]) -> Table:
 def _as_categories(table: Table, value_names: Mapping[str, Mapping[float, str]]) -> Table:
     readers = {name: lambda x, own=own: tuple(map(own.get, x)) for name, own in value_names.items()}
     levels = {name: tuple(own[x] for x in sorted(own)) for name, own in value_names.items()}
-    return relabelled(_moved(table, readers), categories={**table.labels.categories, **levels})
+    reading = {**table.labels.reading, **({"named_values": tuple(levels)} if levels else {})}
+    categories = {**table.labels.categories, **levels}
+    return relabelled(_moved(table, readers), categories=categories, reading=reading)
 
 
 def _moved(table: Table, readers: Mapping[str, Any]) -> Table:

@@ -11,7 +11,7 @@ from dyads._data.table import Table
 from dyads._read.files import whole_file
 from dyads._read.options import ReadOptions
 
-_LEARNT = ("gap_codes", "units", "usual_decimal")
+_LEARNT = ("gap_codes", "units", "usual_decimal", "named_values")
 _MEANING = ("missing", "default_missing", "strip_flags", "dates", "decimal", "keep", *_LEARNT)
 _LAYOUT = (
     "encoding",

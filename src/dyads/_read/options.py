@@ -58,6 +58,7 @@ class ReadOptions:
     gap_codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # that the fit found
     units: Mapping[str, str] = field(default_factory=dict)  # likewise, by column
     usual_decimal: str | None = None  # the fit's, for a file in which no cell tells
+    named_values: tuple[str, ...] = ()  # the columns whose numbers the fit knew by their names
     inherited: tuple[str, ...] = ()  # the options that come from the fit
 
     @staticmethod

@@ -20,7 +20,12 @@ def read(source: Path | bytes, options: ReadOptions) -> Table:
     name = next((x for start, x in _READERS.items() if content.startswith(start)), "read_dta")
     reader = getattr(imported("pyreadstat", "stats"), name)
     frame, about = reader(io.BytesIO(content), output_format="polars")
-    table = labelled_table(columnar_table(frame.lazy(), options), options)
+    raw = columnar_table(frame.lazy(), options)
+    for column in set(options.named_values) & set(raw.text):
+        names = about.variable_value_labels.get(column, {})
+        numbers = raw.text[column].str.strip_suffix(".0")
+        raw.text[column] = numbers.replace({str(x).removesuffix(".0"): names[x] for x in names})
+    table = labelled_table(raw, options)
     # Numbers whose every value has a name are codes, unless the file says that they are amounts.
     value_names = {}
     for j, column in enumerate(numeric_names(table)):
