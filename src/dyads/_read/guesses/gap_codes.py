@@ -91,7 +91,7 @@ def gap_codes(
         x
         for x, count in Counter(ends[0].tolist()).items()
         if count > 1 and x <= -100 and x % 100 == 0
-        if any(np.sum(column(names[j]) == x) > 1 for j in np.flatnonzero(ends[0] == x))
+        if any(np.sum(column(names[j]) == x) > 1 for j in np.flatnonzero(ends[0] == x).tolist())
     ]
     suspects = [
         (names[j], float(end[j]))
