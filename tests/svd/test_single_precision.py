@@ -49,7 +49,9 @@ def test_the_float32_gram_matrix_proves_nothing_false(kernels):
     ):
         triplets = certify.measure(A, U[:, chosen], s[chosen], Vt[chosen].T)
         assert bool(prove.by_rough_gram(A, triplets, 2, triplets.s[1] + 2e-8)) == true
-    low = np.array([2, 1, 1 - 1e-6])  # the spare value is understated, which only its residual shows
+    low = np.array(
+        [2, 1, 1 - 1e-6]
+    )  # the spare value is understated, which only its residual shows
     triplets = certify.measure(A, U[:, [0, 2, 1]], low, Vt[[0, 2, 1]].T)
     assert not prove.by_rough_gram(A, triplets, 2, 1 + 2e-8)
 
