@@ -54,7 +54,7 @@ def _iterated(solver: SVDSolver, k: int, start: Array | None) -> tuple[SVDSoluti
     else:
         start = solver.A.product(start[:, -k:]).conj() if A.flipped else start[:, -k:]
         # Exact vectors would end the search at once, even if they were not the smallest.
-        noise = gaussian(solver.generators[0], *start.shape, A.working_dtype)
+        noise = gaussian(solver.generators[0], len(start), start.shape[1], A.working_dtype)
         start = start + _BLUR * noise * (lengths(start) / lengths(noise))
     search = Davidson(A, largest, solver.tol, inverse, solver.generators[0], solver.limit)
     with single_threaded_blas():
