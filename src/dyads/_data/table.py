@@ -92,7 +92,9 @@ def relabelled(table: Table, **changes: Any) -> Table:
 def with_columns(table: Table, places: Sequence[int] | Array) -> Table:
     """Only these columns of numbers, in this order. They keep their names, or their numbers."""
     names, values = numeric_names(table), table.values
-    chosen = relabelled(table, column_names=tuple(names[j] for j in places))
+    flags = table.labels.highly_variable
+    flags = tuple(flags[j] for j in places) if len(flags) == len(names) else ()
+    chosen = relabelled(table, column_names=tuple(names[j] for j in places), highly_variable=flags)
     if np.array_equal(places, np.arange(len(names))):
         return chosen
     if hasattr(values, "matvec"):

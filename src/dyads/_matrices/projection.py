@@ -11,17 +11,21 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage, constant_column, working_dtype
 
 
+def centred_at(storage: Storage, mean: Array, remainder: Array, spread: Array) -> Matrix:
+    """``S - mean - remainder``, for columns of about this spread."""
+    free = storage.near_centre(None) is not None
+    shift = np.where(free | far_from_zero(mean, spread), mean, 0.0).astype(np.float64)
+    adjustment = Adjustment(left=constant_column(storage), right=(mean - shift) + remainder)
+    return Matrix(storage.shifted(shift) if shift.any() else storage, Meter(), adjustment)
+
+
 def project(
     storage: Storage, labels: Labels, mean: Array, remainder: Array, spread: Array, factors: Array
 ) -> Array:
     """``(S - mean - remainder) @ factors``, which neither densifies nor cancels."""
-    free = storage.near_centre(None) is not None
-    shift = np.where(free | far_from_zero(mean, spread), mean, 0.0).astype(np.float64)
-    adjustment = Adjustment(left=constant_column(storage), right=(mean - shift) + remainder)
-    shifted = storage.shifted(shift) if shift.any() else storage
     factors = factors.astype(working_dtype(factors.dtype), copy=False)
     with np.errstate(all="ignore"):
-        product = Matrix(shifted, Meter(), adjustment).product(factors)
+        product = centred_at(storage, mean, remainder, spread).product(factors)
     if not np.isfinite(product).all():
         refuse_non_finite(storage, labels)
     return product

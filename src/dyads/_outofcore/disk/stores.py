@@ -93,6 +93,8 @@ def _names(root: Any, matrix: Any) -> Labels:
     groups = {
         name: _cells(x) for name, x in columns if getattr(x, "dtype", np.dtype(object)).kind != "f"
     }
+    coded = [name for name in groups if _encoding(obs[name]) == "categorical"]
+    labels = replace(labels, categories={x: _cells(obs[x]["categories"]) for x in coded})
     return replace(labels, row_names=_index(obs), index_names=(None,), label_columns=groups)
 
 
