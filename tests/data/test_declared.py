@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import cross_val_score
 
 import dyads
 from dyads.estimators import PCA, BestSubsetRegression, LinearRegression, LowRankImputer
@@ -25,6 +26,9 @@ SLOPES = np.linalg.lstsq(np.c_[X, np.ones(ROWS)], Y)[0][:3]
         lambda: dyads.regress(X.drop(3), Y.drop(40)),
         lambda: dyads.regress(X, Y[::-1]),
         lambda: dyads.lstsq(X, Y[::-1]),
+        lambda: LinearRegression().fit(X.drop(3), Y.drop(40)),
+        lambda: LinearRegression().fit(X, Y, Y.abs()[::-1]),
+        lambda: BestSubsetRegression(1).fit(X.drop(3), Y.drop(40)),
         lambda: dyads.best_subset(X.drop(3), Y.drop(40), 1),
         lambda: dyads.regress(dd.from_pandas(X.drop(3), 2), Y.drop(40)),
         lambda: dyads.pca(X, 1, weights=Y.abs()[::-1]),
@@ -48,6 +52,10 @@ def test_tables_of_rows_join_their_frame(index):
     frame = X.assign(site=[f"site {i}" for i in range(ROWS)]).set_axis(index)
     fit = dyads.pca(frame, 2)
     assert_allclose(frame.join(fit.tables()["scores"][["PC1", "PC2"]]).iloc[:, -2:], fit.scores)
+
+
+def test_folds_of_a_plain_frame_pair_with_a_named_response():
+    assert cross_val_score(LinearRegression(), X, Y.rename("row {}".format), cv=3).min() > 0.99
 
 
 def test_the_estimators_do_not_look_under_a_mask():

@@ -38,6 +38,16 @@ def require_aligned(argument: str, given: Any, labels: Labels, rows: int) -> Non
             raise misaligned(argument, f": row {i} is {a!r} in the data, and {b!r} in {argument}")
 
 
+def require_same_index(data: Any, **others: Any) -> None:
+    """For pandas objects that may be folds of others, in which a default index has gaps."""
+    for argument, given in others.items() if (own := index_of(data)) is not None else ():
+        if (index := index_of(given)) is None or len(index) != len(own) or own.equals(index):
+            continue
+        if isinstance(own[0], Integral) == isinstance(index[0], Integral):
+            labels = Labels(tuple(own), index_names=tuple(own.names))
+            require_aligned(argument, given, labels, len(own))
+
+
 def only_counts(is_default: bool, other_label: object) -> bool:
     """A default index beside names or dates says nothing: it is not an index of the same rows."""
     return is_default and not isinstance(other_label, Integral)

@@ -56,6 +56,8 @@ def refuse_non_finite(storage: Storage, labels: Labels) -> NoReturn:
     i, j, value = cell
     place = f"{labels.row(i)}, {labels.column(j)}"
     if np.isnan(value):
+        if labels.reading.get("gap_codes"):
+            place += ", which may hold a code for gaps that --keep makes a value,"
         raise InputError(
             f"The cell at {place} is missing (NaN). Fill it, or drop its row or column."
         )

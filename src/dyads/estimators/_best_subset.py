@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
+from dyads._data.alignment import require_same_index
 from dyads._subset.api import best_subset, subset_path
 from dyads.estimators._shell import (
     NUMBERS,
@@ -83,6 +84,7 @@ class BestSubsetRegression(Shell, SelectorMixin, base.RegressorMixin, base.BaseE
         `weights` are relative. Unlike a ``sample_weight`` of 2, a weight of 2 does not count as
         two rows when the size is chosen.
         """
+        require_same_index(X, y=y, weights=weights)
         if mixed := _holds_categories(X):
             table, y = validated(self, X, y, skip_check_array=True)
             y = column_or_1d(y, warn=True)

@@ -12,6 +12,7 @@ from sklearn import linear_model
 from threadpoolctl import threadpool_limits
 
 from dyads._base.arrays import Array
+from dyads._data.alignment import require_same_index
 from dyads._data.table import Table
 from dyads._lstsq.solution import LstsqAnswer
 from dyads._regression.api import regress, regress_each
@@ -46,6 +47,7 @@ class LinearRegression(Shell, linear_model.LinearRegression):
         """Minimise the weighted squared error. Of several solutions, take the shortest."""
         changed = check_options(self, ("fit_intercept", "copy_X", "tol", "n_jobs", "positive"))
         kinds = NUMBERS | {"accept_sparse": False} if self.positive else NUMBERS
+        require_same_index(X, y=y, sample_weight=sample_weight)
         values, y = validated(self, X, y, **kinds, y_numeric=True, multi_output=True)
         dense, tol = not sp.issparse(values), self.tol if "tol" in changed else 0
         if dense and tol and tol > type(self)().tol:
