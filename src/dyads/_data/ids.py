@@ -12,6 +12,7 @@ from dyads._base.errors import InputError
 from dyads._data.gaps import is_gap
 
 UNKNOWN = -1
+_WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 class Ids:
@@ -51,9 +52,10 @@ def _places(keys: Iterable[Any]) -> dict[Any, int]:
 
 
 def _as_printed(one: Any) -> str:
-    if isinstance(one, float) and one.is_integer():
+    if type(one) is int or (isinstance(one, float) and one.is_integer()):
         return str(int(one))
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(one).removesuffix(" 00:00:00"))
+    text = str(one).removesuffix(" 00:00:00")
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 def _distinct(cells: list[Any]) -> list[Any]:

@@ -23,7 +23,7 @@ from dyads._kernels.buffers import aligned_zeros, frozen, round_up
 from dyads._kernels.jit import kernel, step
 from dyads._kernels.threads import added, run_each, tapering, threads_for
 
-_GROUP = (0, 1, 2, 3)
+GROUP = (0, 1, 2, 3)
 _DOUBLE_LANES = (0,) * (simd.REGISTER_BYTES // 8)
 
 # Bytes of each column in one tile of rows, for Fortran order. Shorter runs starve the processor's
@@ -37,8 +37,8 @@ _CALL_CELLS = 1 << 26  # in one call, so that Ctrl-C is seen
 @step
 def drain(short: Array, sums: Array) -> None:
     """Empty float32 sums into float64 ones, if there are any. Their rounding then stays small."""
-    zero = simd.zeros(sums, _GROUP, (0,))
-    for cell in range(0, sums.size, len(_GROUP)):
+    zero = simd.zeros(sums, GROUP, (0,))
+    for cell in range(0, sums.size, len(GROUP)):
         total = simd.add(simd.load(sums, cell, zero, None), simd.load(short, cell, zero, None))
         simd.store(sums, cell, total)
         simd.store(short, cell, zero)
@@ -72,11 +72,11 @@ def _prefetch(data: Array, at: Any, ahead: Any, like: Any) -> Any:
 
 
 @step
-def _gather(
+def gather(
     data: Array, at: Any, size: int, shifts: Any, ahead: Any, B: Array, c: int, tile: Any
 ) -> Any:
     """Fill a zero tile, so that its lanes sum to the panel's dot products with B[c:c + 4]."""
-    rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
+    rows = simd.spaced(GROUP, c, c + len(GROUP), B.shape[1], 0)
     whole = size - size % simd.width(tile)
     zero = tile
     for start in range(0, whole, _SHORT_RUN):
@@ -94,11 +94,11 @@ def _gather(
 
 
 @step
-def _scatter(
+def scatter(
     data: Array, at: Any, size: int, shifts: Any, ahead: Any, B: Array, c: int, tile: Any
 ) -> None:
     """Add the panel's fibres, weighted by the tile, to rows c to c + 3 of B, which is padded."""
-    rows = simd.spaced(_GROUP, c, c + len(_GROUP), B.shape[1], 0)
+    rows = simd.spaced(GROUP, c, c + len(GROUP), B.shape[1], 0)
     whole = size - size % simd.width(tile)
     for j in range(0, whole, simd.width(tile)):
         ahead = _prefetch(data, at, ahead, tile)
@@ -134,26 +134,26 @@ def _sweep_rows(
     width, forward, backward = len(totals), X.size > 0, Z.size > 0
     lanes, panel, tile_cells = sizes
     zero = simd.zeros(X, lanes, tile_cells)
-    loops = -(-width // len(_GROUP)) * (forward + backward)
+    loops = -(-width // len(GROUP)) * (forward + backward)
     for i in range(first, last, len(panel)):
         at = simd.spaced(panel, i, last - 1, stride, 0)
         shifts = (by_position, 0, by_fibre, simd.spaced(panel, i, last - 1, 1, 0))
         upcoming = len(panel) * stride
-        for c in range(0, width, len(_GROUP)):
+        for c in range(0, width, len(GROUP)):
             if forward:
-                tile = _gather(data, at, n, shifts, (upcoming, loops, 0), X, c, zero)
+                tile = gather(data, at, n, shifts, (upcoming, loops, 0), X, c, zero)
                 simd.store_sums(cells, c * len(panel), tile)
                 upcoming += n // loops
-            group = cells[c // len(_GROUP)]
+            group = cells[c // len(GROUP)]
             for r in range(len(panel)):
-                for g in range(len(_GROUP)):
+                for g in range(len(GROUP)):
                     if i + r < last and c + g < width:
                         group[r, g] = _turn(group[r, g], i + r, c + g, forward, terms, W, totals)
                     else:
                         group[r, g] = 0
-        for c in range(0, width if backward else 0, len(_GROUP)):
+        for c in range(0, width if backward else 0, len(GROUP)):
             tile = simd.splat(cells, simd.moved(tile_cells, c * len(panel)), zero)
-            _scatter(data, at, n, shifts, (upcoming, loops, 0), Z, c, tile)
+            scatter(data, at, n, shifts, (upcoming, loops, 0), Z, c, tile)
             upcoming += n // loops
         if (i - first) // len(panel) % _SHORT_PANELS == _SHORT_PANELS - 1:
             drain(Z, sums)
@@ -171,7 +171,7 @@ def _sweep_columns(
     width, forward, backward = len(totals), X.size > 0, Z.size > 0
     lanes, panel, tile_cells = sizes
     zero = simd.zeros(X, lanes, tile_cells)
-    groups = len(T) // len(_GROUP)
+    groups = len(T) // len(GROUP)
     for top in range(first, last, T.shape[1]):
         height = min(T.shape[1], last - top)
         for cell in range(0, T.size, len(lanes)):
@@ -183,18 +183,18 @@ def _sweep_columns(
                 at = simd.spaced(panel, j, n - 1, stride, top)
                 shifts = (by_position, top, by_fibre, simd.spaced(panel, j, n - 1, 1, 0))
                 upcoming = len(panel) * stride
-                for c in range(0, width, len(_GROUP)):
+                for c in range(0, width, len(GROUP)):
                     if half == 0:
                         for r in range(len(panel)):
-                            for g in range(len(_GROUP)):
+                            for g in range(len(GROUP)):
                                 cells[r, g] = X[c + g, j + r]
                         tile = simd.splat(cells, tile_cells, zero)
-                        _scatter(data, at, height, shifts, (upcoming, groups, 0), T, c, tile)
+                        scatter(data, at, height, shifts, (upcoming, groups, 0), T, c, tile)
                     else:
-                        tile = _gather(data, at, height, shifts, (upcoming, groups, 0), T, c, zero)
+                        tile = gather(data, at, height, shifts, (upcoming, groups, 0), T, c, zero)
                         simd.store_sums(cells, 0, tile)
                         for r in range(len(panel)):
-                            for g in range(len(_GROUP)):
+                            for g in range(len(GROUP)):
                                 Z[c + g, j + r] += cells[r, g]
                     upcoming += height // groups
             if half == 0:
@@ -252,11 +252,11 @@ def sweep(
     # The tile must leave registers for a panel's numbers, and one more for a shift.
     panel = tuple(range((6 if simd.REGISTERS == 32 else 3) - (shift is not None)))
     lanes = (0,) * (simd.REGISTER_BYTES // precision.itemsize)
-    sizes = lanes, panel, tuple(range(len(panel) * len(_GROUP)))
+    sizes = lanes, panel, tuple(range(len(panel) * len(GROUP)))
     row_terms = tuple(frozen(term, np.float64) for term in terms)
     width = len(row_terms[2])
     # One vector of padding lets the loops overrun, and keeps rows out of each other's cache sets.
-    padded = (round_up(width, len(_GROUP)), round_up(n + len(panel), 32) + 16)
+    padded = (round_up(width, len(GROUP)), round_up(n + len(panel), 32) + 16)
     block = aligned_zeros((0, 0) if X is None else padded, precision)
     if X is not None:
         block[:width, :n] = X.T
@@ -264,7 +264,7 @@ def sweep(
 
     def task(rows: tuple[int, int]) -> tuple[Array, Array]:
         Z, totals = aligned_zeros(padded if backward else (0, 0)), np.zeros(width)
-        cells = np.zeros((padded[0] // len(_GROUP), len(panel), len(_GROUP)), precision)
+        cells = np.zeros((padded[0] // len(GROUP), len(panel), len(GROUP)), precision)
         if not by_rows:
             T = aligned_zeros((padded[0], _RUN_BYTES // precision.itemsize + 16), precision)
             _sweep_columns(

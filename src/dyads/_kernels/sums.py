@@ -23,6 +23,11 @@ def depth(count: int) -> float:
     return min(count, RUN + 4 + math.log2(count))
 
 
+def dot(x: Array, y: Array) -> float:
+    """``x @ y`` for real vectors, without waking the threads of BLAS (see `sparing_blas`)."""
+    return float(np.einsum("i,i->", x, y))
+
+
 def pairwise(terms: Any) -> Any:
     """The sum along the first axis of any library's array. `terms` is overwritten."""
     while (count := len(terms)) > 1:

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -79,6 +79,15 @@ def single_threaded_blas() -> Iterator[None]:
             shared.holders -= 1
             if not shared.holders:
                 _restore_blas(shared)
+
+
+def sparing_blas(wanted: bool) -> AbstractContextManager[None]:
+    """`single_threaded_blas`, if wanted.
+
+    One threaded call leaves OpenBLAS's threads spinning for a tenth of a second, in which the
+    kernels run at half speed. So small products between kernels must not wake them.
+    """
+    return single_threaded_blas() if wanted else nullcontext()
 
 
 @contextmanager

@@ -74,6 +74,32 @@ def extend(
     return H, W, R
 
 
+def extend_in_place(
+    B: Array, W: Array, near: int, negligible: float, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """`extend` by the kernels, for a real Q that is followed in B by room for N. Returns H and R.
+
+    W lies mostly along Q's columns from `near` on. N may keep an overlap of `negligible` with the
+    others, which spares most of them a second reading.
+    """
+    from dyads._kernels.basis import update
+
+    width = W.shape[1]
+    size, same = B.shape[1] - width, np.eye(width)
+    along = update(B, same, near, fresh=W)[:-width]
+    H, G = np.split(update(B, np.vstack([-along, same]), 0), [size])
+    factors = _cholesky(G - H.T @ H, np.sqrt(G.diagonal() + np.sum(along**2, axis=0)))
+    if factors and factors[2] < _HARMLESS and np.linalg.norm(overlaps := H @ factors[1]) < 0.1:
+        R, inverse, _ = factors
+        spared = np.abs(overlaps).max(axis=1) < negligible
+        H[spared] = overlaps[spared] = 0
+        update(B, np.vstack([-overlaps, inverse]), B.shape[1])
+    else:
+        H, B[:, size:], R = extend(B[:, :size], B[:, size:], random)
+    H[near:] += along
+    return H, R
+
+
 def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
     """R with R^H R = G, its inverse, and about the condition of the unit-length columns.
 

@@ -20,7 +20,7 @@ _CACHED_CELLS = 1 << 16
 _UNSHARED_CELLS = 1 << 17
 _FEW_PAIRS = 25  # of columns, for which dot products beat a matrix product
 _COMPILED_ROWS = 1 << 20  # so long a table has loaded the compiler anyway
-_WIDE = 256  # columns, from which BLAS shares out a product well
+WIDE = 256  # columns, from which BLAS shares out a product well
 
 
 def _by_rows(X: Array, depth: int, task: Callable[[slice], Answer]) -> list[Answer]:
@@ -42,7 +42,7 @@ def inner(X: Rows, Y: Rows) -> Array:
 @singledispatch
 def coordinates(Y: Rows, X: Rows) -> Array:
     """X^H Y, with the array that decides the place first."""
-    if X.size <= _UNSHARED_CELLS or min(X.shape[1], Y.shape[1]) >= max(_WIDE, len(X) / 8):
+    if X.size <= _UNSHARED_CELLS or min(X.shape[1], Y.shape[1]) >= max(WIDE, len(X) / 8):
         return np.asarray(X.conj().T @ Y)
     thin = X.shape[1] * Y.shape[1] <= _FEW_PAIRS and X.flags.f_contiguous and Y.flags.f_contiguous
 

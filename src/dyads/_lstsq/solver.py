@@ -1,7 +1,6 @@
 """Plan, solve, certify: the driver behind `lstsq` and `regress`."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from dyads._base.labels import Labels
 from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._base.shortfalls import Shortfall, passes_or_precision
-from dyads._kernels.threads import WORK_PER_THREAD, single_threaded_blas
+from dyads._kernels.threads import WORK_PER_THREAD, sparing_blas
 from dyads._lstsq import certify, cg, direct, full_rank, nonnegative, plain
 from dyads._lstsq.bounds import Hints
 from dyads._lstsq.measure import Measured, measure, plus_means
@@ -58,7 +57,7 @@ def solve(
     ordinary = options.method == "auto" and not (options.ridge or options.positive)
     if ordinary and options.dtype.kind != "c" and plain.suits(values, B):
         threaded = values.size + B.size > WORK_PER_THREAD or values.shape[1] ** 2 > _THREADED_CELLS
-        with _calm_blas(threaded):
+        with sparing_blas(threaded):
             system = Shifted(values, B, weights, intercept, meter)
             answer = plain.solve(system, storage, options.tol, options.dtype, noise)
         if answer:
@@ -69,15 +68,10 @@ def solve(
     )
     m, n = problem.Z.shape
     small = _THREADED_CELLS < m * n <= _SMALL_CELLS
-    with _calm_blas(small or (problem.Z.traits.compiled and n <= _SMALL_FACTOR)):
+    with sparing_blas(small or (problem.Z.traits.compiled and n <= _SMALL_FACTOR)):
         if options.positive:
             return _positive(problem, options)
         return _solve(problem, options, for_regression)
-
-
-def _calm_blas(wanted: bool) -> AbstractContextManager[None]:
-    """On small factors BLAS threads gain nothing, and they keep spinning into the next pass."""
-    return single_threaded_blas() if wanted else nullcontext()
 
 
 def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -> LstsqAnswer:

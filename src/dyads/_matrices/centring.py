@@ -234,7 +234,7 @@ def centred(
     factors = A.adjustment.column_scale
     sizes, late = (scaled(x, factors) for x in (columns.sizes(centre), columns.late_mean * centre))
     A = A.moderated(float(sizes.max()))
-    size, offset = (math.sqrt(x @ x) for x in np.ldexp([sizes, late], -A.exponent))
+    size, offset = (math.sqrt(sums.dot(x, x)) for x in np.ldexp([sizes, late], -A.exponent))
     cancellation = math.hypot(1, offset / size) if size else 1.0
     norm = size * math.sqrt(columns.count)
     return Matrix(A.storage, meter, A.adjustment, A.exponent, norm, cancellation)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import EPS, Array
+from dyads._kernels.sums import dot
 from dyads._linalg.tall import lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
@@ -32,7 +33,7 @@ def standardising_error(columns: Columns, scale: bool) -> tuple[float, float, fl
     shift = float(lengths((spread * np.where(used, of_means, 1))[:, None])[0])
     if scale:
         return unit, shift, float(of_spreads[used].max())
-    return unit, shift, float(2 * (of_spreads @ spread**2) / (spread @ spread))
+    return unit, shift, float(2 * dot(of_spreads, spread**2) / dot(spread, spread))
 
 
 def perturbation(A: Matrix, columns: Columns, divisors: Array | None) -> Perturbation:

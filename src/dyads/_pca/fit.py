@@ -10,6 +10,7 @@ from dyads._base.arrays import Array
 from dyads._base.certificate import Findings
 from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter
+from dyads._kernels.threads import sparing_blas
 from dyads._matrices.protocol import Storage
 from dyads._pca.assemble import component_fields
 from dyads._pca.certify import perturbation, rotation_error
@@ -64,7 +65,8 @@ def _principal(
 ) -> tuple[Axes, tuple[Array, Array], Findings]:
     lengths = data.plain.row_squares_in_passing()
     solution, axes = leading_axes(solver, data, count, request.share)
-    outliers = outlier_scores(data.plain, axes, lengths)
+    with sparing_blas(data.plain.traits.compiled):
+        outliers = outlier_scores(data.plain, axes, lengths)
     if request.rotation is not None:
         before, axes = axes.deviations, rotated(axes, request.rotation)
         turning = rotation_error(before, axes.deviations, data.plain.dtype)

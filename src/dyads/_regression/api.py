@@ -11,6 +11,7 @@ from dyads._base.arrays import Array
 from dyads._base.notes import note, notes_taken, taking_notes
 from dyads._base.progress import Meter, Progress, listening
 from dyads._data.table import Table
+from dyads._kernels.threads import sparing_blas
 from dyads._lstsq.plan import LstsqOptions
 from dyads._lstsq.solution import LstsqAnswer
 from dyads._lstsq.solver import certificate_of, solve
@@ -26,6 +27,7 @@ from dyads._regression.result import RegressionResult
 from dyads._results.delivery import delivered
 
 _ARRAYS = ReadOptions().for_regression()
+_MANY_COLUMNS = 20  # from which products with them repay the threads of BLAS
 
 
 def regress(
@@ -115,7 +117,8 @@ def regress(
         model, meter = prepared(table, y, weights, request), Meter(listener)
         options, absorbed = _options(model, solver), None
         if model.effects:
-            answer, absorbed = solve_absorbed(model.data, model.effects, options, meter)
+            with sparing_blas(model.data.storage.shape[1] < _MANY_COLUMNS):
+                answer, absorbed = solve_absorbed(model.data, model.effects, options, meter)
         else:
             answer = _solved(model, model.data.y[:, None], options, meter)
         fit = estimates(model, answer, certificate_of(answer, options), options.positive, absorbed)

@@ -18,7 +18,7 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.memory import budget
 from dyads._linalg.factors import descending_eigh
-from dyads._linalg.orthogonal import extend, gaussian, remove_span
+from dyads._linalg.orthogonal import extend, extend_in_place, gaussian, remove_span
 from dyads._linalg.tall import copy_rows, times
 from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
@@ -64,8 +64,13 @@ class Krylov:
         random: np.random.Generator,
         single: bool,
         start: Array | int,
+        negligible: float = 0.0,
     ) -> None:
-        """`start` is an orthonormal first block, or the width of a random one."""
+        """`start` is an orthonormal first block, or the width of a random one.
+
+        The basis is kept orthogonal to rounding, or to `negligible` if that is more.
+        """
+        self._negligible = negligible
         self._A, self._random, self.single = A, random, single
         self._fixed = fixed.shape[1]
         self._room = A.shape[1] - self._fixed
@@ -101,22 +106,32 @@ class Krylov:
     def step(self, relaxation: Relaxation | None = None) -> None:
         """Multiply the next block, and take it into the basis."""
         first, size = self._fixed, self.size + self.width
-        basis, compiled = self._vectors[:, : first + size], self._A.traits.compiled
+        basis = self._vectors[:, : first + size]
         block = basis[:, first + self.size :]
         Z = self._product(block) if relaxation is None else relaxation.product(block, basis)
-        # Removing the large, known part first leaves so little for the pass over the whole
-        # basis that a second one is seldom needed.
-        near = remove_span(basis[:, first + self._coupled :], Z, compiled)
-        H, N, self._R = extend(basis, Z, self._random, compiled)
-        H[first + self._coupled :] += near
+        H, self._R = self._take(Z, first + size, first + self._coupled)
         if relaxation is not None and relaxation.noise:  # earlier products knew these better
             H[: first + self._coupled] = 0
             H[first + self._coupled : first + self.size] = self._coupling.conj().T
         self._T[:size, self.size : size] = H[first:]
         self._coupling = self._R
-        copy_rows(self._vectors[:, first + size : first + size + N.shape[1]], N)
-        self._coupled, self.size, self.width = self.size, size, N.shape[1]
+        self._coupled, self.size, self.width = self.size, size, len(self._R)
         self.steps += 1
+
+    def _take(self, Z: Array, used: int, near: int) -> tuple[Array, Array]:
+        """Store the next block N after the used columns Q, and return H and R of Z = Q H + N R.
+
+        Removing the large, known part first leaves so little for the pass over the whole basis
+        that a second one is seldom needed.
+        """
+        basis, end = self._vectors[:, :used], used + Z.shape[1]
+        if self._A.traits.compiled and end <= len(Z) and self._vectors.flags.f_contiguous:
+            return extend_in_place(self._vectors[:, :end], Z, near, self._negligible, self._random)
+        along = remove_span(basis[:, near:], Z)
+        H, N, R = extend(basis, Z, self._random)
+        H[near:] += along
+        copy_rows(self._vectors[:, used : used + N.shape[1]], N)
+        return H, R
 
     def _product(self, block: Array) -> Array:
         if self.single:

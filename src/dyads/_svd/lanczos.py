@@ -6,12 +6,11 @@ starts from fresh random vectors on what is orthogonal to them. For locking, see
 """
 
 import math
-from contextlib import nullcontext
 
 import numpy as np
 
 from dyads._base.arrays import EPS, Array
-from dyads._kernels.threads import single_threaded_blas
+from dyads._kernels.threads import single_threaded_blas, sparing_blas
 from dyads._linalg.orthogonal import extend, gaussian
 from dyads._linalg.rank import noise_floor
 from dyads._matrices import costs
@@ -25,6 +24,7 @@ _LEAST_STEPS = 3  # a random block can look converged before it has met a slight
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
 _SINGLE_RANGE = 1e-2  # float32 products serve stages down to this share of the largest value
 _LOOSE = 1e-5
+_OVERLAP = 1e-14  # that two vectors of a basis may keep
 _RELAXED_SECONDS = 5e-3  # of a sweep; with less, the vectors cost more than float32 can save
 _CLEARLY_BELOW = 0.3  # a residual of this share of the distance to the floor
 _APART = 0.1  # likewise of the distance to the next value
@@ -53,22 +53,25 @@ class Lanczos:
         self._values: Array = np.empty(0) if known is None else known.values
         V = np.empty((A.shape[1], 0), A.working_dtype) if known is None else known.V
         self._locked, start = V[:, : len(self._values)], None
-        if known is not None:
-            start = np.hstack([V[:, len(self._values) :], gaussian(random, len(V), width, V.dtype)])
-            start = extend(self._locked, start[:, :width], random)[1]
-        self._begin(self._single, start)
+        with single_threaded_blas():
+            if known is not None:
+                fresh = gaussian(random, len(V), width, V.dtype)
+                start = np.hstack([V[:, len(self._values) :], fresh])
+                start = extend(self._locked, start[:, :width], random)[1]
+            self._begin(self._single, start)
 
     def _begin(self, single: bool, start: Array | None = None) -> None:
         """Start a stage. A loose tolerance allows float32 throughout, and a tight one at times."""
         A, loose = self._A, self._tol >= _LOOSE or self._A.dtype == np.float32
         relaxed = single and not loose and A.traits.sweep_seconds >= _RELAXED_SECONDS
         first = self._width if start is None else start
-        self._stage = Krylov(A, self._locked, self._random, single and loose, first)
+        overlap = min(_OVERLAP, 1e-4 * self._tol)
+        self._stage = Krylov(A, self._locked, self._random, single and loose, first, overlap)
         self._relaxation = Relaxation(A, self._tol) if relaxed else None
 
     def leading(self, k: int, deadline: float) -> LeadingVectors:
         """At least k vectors, stopping early when the meter reaches `deadline` passes."""
-        with nullcontext() if self._A.traits.opaque else single_threaded_blas():
+        with sparing_blas(not self._A.traits.opaque):
             while (need := k - len(self._values)) > 0:
                 if (answer := self._run_stage(need, deadline)) is not None:
                     return answer

@@ -13,8 +13,9 @@ from dyads._base.errors import InputError
 from dyads._base.notes import note
 from dyads._base.progress import Meter
 from dyads._base.shortfalls import Shortfall, passes_or_precision
+from dyads._kernels.threads import single_threaded_blas, sparing_blas
 from dyads._linalg.signs import sign_factors
-from dyads._linalg.tall import scale_columns
+from dyads._linalg.tall import WIDE, scale_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Mode, Storage
@@ -204,7 +205,11 @@ class SVDSolver:
         triplets = self.finish(self._rough, count)
         require_representable(A, triplets.s[0])
         error, limit = self._error(A, triplets), self.ceiling(triplets.s[k - 1], triplets.s[0])
-        if error > self.options.tol or not (proof := prove.by_rough_gram(A, triplets, k, limit)):
+        with single_threaded_blas():
+            proof = (
+                prove.by_rough_gram(A, triplets, k, limit) if error <= self.options.tol else None
+            )
+        if proof is None:
             return None
         return SVDSolution(self.oriented(A, triplets.taken(slice(k))), error, proof, True)
 
@@ -213,7 +218,8 @@ class SVDSolver:
         return certify.relative_error(A, triplets, largest) + self._perturbation.share_of(largest)
 
     def finish(self, leading: LeadingVectors, k: int, earlier: Array | None = None) -> Triplets:
-        return finish(leading, k, self.tol, lambda: self.generators[0], earlier)
+        with sparing_blas(self.A.traits.compiled and k < WIDE):
+            return finish(leading, k, self.tol, lambda: self.generators[0], earlier)
 
     def _try_harder(self) -> bool:
         if self.method == "gram":

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing
 from contextvars import copy_context
 from itertools import pairwise
 from typing import Any
@@ -16,7 +16,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.memory import budget, memory_limit, require_memory
 from dyads._base.progress import Meter
-from dyads._kernels.threads import on_threads, single_threaded_blas, thread_count
+from dyads._kernels.threads import on_threads, sparing_blas, thread_count
 from dyads._outofcore.chunked import Chunked, ChunkPlace
 from dyads._outofcore.disk.sources import Source, array_source
 from dyads._outofcore.program import Function, Job, Node
@@ -95,7 +95,7 @@ class Disk(ChunkPlace):
         outputs, total = [self._output(node.like, rows) for node in job.kept], None
         # Between kernels, idle BLAS threads would spin against them. Wide steps are BLAS's own.
         narrow = job.reads_data and job.program.width <= _NARROW
-        with single_threaded_blas() if narrow else nullcontext(), closing(self._parts(job)) as made:
+        with sparing_blas(narrow), closing(self._parts(job)) as made:
             for span, (parts, part) in zip(self._spans, made, strict=True):
                 total = job.program.merged(np, total, part)
                 for output, rows_made in zip(outputs, parts, strict=True):
