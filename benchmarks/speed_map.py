@@ -35,6 +35,7 @@ PICTURE = Path(__file__).parents[1] / "docs" / "speed-map.png"
 def timed(call):
     """The best of as many runs as fit in a moment, and the answer."""
     times = []
+    time.sleep(0.12)  # until the last call's BLAS threads have stopped spinning
     while not times or (sum(times) < 0.06 and len(times) < 50):
         start = time.perf_counter()
         answer = call()
@@ -83,7 +84,7 @@ def ratios(A, k, whole):
     ]
     found = []
     for call, rivals in zip(ours, [*peers, peers[1]], strict=True):
-        call()  # compiles, and lets the last peer's threads go to sleep
+        call()  # compiles
         seconds, values = timed(call)
         found.append(fastest(rivals, k, values) / seconds)
     return found

@@ -42,20 +42,18 @@ def remove_span(Q: Array, W: Array, compiled: bool = False) -> Array:
     return H
 
 
-def extend(
-    Q: Array, W: Array, random: np.random.Generator, compiled: bool = False
-) -> tuple[Array, Array, Array]:
+def extend(Q: Array, W: Array, random: np.random.Generator) -> tuple[Array, Array, Array]:
     """H, N and R with ``W = Q H + N R``, where N is orthonormal and orthogonal to Q.
 
     N has as many columns as W, if the space has room. Directions that W lacks are filled with
-    random ones, whose rows of R are zero. W is overwritten. `compiled` allows the kernels.
+    random ones, whose rows of R are zero. W is overwritten.
     """
     width = min(W.shape[1], len(W) - Q.shape[1])
     H = np.zeros((Q.shape[1], W.shape[1]), W.dtype)
     R = np.eye(W.shape[1], dtype=W.dtype)
     W = remembered(W)  # columns that are mostly rounding must be the same at every use
     for _ in range(8):  # twice is enough, but random replacements start the count again
-        removed = remove_span(Q, W, compiled)
+        removed = remove_span(Q, W)
         H += removed @ R
         if not width:
             return H, W[:, :0], R[:0]
