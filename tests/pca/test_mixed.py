@@ -145,3 +145,14 @@ def test_highly_variable_genes_by_every_route(genes, tmp_path):
     cells.write_h5ad(file)
     with pytest.raises(dyads.InputError, match="genes"):
         fit.annotate(cells[:, :4].copy())
+
+
+def test_a_bare_model_keeps_no_supplementary_level(tmp_path):
+    frame = FRAME.assign(who=["ann@example.org", *["others"] * 89])
+    fit = dyads.pca(frame, 2, categories=True, supplementary=["who"])
+    assert_allclose(fit.level_scores[fit.level_names.index("who=ann@example.org")], fit.scores[0])
+    dyads.save(fit, tmp_path / "model.npz", rows=False)
+    model = dyads.load(tmp_path / "model.npz")
+    assert model.level_scores is None
+    assert model.level_names == model.supplementary_names == ()
+    assert_allclose(model.transform(FRAME), fit.scores, atol=1e-12)

@@ -150,6 +150,8 @@ def test_newey_west_follows_a_column_of_dates():
     shuffled = data.sample(frac=1, random_state=0)
     for table in shuffled, shuffled.astype({"date": str}):
         assert_allclose(dyads.regress(table, "y", robust="HAC").std_errors, expected)
+    with pytest.raises(dyads.InputError, match="Dates repeat"):
+        dyads.regress(pd.concat([data, data], ignore_index=True), "y", robust="HAC")
 
 
 @pytest.mark.parametrize("arguments", [{}, {"ridge": 30.0}, {"positive": True}])

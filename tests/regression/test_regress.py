@@ -139,9 +139,11 @@ def test_one_row_of_a_frame_is_predicted(players):
     assert_allclose(fit.predict(players.iloc[7]), fit.fitted[7])
 
 
-def test_a_response_left_among_the_predictors_is_noted(players):
-    with pytest.warns(dyads.DataWarning, match="'pay' is among its own predictors"):
-        dyads.regress(players, players.pay)
+def test_a_response_left_among_the_predictors_is_left_out(players):
+    fit, expected = dyads.regress(players, players.pay), dyads.regress(players, "pay")
+    assert_allclose(fit.coef, expected.coef)
+    assert_allclose(fit.predict(players), expected.predict(players))
+    assert "'pay' was among its own predictors" in " ".join(fit.notes)
 
 
 def test_bad_input(players):

@@ -192,3 +192,15 @@ def test_groups_do_not_use_up_the_rows_of_wide_data():
     path = dyads.subset_path(data, y, group_dummies=True)
     assert path.support_names == ("a",)
     assert any("over 26 coefficients" in note for note in path.notes)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "true"), [(1500, 90, 47), (700, 900, 36), (400, 90, 5)]
+)
+def test_a_default_path_goes_on_while_columns_clearly_gain(rows, columns, true):
+    g = np.random.default_rng(0)
+    X = g.normal(size=(rows, columns))
+    path = dyads.subset_path(X, X[:, :true].sum(1) + g.normal(size=rows), time_limit=0)
+    assert set(range(true)) <= set(path.support)
+    assert path.k <= true + 2
+    assert len(path.fits) == 30 if true < 30 else true < len(path.fits) <= true + 15

@@ -19,7 +19,7 @@ from dyads._data.dates import shown
 from dyads._data.incomplete import gaps_in
 from dyads._data.pairing import common_dtype, paired_vector, relative_weights, require_finite
 from dyads._data.schema import Schema
-from dyads._data.table import Table, relabelled, with_rows
+from dyads._data.table import Table, relabelled, with_rows, without_column
 from dyads._matrices.protocol import Storage, is_placed
 from dyads._matrices.rows import row_numbers
 
@@ -65,7 +65,7 @@ def design(
     if not table.shape[0]:
         raise InputError("The table is empty: it has no rows.")
     table, y, target = paired_vector(table, "y", y)
-    vectors = {target or "y": y}
+    table, vectors = _without_response(table, y, target), {target or "y": y}
     if weights is not None:
         table, weights, _ = paired_vector(table, "weights", weights)
         vectors["weights"] = weights
@@ -73,11 +73,9 @@ def design(
         table, schema, rows = _as_streamed(table, y, intercept)
         weights = None if weights is None else relative_weights(weights, table.labels)
     elif not (other_gaps or thinned) and _is_small_and_complete(table, vectors):
-        _warn_if_its_own_predictor(table, y, target)
         schema, rows = Schema(table.shape[1], table.column_names), np.arange(len(y))
         weights = None if weights is None else relative_weights(weights, table.labels)
     else:
-        _warn_if_its_own_predictor(table, y, target)
         given, labels = table, table.labels  # a message counts the rows as the user does
         table, schema, rows = _complete_rows(table, vectors, intercept, unused, other_gaps, thinned)
         if whole:
@@ -175,10 +173,15 @@ def _complete_rows(
     return relabelled(table, column_names=schema.names), schema, rows
 
 
-def _warn_if_its_own_predictor(table: Table, y: Array, target: str | None) -> None:
-    names = table.column_names or ()
-    if target in names and np.array_equal(y, table.values[:, names.index(target)], equal_nan=True):
-        caution(f"The response {target!r} is among its own predictors. Drop it there.")
+def _without_response(table: Table, y: Array, target: str | None) -> Table:
+    """For a frame that is given whole, beside one of its own columns."""
+    if target not in (table.column_names or ()) or is_placed(table.values):
+        return table
+    others, column, _ = without_column(table, target, "response")
+    if not np.array_equal(y, column, equal_nan=True):
+        return table
+    note(f"The response {target!r} was among its own predictors, and was left out of them.")
+    return others
 
 
 def _without_categories(table: Table, levels: Levels) -> Table:

@@ -103,7 +103,7 @@ def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
 
     `before` holds the lengths that the columns had before anything was subtracted from them.
     """
-    lengths = np.sqrt(G.diagonal().real)
+    lengths = np.sqrt(np.maximum(G.diagonal().real, 0))
     if not (lengths > np.maximum(EPS * before, 1e-140)).all():
         return None
     potrf, trtri = get_lapack_funcs(("potrf", "trtri"), (G,))

@@ -306,7 +306,15 @@ class PCAResult(Result):
         return {name: x for name, x in values.items() if x is not None or name != "weights"}
 
     def _without_rows(self) -> Self:
-        return replace(super()._without_rows(), limits=(self.t_squared_limit, self.residual_limit))
+        """A level's scores go too: they are those of its rows, which may be a single one."""
+        return replace(
+            super()._without_rows(),
+            limits=(self.t_squared_limit, self.residual_limit),
+            level_names=(),
+            level_scores=None,
+            supplementary_names=(),
+            supplementary=None,
+        )
 
     def _stored(self) -> Stored:
         gaps = self.gap_model.stored() if self.gap_model else {}

@@ -13,7 +13,7 @@ from dyads._base.arguments import choice, flag, whole_number
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels, counted, listing
-from dyads._base.notes import caution, note
+from dyads._base.notes import note
 from dyads._data.categories import GAP, levels_in
 from dyads._data.dates import read_dates
 from dyads._data.design import Design, design
@@ -269,9 +269,8 @@ def _in_time(labels: Labels) -> Array | None:
     if (names := next(filter(None, map(_times, columns)), None)) is None:
         return None
     if len(set(names)) < len(names):
-        caution(
-            "Dates repeat, and Newey-West errors take the rows as one series, in their order. For "
-            "a panel, use cluster."
+        raise InputError(
+            "Dates repeat, but Newey-West errors are for one series. For a panel, use cluster. If "
+            "the rows are one series, in order, leave the dates out."
         )
-        return None
     return np.array(sorted(range(len(names)), key=names.__getitem__))

@@ -147,9 +147,10 @@ def subset_path(
     Parameters
     ----------
     max_k : int, optional
-        By default every size for up to 64 columns, and otherwise 30. With no more rows (m) than
-        columns (p), the default is also at most m / log(p). A tuned ridge lifts both caps: its
-        folds try 40 sizes, and then up to m / 2 or 100 if the best is near the end.
+        By default every size for up to 64 columns, and otherwise 30, or up to 200 while further
+        columns clearly gain. With no more rows (m) than columns (p), the default is also at most
+        m / log(p). With a tuned ridge, the folds try 40 sizes, and then up to m / 2 or 100 if the
+        best is near the end.
     ridge : float or "auto"
         "auto" chooses the ridge and the size together, by cross-validation.
     criterion : {"bic", "ebic", "aic", "cp", "adjusted_r2", "cv"}, optional

@@ -38,7 +38,7 @@ from dyads._subset.tuning import tuned
 from dyads._subset.validation import Replay, Validation, cross_validation
 
 _WHOLE_PATH = 64  # with more columns than this, a path stops early unless max_k is given
-_DEFAULT_LENGTH = 30
+_DEFAULT_LENGTH, _LONGEST_UNASKED = 30, 200
 _TUNED_LENGTHS = 40, 100  # what the folds try first, and at most; between these, half the rows
 _PAST_THE_CHOICE = 10  # sizes
 _TRY_A_RIDGE = (
@@ -63,8 +63,9 @@ def path(
     problem, rows = solver.standard.problem, solver.rows
     if criterion == "cp" and not may_give_cp(problem):
         raise InputError(NO_CP)
-    length = length or _default_length(problem.count, problem.forced, rows)
-    solution = solver.solve("max_k" if max_k else None, length, path=True)
+    length, most = (length, 0) if length else _default_lengths(problem.count, problem.forced, rows)
+    solution = solver.solve("max_k" if max_k else None, length, path=True, most=most)
+    length = max(length, solution.sizes[-1])
     noise, usual = noise_variance(solution.problem), "ebic" if request.wide else "bic"
     criterion = criterion or ("cv" if request.tuned else usual)
     if criterion == "cp" and math.isnan(noise):
@@ -180,12 +181,14 @@ def _instead(usual: str, cause: str) -> str:
     return usual
 
 
-def _default_length(count: int, forced: int, rows: int) -> int:
+def _default_lengths(count: int, forced: int, rows: int) -> tuple[int, int]:
+    """The usual largest size, and the one that clear gains may raise it to."""
     free = count - forced
-    length = free if free <= _WHOLE_PATH else _DEFAULT_LENGTH
+    most = min(free, _LONGEST_UNASKED)
     if count >= rows and free > 2:  # beyond this, noise fits so well that every criterion takes it
-        length = min(length, max(int((rows - forced) / math.log(free)), 1))
-    return max(forced + length, 1)
+        most = min(most, max(int((rows - forced) / math.log(free)), 1))
+    usual = most if free <= _WHOLE_PATH else min(most, _DEFAULT_LENGTH)
+    return max(forced + usual, 1), forced + most
 
 
 def _path_certificate(fits: Sequence[SubsetResult]) -> Certificate:

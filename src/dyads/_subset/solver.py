@@ -21,10 +21,11 @@ from dyads._kernels.threads import single_threaded_blas
 from dyads._results.result import common_fields
 from dyads._subset.certify import Candidate, Measurement, Rivals, certificate, measured
 from dyads._subset.fit import SubsetScore, refit, span
+from dyads._subset.heuristics.local import LocalSearch
 from dyads._subset.problem import SubsetProblem, Terms
 from dyads._subset.request import Request, SearchOptions
 from dyads._subset.result import SubsetResult
-from dyads._subset.search import SearchOutcome, search
+from dyads._subset.search import SearchOutcome, prepared, search
 from dyads._subset.standard import standardised
 
 LARGEST_SUBSET = 1000  # not counting forced columns
@@ -58,11 +59,24 @@ class SubsetSolver:
         self.standard = standardised(request, data.storage, data.labels, meter)
         self.rows = self.standard.problem.room + request.intercept
 
-    def solve(self, name: str | None, k: int, *, path: bool) -> SubsetSolution:
-        """`name` is the argument that set the size, if the user did."""
-        sizes = self._sizes(name, k, path)
+    def solve(self, name: str | None, k: int, *, path: bool, most: int = 0) -> SubsetSolution:
+        """`name` is the argument that set the size, if the user did.
+
+        A path goes on towards `most` for as long as further terms clearly gain.
+        """
+        sizes, problem, options = (
+            self._sizes(name, k, path),
+            self.standard.problem,
+            self._request.options,
+        )
         self._note_data()
-        outcome = search(self.standard.problem, sizes, self._request.options, self._meter)
+        if most > k:
+            problem = prepared(problem, options.time_limit, self._meter)
+            with single_threaded_blas():
+                local = LocalSearch(problem, options, math.inf, self._meter)
+                k = local.past_clear_gains(k, most, self.rows)
+            sizes = self._sizes(name, k, path)
+        outcome = search(problem, sizes, options, self._meter)
         self._note_search(outcome, sizes[-1], name, k)
         return self._certified(outcome, sizes, sorted(outcome.rankings))
 

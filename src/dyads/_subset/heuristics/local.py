@@ -36,6 +36,7 @@ WORKING_TERMS = 256
 _WORKING_CELLS = 1 << 24
 STAGE = 32  # forward steps on one working set
 _FILL_STEPS = 16
+_LONGER = 10  # sizes by which a path is extended at a time
 _BEYOND = 64  # terms above twice the size, within which the non-negative fit on all is sought
 
 
@@ -135,6 +136,21 @@ class LocalSearch:
             self._learn_from(unlimited)
         self._shrink()
         self._mark_complete(stalled=max(self.rankings) < sizes[-1])
+
+    def past_clear_gains(self, size: int, most: int, rows: int) -> int:
+        """A size from `size` to `most` at which forward selection has taken every clear term.
+
+        A term is clear if it gains more than extended BIC charges for its coefficients.
+        """
+        problem, fit = self.problem, refit(self.problem, tuple(range(self.problem.forced)))
+        prices = (problem.widths * math.log(rows) + 2 * math.log(problem.count)) / rows
+        margin = 0
+        while size < most:
+            fit = self._grow(fit, size)
+            if not (left := fit.score.objective) or not (gains(problem, fit) > prices * left).any():
+                break
+            size, margin = size + _LONGER, _LONGER // 2
+        return min(size + margin, most)
 
     def _learn_from(self, unlimited: SubsetFit) -> None:
         """The optimum of any size bounds all subsets, and its strongest terms are a good start."""
