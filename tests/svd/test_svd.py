@@ -243,3 +243,19 @@ def test_lanczos_may_run_on_the_long_side(shape, monkeypatch):
     assert_allclose(sum(s * np.outer(u, v) for s, u, v in terms), A, atol=1e-7)
     by_each = [dyads.pca(A, 3, method=method).scores for method in ("lanczos", "direct")]
     assert_allclose(*by_each, atol=1e-6)
+
+
+@pytest.mark.parametrize("tol", [1e-8, 1e-13])
+@pytest.mark.parametrize(
+    "values",
+    [np.arange(1, 61) ** -0.5, np.repeat([9.0, 4, 1], 20), np.logspace(0, -14, 60), np.ones(7)],
+    ids=["slow", "tied", "graded", "low rank"],
+)
+def test_a_compiled_search_keeps_its_vectors_orthogonal(values, tol):
+    g = np.random.default_rng(0)
+    left, right = (np.linalg.qr(g.normal(size=(size, len(values))))[0] for size in (1100, 1027))
+    fit = dyads.svd(left * values @ right.T, 25, method="lanczos", tol=tol)
+    assert fit.certificate.status != "unfinished"
+    assert np.abs(fit.s - np.pad(values, (0, 25))[:25]).max() <= tol * values[0]
+    for Q in fit.U, fit.Vt.T:
+        assert np.abs(Q.T @ Q - np.eye(25)).max() <= min(tol, 1e-12)
