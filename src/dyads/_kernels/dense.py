@@ -279,9 +279,7 @@ def sweep(
         return Z, totals
 
     threads = threads_for(m * n * width / 8)
-    rounds = min(
-        m // (threads * 400 * width), m * n // 4_000_000, 4
-    )  # each part has its own Z to add
+    rounds = min(m // (threads * 1600), m * n // 4_000_000, 4)  # each part has its own Z to add
     Z, totals = added(run_each(task, tapering(m, threads, rounds), threads))
     return Z[:width, :n].T, totals
 

@@ -135,6 +135,6 @@ def project(
         return (Z,)
 
     threads = threads_for(m * n * (1 + k / 8))
-    rounds = min(m // (threads * 400 * k), m * n // 4_000_000, 4)
+    rounds = min(m // (threads * 2000), m * n // 4_000_000, 4)
     (Z,) = added(run_each(task, tapering(m, threads, rounds), threads))
     return W.T, Z.swapaxes(0, 1).reshape(-1, groups * WIDTH)[:n, :k], squares

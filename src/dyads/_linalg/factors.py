@@ -7,6 +7,8 @@ from scipy.linalg import lapack
 from dyads._base.arrays import EPS, Array
 from dyads._kernels.threads import single_threaded_blas
 
+_UNBLOCKED = 100  # columns
+
 
 def dense_svd(A: Array) -> tuple[Array, Array, Array]:
     """U, s and V of the thin SVD."""
@@ -30,9 +32,11 @@ def leading_eigh(G: Array, k: int) -> tuple[Array, Array]:
     """
     if G.dtype.kind == "c" or 4 * k + 20 > (n := len(G)):
         return descending_eigh(G)
+    # With the least workspace LAPACK runs unblocked, which is faster on a small matrix.
+    reducing, turning = (n, k) if n <= _UNBLOCKED else (32 * n, 64 * (k + 65))
     # SciPy's BLAS has threads of its own, which would spin against NumPy's.
     with single_threaded_blas():
-        reflectors, d, e, tau, _ = lapack.dsytrd(G.T, lower=1, lwork=32 * n)
+        reflectors, d, e, tau, _ = lapack.dsytrd(G.T, lower=1, lwork=reducing)
         values, failed = lapack.dsterf(d, e)
         Y, stuck = lapack.dstein(d, e, values[-k:], np.ones(n, np.int32), np.full(n, n, np.int32))
         gaps = (d[:, None] - values[-k:]) * Y
@@ -40,5 +44,5 @@ def leading_eigh(G: Array, k: int) -> tuple[Array, Array]:
         gaps[:-1] += e[:, None] * Y[1:]
         if failed or stuck or not np.abs(gaps).max() < 32 * EPS * values[-1]:
             return descending_eigh(G)
-        Y[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], tau, Y[1:], 64 * (k + 65))[0]
+        Y[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], tau, Y[1:], turning)[0]
     return np.maximum(values[::-1], 0), Y[:, ::-1]
