@@ -177,7 +177,7 @@ class Compressed:
         (total,) = added([(part,) for part in self._sums])
         gather = partial(self._sweep_share, terms, np.ascontiguousarray(between(total)), W, 0, 0)
         run_each(gather, shares, self._threads)
-        return np.asfortranarray(W)
+        return W
 
     def _clear(self) -> None:
         """Threads clear only large sums, since each call to NumPy makes them queue for the GIL."""

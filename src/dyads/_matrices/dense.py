@@ -34,6 +34,7 @@ from dyads._matrices.protocol import (
 
 COMPILED_CELLS = 1 << 20  # smaller arrays use BLAS alone, and never wait for the compiler
 _WIDEST_KERNEL_BLOCK = 32  # BLAS is faster on wider ones
+_LEAST_SQUARE = 1000  # columns, from which BLAS forms a nearly square Gram matrix faster
 _LONGEST_PACKED_ROW, _PACKED_BLOCK_CELLS = 1200, 1 << 17
 
 
@@ -183,7 +184,8 @@ class Dense:
 
     def gram(self, adjustment: Adjustment, single: bool = False) -> Array:
         """`single` allows float32 products."""
-        if not self.packs:
+        m, n = self.shape
+        if not self.packs or (not single and n >= _LEAST_SQUARE and m < 2 * n):
             return gram_by_blocks(self, adjustment)
         from dyads._kernels import gram
 

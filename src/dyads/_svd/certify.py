@@ -144,7 +144,7 @@ def from_right_vectors(A: Matrix, V: Array, turn_above: float = math.inf) -> Tri
         left_loss = orthogonality_loss(U)
     else:
         scale_columns(U, inverse)
-        AhU = AhU * inverse
+        scale_columns(AhU, inverse)
     residual = float(column_distances(AhU, V, s).max()) + turning
     loss = float(np.maximum(left_loss, orthogonality_loss(V)))
     return _in_order(Triplets(U, s, V, residual, loss, AhU=AhU))
