@@ -4,6 +4,7 @@ import itertools
 import sys
 import threading
 import tracemalloc
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -246,3 +247,19 @@ def test_what_needs_memory_says_so(home, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     (tmp_path / "x.h5").touch()
     assert "pip install 'dyads[stores]'" in command("pca", tmp_path / "x.h5", status=2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the resident pages from /proc")
+def test_describing_a_fit_leaves_its_rows_on_disk(tmp_path):
+    def mapped_kb():
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return sum(int(x.split()[1]) for x in lines if x.startswith(("RssFile", "RssShmem")))
+
+    X = rng(0).normal(size=(1_000_000, 6)) / np.arange(1, 7)
+    np.save(tmp_path / "x.npy", X)
+    whole, fit = dyads.pca(X, 5), dyads.pca(tmp_path / "x.npy", 5, memory="32MB")
+    expected = str(whole).splitlines()[0], whole.outlying
+    before = mapped_kb()
+    assert str(fit).splitlines()[0] == expected[0]
+    assert_array_equal(fit.outlying, expected[1])
+    assert mapped_kb() - before < 8000  # the row results take 56 MB

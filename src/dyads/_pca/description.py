@@ -9,7 +9,7 @@ from dyads._base.labels import Labels, counted, listing
 from dyads._pca.outlying import deciding, few_of
 from dyads._results.charts import largest, names_at
 from dyads._results.result import Result, Summary
-from dyads._results.sampling import is_held, is_lazy, largest_rows, sampled
+from dyads._results.sampling import is_held, is_lazy, largest_rows, rows_at, sampled
 from dyads._results.tables import ResultTable, SideBySide
 
 if TYPE_CHECKING:
@@ -93,24 +93,24 @@ def _on_rows(fit: "PCAResult") -> list[str]:
 
 def _on_deciding_rows(fit: "PCAResult") -> list[str]:
     m, leading = len(fit.scores), min(fit.rank, _LEADING)
-    sample = sampled(fit.scores[:, :leading], _SAMPLED_ROWS)[0]
+    sample = sampled(fit.scores, _SAMPLED_ROWS)[0][:, :leading]
     used = np.isfinite(sample).all(axis=1)
     if fit.weights is not None:
         used &= sampled(fit.weights, _SAMPLED_ROWS)[0] > 0
     if not leading or (count := round(m * used.mean())) < _LEAST_ROWS:
         return []
     rows = np.union1d(*(largest_rows(x, few_of(m)) for x in (fit.t_squared, fit.residual)))
-    weights = np.ones(len(rows)) if fit.weights is None else fit.weights[rows]
+    weights = np.ones(len(rows)) if fit.weights is None else rows_at(fit.weights, rows)
     deviations = fit.standard_deviations[:leading].astype(float)
     unit = 1 if fit.whiten else np.where(deviations > 0, deviations, 1)
-    extreme = fit.scores[rows, :leading] / unit
+    extreme, residual = rows_at(fit.scores, rows)[:, :leading] / unit, rows_at(fit.residual, rows)
     shares = weights[:, None] * extreme**2 / (count - 1)
     far, held = deciding(extreme, shares, sample[used] / unit)
     if not far.any():
         return []
     # A row that is orthogonal to these components may be next in line to take one over.
-    j, lengths = int(np.argmax(held > 0.5)), np.sqrt(weights * fit.residual[rows] / (count - 1))
-    beyond = fit.residual[rows] > 4 * fit.residual_limit
+    j, lengths = int(np.argmax(held > 0.5)), np.sqrt(weights * residual / (count - 1))
+    beyond = residual > 4 * fit.residual_limit
     far |= beyond & (lengths > deviations[j] * np.sqrt(max(1 - held[j], 0)))
     if (named := int(np.sum(far := far & (weights > 0)))) > few_of(m):
         return []

@@ -30,6 +30,7 @@ from dyads._read.inputs import in_memory, opened
 from dyads._results.charts import Plot, largest
 from dyads._results.decomposition import Decomposition
 from dyads._results.result import Asked, Needs, Result, Summary
+from dyads._results.sampling import above
 from dyads._results.stored import Stored, Values, stored_schema
 from dyads._results.tables import ResultTable, numbered
 
@@ -167,7 +168,9 @@ class PCAResult(Result):
     @property
     def outlying(self) -> Array:
         """(m,): whether a row's `t_squared` or its `residual` is above its limit."""
-        return (self.t_squared > self.t_squared_limit) | (self.residual > self.residual_limit)
+        return above(self.t_squared, self.t_squared_limit) | above(
+            self.residual, self.residual_limit
+        )
 
     @property
     def t_squared_limit(self) -> float:

@@ -30,6 +30,20 @@ def sampled(array: Any, most: float = _SAMPLED_ROWS) -> tuple[Array, int]:
     return np.concatenate([read_rows(array, run) for run in runs]), step
 
 
+def rows_at(array: Any, places: Array) -> Array:
+    """A few rows. Taken all at once from a memory map, each would keep a huge page in memory."""
+    if is_held(array):
+        return np.asarray(array[places])
+    return np.concatenate([read_rows(array, slice(i, i + 1)) for i in places.tolist()])
+
+
+def above(vector: Any, limit: float) -> Any:
+    """``vector > limit``, without keeping the pages of a memory map."""
+    if map_of(vector) is None:
+        return vector > limit
+    return np.concatenate([read_rows(vector, run) > limit for run in row_ranges(vector.shape)])
+
+
 def largest_rows(vector: Any, count: int) -> Array:
     """The places of the largest few values, largest first."""
     places, values = np.zeros(0, np.intp), np.zeros(0)
