@@ -115,3 +115,12 @@ def test_a_large_operator_is_not_scanned():
     assert best.spectral_error == pytest.approx(1 / 3)
     with pytest.raises(dyads.InputError, match="4,096"):
         dyads.low_rank(A, relative_error=0.5)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_spectral_error_does_not_inherit_cancellation(seed):
+    g = np.random.default_rng(seed)
+    left, right = np.linalg.qr(g.normal(size=(2, 2, 2)))[0]
+    best = dyads.low_rank(left * [1, 0.004] @ right, 1)
+    assert abs(best.spectral_error - 0.004) < 2e-15
+    assert best.spectral_error <= best.frobenius_error

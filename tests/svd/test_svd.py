@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse.linalg import LinearOperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import dyads
 from dyads._svd import plan
@@ -259,3 +259,17 @@ def test_a_compiled_search_keeps_its_vectors_orthogonal(values, tol):
     assert np.abs(fit.s - np.pad(values, (0, 25))[:25]).max() <= tol * values[0]
     for Q in fit.U, fit.Vt.T:
         assert np.abs(Q.T @ Q - np.eye(25)).max() <= min(tol, 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::dyads.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_dyads_stay_in_order_where_float32_cannot_tell_them_apart(seed):
+    g = np.random.default_rng(seed)
+    left, right = (np.linalg.qr(g.normal(size=(size, 30)))[0] for size in (30, 200))
+    A = (left * np.r_[50, 1 + 1e-7 * g.random(29)] @ right.T).astype(np.float32)
+    terms = list(dyads.iter_dyads(aslinearoperator(A), tol=1e-10, method="lanczos"))
+    s = np.array([term.strength for term in terms])
+    assert (np.diff(s) <= 0).all()
+    for strength, u, v in terms:
+        misfit = np.linalg.norm(A.astype(float) @ v - strength * u.astype(float))
+        assert misfit <= terms[-1].certificate.error * s[0]

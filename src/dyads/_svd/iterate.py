@@ -32,10 +32,14 @@ def batches(solver: SVDSolver) -> Iterator[SVDSolution]:
         batch = solver.finish(_beyond(leading, total, earlier.V), total - count, earlier.U)
         largest = float(np.r_[so_far.s, batch.s][0])
         require_representable(A, largest)
-        both = _joined(earlier, batch)
+        both, weakest = _joined(earlier, batch), earlier.s.min(initial=np.inf)
         error = certify.relative_error(side, both, largest)
+        if error > tol and 0 < (excess := batch.s[0] - weakest) <= error * largest:
+            # Values that this precision cannot tell apart are given as equal, to keep the order.
+            batch = replace(batch, s=np.minimum(batch.s, weakest), residual=batch.residual + excess)
+            both = _joined(earlier, batch)
+            error = certify.relative_error(side, both, largest)
         # A value above one that was given out earlier shows that it had been missed.
-        weakest = earlier.s.min(initial=np.inf)
         in_order = batch.s[0] <= weakest + tol * largest
         limit = solver.ceiling(min(weakest, batch.s[-1]), largest)
         proof = solver.free_proof(side, both, limit) if in_order else None

@@ -44,7 +44,9 @@ def at_rank(solver: SVDSolver, rank: int) -> Approximation:
     right = np.array(triplets.V[:, :rank].conj().T, A.dtype, order="C")
     frobenius = frobenius_remainder(A, left, right, s[:rank])
     spectral = float(s[rank]) if rank < len(s) else 0.0
-    if not math.isnan(frobenius):  # at the level of rounding, the measured norm bounds the other
+    if frobenius**2 >= CANCELLING * (A.norm or 0) ** 2:  # found by subtraction, so the less exact
+        frobenius = max(frobenius, spectral)
+    elif not math.isnan(frobenius):  # at the level of rounding, the measured norm bounds the other
         spectral = min(max(spectral, frobenius / math.sqrt(min(A.shape))), frobenius)
     return Approximation(solution, left, right, frobenius, spectral)
 
