@@ -89,6 +89,11 @@ class Krylov:
         return self.width == 0
 
     @property
+    def nearly_exhausted(self) -> bool:
+        """Whether one more step would make it so."""
+        return self.size + self.width >= self._room
+
+    @property
     def full(self) -> bool:
         return self.size + self.width > len(self._T)
 

@@ -133,7 +133,9 @@ class Lanczos:
         goals = np.maximum(margin * wanted_residual(values[:reach], largest, self._tol), noise)
         if self._floor:
             goals = np.maximum(goals, self._clearly_below(ritz.squares)[:reach])
-        if stage.steps < _LEAST_STEPS and not stage.exhausted and values[0]:
+        # A value that was missed would lie in the last few directions, which cost only one step.
+        early = stage.steps < _LEAST_STEPS or stage.nearly_exhausted
+        if early and not stage.exhausted and values[0]:
             return 0, goals[:need], None
         if values[0] <= min(noise_floor(A, largest), self._tol * largest) / 8:
             return need, goals, "found"  # all that is left is noise, and any vectors will do
