@@ -296,3 +296,14 @@ def test_weighted_residuals_of_sparse_float32_are_rounded_only_once():
     fit = dyads.regress(sp.csc_array(A), b, weights=g.uniform(0.1, 2, 400))
     exact_residuals = b - (A.astype(float) @ fit.coef.astype(float) + fit.intercept)
     np.testing.assert_allclose(fit.residuals, exact_residuals, rtol=1e-7, atol=1e-13)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(10))
+def test_a_bound_at_an_unclear_rank_holds_for_every_storage(seed):
+    g = np.random.default_rng(seed)
+    X, y = (g.random((30, 1)) ** np.arange(1, 201)).astype("f4").astype(float), g.normal(size=30)
+    dense, sparse = (dyads.regress(x, y) for x in (X, sp.csr_array(X)))
+    assert dense.rank == sparse.rank
+    for one, other in (dense, sparse), (sparse, dense):
+        assert one.certificate.lower_bound <= other.rss * (1 + 1e-12)

@@ -65,3 +65,16 @@ def test_the_tolerance_covers_the_swaps_that_rounding_hides(seed):
     best = min(exact(chosen - {i} | {j}) for i in chosen for j in set(range(7)) - chosen)
     assert proof.status != "unfinished"
     assert best >= proof.objective * (1 - proof.tolerance)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_bound_covers_a_copy_that_differs_in_its_last_digit(seed):
+    g = np.random.default_rng(seed)
+    X = g.normal(size=(12, 4)) + 8192
+    X[:, 1] = X[:, 0] + np.spacing(X[:, 0]) * g.integers(-1, 2, 12)
+    y = (X[:, 0] - 8192) + (X[:, 2] - 8192) + 1e-7 * g.normal(size=12)
+    fit = dyads.best_subset(X, y, 2)
+    assert "copies" in " ".join(fit.notes)
+    for first in 0, 1:
+        rival = np.linalg.lstsq(np.c_[X[:, [first, 2]] - 8192, np.ones(12)], y)[1][0]
+        assert fit.certificate.lower_bound <= rival * (1 + 1e-7)

@@ -159,8 +159,14 @@ def excess_bounds(
     if K is not None and declared and (least := _least_singular_value(problem, K)) > 0:
         # On the span of K, ``|P r| <= |(Z K)^H r| / (the least singular value of Z K)``.
         G, idle = _in_row_space(problem, hints, state.G, state.Y) if cut else (state.G, 0.0)
-        rounding = noise * lengths(lengths(K)[:, None]) / least
+        rounding = noise * (size := lengths(lengths(K)[:, None])) / least
         length = lengths(K.conj().T @ G) / least + idle + rounding
+        if cut:
+            # Rounding turns the kept directions by about eps |K| (Wedin, 1972), and so another
+            # storage of the same data would keep others. The gap must cover those too.
+            turned = hints.cutoff * np.minimum(problem.Z.eps * size, 1) * lengths(state.Y)
+            blur = np.sqrt(2 * turned * state.residual)
+            length, rounding = np.hypot(length, blur), np.hypot(rounding, blur)
         if cut and hints.relations is not None:
             # What Y has along the dropped directions moves the residual outside the kept range.
             stray = hints.cutoff * lengths(_null_part(problem, hints, state.Y))

@@ -30,6 +30,7 @@ class Rivals:
     positive: bool = False  # they have no negative coefficient
     narrow: bool = False  # they have no more coefficients than the subset
     doubt: float = 0.0  # the largest gain of a swap that rounding may hide
+    copied: float = 0.0  # what copies that were left out could take off the residual's length
 
 
 class Candidate(NamedTuple):
@@ -158,6 +159,9 @@ def certificate(
         lower = rival.least
         if rival.objective >= score.objective * (1 - max(rival.rounding, rounding)):
             rounding = max(rival.rounding, rounding)  # too close to call
+    if rivals.copied and score.objective:
+        share = min(2 * rivals.copied / math.sqrt(score.objective), 1)
+        lower, rounding = lower * (1 - share), rounding + share
     lower = float(max(lower, 0))
     gap = 1 - lower / objective if objective else 0.0
     # The share of the objective that is due to rounding the coefficients. A swap wins it back too.

@@ -186,6 +186,7 @@ class SubsetSolver:
             named = data.labels.columns(idle.tolist())
             notes.append(f"In the subset with coefficient 0, as they add nothing: {named}.")
         tol, passes, returned = self._request.options.tol, self._meter.passes, found.returned
+        rivals = replace(rivals, copied=standard.copy_distance * float(np.abs(candidate.x).sum()))
         proof = certificate(
             found.score, rivals, unit=length, tol=tol, passes=passes, returned=returned
         )

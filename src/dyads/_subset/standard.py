@@ -36,6 +36,7 @@ class Standardisation:
     rows: int
     constant: Array  # the predictors that are left out as constant
     copies: Array  # those left out as multiples of an earlier one
+    copy_distance: float  # the farthest that one of them is from it, at unit length
 
     def support(self, terms: Terms) -> Array:
         return np.sort(self.view.columns[self.problem.columns_of(terms)])
@@ -115,11 +116,12 @@ def standardised(
     y, y_centre, y_length = _response(request.y, weights, intercept)
     y = y if len(y) > len(order) + 1 else gathered(y)  # a wide search holds columns in memory
     correlations = ColumnView(A, np.arange(len(kept)), plain).cross(y[:, None])[0]
-    copies = np.zeros(len(kept), bool)
+    copies, apart = np.zeros(len(kept), bool), 0.0
     if not request.ridge:  # under a ridge, two copies share the penalty and do better than one
         alone = order[(np.bincount(groups)[groups] == 1)[order] & ~constant[order]]
         single = ColumnView(A, alone, plain)
-        copies[_later_copies(single, correlations[alone], floor[alone], request.positive)] = True
+        later, apart = _later_copies(single, correlations[alone], floor[alone], request.positive)
+        copies[later] = True
         copies &= ~forced
         order = order[~copies[order]]
     starts = np.r_[np.flatnonzero(np.diff(groups[order], prepend=-1)), len(order)]
@@ -137,7 +139,7 @@ def standardised(
         positive=request.positive,
     )
     centres = np.array([columns.shift, columns.rest]) * intercept
-    left_out = (np.flatnonzero(flags) for flags in (~kept & ~request.excluded, copies))
+    left_out = np.flatnonzero(~kept & ~request.excluded), np.flatnonzero(copies), apart
     return Standardisation(problem, view, lengths, centres, y_length, y_centre, rows, *left_out)
 
 
@@ -151,15 +153,22 @@ def _response(y: Array, weights: Array | None, intercept: bool) -> tuple[Array, 
     return y / length, centre * Fraction(unit), length * unit
 
 
-def _later_copies(Z: ColumnView, correlations: Array, floor: Array, signed: bool) -> Array:
-    """The columns that equal an earlier one to within rounding, or unless `signed` its negative."""
+def _later_copies(
+    Z: ColumnView, correlations: Array, floor: Array, signed: bool
+) -> tuple[Array, float]:
+    """The columns that equal an earlier one to within rounding, or unless `signed` its negative.
+
+    Also a bound on how far they are from it, beyond the rounding of this test.
+    """
     near = np.minimum(floor, _COPY_DISTANCE)
     if not (np.diff(np.sort(np.abs(correlations))) <= 2 * near.max(initial=0)).any():
-        return Z.columns[:0]
+        return Z.columns[:0], 0.0
     marks = Z.cross(gaussian_rows(Z.A.storage, np.random.default_rng(0), _PROBES)).T
     marks = marks if signed else marks * np.sign(marks[:, :1])
     order = np.argsort(marks[:, 0])
     marks, near = marks[order], near[order]
     apart = np.abs(np.diff(marks, axis=0)).max(axis=1) > near[1:] + near[:-1]
-    firsts = np.minimum.reduceat(order, np.flatnonzero(np.r_[True, apart]))
-    return np.delete(Z.columns, firsts)
+    starts = np.flatnonzero(np.r_[True, apart])
+    spread = (np.maximum.reduceat(marks, starts) - np.minimum.reduceat(marks, starts)).max()
+    distance = 10 * max(float(spread) - 16 * Z.A.eps, 0)
+    return np.delete(Z.columns, np.minimum.reduceat(order, starts)), distance
