@@ -168,9 +168,8 @@ class PCAResult(Result):
     @property
     def outlying(self) -> Array:
         """(m,): whether a row's `t_squared` or its `residual` is above its limit."""
-        return above(self.t_squared, self.t_squared_limit) | above(
-            self.residual, self.residual_limit
-        )
+        far = above(self.t_squared, self.t_squared_limit)
+        return far | above(self.residual, self.residual_limit)
 
     @property
     def t_squared_limit(self) -> float:

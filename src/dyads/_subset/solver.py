@@ -64,11 +64,8 @@ class SubsetSolver:
 
         A path goes on towards `most` for as long as further terms clearly gain.
         """
-        sizes, problem, options = (
-            self._sizes(name, k, path),
-            self.standard.problem,
-            self._request.options,
-        )
+        problem, options = self.standard.problem, self._request.options
+        sizes = self._sizes(name, k, path)
         self._note_data()
         if most > k:
             problem = prepared(problem, options.time_limit, self._meter)
