@@ -13,6 +13,7 @@ from dyads._kernels import threads
 from dyads._matrices import dense, sparse
 from dyads._outofcore import arrays, chunked
 from dyads._report import page
+from dyads._svd import plan
 
 # The same examples on every run. `--hypothesis-profile=search` tries many new ones instead.
 settings.register_profile(
@@ -39,6 +40,7 @@ def kernels(monkeypatch):
         monkeypatch.setattr(module, "COMPILED_CELLS", 1)
     monkeypatch.setattr(sparse, "COMPILED_ENTRIES", 1)
     monkeypatch.setattr(threads, "WORK_PER_THREAD", 16)
+    monkeypatch.setattr(plan, "ROUGH_COLUMNS", 32)
 
 
 @pytest.fixture

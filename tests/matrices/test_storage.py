@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.sparse.linalg import LinearOperator
 
 from dyads._base.progress import Meter
-from dyads._kernels import compressed, threads
+from dyads._kernels import compressed, sparse_gram, threads
+from dyads._matrices import costs
 from dyads._matrices import sparse as sparse_storage
 from dyads._matrices.intake import storage_of
 from dyads._matrices.matrix import Matrix
@@ -107,6 +108,20 @@ def test_the_gram_matrix_of_very_sparse_rows(kernels):
     A = sp.random_array((3000, 150), density=0.004, format="csr", rng=3)
     for data in (A, A.tocsc(), unsorted(A)):
         check_plain_and_adjusted(storage_of(data), A.toarray())
+
+
+@pytest.mark.parametrize("shape", [(1300, 70), (90, 32), (3, 33)])
+def test_the_gram_matrix_of_long_sparse_rows(kernels, monkeypatch, shape):
+    for name in ("PANEL_CELL", "PANEL_GRAM_CELL"):
+        monkeypatch.setattr(costs, name, 0)
+    monkeypatch.setattr(sparse_gram, "_GROUP_ENTRIES", 1000)
+    monkeypatch.setattr(sparse_storage, "PIECE_ENTRIES", 3000)
+    monkeypatch.setattr(sparse_storage, "_SAMPLE_RUN", 8)
+    A, g = small_integers(shape) * (rng(1).random(shape) < np.linspace(0, 1.2, shape[1])), rng(2)
+    r, c, p, q = (g.random(size) for size in 2 * shape)
+    for data in (sp.csr_array(A), sp.csc_array(A), unsorted(sp.csr_array(A))):
+        for by, B in [((), A), ((r, c, p, q), r[:, None] * (A - np.outer(p, q)) * c)]:
+            assert_allclose(storage_of(data).gram(Adjustment(*by)), B.T @ B, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("wrap", [np.array, sp.csr_array])

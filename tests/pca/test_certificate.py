@@ -12,6 +12,7 @@ import dyads
 from dyads._kernels import sums
 from dyads._matrices.intake import storage_of
 from dyads._matrices.protocol import Adjustment
+from dyads._svd import gram
 from support.matrices import CONTAINERS, METHODS, rng
 from support.oracles import (
     LAPACK_ERROR,
@@ -111,6 +112,52 @@ def check(X, fit, scale=False, weights=None, **_):
 def test_components_scores_and_variances(problem, whiten):
     X, given, k, options = problem
     check(X, quietly(dyads.pca, given, k, whiten=whiten, **options), **options)
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_the_two_passes_of_a_large_table(kernels, table, dtype):
+    for seed, k in enumerate((1, 2, 5, 13, 13)):
+        g = rng(seed)
+        X = TABLES[table](g, 700 + seed, 13)
+        X += any_of([0, 9.3, 1e4], g) * X.std(axis=0) * (g.random(13) < 0.5)
+        X[:, 3] = any_of([X[:, 3], 0, 7], g)
+        X, scale, whiten = X.astype(dtype, order=any_of("CF", g)), seed % 2 == 1, seed > 2
+        fit = quietly(dyads.pca, X, k, scale=scale, whiten=whiten, method="gram")
+        check(X, fit, scale)
+        assert fit.certificate.status == "optimal"
+        rest = (X - fit.inverse_transform(fit.scores).astype(float)) / fit.scale
+        size = (np.abs(X / fit.scale).max() * 100 * np.finfo(dtype).eps) ** 2
+        atol = 1e-6 * fit.variances[0] + size + np.sqrt(size * fit.residual.max())
+        np.testing.assert_allclose(fit.residual, np.sum(rest**2, axis=1), atol=atol)
+
+
+@pytest.mark.parametrize(
+    "options", [{"k": 3}, {"variance": 0.9}, {}, {"k": 4, "rotation": "promax"}]
+)
+def test_two_passes_give_what_the_svd_gives(options):
+    X = TABLES["normal"](rng(0), 70_000, 6) @ rng(1).normal(size=(6, 16))
+    X += 0.1 * rng(2).normal(size=X.shape) + 5
+    fit, other = dyads.pca(X, **options), dyads.pca(X, method="direct", **options)
+    assert (fit.certificate.passes, fit.certificate.status) == (2, "optimal")
+    for name in ("components", "scores", "variances", "t_squared", "residual"):
+        np.testing.assert_allclose(getattr(fit, name), getattr(other, name), atol=1e-7)
+
+
+@pytest.mark.parametrize("spoil", ["turned", "skipped"])
+def test_two_passes_reject_spoiled_vectors(kernels, monkeypatch, spoil):
+    def spoiled(G, k):
+        values, V = np.linalg.eigh(G)
+        values, V = values[::-1], V[:, ::-1]
+        if spoil == "turned":
+            return values, V + 1e-6 * np.roll(V, 5, axis=1)
+        return np.roll(values, -1), np.roll(V, -1, axis=1)
+
+    monkeypatch.setattr(gram, "leading_eigh", spoiled)
+    X = TABLES["normal"](rng(0), 700, 13)
+    fit = quietly(dyads.pca, X, 3, method="gram")
+    check(X, fit)
+    assert fit.certificate.passes > 2
 
 
 @given(problems(), st.sampled_from(["varimax", "promax"]))

@@ -62,7 +62,7 @@ def test_the_norm_of_equal_cells_is_as_accurate_as_the_proofs_assume(cell):
     assert A.norm**2 == pytest.approx(1e6 * cell**2, rel=2008 * A.eps, abs=0)
 
 
-@pytest.mark.parametrize("wrap", [np.array, sp.csr_array])
+@pytest.mark.parametrize("wrap", [np.asfortranarray, sp.csr_array])
 @pytest.mark.parametrize("share", [0.75, 1e3], ids=["as planned", "far too bold"])
 def test_float32_steps_cost_no_accuracy(kernels, monkeypatch, wrap, share):
     monkeypatch.setattr(lanczos, "_RELAXED_SECONDS", 0)

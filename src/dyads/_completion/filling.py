@@ -157,13 +157,14 @@ def measured(
     options: FitOptions,
     meter: Meter,
     most: int = _MOST_FACTORS,
+    with_gram: bool = False,
 ) -> tuple[Columns, Filling | None]:
     """The columns' statistics, and a model of at most `most` factors if there are gaps.
 
     Gaps are looked for only once the scan has met one, so they cost a whole table nothing.
     """
     try:
-        return measure_columns(storage, weights, labels, meter), None
+        return measure_columns(storage, weights, labels, meter, with_gram=with_gram), None
     except InputError:
         if (X := dense_with_gaps(storage, labels, meter)) is None:
             raise

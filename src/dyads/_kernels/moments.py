@@ -34,7 +34,7 @@ def _carry(high: float, low: float) -> tuple[float, float]:
 
 
 @step
-def _carry_vectors(high: Any, low: Any) -> Any:
+def carry_vectors(high: Any, low: Any) -> Any:
     total = simd.add(high, low)
     return total, simd.subtract(low, simd.subtract(total, high))
 
@@ -45,7 +45,7 @@ def _carry_positions(sums: Array, like: Any) -> None:
     half = 2 * sums.shape[1]
     for cell in range(0, half, len(_LANES)):
         high, low = simd.load(sums, half + cell, like, None), simd.load(sums, cell, like, None)
-        high, low = _carry_vectors(high, low)
+        high, low = carry_vectors(high, low)
         simd.store(sums, half + cell, high)
         simd.store(sums, cell, low)
 
@@ -84,8 +84,8 @@ def _dense(source: Any, count: int, first: int, last: int, factors: Any, sums: A
                 panel = read_panel(data, starts, j, shifts, zero, None)
                 totals = _add_panel(panel, i, j, factors, sums, totals)
             if not factors[3]:
-                linear, linear_low = _carry_vectors(linear, totals[0])
-                squares, squares_low = _carry_vectors(squares, totals[1])
+                linear, linear_low = carry_vectors(linear, totals[0])
+                squares, squares_low = carry_vectors(squares, totals[1])
                 totals = (linear_low, squares_low)
         panel = read_panel(data, starts, whole, shifts, zero, size - whole)
         totals = _add_panel(panel, i, whole, factors, sums, totals)

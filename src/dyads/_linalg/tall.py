@@ -19,7 +19,6 @@ Answer = TypeVar("Answer")
 _CACHED_CELLS = 1 << 16
 _UNSHARED_CELLS = 1 << 17
 _FEW_PAIRS = 25  # of columns, for which dot products beat a matrix product
-_COMPILED_ROWS = 1 << 20  # so long a table has loaded the compiler anyway
 WIDE = 256  # columns, from which BLAS shares out a product well
 
 
@@ -87,6 +86,12 @@ def copy_rows(target: Rows, source: Rows) -> None:
     _by_rows(source, 0, lambda rows: np.copyto(target[rows], source[rows]))
 
 
+def copied(X: Array) -> Array:
+    """In the same memory order."""
+    copy_rows(copy := np.empty_like(X), X)
+    return copy
+
+
 @singledispatch
 def scaled_row_squares(X: Rows, factors: Array) -> Array:
     """The squared length of each row of the real ``X diag(factors)``."""
@@ -106,12 +111,6 @@ def rests(totals: Rows, X: Rows, share: float) -> tuple[Array, float]:
         left = np.maximum(totals - squared_lengths(X, axis=1), 0)
         return left, float(np.mean(left < share * totals))
     left, ones = np.empty(len(X)), np.ones(X.shape[1])
-
-    if len(X) >= _COMPILED_ROWS and X.flags.f_contiguous and X.dtype == totals.dtype == float:
-        from dyads._kernels import thin
-
-        counts = _by_rows(X, 0, lambda x: thin.rests(X.T, totals, share, (x.start, x.stop), left))
-        return left, sum(counts) / len(X)
 
     def of_piece(rows: slice) -> int:
         np.maximum(totals[rows] - np.square(X[rows]) @ ones, 0, out=left[rows])

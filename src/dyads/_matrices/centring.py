@@ -51,6 +51,7 @@ class Columns:
     spread: Array  # the root mean square about the mean
     weights: Array | None
     varying: Array | None = None  # columns that are not constant, however small their spread
+    products: Array | None = None  # the storage's Gram matrix, if the same pass formed it
 
     @cached_property
     def mean(self) -> Array:
@@ -87,7 +88,8 @@ class Columns:
 
     def unshifted(self, storage: Storage) -> "Columns":
         """The same statistics, for the storage as it was given."""
-        return replace(self, storage=storage, shift=np.zeros(len(self.shift)), rest=self.mean)
+        shift = np.zeros(len(self.shift))
+        return replace(self, storage=storage, shift=shift, rest=self.mean, products=None)
 
     @cached_property
     def errors(self) -> tuple[Array, Array]:
@@ -115,13 +117,19 @@ def measure_columns(
     labels: Labels,
     meter: Meter,
     centre: Array | None = None,
+    with_gram: bool = False,
 ) -> Columns:
     """Usually one pass; another when a mean dwarfs its spread, or squares leave the range.
 
     `centre` is a row to subtract first, in place of the one that the storage suggests.
+    `with_gram` says that the Gram matrix will be wanted, so the same pass had better form it.
     """
-    (m, n), raw, ones = storage.shape, storage, constant_column(storage)
-    by = Adjustment(None if weights is None else np.sqrt(weights), None, ones, np.zeros(n))
+    (m, n), raw, products = storage.shape, storage, None
+
+    def moments(column_scale: Array | None = None) -> tuple[Array, Array]:
+        row_scale, ones = None if weights is None else np.sqrt(weights), constant_column(storage)
+        return storage.moments(Adjustment(row_scale, column_scale, ones, np.zeros(n)))
+
     total = m if weights is None else weights.sum()
     shift, move = np.zeros(n), storage.near_centre(weights) if centre is None else centre
     meter.report("measuring the columns")
@@ -130,7 +138,10 @@ def measure_columns(
             shift = (shift + move).astype(raw.dtype).astype(np.float64)  # exact in the kernels
             storage = raw.shifted(shift)
         meter.passes += 1
-        first, second = storage.moments(by)
+        if with_gram and weights is None and isinstance(storage, Dense) and storage.is_scored:
+            products, first, second = storage.gram_and_moments()
+        else:
+            first, second = moments()
         # A column of zeros may have underflowed, unless its cells are at hand and say otherwise.
         doubtful = second < _LEAST_SQUARES
         if doubtful.any() and isinstance(storage, Dense) and storage.cells is not None:
@@ -143,7 +154,7 @@ def measure_columns(
         exponents = rescue_exponents(second)
         if exponents.any():
             meter.passes += 1
-            first, second = storage.moments(replace(by, column_scale=np.ldexp(1.0, -exponents)))
+            first, second = moments(np.ldexp(1.0, -exponents))
         if not np.isfinite(second).all():
             refuse_non_finite(raw, labels)
         rest = first / total
@@ -154,7 +165,7 @@ def measure_columns(
         if not far.any():
             break
         move = np.where(far, rest, 0)
-    return Columns(storage, shift, rest, spread, weights)
+    return Columns(storage, shift, rest, spread, weights, products=products)
 
 
 def measure_lengths(A: Matrix, labels: Labels) -> Array:
@@ -237,7 +248,21 @@ def centred(
     size, offset = (math.sqrt(sums.dot(x, x)) for x in np.ldexp([sizes, late], -A.exponent))
     cancellation = math.hypot(1, offset / size) if size else 1.0
     norm = size * math.sqrt(columns.count)
-    return Matrix(A.storage, meter, A.adjustment, A.exponent, norm, cancellation)
+    A = Matrix(A.storage, meter, A.adjustment, A.exponent, norm, cancellation)
+    if centre and not A.exponent and (G := _centred_gram(columns, factors)) is not None:
+        A.remember_gram(G)
+    return A
+
+
+def _centred_gram(columns: Columns, factors: Array | None) -> Array | None:
+    """From the storage's own, unless a product in it overflowed, or mattered and underflowed."""
+    S, rest = columns.products, columns.rest
+    if S is None or not S.diagonal().max() < 1 / _LEAST_SQUARES:
+        return None
+    G = S - columns.count * np.outer(rest, rest)
+    if factors is None:
+        return np.asarray(G)
+    return G * np.outer(factors, factors) if factors.max() < _LEAST_SQUARES**-0.5 else None
 
 
 class StandardResponses(NamedTuple):

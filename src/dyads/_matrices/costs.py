@@ -23,6 +23,7 @@ SPARSE_VECTORS = 2e-8  # m + n
 SPARSE_PAIR_CACHED, SPARSE_PAIR = 2e-10, 8e-10  # two entries of a row, for A^H A
 SPARSE_PAIR_UNCOMPILED = 5e-9
 SPARSE_GRAM_CELL = 1e-8  # n^2
+PANEL_CELL, PANEL_GRAM_CELL = 3e-11, 5e-9  # an entry times a cell of a dense panel, and n^2
 CSR_PIECES, CSC_PIECES = 3e-9, 1.5e-8  # an entry that is copied into a piece of rows
 DENSIFYING = 1e-9  # a cell
 
@@ -54,6 +55,7 @@ HOUSEHOLDER = 1.5e-10  # m n^2
 SQUARE_SVD = 3e-10  # n^3
 EIGENVECTORS = 1.5e-10  # n^3
 FEW_EIGENVECTORS = 1e-10  # n^3, with the proof
+DEFINITENESS = 1e-11  # n^3, for that proof alone
 NORMAL_EQUATIONS = 2e-10  # n^3, with the rank and the inverse factor
 WIDE_PRODUCTS, WIDE_CELL, WIDE_SQUARE = 2e-10, 3e-8, 6e-10  # least squares: m^2 n, m n and m^3
 CHOLESKY = 1e-10  # n^3, or m n^2 with the Gram matrix, for the searches of subsets

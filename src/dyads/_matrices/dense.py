@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,6 +32,9 @@ from dyads._matrices.protocol import (
     sweep_by_products,
     working_dtype,
 )
+
+if TYPE_CHECKING:
+    from dyads._kernels.scores import Scores
 
 COMPILED_CELLS = 1 << 20  # smaller arrays use BLAS alone, and never wait for the compiler
 _WIDEST_KERNEL_BLOCK = 32  # BLAS is faster on wider ones
@@ -95,6 +99,7 @@ class Dense:
             compiled=self._compiled,
             # Numbers are rounded before they are shifted, which is harmless only to float32 ones.
             single=self._compiled and (self._shift is None or self.dtype == np.float32),
+            waits_for_memory=slowness == 1 and self.dtype != np.float32,
         )
 
     def transposed(self) -> "Dense":
@@ -190,6 +195,26 @@ class Dense:
         from dyads._kernels import gram
 
         return gram.gram(self._data, self._shift, _packing_terms(adjustment), single)
+
+    def gram_and_moments(self) -> tuple[Array, Array, Array]:
+        """S'S, and the `moments` of S with a column of ones, in one pass."""
+        from dyads._kernels import gram
+
+        return gram.with_moments(self._data, self._shift)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether `scores` and `gram_and_moments` serve it."""
+        m, n = self.shape
+        return 2 * n <= m and n <= _LONGEST_PACKED_ROW and self.packs
+
+    def scores(
+        self, adjustment: Adjustment, V: Array, weights: Array, share: float, dtype: np.dtype[Any]
+    ) -> "Scores":
+        from dyads._kernels.scores import scores
+
+        terms = _packing_terms(adjustment)
+        return scores(self._data, self._shift, terms, V, weights, share, dtype)
 
     def projected(self, adjustment: Adjustment, V: Array) -> tuple[Array, Array, Array] | None:
         """B V, B^H B V and the squared rows of the adjusted B, if that beats a sweep."""

@@ -177,6 +177,10 @@ class Matrix:
             return np.asarray(cells.conj().T @ cells)
         return self.storage.gram(self.adjustment)
 
+    def remember_gram(self, G: Array) -> None:
+        """Take a `gram` that came from another pass, and is as accurate."""
+        self.__dict__["gram"] = G
+
     @property
     def single(self) -> bool:
         """Whether products are faster in float32, and every number in them is within its range."""

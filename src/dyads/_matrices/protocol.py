@@ -107,6 +107,7 @@ class Traits:
     precise_residuals: bool = False  # visiting every cell in extended precision is affordable
     compiled: bool = False  # products run on the kernels, so the compiler is loaded anyway
     single: bool = False  # products are faster in float32, on request
+    waits_for_memory: bool = False  # but not a sweep of `width` vectors, which memory holds back
     opaque: bool = False  # only products exist: the user's code, in the data's own precision
 
 

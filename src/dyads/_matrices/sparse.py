@@ -1,5 +1,6 @@
 """A SciPy CSR or CSC array with valid indices and no cell stored twice."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import pairwise
@@ -11,7 +12,7 @@ import scipy.sparse as sp
 from dyads._base.arrays import Array
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
-from dyads._kernels.sums import by_extraction, compensated
+from dyads._kernels.sums import by_extraction, compensated, dot
 from dyads._kernels.threads import run_each, split, threads_for
 from dyads._matrices import costs
 from dyads._matrices.blocks import dense_columns, gram_by_blocks
@@ -35,6 +36,7 @@ from dyads._matrices.protocol import (
 COMPILED_ENTRIES = 1 << 17  # smaller matrices use SciPy alone, and never wait for the compiler
 PIECE_ENTRIES = 1 << 17  # stored numbers in a piece that is copied in order to be worked on
 _PRECISE_CELLS = 1 << 25  # residuals in extended precision visit the zeros too
+_MOST_PANEL_COLUMNS, _SAMPLE_RUN = 8000, 1024
 _NARROW, _WIDE = 4, 8  # the vectors in one sweep of a kernel
 
 
@@ -64,27 +66,44 @@ class Sparse:
             # With few entries for each column, the vectors cost more than the matrix.
             width=_NARROW if entries < 64 * n else _WIDE,
             sweep_seconds=each * entries + costs.SPARSE_VECTORS * (m + n),
-            gram_seconds=min(self._gram_seconds()),
+            gram_seconds=min(self._gram_seconds.values()),
             blocks_seconds=costs.BLOCK_COPY * m * n,
             precise_residuals=m * n <= _PRECISE_CELLS,
             compiled=compiled,
             single=self._fused,
         )
 
-    def _gram_seconds(self) -> tuple[float, float]:
-        """For outer products of sparse rows, and for dense row blocks."""
-        (m, n), entries = self.shape, self.data.nnz
+    @cached_property
+    def _gram_seconds(self) -> dict[str, float]:
+        """For outer products of sparse rows, for dense row blocks, and for dense panels."""
+        (m, n), entries, compiled = self.shape, self.data.nnz, is_compiled(self.data)
         # Where rows cannot be counted cheaply, allow for their being uneven.
         pairs = 2.0 * entries**2 / m
         if self._by_rows:
             pairs = float(np.sum(np.diff(self.data.indptr).astype(float) ** 2))
         each = costs.SPARSE_PAIR_CACHED if n < 1500 else costs.SPARSE_PAIR
-        each = each if is_compiled(self.data) else costs.SPARSE_PAIR_UNCOMPILED
+        each = each if compiled else costs.SPARSE_PAIR_UNCOMPILED
         converting = (costs.CSR_PIECES if self._by_rows else costs.CSC_PIECES) * entries
-        return (
-            converting + each * pairs + costs.SPARSE_GRAM_CELL * n**2,
-            converting + (costs.GRAM_PRODUCT * n + costs.DENSIFYING) * m * n,
-        )
+        seconds = {
+            "pairs": each * pairs + costs.SPARSE_GRAM_CELL * n**2,
+            "blocks": (costs.GRAM_PRODUCT * n + costs.DENSIFYING) * m * n,
+            "panels": math.inf,
+        }
+        if compiled and n <= _MOST_PANEL_COLUMNS:
+            counts = np.sort(self._column_counts)[::-1]
+            cells = dot(counts, np.arange(n) + 16.0) + m * n * (1 + n / 500)  # with their sums
+            seconds["panels"] = costs.PANEL_CELL * cells + costs.PANEL_GRAM_CELL * n**2
+        return {name: converting + time for name, time in seconds.items()}
+
+    @cached_property
+    def _column_counts(self) -> Array:
+        """Roughly, from a sample of the entries."""
+        if not self._by_rows:
+            return np.diff(self.data.indptr).astype(float)
+        n, entries = self.shape[1], self.data.nnz
+        runs = self.data.indices[: entries - entries % _SAMPLE_RUN].reshape(-1, _SAMPLE_RUN)
+        step = max(entries // (50 * n), 1)
+        return step * np.bincount(runs[::step].ravel(), minlength=n).astype(float)
 
     def transposed(self) -> "Sparse":
         return Sparse(self.data.T, self._sorted, self.dtype)
@@ -194,9 +213,23 @@ class Sparse:
         return first, second
 
     def gram(self, adjustment: Adjustment) -> Array:
-        by_outer_products, by_blocks = self._gram_seconds()
-        if by_blocks <= by_outer_products:
+        way = min(self._gram_seconds, key=self._gram_seconds.__getitem__)
+        if way == "blocks":
             return gram_by_blocks(self, adjustment)
+        return (self._gram_by_pairs if way == "pairs" else self._gram_by_panels)(adjustment)
+
+    def _gram_by_panels(self, by: Adjustment) -> Array:
+        from dyads._kernels.sparse_gram import PanelGram
+
+        G = PanelGram(self._column_counts, terms := by.moment_terms())
+        for top, piece in [(0, self.data)] if self._by_rows else self._pieces(0, self.shape[0]):
+            G.add(top, piece)
+        if (p := terms[2]) is None or by.right is None:
+            return G.less(*np.zeros((2, self.shape[1])))
+        q = scaled(by.right, by.column_scale)
+        return G.less(G.cross - dot(p, p) / 2 * q, q)
+
+    def _gram_by_pairs(self, adjustment: Adjustment) -> Array:
         (m, n), compiled = self.shape, is_compiled(self.data)
         if compiled:
             from dyads._kernels.sparse_scans import add_half_gram

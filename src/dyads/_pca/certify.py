@@ -15,7 +15,7 @@ from dyads._linalg.tall import lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
 from dyads._svd.certify import Perturbation, Proof, underflow
-from dyads._svd.prove import is_below
+from dyads._svd.prove import LIFT, is_below
 
 
 def standardising_error(columns: Columns, scale: bool) -> tuple[float, float, float]:
@@ -87,5 +87,5 @@ def measure_small(
     if k == n:
         return Measured(W, s, error, Proof("finding them all"))
     limit = s[-1] + max(tol - doubt - eps, 0) * s[0]
-    proven = is_below(G - (V * (2 * s**2)) @ V.T, limit**2 - 2 * rounding)
+    proven = is_below(G, limit**2 - 2 * rounding, V * (LIFT * s))
     return Measured(W, s, error, Proof("the Gram matrix")) if proven else None

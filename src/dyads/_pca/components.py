@@ -23,7 +23,7 @@ from dyads._svd.certify import Triplets
 from dyads._svd.remainder import is_affordable, row_remainders
 
 # A row's residual is its squared length less its scores', unless many rows keep less than this.
-CANCELLING = 1e-7
+CANCELLING, MOST_CANCELLED = 1e-7, 0.01
 _COLLAPSED = (
     "Promax would make the components nearly coincide, so varimax was used. Columns of very "
     "unequal spread do that: try scale=True."
@@ -87,7 +87,7 @@ def outlier_scores(rows: Matrix, axes: Axes, lengths: Array | None = None) -> tu
 def _residuals(rows: Matrix, scores: Array, components: Array, known: Any = None) -> Array:
     lengths = rows.row_squares() if known is None else known
     residual, cancelled = rests(lengths, scores, CANCELLING)
-    if cancelled > 0.01 and is_affordable(rows):
+    if cancelled > MOST_CANCELLED and is_affordable(rows):
         return row_remainders(rows, scores, components.T)
     return residual
 

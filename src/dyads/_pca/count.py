@@ -9,7 +9,6 @@ from dyads._base.labels import Labels
 from dyads._base.notes import caution
 from dyads._base.progress import Meter
 from dyads._matrices.protocol import Storage
-from dyads._pca.components import Axes, principal_axes
 from dyads._pca.standardised import Standardised
 from dyads._rank.choice import TOL, at_least_one, drawn, rank_of
 from dyads._rank.parallel import above_noise
@@ -18,7 +17,7 @@ from dyads._rank.table import StandardisedTable, leading_values, method_for
 from dyads._svd.certify import Perturbation
 from dyads._svd.low_rank import rank_leaving, within
 from dyads._svd.remainder import CANCELLING
-from dyads._svd.solver import SVDOptions, SVDSolution, SVDSolver
+from dyads._svd.solver import SVDOptions, SVDSolver
 
 _FIRST_TRY, _MOST_FOR_LEVELS = 10, 20
 
@@ -61,26 +60,10 @@ def count_for_levels(data: Standardised, solver: SVDSolver, dimensions: int) -> 
     return at_least_one(Verdict(count, {}, notes), "component")
 
 
-def leading_axes(
-    solver: SVDSolver, data: Standardised, count: int | None, share: Any
-) -> tuple[SVDSolution, Axes]:
-    """`count` components, or else the fewest that hold this share of the variance."""
-
-    def solved(k: int) -> tuple[SVDSolution, Axes]:
-        solution = solver.solve(k)
-        return solution, principal_axes(data.A, data.plain, data.columns, solution.triplets)
-
-    if count is not None:
-        return solved(count)
-    most = min(data.columns.count - 1, data.A.shape[1])
-    k = _count_with_gaps(solver, share, most) if data.filling else _count_for_share(solver, share)
-    solution, axes = solved(k)
-    if not axes.signal[-1]:  # no share of the variance needs noise
-        return solved(int(np.flatnonzero(axes.signal).max(initial=0)) + 1)
-    return solution, axes
-
-
-def _count_for_share(solver: SVDSolver, share: Any) -> int:
+def count_for_share(solver: SVDSolver, data: Standardised, share: Any) -> int:
+    """The fewest components that hold this share of the variance."""
+    if data.filling:
+        return _count_with_gaps(solver, share, min(data.columns.count - 1, data.A.shape[1]))
     norm, left = solver.A.norm, 1 - float(share)
     if not norm:
         return 1

@@ -14,14 +14,15 @@ from dyads._kernels.threads import sparing_blas
 from dyads._matrices.protocol import Storage
 from dyads._pca.assemble import component_fields
 from dyads._pca.certify import perturbation, rotation_error
-from dyads._pca.components import Axes, outlier_scores, rotated
-from dyads._pca.count import automatic_count, count_for_levels, leading_axes
+from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
+from dyads._pca.count import automatic_count, count_for_levels, count_for_share
+from dyads._pca.covariance import from_covariance, needs_covariance
 from dyads._pca.mixed import with_level_scales
 from dyads._pca.request import REMEDY, Request
 from dyads._pca.sparse.fit import sparse_axes
 from dyads._pca.standardised import Standardised, standardised
 from dyads._svd.certify import UNPERTURBED
-from dyads._svd.solver import SVDSolver
+from dyads._svd.solver import SVDSolution, SVDSolver
 
 Listener = Callable[[str], object] | None
 
@@ -36,7 +37,8 @@ def fitted(
     storage: Storage, weights: Array | None, labels: Labels, request: Request, listener: Listener
 ) -> Fit:
     options, count = request.options, request.count
-    data = standardised(storage, weights, labels, request.scale, options, Meter(listener))
+    meter, with_gram = Meter(listener), needs_covariance(storage, request)
+    data = standardised(storage, weights, labels, request.scale, options, meter, with_gram)
     if request.indicators:
         data = with_level_scales(data, request.indicators)
     scales = data.scales if request.scale else None
@@ -64,15 +66,27 @@ def _principal(
     solver: SVDSolver, data: Standardised, count: int | None, request: Request
 ) -> tuple[Axes, tuple[Array, Array], Findings]:
     lengths = data.plain.row_squares_in_passing()
-    solution, axes = leading_axes(solver, data, count, request.share)
-    with sparing_blas(data.plain.traits.compiled):
-        outliers = outlier_scores(data.plain, axes, lengths)
+    k = count or count_for_share(solver, data, request.share)
+    if quick := from_covariance(solver, data, k, request):
+        solution, axes, outliers = quick
+    else:
+        solution, axes = _solved(solver, data, k)
+        if count is None and not axes.signal[-1]:  # no share of the variance needs noise
+            k = int(np.flatnonzero(axes.signal).max(initial=0)) + 1
+            solution, axes = _solved(solver, data, k)
+        with sparing_blas(data.plain.traits.compiled):
+            outliers = outlier_scores(data.plain, axes, lengths)
     if request.rotation is not None:
         before, axes = axes.deviations, rotated(axes, request.rotation)
         turning = rotation_error(before, axes.deviations, data.plain.dtype)
         solution = replace(solution, error=solution.error + turning)
     subject = f"the {counted(len(axes.signal), 'component')}"
     return axes, outliers, solver.findings(solution, subject)
+
+
+def _solved(solver: SVDSolver, data: Standardised, k: int) -> tuple[SVDSolution, Axes]:
+    solution = solver.solve(k)
+    return solution, principal_axes(data.A, data.plain, data.columns, solution.triplets)
 
 
 def _qualified(

@@ -42,8 +42,9 @@ def standardised(
     scale: bool,
     options: SVDOptions,
     meter: Meter,
+    with_gram: bool = False,
 ) -> Standardised:
-    columns, filling = measured(storage, weights, labels, options, meter)
+    columns, filling = measured(storage, weights, labels, options, meter, with_gram=with_gram)
     if filling is None:
         columns = _to_tolerance(columns, storage, scale, options.tol, labels, meter)
     else:

@@ -12,12 +12,14 @@ from dyads._matrices.centring import Columns, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
 from dyads._rank.result import RankChoice
+from dyads._rank.rules import ONATSKI_TAIL
 from dyads._rank.search import Search, Verdict
 from dyads._rank.table import WHOLE_SPECTRUM, StandardisedTable
 from dyads._svd.solver import SVDSolver
 
 TOL = 1e-4  # eigenvalues are then right to about its square, which is far more than a rule needs
 _LIMITS, _LARGE_LIMITS = (20, 40, 80, 160), (20, 50)
+FIRST_COUNT = _LIMITS[0] + ONATSKI_TAIL  # the values that a search begins with
 
 
 def at_least_one(choice: RankChoice | Verdict, noun: str) -> int:

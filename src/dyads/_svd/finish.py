@@ -14,7 +14,7 @@ from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import inner, scale_columns, times
 from dyads._svd import certify
 from dyads._svd.certify import Triplets
-from dyads._svd.leading import CLEAN_SHARE, LeadingVectors
+from dyads._svd.leading import LeadingVectors, clean_share
 
 # A v / s is orthogonal to its neighbours to about eps times the square of the values' range.
 # Beyond this range, the quick way is not worth trying.
@@ -47,7 +47,7 @@ def finish(
         V *= sign_factors(V)
     in_memory = A.shape[0] <= A.traits.held_rows
     if leading.factored and k == len(V) and in_memory and not earlier.size:
-        share = max(CLEAN_SHARE * A.cancellation, math.sqrt(8 * A.eps / tol))
+        share = clean_share(A, tol)
         if (clean := int(np.count_nonzero(values > share * values[0]))) < k or k > _FEW:
             return certify.from_all_right_vectors(A, V, clean, partial(_repair, random))
     if not leading.finished or values[k - 1] * _QUICK_RANGE > values[0]:

@@ -61,5 +61,5 @@ def resolved(leading: LeadingVectors, k: int, tol: float) -> int:
     All of them together always do: they span the whole space, and the rotation that is computed
     from A V afterwards separates them.
     """
-    values = leading.values
-    return k if k == len(values) else min(k, resolvable(values, values[0], tol, leading.A.eps)[0])
+    values, A = leading.values, leading.A
+    return k if k == A.shape[1] else min(k, resolvable(values, values[0], tol, A.eps)[0])

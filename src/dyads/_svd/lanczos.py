@@ -63,7 +63,8 @@ class Lanczos:
     def _begin(self, single: bool, start: Array | None = None) -> None:
         """Start a stage. A loose tolerance allows float32 throughout, and a tight one at times."""
         A, loose = self._A, self._tol >= _LOOSE or self._A.dtype == np.float32
-        relaxed = single and not loose and A.traits.sweep_seconds >= _RELAXED_SECONDS
+        gains = A.traits.sweep_seconds >= _RELAXED_SECONDS and not A.traits.waits_for_memory
+        relaxed = single and not loose and gains
         first = self._width if start is None else start
         overlap = min(_OVERLAP, 1e-4 * self._tol)
         self._stage = Krylov(A, self._locked, self._random, single and loose, first, overlap)

@@ -9,7 +9,7 @@ from dyads._base.arrays import Array
 from dyads._matrices.matrix import Matrix
 
 # Down to this share of the largest value, A v / s is as orthogonal as LAPACK's, to a few digits.
-CLEAN_SHARE = 0.01
+CLEAN_SHARE, _CLEAN_SINGLE = 0.01, 1e-4
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,12 @@ class LeadingVectors:
     finished: bool = True  # False if it ran out of passes
     factored: bool = False  # V is all of a dense factorisation in float64
     rough: bool = False  # float32 products had a part in it
+
+
+def clean_share(A: Matrix, tol: float) -> float:
+    """`CLEAN_SHARE` for this matrix and tolerance. A float32 answer has fewer digits to keep."""
+    share = CLEAN_SHARE if A.dtype == A.working_dtype else _CLEAN_SINGLE
+    return max(share * A.cancellation, math.sqrt(8 * A.eps / tol))
 
 
 def wanted_residual(values: Array, largest: float, tol: float) -> Array:

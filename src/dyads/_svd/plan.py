@@ -11,10 +11,13 @@ from dyads._svd.direct import by_row_blocks
 from dyads._svd.krylov import basis_size
 
 METHODS = ("direct", "gram", "lanczos")
+ROUTES = (*METHODS, "squared")  # the Gram method has a second form, which only the planner picks
 
 # A method that also proves its answer optimal wins whenever it takes no longer than this.
-_INSTANT = {"direct": 2e-4, "gram": 0.05, "lanczos": 0.0}
+_INSTANT = {"direct": 2e-4, "gram": 0.05, "lanczos": 0.0, "squared": 0.0}
 _SHORT_SIDE, _TINY_WORK = 128, 150_000
+ROUGH_COLUMNS = 96  # with fewer, memory and not arithmetic holds a Gram matrix back
+LEAST_SQUARED, SQUARED_WIDTH = 512, 8  # columns, and vectors in a block
 
 
 class Cost(NamedTuple):
@@ -40,10 +43,13 @@ def lanczos_side(A: Matrix, k: int) -> Matrix:
     return A.T if roomy and faster else A
 
 
-def rough_gram_pays(A: Matrix, k: int) -> bool:
+def suits_rough_gram(m: int, n: int, k: int) -> bool:
     """Whether float32 halves the larger part of the work, with rows enough to average its noise."""
-    m, n = A.shape
-    return n >= 6 * k + 32 and m >= 16 * n and A.has_rough_gram and not A.knows_gram
+    return n >= 6 * k + ROUGH_COLUMNS and m >= 16 * n
+
+
+def rough_gram_pays(A: Matrix, k: int) -> bool:
+    return suits_rough_gram(*A.shape, k) and A.has_rough_gram and not A.knows_gram
 
 
 def estimates(A: Matrix, k: int) -> dict[str, Cost]:
@@ -62,6 +68,7 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
     diagonalising = arithmetic * each * n**3
     restarting = arithmetic * costs.LANCZOS_PROJECTION * size**3
     squaring = traits.gram_seconds * (costs.SINGLE_GRAM if rough_gram_pays(A, k) else 1)
+    squaring *= not A.knows_gram
     work = {
         "direct": (traits.blocks_seconds + factoring + checking, held + 6 * n * n),
         "gram": (squaring + diagonalising + checking, 5 * n * n),
@@ -70,7 +77,22 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
             side.shape[1] * (size + 8 * traits.width) + 4 * size * size,
         ),
     }
+    if traits.compiled and n >= max(LEAST_SQUARED, 12 * k):
+        iterating = (14 + 4 * k / SQUARED_WIDTH) * _squared_step_seconds(n, k)
+        squaring = traits.gram_seconds * (not A.knows_gram) + costs.DEFINITENESS * n**3
+        work["squared"] = (squaring + iterating + checking, 5 * n * n)
     return {name: Cost(seconds, cell * (cells + answer)) for name, (seconds, cells) in work.items()}
+
+
+def _squared_step_seconds(n: int, k: int) -> float:
+    size = 2 * k + 10 * SQUARED_WIDTH
+    keeping = (costs.ORTHOGONALISING * n + costs.LANCZOS_PROJECTION * size) * size * SQUARED_WIDTH
+    return costs.DENSE_SWEEP * n * n + keeping + 2 * costs.LANCZOS_CALLS
+
+
+def squared_allowance(n: int, k: int) -> float:
+    """The steps on a Gram matrix that cost as much as diagonalising it."""
+    return costs.FEW_EIGENVECTORS * n**3 / _squared_step_seconds(n, k)
 
 
 def _obvious(A: Matrix, k: int) -> str:

@@ -9,9 +9,10 @@ import math
 from typing import Literal
 
 import numpy as np
-from scipy.linalg import solve_banded
+from scipy.linalg import blas, lapack, solve_banded
 
 from dyads._base.arrays import EPS, Array
+from dyads._kernels.threads import sparing_blas
 from dyads._linalg.orthogonal import gaussian, remove_span
 from dyads._matrices.blocks import gram_depth
 from dyads._matrices.matrix import Matrix
@@ -19,6 +20,8 @@ from dyads._matrices.rows import squared_lengths
 from dyads._svd.certify import Proof, Triplets
 
 FAILURE_PROBABILITY = 1e-10
+LIFT = math.sqrt(2)  # times the values: what takes found vectors well out of a Cholesky test
+_IN_PLACE, _THREADED = 128, 3000  # sides of a matrix
 
 
 def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
@@ -40,9 +43,8 @@ def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
 def by_gram(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     """From the Gram matrix G. If ``limit^2 I - G + V C V^H`` is positive definite for any C, then
     so is ``limit^2 I - G`` on the vectors orthogonal to V."""
-    V, G = triplets.V, A.gram
-    lift = (V * (2 * triplets.s**2)) @ V.conj().T
-    return Proof("the Gram matrix") if is_below(G - lift, limit**2 - gram_rounding(A)) else None
+    proven = is_below(A.gram, limit**2 - gram_rounding(A), triplets.V * (LIFT * triplets.s))
+    return Proof("the Gram matrix") if proven else None
 
 
 def gram_rounding(A: Matrix) -> float:
@@ -66,7 +68,7 @@ def by_rough_gram(A: Matrix, triplets: Triplets, k: int, limit: float) -> Proof 
         if not (room := limit**2 - stretch**2) > 0:
             return None
         rest -= ((s[k] + limit) * misfit) ** 2 / room
-    proven = is_below(G - (V * (2 * s**2)) @ V.T, rest - error)
+    proven = is_below(G, rest - error, V * (LIFT * s))
     return Proof("the Gram matrix") if proven else None
 
 
@@ -82,17 +84,29 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
     return Proof("the Gram matrix of the rest") if proven else None
 
 
-def is_below(M: Array, bound: float) -> bool:
-    """Whether M's eigenvalues are below `bound`: Cholesky succeeds, with room for its error
-    (Rump, 2006)."""
+def is_below(M: Array, bound: float, L: Array | None = None) -> bool:
+    """Whether the eigenvalues of ``M - L L^H`` are below `bound`: Cholesky succeeds, with room for
+    its error (Rump, 2006). The caller allows for the rounding of ``L L^H``."""
     n = len(M)
-    shifted = np.negative(M, order="C")
-    diagonal = shifted.reshape(-1)[:: n + 1]
-    diagonal += bound - (n + 2) * EPS * (np.abs(bound + diagonal).sum() + abs(bound))
-    try:
-        return math.isfinite(np.linalg.cholesky(shifted).trace().real)
-    except np.linalg.LinAlgError:
-        return False
+    if n < _IN_PLACE or M.dtype != np.float64:
+        shifted = np.negative(M, order="C") if L is None else L @ L.conj().T - M
+        try:
+            return math.isfinite(np.linalg.cholesky(_raised(shifted, bound)).trace().real)
+        except np.linalg.LinAlgError:
+            return False
+    with sparing_blas(n < _THREADED):  # SciPy's threads would spin against NumPy's
+        shifted = np.negative(M, order="C").T
+        if L is not None:
+            shifted = blas.dsyrk(1.0, L, 1.0, shifted, lower=1, overwrite_c=1)
+        R, failed = lapack.dpotrf(_raised(shifted, bound), lower=1, clean=0, overwrite_a=1)
+    return not failed and math.isfinite(R.trace())
+
+
+def _raised(M: Array, bound: float) -> Array:
+    """M, with `bound` less the room for Cholesky's error added to its diagonal in place."""
+    diagonal = np.einsum("ii->i", M)
+    diagonal += bound - (len(M) + 2) * EPS * (np.abs(bound + diagonal).sum() + abs(bound))
+    return M
 
 
 def by_random_starts(

@@ -28,6 +28,7 @@ from dyads._svd.gram import count_to_gap, gram, is_graded, resolved, rough_gram
 from dyads._svd.krylov import block_width
 from dyads._svd.lanczos import Lanczos
 from dyads._svd.leading import LeadingVectors
+from dyads._svd.squared import Squared
 from dyads._svd.start import from_start
 
 _RETRIES = 3
@@ -96,6 +97,7 @@ class SVDSolver:
         self._whole: LeadingVectors | None = None
         self._rough: LeadingVectors | None = None
         self._lanczos: Lanczos | None = None
+        self._squared: Lanczos | None = None
         self.tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
         self._single = True
         self.limit = options.max_passes or max(20_000, 4 * min(A.shape))
@@ -114,7 +116,10 @@ class SVDSolver:
             self._whole = gram(self.tall)
         while self._whole is None:
             self.method = plan.choose(self.tall, k, self._allowed, self._remedy)
-            if self.method == "gram" and self._squaring_is_futile(k):
+            if self.method == "squared":
+                if (found := self._iterate_on_gram(k)) is not None:
+                    return found
+            elif self.method == "gram" and self._squaring_is_futile(k):
                 self._hand_over()
             elif self.method != "lanczos":
                 self._lanczos = None
@@ -166,10 +171,25 @@ class SVDSolver:
         self._allowed.remove("lanczos")
         return None
 
+    def _iterate_on_gram(self, k: int) -> LeadingVectors | None:
+        """None if that is too slow, or if squaring drowns some of the values."""
+        A, self.method, self._lanczos = self.tall, "gram", None
+        if self._squared is None:
+            G = Squared.of(A)
+            self._squared = Lanczos(G, self.tol, self.generators[0], False, plan.SQUARED_WIDTH)
+        found = replace(self._squared.leading(k, plan.squared_allowance(A.shape[1], k)), A=A)
+        if not found.finished:
+            self._allowed.remove("squared")
+        elif (count := self.trusted(found, len(found.values))) < k:
+            self._hand_over()
+        else:
+            return replace(found, values=found.values[:count], V=found.V[:, :count])
+        return None
+
     def _hand_over(self) -> None:
         """Give up the Gram method for good."""
         self._failed.add("gram")
-        self._allowed, self._whole = (self._allowed | {"direct", "lanczos"}) - {"gram"}, None
+        self._allowed, self._whole, self._squared = {"direct", "lanczos"}, None, None
 
     def solve(self, k: int) -> SVDSolution:
         """The k leading triplets, measured, with a proof where one is cheap or was asked for."""
@@ -180,7 +200,7 @@ class SVDSolver:
             leading = self.leading(k, only=True)
             A, triplets = leading.A, self.finish(leading, k)
             require_representable(A, triplets.s[0])
-            error = self._error(A, triplets)
+            error = self.error(A, triplets)
             verdict = self._prove(A, triplets) if error <= tol else None
             # More work cannot remove the part of the error that comes from rounding the answer.
             measured = max(triplets.residual / (triplets.s[0] or 1), triplets.orthogonality_loss)
@@ -204,7 +224,7 @@ class SVDSolver:
             return None
         triplets = self.finish(self._rough, count)
         require_representable(A, triplets.s[0])
-        error, limit = self._error(A, triplets), self.ceiling(triplets.s[k - 1], triplets.s[0])
+        error, limit = self.error(A, triplets), self.ceiling(triplets.s[k - 1], triplets.s[0])
         with single_threaded_blas():
             proof = (
                 prove.by_rough_gram(A, triplets, k, limit) if error <= self.options.tol else None
@@ -213,7 +233,7 @@ class SVDSolver:
             return None
         return SVDSolution(self.oriented(A, triplets.taken(slice(k))), error, proof, True)
 
-    def _error(self, A: Matrix, triplets: Triplets) -> float:
+    def error(self, A: Matrix, triplets: Triplets) -> float:
         largest = triplets.s[0]
         return certify.relative_error(A, triplets, largest) + self._perturbation.share_of(largest)
 
@@ -308,7 +328,7 @@ def _tall(A: Matrix) -> Matrix:
 
 
 def _methods(options: SVDOptions) -> set[str]:
-    return set(plan.METHODS) if options.method == "auto" else {options.method}
+    return set(plan.ROUTES) if options.method == "auto" else {options.method}
 
 
 def require_room(storage: Storage, k: int, options: SVDOptions, remedy: str) -> None:

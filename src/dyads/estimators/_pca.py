@@ -13,6 +13,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.notes import taking_notes
 from dyads._data.table import Table
+from dyads._linalg.tall import copied
 from dyads._pca.api import pca
 from dyads._rank.minka import most_probable_rank
 from dyads.estimators._shell import (
@@ -85,7 +86,7 @@ class PCA(Shell, decomposition.PCA):
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Find the components of X, and return its scores."""
-        return self.fit(X).result_.scores[:, : self.n_components_].copy()
+        return copied(self.fit(X).result_.scores[:, : self.n_components_])
 
     def transform(self, X: Any) -> Array:
         """The scores of new rows, along `components_` as they now stand."""
