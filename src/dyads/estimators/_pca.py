@@ -17,7 +17,6 @@ from dyads._linalg.tall import copied
 from dyads._pca.api import pca
 from dyads._rank.minka import most_probable_rank
 from dyads.estimators._shell import (
-    NUMBERS,
     SHARED,
     Shell,
     check_options,
@@ -25,7 +24,7 @@ from dyads.estimators._shell import (
     noting_effort,
     require_count,
     solver_options,
-    validated,
+    validated_numbers,
 )
 
 
@@ -48,8 +47,8 @@ class PCA(Shell, decomposition.PCA):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of X. `y` is not used."""
-        check_options(self, (*SHARED, "copy", "whiten", "svd_solver"))
-        values = validated(self, X, **NUMBERS, ensure_all_finite=False, ensure_min_samples=2)
+        changed = check_options(self, (*SHARED, "copy", "whiten", "svd_solver"))
+        values = validated_numbers(self, X, least_rows=2)
         table, size, most = named_table(self, X, values), self.n_components, min(values.shape)
         solver = solver_options(self, self.svd_solver)
         if size is None:  # scikit-learn's ARPACK leaves out the last component
@@ -60,7 +59,7 @@ class PCA(Shell, decomposition.PCA):
         require_count(size, most)
         wanted: Any = {"k": max(size, 1)} if isinstance(size, Integral) else {"variance": size}
         fit = pca(table, **wanted, whiten=self.whiten, **solver)
-        self.result_, k = noting_effort(self, fit), fit.k if size else 0
+        self.result_, k = noting_effort(changed, fit), fit.k if size else 0
         self.n_samples_, self.n_components_ = values.shape[0], k
         self.components_, self.mean_ = fit.components[:k].copy(), fit.mean.copy()
         self.explained_variance_ = fit.variances[:k]
@@ -91,7 +90,7 @@ class PCA(Shell, decomposition.PCA):
     def transform(self, X: Any) -> Array:
         """The scores of new rows, along `components_` as they now stand."""
         check_is_fitted(self)
-        values = validated(self, X, **NUMBERS, ensure_all_finite=False, reset=False)
+        values = validated_numbers(self, X, reset=False)
         fit, axes = self.result_, self.components_.T
         if not axes.size:
             return np.empty((values.shape[0], 0), values.dtype)

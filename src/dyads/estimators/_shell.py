@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_random_state, validate_data
 
 from dyads._base.arrays import Array
@@ -66,8 +67,10 @@ def _loaded(content: bytes) -> Any:
 
 def check_options(estimator: Any, honoured: Collection[str]) -> dict[str, Any]:
     """The options that are not at their defaults. Any that dyads does not know is refused."""
-    estimator._validate_params()
-    changed = _changed(estimator)
+    defaults, rules = _defaults(estimator.__class__), estimator._parameter_constraints
+    given = {name: x for name in defaults if (x := getattr(estimator, name)) is not defaults[name]}
+    validate_parameter_constraints(rules, given, type(estimator).__name__)
+    changed = {name: value for name, value in given.items() if value != defaults[name]}
     for name in changed:
         if name not in honoured:
             raise refusal(estimator, name)
@@ -78,12 +81,6 @@ def check_options(estimator: Any, honoured: Collection[str]) -> dict[str, Any]:
 def _defaults(kind: type) -> dict[str, Any]:
     original = next(base for base in kind.__mro__ if base.__module__ == __package__)
     return dict(original().get_params())
-
-
-def _changed(estimator: Any) -> dict[str, Any]:
-    defaults = _defaults(estimator.__class__)
-    values = {name: getattr(estimator, name) for name in defaults}
-    return {name: value for name, value in values.items() if value != defaults[name]}
 
 
 def refusal(estimator: Any, name: str) -> InputError:
@@ -103,9 +100,9 @@ def solver_options(estimator: Any, solver: str) -> dict[str, Any]:
     return {"method": method, "tol": estimator.tol or None, "seed": seed}
 
 
-def noting_effort(estimator: Any, fit: Answer) -> Answer:
+def noting_effort(changed: dict[str, Any], fit: Answer) -> Answer:
     """These options buy accuracy, and a converged answer has all that they could buy."""
-    asked = [f"{name}={value}" for name, value in _changed(estimator).items() if name in _EFFORT]
+    asked = [f"{name}={value}" for name, value in changed.items() if name in _EFFORT]
     if not asked:
         return fit
     note = (
@@ -141,6 +138,19 @@ def checked_weights(sample_weight: Any, rows: int) -> Array | None:
     weights = weights if weights.ndim else np.full(rows, weights)
     weighted(Table(np.empty((rows, 0))), weights)
     return np.asarray(weights, np.float64)
+
+
+def validated_numbers(estimator: Any, X: Any, *, reset: bool = True, least_rows: int = 1) -> Any:
+    """X in float64 or float32, unchecked for NaN. On a small array that needs no conversion,
+    scikit-learn's checks would take longer than the fit."""
+    ready = type(X) is np.ndarray and X.ndim == 2 and X.dtype in (np.float64, np.float32)
+    if ready and X.size and len(X) >= least_rows and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == getattr(estimator, "n_features_in_", None):
+            return X
+    rules = {"ensure_all_finite": False, "ensure_min_samples": least_rows, "reset": reset}
+    return validated(estimator, X, **NUMBERS, **rules)
 
 
 def validated(estimator: Any, *data: Any, **options: Any) -> Any:

@@ -12,7 +12,6 @@ from dyads._matrices.centring import measure_columns
 from dyads._matrices.intake import storage_of
 from dyads._svd.api import svd
 from dyads.estimators._shell import (
-    NUMBERS,
     SHARED,
     Shell,
     check_options,
@@ -20,7 +19,7 @@ from dyads.estimators._shell import (
     noting_effort,
     require_count,
     solver_options,
-    validated,
+    validated_numbers,
 )
 
 
@@ -40,11 +39,11 @@ class TruncatedSVD(Shell, decomposition.TruncatedSVD):
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Find the leading singular vectors of X, and return its coordinates along them."""
-        check_options(self, (*SHARED, "algorithm"))
-        values = validated(self, X, **NUMBERS, ensure_all_finite=False)
+        changed = check_options(self, (*SHARED, "algorithm"))
+        values = validated_numbers(self, X)
         require_count(self.n_components, values.shape[1])
         k, solver = min(self.n_components, values.shape[0]), solver_options(self, self.algorithm)
-        self.result_ = fit = noting_effort(self, svd(named_table(self, X, values), k, **solver))
+        self.result_ = fit = noting_effort(changed, svd(named_table(self, X, values), k, **solver))
         self.components_, self.singular_values_, scores = fit.Vt.copy(), fit.s, fit.U * fit.s
         spread = measure_columns(storage_of(values), None, Labels(), Meter()).spread
         self.explained_variance_ = scores.var(axis=0, dtype=np.float64).astype(scores.dtype)
