@@ -29,7 +29,7 @@ from support.oracles import (
 
 pytestmark = needs_long_double
 
-SHAPES = [(2, 2), (9, 1), (40, 14), (14, 40), (33, 31), (4000, 3)]
+SHAPES = [(2, 2), (9, 1), (40, 14), (14, 40), (33, 31), (4000, 3), (2500, 14)]
 IN_MEMORY = {name: wrap for name, wrap in CONTAINERS.items() if name != "operator"}
 
 TABLES = {

@@ -16,14 +16,45 @@ from dyads._data.pandas_metadata import PandasLayout, period_starts
 from dyads._data.table import Table
 
 _LIBRARIES = ("pandas", "polars", "pyarrow")
+_PANDAS_INDEX = "__index_level_"  # how pandas names the columns that it saves an index in
 
 
 def frame_table(data: Any) -> Table | None:
     """None unless this is a pandas, polars or Arrow frame."""
     if isinstance(data, np.ndarray) or not any(name in sys.modules for name in _LIBRARIES):
         return None
+    if (table := numeric_frame(data)) is not None:
+        return table
     frame = eager_frame(data)
     return None if frame is None else _split(frame)
+
+
+def numeric_frame(data: Any) -> Table | None:
+    """A pandas frame of NumPy's numbers alone, which needs no work for each column."""
+    if type(data) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return None
+    names, kinds = tuple(data.columns.tolist()), set(data.dtypes.tolist())
+    plain = kinds and all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
+    if not (plain and data.columns.is_unique) or _PANDAS_INDEX in str(names):
+        return None
+    dtype = kinds.pop() if len(kinds) == 1 else np.result_type(np.float64, *kinds)
+    row_names, index_names = _named_rows(data.index) or (None, ())
+    labels = Labels(
+        row_names=row_names,
+        column_names=names,
+        index_names=index_names,
+        order=names,
+        library="pandas",
+    )
+    return Table(data.to_numpy(dtype), labels)
+
+
+def _named_rows(index: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
+    """The labels of a pandas index and the names of its levels, unless it only counts the rows."""
+    if index is None:
+        return None
+    counts = index.name is None and index.equals(sys.modules["pandas"].RangeIndex(len(index)))
+    return None if counts else (tuple(index.tolist()), tuple(index.names))
 
 
 def eager_frame(data: Any) -> Any:
@@ -44,18 +75,18 @@ def eager_frame(data: Any) -> Any:
 def _split(frame: Any) -> Table:
     import narwhals as nw
 
-    numeric, converted, text = [], {}, {}
+    numeric, converted, text, schema = [], {}, {}, frame.schema
     sparse, native = _sparse_columns(frame), frame.to_native()
     layout = PandasLayout.of(
         native.schema.pandas_metadata if frame.implementation.is_pyarrow() else None
     )
-    for name, dtype in frame.schema.items():
+    for name, dtype in schema.items():
         if name in layout.periods:
             ordinals = native[name].combine_chunks()
             text[name] = period_starts(
                 getattr(ordinals, "storage", ordinals).to_pylist(), layout.periods[name]
             )
-        elif name in layout.index or str(name).startswith("__index_level_"):  # from pandas
+        elif name in layout.index or str(name).startswith(_PANDAS_INDEX):
             text[name] = tuple(frame.get_column(name).to_list())
         elif dtype.is_numeric() or dtype == nw.Boolean or name in sparse:
             numeric.append(name)
@@ -64,15 +95,13 @@ def _split(frame: Any) -> Table:
             converted[name] = numbers
         else:
             text[str(name)] = tuple(frame.get_column(name).to_list())
-    declared = _declared(frame)
+    declared = _declared(frame, schema)
     doubts = (_numbers_as_text(name, text[name]) for name in text if name not in declared)
     notes = tuple(filter(None, doubts))
     for doubt in notes:
         alert(doubt, DataWarning)
-    index = nw.maybe_get_index(frame)
-    row_names, index_names = next(map(text.get, (*layout.index, *text)), None), ()
-    if index is not None and not (index.name is None and index.equals(_range_index(frame))):
-        row_names, index_names = tuple(index.tolist()), tuple(index.names)
+    first_text = next(map(text.get, (*layout.index, *text)), None)
+    row_names, index_names = _named_rows(nw.maybe_get_index(frame)) or (first_text, ())
     labels = Labels(
         row_names=row_names,
         column_names=tuple(numeric),
@@ -86,16 +115,16 @@ def _split(frame: Any) -> Table:
     )
     if sparse and len(sparse) == len(numeric):
         return Table(frame.to_native()[numeric].sparse.to_coo().tocsc(), labels)
-    return Table(_numbers(frame, numeric, converted), labels)
+    return Table(_numbers(frame, schema, numeric, converted), labels)
 
 
-def _declared(frame: Any) -> dict[str, tuple[Any, ...]]:
+def _declared(frame: Any, schema: Any) -> dict[str, tuple[Any, ...]]:
     """The categorical columns, with the order of their levels. polars keeps one only in an Enum."""
     import narwhals as nw
 
     declared = {}
-    for name, kind in frame.schema.items():
-        if kind in (nw.Categorical, nw.Enum):
+    for name, kind in schema.items():
+        if isinstance(kind, nw.Categorical | nw.Enum):
             column = frame.get_column(name).to_native()
             if frame.implementation.is_pandas_like():
                 levels = getattr(column.dtype, "categories", ())
@@ -112,18 +141,14 @@ def _sparse_columns(frame: Any) -> set[Any]:
     if not frame.implementation.is_pandas():
         return set()
     dtypes = frame.to_native().dtypes.items()
-    return {name for name, dtype in dtypes if str(dtype).endswith((", 0]", ", 0.0]", ", False]"))}
+    own = ((name, str(dtype)) for name, dtype in dtypes if not isinstance(dtype, np.dtype))
+    return {name for name, dtype in own if dtype.endswith((", 0]", ", 0.0]", ", False]"))}
 
 
-def _range_index(frame: Any) -> Any:
-    return frame.__native_namespace__().RangeIndex(len(frame))
-
-
-def _numbers(frame: Any, names: list[Any], converted: dict[Any, Array]) -> Array:
+def _numbers(frame: Any, schema: Any, names: list[Any], converted: dict[Any, Array]) -> Array:
     """The named columns as one array, which is a view where the frame holds them as one."""
     import narwhals as nw
 
-    schema = frame.schema
     kinds = {schema[name] for name in names}
     if len(names) == len(schema) and kinds in ({nw.Float64()}, {nw.Float32()}):
         values = np.asarray(frame.to_native())

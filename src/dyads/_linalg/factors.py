@@ -5,9 +5,10 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from dyads._base.arrays import EPS, Array
-from dyads._kernels.threads import single_threaded_blas
+from dyads._kernels.threads import sparing_blas
 
-_UNBLOCKED = 100  # columns
+_BY_QR_STEPS, _UNTHREADED, _UNBLOCKED = 32, 90, 100  # columns
+_GRADED = 100  # the range of a diagonal
 
 
 def dense_svd(A: Array) -> tuple[Array, Array, Array]:
@@ -21,8 +22,30 @@ def dense_svd(A: Array) -> tuple[Array, Array, Array]:
 
 def descending_eigh(G: Array) -> tuple[Array, Array]:
     """Eigenvalues, clipped at zero, and eigenvectors of a Gram matrix, from its upper triangle."""
-    values, vectors = np.linalg.eigh(G, UPLO="U")
+    failed = True
+    if len(G) <= _BY_QR_STEPS and G.dtype == np.float64 and G.size:  # NumPy's wrapper would show
+        values, vectors, failed = lapack.dsyevd(G)
+    if failed:
+        values, vectors = np.linalg.eigh(G, UPLO="U")
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
+
+def graded_eigh(G: Array) -> tuple[Array, Array]:
+    """As `descending_eigh`, for a small real G whose columns may differ much in size.
+
+    LAPACK keeps the digits of the small values if it meets the large entries first, and QR
+    steps keep more than divide and conquer. Zero columns get no vector.
+    """
+    sizes = G.diagonal()
+    order = sizes.argsort()
+    if sizes[order[0]] * _GRADED > sizes[order[-1]]:
+        return descending_eigh(G)
+    order = order[np.count_nonzero(sizes == 0) :]
+    H, values, V = G[order][:, order], np.zeros(len(G)), np.zeros((len(G), len(order)))
+    found = lapack.dsyev(H) if len(H) <= _BY_QR_STEPS else None
+    squares, Y = found[:2] if found and not found[2] else np.linalg.eigh(H, UPLO="U")
+    values[: len(H)], V[order] = np.maximum(squares[::-1], 0), Y[:, ::-1]
+    return values, V
 
 
 def leading_eigh(G: Array, k: int) -> tuple[Array, Array]:
@@ -35,7 +58,7 @@ def leading_eigh(G: Array, k: int) -> tuple[Array, Array]:
     # With the least workspace LAPACK runs unblocked, which is faster on a small matrix.
     reducing, turning = (n, k) if n <= _UNBLOCKED else (32 * n, 64 * (k + 65))
     # SciPy's BLAS has threads of its own, which would spin against NumPy's.
-    with single_threaded_blas():
+    with sparing_blas(n > _UNTHREADED):
         reflectors, d, e, tau, _ = lapack.dsytrd(G.T, lower=1, lwork=reducing)
         values, failed = lapack.dsterf(d, e)
         Y, stuck = lapack.dstein(d, e, values[-k:], np.ones(n, np.int32), np.full(n, n, np.int32))

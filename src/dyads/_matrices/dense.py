@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from dyads._kernels.scores import Scores
 
 COMPILED_CELLS = 1 << 20  # smaller arrays use BLAS alone, and never wait for the compiler
+COPIED_CELLS = 1 << 15  # up to here, a centred copy costs less than the steps that replace it
 _WIDEST_KERNEL_BLOCK = 32  # BLAS is faster on wider ones
 _LEAST_SQUARE = 1000  # columns, from which BLAS forms a nearly square Gram matrix faster
 _LONGEST_PACKED_ROW, _PACKED_BLOCK_CELLS = 1200, 1 << 17

@@ -6,6 +6,7 @@ from dyads._base.arrays import Array
 from dyads._base.labels import Labels
 from dyads._base.progress import Meter
 from dyads._matrices.centring import far_from_zero
+from dyads._matrices.dense import COPIED_CELLS, Dense
 from dyads._matrices.intake import refuse_non_finite
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Adjustment, Storage, constant_column, working_dtype
@@ -24,8 +25,14 @@ def project(
 ) -> Array:
     """``(S - mean - remainder) @ factors``, which neither densifies nor cancels."""
     factors = factors.astype(working_dtype(factors.dtype), copy=False)
+    cells = storage.cells if isinstance(storage, Dense) else None
     with np.errstate(all="ignore"):
-        product = centred_at(storage, mean, remainder, spread).product(factors)
+        if cells is None:
+            product = centred_at(storage, mean, remainder, spread).product(factors)
+        elif cells.size <= COPIED_CELLS or factors[far_from_zero(mean, spread)].any():
+            product = (cells - mean) @ factors - remainder @ factors
+        else:
+            product = (factors.T @ cells.T - ((mean + remainder) @ factors)[:, None]).T
     if not np.isfinite(product).all():
         refuse_non_finite(storage, labels)
     return product

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,13 @@ def advise(part: Array, advice: str, before: int = 0, after: int = 0) -> Array:
     return raw[low : high + after]
 
 
-def _packages(value: Any) -> list[str]:
-    return [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
+def _packages(value: Any) -> tuple[str, ...]:
+    return _packages_of(type(value).__mro__)
+
+
+@lru_cache(maxsize=256)
+def _packages_of(bases: tuple[type, ...]) -> tuple[str, ...]:
+    return tuple(base.__module__.partition(".")[0] for base in bases)
 
 
 def library_of(value: Any) -> str | None:

@@ -26,6 +26,8 @@ from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
 from dyads._svd.solver import SVDOptions, require_room
 
+_READING = ReadOptions()
+
 
 def pca(
     X: Any,
@@ -107,7 +109,7 @@ def pca(
     (array([[0.447, 0.894, 0.   ]]), 'optimal')
     """
     codes, aside = columns_named(categories, supplementary)
-    reading = ReadOptions().with_roles(weights, *aside, *(codes or ()))
+    reading = _READING.with_roles(weights, *aside, *(codes or ()))
     with (
         opened_with(X, memory, reading, weights=weights) as (table, weights),
         listening(progress) as listener,
@@ -127,7 +129,6 @@ def pca(
         table, weights = weighted(table, weights)
         table, roles = roles_in(with_measurements(table, X, aside), codes, aside)
         storage, labels = real_numbers_of(table, "PCA", "centre it and call svd"), table.labels
-        require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
         if (storage.shape[0] if weights is None else np.count_nonzero(weights)) < 2:
             raise InputError(
                 "PCA needs at least two rows of positive weight, to have any variance."
@@ -143,13 +144,14 @@ def pca(
             indicators=roles.indicators,
             options=SVDOptions.checked(storage.dtype, method, tol, prove, max_passes, seed),
         )
-        require_room(storage, request.count or 1, request.options, REMEDY)
-
         plain = weights is None and not robust and listener is None
-        route = robust_fit if robust else fitted
-        fields, found = (small_fit(storage, labels, request) if plain else None) or route(
-            storage, weights, labels, request, listener
-        )[:2]
+        if not (fit := small_fit(storage, labels, request) if plain else None):
+            require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
+            require_room(storage, request.count or 1, request.options, REMEDY)
+            fit = (robust_fit if robust else fitted)(storage, weights, labels, request, listener)[
+                :2
+            ]
+        fields, found = fit
         result = PCAResult(
             **fields,
             **roles.fields(fields),

@@ -55,12 +55,16 @@ def component_fields(
     }
 
 
+def note_noise(count: int) -> None:
+    if count:
+        note(f"Of these components, {count:,} had no variance above rounding.")
+
+
 def _scores(A: Matrix, axes: Axes, whiten: bool) -> tuple[Array, Array]:
     """The scores in the user's units, and the projection that gives them."""
     noise = int(np.count_nonzero(~axes.signal))
     if not whiten:
-        if noise:
-            note(f"Of these components, {noise:,} had no variance above rounding.")
+        note_noise(noise)
         return A.in_user_units(axes.scores).astype(A.dtype, copy=False), axes.projection.copy()
     if noise:
         caution(f"Whitening gave zero scores to {counted(noise, 'component')} with no variance.")

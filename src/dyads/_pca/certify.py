@@ -14,8 +14,11 @@ from dyads._kernels.sums import dot
 from dyads._linalg.tall import lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
+from dyads._pca.small_table import SmallTable
 from dyads._svd.certify import Perturbation, Proof, underflow
 from dyads._svd.prove import LIFT, is_below
+
+_MOST_LOSS = 1e-11  # of orthogonality, beyond which the general route repairs small components
 
 
 def standardising_error(columns: Columns, scale: bool) -> tuple[float, float, float]:
@@ -64,28 +67,32 @@ class Measured(NamedTuple):
 
 
 def measure_small(
-    B: Array, G: Array, V: Array, offset: float, dtype: np.dtype, scale: bool, tol: float
+    table: SmallTable, V: Array, dtype: np.dtype, scale: bool, tol: float
 ) -> Measured | None:
-    """The triplets that V determines, for a table B as it was standardised, with ``G = B'B``.
+    """The triplets that V determines, or None unless they are proven.
 
-    None unless they are proven. The means, the scales and G are each off by at most m roundings,
-    and `offset` is the norm of the table of means.
+    With d the lengths of the columns that were multiplied, each entry of the error of G is at most
+    `sums` times that of ``d d'``, or three times that if the means were subtracted from G. The
+    means, the scales and the scores are off by at most `sums` too.
     """
-    (m, n), k = B.shape, V.shape[1]
-    W, total, sums = B @ V, float(G.trace()), (m + 4) * EPS / 2
+    (m, n), k, G, d = table.B.shape, V.shape[1], table.G, table.sizes
+    W, sums, size = table.product(V), (m + 4 * n + 16) * EPS / 2, math.sqrt(d @ d)
     products = np.array([W.T @ W, V.T @ V])
     s = np.sqrt(products[0].diagonal())
     products[0] /= s * s[:, None]
     products.reshape(2, -1)[:, :: k + 1] -= 1
-    gaps, rounding = G @ V / s - V * s, (m + 2 * n + 8) * EPS / 2 * total
-    residual = math.sqrt(np.vecdot(gaps.T, gaps.T).max()) + rounding / s[-1]
+    gaps, rounding = (G @ V / s - V * s).T, (1 if table.late is None else 3) * sums * size
+    residuals = np.sqrt(np.vecdot(gaps, gaps)) + rounding * (d @ np.abs(V)) / s
     eps, loss = float(np.finfo(dtype).eps), float(np.abs(products).max())
-    doubt = sums * (1 + (offset + math.sqrt(total)) / s[0]) + scale * eps
-    error = float(max(residual / s[0], loss) + doubt + 2 * (EPS + eps))
-    if not (error <= tol and loss <= max(1e-12, 16 * eps)) or (s[1:] > s[:-1]).any():
+    doubt = sums * (1 + (table.offset + size) / s[0]) + scale * eps
+    doubt += 0 if table.late is None else 3 * sums * size**2 / table.total  # that of the total
+    error = float(max(residuals.max() / s[0], loss) + doubt + 2 * (EPS + eps))
+    if not (error <= tol and loss <= max(_MOST_LOSS, 16 * eps)) or (s[1:] > s[:-1]).any():
         return None
-    if k == n:
+    if k == n - len(table.unused):
         return Measured(W, s, error, Proof("finding them all"))
+    if (residuals > math.sqrt(tol) * s).any():  # a small value would have few digits of its own
+        return None
     limit = s[-1] + max(tol - doubt - eps, 0) * s[0]
-    proven = is_below(G, limit**2 - 2 * rounding, V * (LIFT * s))
+    proven = is_below(G, limit**2 - 2 * rounding * size, V * (LIFT * s))
     return Measured(W, s, error, Proof("the Gram matrix")) if proven else None

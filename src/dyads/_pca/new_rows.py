@@ -40,7 +40,7 @@ class Distances(NamedTuple):
 
 def scored(fit: "PCAResult", storage: Storage, labels: Labels) -> Scored:
     factors = fit.projection / fit.scale.astype(np.float64)[:, None]
-    terms = np.nan_to_num(fit.mean), fit.mean_remainder, fit.spread, factors
+    terms = np.where(np.isnan(fit.mean), 0, fit.mean), fit.mean_remainder, fit.spread, factors
     try:
         return Scored(project(storage, labels, *terms), storage)
     except InputError:

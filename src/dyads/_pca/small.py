@@ -12,77 +12,72 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.certificate import Findings
 from dyads._base.labels import Labels, counted
-from dyads._linalg.factors import leading_eigh
+from dyads._linalg.factors import graded_eigh, leading_eigh
 from dyads._linalg.signs import sign_factors
 from dyads._matrices.dense import Dense
-from dyads._matrices.intake import MODERATE_SQUARES
 from dyads._matrices.protocol import Storage
-from dyads._matrices.rows import squared_lengths
-from dyads._pca.certify import measure_small
-from dyads._pca.components import CANCELLING
+from dyads._pca.assemble import note_noise
+from dyads._pca.certify import Measured, measure_small
+from dyads._pca.components import CANCELLING, MOST_CANCELLED
 from dyads._pca.request import Request
+from dyads._pca.small_table import SmallTable
 from dyads._pca.standardised import note_constant
+from dyads._svd import remainder
 from dyads._svd.certify import findings
 
 _MOST_COLUMNS = 256
-_LEAST_SPREAD = 1e-4  # as a share of the mean
-_LEAST_VARIANCE = 1e-5  # of a component, as a share of the first
+_LEAST_VARIANCE = 1e-14  # of a component, as a share of the first
 
 
 def small_fit(
     storage: Storage, labels: Labels, request: Request
 ) -> tuple[dict[str, Any], Findings] | None:
     """The fields of the result and what was measured, for rows without weights."""
-    (m, n), k, options, dtype = storage.shape, request.count, request.options, storage.dtype
-    special = request.whiten or request.rotation or request.nonzeros or request.indicators
-    if k is None or special or options.method != "auto" or not n <= min(m - 1, _MOST_COLUMNS):
+    (m, n), options, dtype = storage.shape, request.options, storage.dtype
+    special = request.rotation or request.nonzeros or request.indicators or options.method != "auto"
+    known = request.count < m if request.count else 1 - (request.share or 1) >= remainder.CANCELLING
+    if special or not known or n > min(m, _MOST_COLUMNS) or not isinstance(storage, Dense):
         return None
-    if not isinstance(storage, Dense) or (X := storage.cells) is None:
+    if storage.cells is None or not (table := SmallTable.of(storage.cells, request.scale)):
         return None
-    with np.errstate(all="ignore"):
-        B = X - (mean := np.ones(m) @ X / m)
-        G = B.T @ B
-        squares = G.diagonal().copy()
-        used = squares > np.maximum(m * (_LEAST_SPREAD * mean) ** 2, MODERATE_SQUARES[0])
-    unused = np.flatnonzero(~used)
-    if len(unused) == n or not squares.sum() < MODERATE_SQUARES[1]:
+    values, V = _axes(table, request)
+    k, rank = request.count or V.shape[1], V.shape[1]
+    noise = 10 * float(np.finfo(dtype).eps) * (table.offset + math.sqrt(table.total))
+    if not values[rank - 1] > max(_LEAST_VARIANCE * values[0], noise**2):
         return None
-    if len(unused) and (mean[unused].any() or B[:, unused].any()):
+    found = measure_small(table, V, dtype, request.scale, options.tol)
+    if found is None or (request.whiten and rank < k):
         return None
-    spread, scales = np.sqrt(squares / (m - 1)), np.ones(n, dtype)
-    if request.scale:
-        scales[used] = spread[used]
-        B /= scales
-        G /= np.outer(scales.astype(float), scales)
-    values, V = leading_eigh(G, k)
-    offset = math.sqrt(m * (mean / scales) @ (mean / scales))
-    noise = 10 * offset * float(np.finfo(dtype).eps)
-    if not values[k - 1] > max(_LEAST_VARIANCE * values[0], noise**2):
-        return None
-    V = V[:, :k] * sign_factors(V[:, :k])
-    found = measure_small(B, G, V, offset, dtype, request.scale, options.tol)
-    if found is None or (outliers := _outlier_scores(B, found.scores, found.s)) is None:
+    if (outliers := _outlier_scores(table, found)) is None:
         return None
 
-    note_constant(unused, labels)
-    deviations, total, stored = found.s / math.sqrt(m - 1), G.trace(), mean.astype(dtype)
+    note_constant(table.unused, labels)
+    s, scores, projection = found.s, found.scores, V
+    if rank < k:  # the other components are the constant columns
+        note_noise(k - rank)
+        V = np.hstack([V, np.eye(n)[:, table.unused[: k - rank]]])
+        s, scores, projection = (_padded(x, k) for x in (s, scores, projection))
+    deviations, stored = s / math.sqrt(m - 1), table.mean.astype(dtype)
+    if request.whiten:
+        scores /= deviations
+        projection = projection / deviations
     fields = {
         "k": k,
         "components": np.ascontiguousarray(V.T, dtype),
-        "scores": found.scores.astype(dtype, copy=False),
-        "variances": (deviations**2).astype(dtype),
-        "standard_deviations": deviations.astype(dtype),
-        "variance_ratio": (found.s**2 / total).astype(dtype),
-        "later_ratios": values[k:] / total,
-        "rank": k,
+        "scores": scores.astype(dtype, copy=False),
+        "variances": (deviations**2).astype(dtype, copy=False),
+        "standard_deviations": deviations.astype(dtype, copy=False),
+        "variance_ratio": (s**2 / table.total).astype(dtype, copy=False),
+        "later_ratios": values[k : m - 1] / table.total,
+        "rank": rank,
         "mean": stored,
-        "mean_remainder": mean - stored,
-        "scale": scales,
-        "spread": spread.astype(dtype),
-        "projection": V * used[:, None],
+        "mean_remainder": table.mean - stored,
+        "scale": table.scales.astype(dtype, copy=False),
+        "spread": table.spread.astype(dtype, copy=False),
+        "projection": projection,
         "t_squared": outliers[0].astype(dtype, copy=False),
         "residual": outliers[1].astype(dtype, copy=False),
-        "whiten": False,
+        "whiten": request.whiten,
         "rotation": None,
         "correlations": np.eye(k, dtype=dtype),
         "weights": None,
@@ -93,16 +88,37 @@ def small_fit(
     )
 
 
-def _outlier_scores(B: Array, scores: Array, s: Array) -> tuple[Array, Array] | None:
+def _axes(table: SmallTable, request: Request) -> tuple[Array, Array]:
+    """All the eigenvalues, and the wanted vectors that do not lie along constant columns."""
+    G, k, n = table.G, request.count, len(table.G)
+    if k and 4 * k <= n - len(table.unused):
+        values, V = leading_eigh(G, k)
+        V[table.unused] = 0
+    else:
+        values, V = graded_eigh(G)
+    if k is None:  # an exact tie counts as met
+        k = (
+            int(np.searchsorted(np.cumsum(values), ((request.share or 1) - 1e-12) * table.total))
+            + 1
+        )
+    V = V[:, : min(k, n - len(table.unused))]
+    return values, V * sign_factors(V)
+
+
+def _padded(X: Array, k: int) -> Array:
+    """With zeros, up to k columns."""
+    padded = np.zeros((*X.shape[:-1], k), order="F")
+    padded[..., : X.shape[-1]] = X
+    return padded
+
+
+def _outlier_scores(table: SmallTable, found: Measured) -> tuple[Array, Array] | None:
     """As `components.outlier_scores`, or None if the residuals cancel."""
-    (m, n), squares = B.shape, np.square(scores)
-    t_squared = squares @ ((m - 1) / s**2)
-    if len(s) == n:
-        return t_squared, np.zeros(m)
-    lengths = np.vecdot(B, B) if n >= 32 and B.flags.c_contiguous else squared_lengths(B, 1)
-    residual = np.maximum(lengths - squares @ np.ones(len(s)), 0)
-    return (
-        None
-        if np.count_nonzero(residual < CANCELLING * lengths) > m / 100
-        else (t_squared, residual)
-    )
+    (m, k), s, scores = found.scores.shape, found.s, found.scores
+    if k == len(table.G) - len(table.unused):
+        return np.einsum("ij,ij,j->i", scores, scores, (m - 1) / s**2), np.zeros(m)
+    t_squared, kept = np.array([(m - 1) / s**2, s**0]) @ np.square(scores.T)
+    lengths, sizes = table.row_squares()
+    residual = np.maximum(lengths - kept, 0, out=kept)
+    cancelled = np.count_nonzero(residual < CANCELLING * sizes)
+    return None if cancelled > MOST_CANCELLED * m else (t_squared, residual)

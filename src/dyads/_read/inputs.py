@@ -57,9 +57,10 @@ def opened_with(
 
     One that is None, or the name of a column, stays as it is.
     """
-    if is_plain(data, 2) and all(x is None or is_plain(x, 1) for x in by_row.values()):
+    cells = data.values if type(data) is Table else data
+    if is_plain(cells, 2) and all(x is None or is_plain(x, 1) for x in by_row.values()):
         with within_budget(memory), taking_notes():
-            yield as_table(data), *by_row.values()
+            yield for_job(as_table(data), options.job, options.roles), *by_row.values()
         return
     with within_budget(memory), taking_notes(), ExitStack() as files:
         values, labels = (data.values, data.labels) if isinstance(data, Table) else unwrapped(data)

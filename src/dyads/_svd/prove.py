@@ -21,7 +21,7 @@ from dyads._svd.certify import Proof, Triplets
 
 FAILURE_PROBABILITY = 1e-10
 LIFT = math.sqrt(2)  # times the values: what takes found vectors well out of a Cholesky test
-_IN_PLACE, _THREADED = 128, 3000  # sides of a matrix
+_UNTHREADED, _THREADED = 60, 3000  # sides of a matrix
 
 
 def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
@@ -87,26 +87,16 @@ def by_remainder(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:
 def is_below(M: Array, bound: float, L: Array | None = None) -> bool:
     """Whether the eigenvalues of ``M - L L^H`` are below `bound`: Cholesky succeeds, with room for
     its error (Rump, 2006). The caller allows for the rounding of ``L L^H``."""
-    n = len(M)
-    if n < _IN_PLACE or M.dtype != np.float64:
-        shifted = np.negative(M, order="C") if L is None else L @ L.conj().T - M
-        try:
-            return math.isfinite(np.linalg.cholesky(_raised(shifted, bound)).trace().real)
-        except np.linalg.LinAlgError:
-            return False
-    with sparing_blas(n < _THREADED):  # SciPy's threads would spin against NumPy's
-        shifted = np.negative(M, order="C").T
-        if L is not None:
-            shifted = blas.dsyrk(1.0, L, 1.0, shifted, lower=1, overwrite_c=1)
-        R, failed = lapack.dpotrf(_raised(shifted, bound), lower=1, clean=0, overwrite_a=1)
-    return not failed and math.isfinite(R.trace())
-
-
-def _raised(M: Array, bound: float) -> Array:
-    """M, with `bound` less the room for Cholesky's error added to its diagonal in place."""
-    diagonal = np.einsum("ii->i", M)
-    diagonal += bound - (len(M) + 2) * EPS * (np.abs(bound + diagonal).sum() + abs(bound))
-    return M
+    n, potrf = len(M), lapack.zpotrf if M.dtype.kind == "c" else lapack.dpotrf
+    with sparing_blas(_UNTHREADED < n < _THREADED):  # SciPy's threads would spin against NumPy's
+        if L is None or M.dtype.kind == "c":
+            shifted = np.negative(M if L is None else M - L @ L.conj().T, order="C").T
+        else:
+            shifted = blas.dsyrk(1.0, L, -1.0, M.T, lower=1)
+        diagonal = shifted.T.reshape(-1)[:: n + 1]
+        diagonal += bound - (n + 2) * EPS * (np.abs(bound + diagonal).sum() + abs(bound))
+        failed = potrf(shifted, lower=1, clean=0, overwrite_a=1)[1]
+    return not failed and math.isfinite(diagonal.sum().real)
 
 
 def by_random_starts(

@@ -19,9 +19,11 @@ from dyads._regression.api import regress, regress_each
 from dyads.estimators._shell import (
     NUMBERS,
     Shell,
+    all_finite,
     check_options,
     checked_weights,
     named_table,
+    ready,
     refusal,
     validated,
 )
@@ -48,7 +50,12 @@ class LinearRegression(Shell, linear_model.LinearRegression):
         changed = check_options(self, ("fit_intercept", "copy_X", "tol", "n_jobs", "positive"))
         kinds = NUMBERS | {"accept_sparse": False} if self.positive else NUMBERS
         require_same_index(X, y=y, sample_weight=sample_weight)
-        values, y = validated(self, X, y, **kinds, y_numeric=True, multi_output=True)
+        values: Any = ready(self, X)
+        y = y.to_numpy() if hasattr(y, "iloc") and y.ndim == 1 and y.dtype == float else y
+        if not (
+            all_finite(values, y) and y.size and y.shape[:1] == values.shape[:1] and y.ndim < 3
+        ):
+            values, y = validated(self, X, y, **kinds, y_numeric=True, multi_output=True)
         dense, tol = not sp.issparse(values), self.tol if "tol" in changed else 0
         if dense and tol and tol > type(self)().tol:
             raise refusal(self, "tol")
@@ -70,6 +77,12 @@ class LinearRegression(Shell, linear_model.LinearRegression):
         self.coef_: Array = coef[0] if y.ndim == 1 else coef
         self.intercept_ = (levels[0] if y.ndim == 1 else levels) if self.fit_intercept else 0.0
         return self
+
+    def predict(self, X: Any) -> Any:
+        """``X @ coef_.T + intercept_``."""
+        if hasattr(self, "coef_") and all_finite(values := ready(self, X, reset=False)):
+            return values @ self.coef_.T + self.intercept_
+        return super().predict(X)
 
     def _fit_positive(self, table: Table, targets: Array, weights: Array | None) -> tuple[Any, Any]:
         fit = partial(regress, table, weights=weights, intercept=self.fit_intercept, positive=True)

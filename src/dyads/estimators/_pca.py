@@ -65,7 +65,8 @@ class PCA(Shell, decomposition.PCA):
         self.explained_variance_ = fit.variances[:k]
         self.explained_variance_ratio_ = fit.variance_ratio[:k]
         self.singular_values_ = fit.standard_deviations[:k] * (self.n_samples_ - 1) ** 0.5
-        left_over = np.nansum(fit.residual) / (self.n_samples_ - 1) + fit.variances[k:].sum()
+        unexplained = np.nansum(fit.residual) if fit.gap_model else fit.residual.sum()
+        left_over = unexplained / (self.n_samples_ - 1) + fit.variances[k:].sum()
         self.noise_variance_ = left_over / (most - k) if k < most else 0.0
         return self
 

@@ -1,6 +1,7 @@
 """What the estimators have in common."""
 
 import io
+import math
 from collections.abc import Collection
 from functools import cache
 from numbers import Integral
@@ -13,7 +14,8 @@ from sklearn.utils.validation import check_random_state, validate_data
 from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
-from dyads._data.convert import as_array
+from dyads._data.convert import as_array, is_plain
+from dyads._data.frames import numeric_frame
 from dyads._data.pairing import weighted
 from dyads._data.table import Table
 from dyads._persist.archive import read_model, write_model
@@ -21,7 +23,8 @@ from dyads._results.result import Result, with_notes, without_rows
 
 Answer = TypeVar("Answer", bound=Result)
 
-NUMBERS = {"dtype": [np.float64, np.float32], "accept_sparse": ("csr", "csc")}
+_FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
+NUMBERS = {"dtype": _FLOATS, "accept_sparse": ("csr", "csc")}
 _METHODS = {"full": "direct", "covariance_eigh": "gram", "arpack": "lanczos"}
 _EFFORT = ("n_iter", "iterated_power", "n_oversamples")
 SHARED = ("n_components", "tol", "random_state", "power_iteration_normalizer", *_EFFORT)
@@ -140,15 +143,41 @@ def checked_weights(sample_weight: Any, rows: int) -> Array | None:
     return np.asarray(weights, np.float64)
 
 
+def ready(estimator: Any, X: Any, *, reset: bool = True, least_rows: int = 1) -> Array | None:
+    """The numbers of an array or a pandas frame that scikit-learn's checks would simply pass.
+
+    On a small table those take longer than the fit. NaN is not looked for.
+    """
+    values, names = X, None
+    if type(X) is not np.ndarray and (table := numeric_frame(X)) is not None:
+        values, names = table.values, table.column_names or ()
+        if {*map(type, names)} != {str}:
+            return None
+    if not (is_plain(values, 2) and values.dtype in _FLOATS):
+        return None
+    if not values.size or len(values) < least_rows:
+        return None
+    if reset:
+        estimator.n_features_in_ = values.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
+    known = getattr(estimator, "feature_names_in_", None)
+    same = names == (None if known is None else tuple(known))
+    return values if same and values.shape[1] == getattr(estimator, "n_features_in_", 0) else None
+
+
+def all_finite(*arrays: Any) -> bool:
+    """For arrays of floats, by sums, which can also overflow."""
+    with np.errstate(all="ignore"):
+        plain = (type(x) is np.ndarray and x.dtype in _FLOATS for x in arrays)
+        return all(plain) and math.isfinite(sum(x.sum() for x in arrays))
+
+
 def validated_numbers(estimator: Any, X: Any, *, reset: bool = True, least_rows: int = 1) -> Any:
-    """X in float64 or float32, unchecked for NaN. On a small array that needs no conversion,
-    scikit-learn's checks would take longer than the fit."""
-    ready = type(X) is np.ndarray and X.ndim == 2 and X.dtype in (np.float64, np.float32)
-    if ready and X.size and len(X) >= least_rows and not hasattr(estimator, "feature_names_in_"):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-        if X.shape[1] == getattr(estimator, "n_features_in_", None):
-            return X
+    """X in float64 or float32, unchecked for NaN."""
+    if (values := ready(estimator, X, reset=reset, least_rows=least_rows)) is not None:
+        return values
     rules = {"ensure_all_finite": False, "ensure_min_samples": least_rows, "reset": reset}
     return validated(estimator, X, **NUMBERS, **rules)
 

@@ -1,0 +1,66 @@
+"""The short route of a small table."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import datasets
+
+import dyads
+from dyads._pca import small
+from support.matrices import rng
+from support.oracles import quietly
+
+REQUESTS = [{"k": 3}, {"k": 40}, {"k": 39}, {"variance": 0.9}, {"k": 3, "whiten": True}]
+
+
+def assert_alike(short, general, atol):
+    assert (short.notes, short.rank) == (general.notes, general.rank)
+    assert (short.certificate.status, short.certificate.passes) == ("optimal", 4)
+    for name, value in vars(general).items():
+        if isinstance(value, np.ndarray):
+            own, signal = getattr(short, name), ...
+            if name in ("components", "projection"):  # any vectors without variance will do
+                signal = np.s_[: short.rank] if name == "components" else np.s_[:, : short.rank]
+            assert own.dtype == value.dtype
+            size = max(np.abs(value).max(initial=0), 1)
+            assert_allclose(own[signal], value[signal], atol=atol * size, err_msg=name)
+
+
+@pytest.mark.parametrize("options", [*REQUESTS, {"k": 3, "scale": True}], ids=str)
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(("rows", "level"), [(200, 3), (1000, 3), (1000, 0.05)])
+def test_it_changes_nothing(options, dtype, rows, level):
+    X = (rng(5).normal(size=(rows, 40)) / np.arange(1, 41) + level).astype(dtype)
+    X[:, 7] = 0
+    short, general = (dyads.pca(X, **options, method=x) for x in ("auto", "gram"))
+    assert_alike(short, general, 1e-9 if dtype == "f8" else 1e-4)
+    assert_allclose(short.components @ short.components.T, np.eye(short.k), atol=1e-6)
+    assert_allclose(short.transform(X), short.scores, atol=1e-12 if dtype == "f8" else 1e-4)
+
+
+@pytest.mark.parametrize("name", ["wine", "breast_cancer", "digits"])
+def test_columns_in_unlike_units_keep_their_small_components(name):
+    X = getattr(datasets, f"load_{name}")().data
+    fit, exact = dyads.pca(X, X.shape[1]), np.linalg.svdvals(X - X.mean(axis=0))
+    assert_alike(fit, dyads.pca(X, X.shape[1], method="direct"), 1e-7)
+    assert_allclose(fit.variances[: fit.rank], exact[: fit.rank] ** 2 / (len(X) - 1), rtol=1e-9)
+
+
+def test_a_column_that_only_seems_near_zero_loses_no_digits():
+    X = rng(0).normal(size=(160_000, 2)) * [1e-3, 1] + [1e3, 0]
+    X[::10_000, 0] += 150  # the rows that are sampled
+    exact = np.linalg.svdvals(X - X.mean(axis=0)) ** 2 / (len(X) - 1)
+    assert_allclose(dyads.pca(X, 2).variances, exact, rtol=1e-12)
+
+
+@pytest.mark.parametrize("rows", [100, 3000])
+@pytest.mark.parametrize("spoil", ["turned", "skipped"])
+def test_spoiled_vectors_are_not_returned(monkeypatch, rows, spoil):
+    def spoiled(G, k):
+        values, V = (x[..., ::-1] for x in np.linalg.eigh(G))
+        return values, V + 1e-6 * np.roll(V, 5, axis=1) if spoil == "turned" else V[:, 1:]
+
+    monkeypatch.setattr(small, "leading_eigh", spoiled)
+    X = rng(0).normal(size=(rows, 13)) * 0.8 ** np.arange(13)
+    exact = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][:3]
+    assert_allclose(np.abs(quietly(dyads.pca, X, 3).components), np.abs(exact), atol=1e-10)
