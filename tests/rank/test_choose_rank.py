@@ -133,7 +133,7 @@ def test_the_closed_form_predicts_each_cell_from_the_others():
         guess = test[:, rest] @ np.linalg.solve(S[rest][:, rest], S[rest, i])
         wanted.append(np.sum((test[:, i] - guess) ** 2))
     V, squares = Vt[:2].T, (test**2).sum(axis=0)
-    found = rank_validation.cell_errors(s[:2] ** 2, V, s @ s, 6, squares, test.T @ test @ V)
+    found = rank_validation.cell_errors(s[:2] ** 2, V, s @ s, 6, squares, test.T @ test @ V)[2]
     assert_allclose(found, wanted)
 
 

@@ -16,6 +16,7 @@ from dyads._linalg.factors import graded_eigh, leading_eigh
 from dyads._linalg.signs import sign_factors
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
+from dyads._matrices.rows import squared_lengths
 from dyads._pca.assemble import note_noise
 from dyads._pca.certify import Measured, measure_small
 from dyads._pca.components import CANCELLING, MOST_CANCELLED
@@ -48,8 +49,7 @@ def small_fit(
     found = measure_small(table, V, dtype, request.scale, options.tol)
     if found is None or (request.whiten and rank < k):
         return None
-    if (outliers := _outlier_scores(table, found)) is None:
-        return None
+    outliers = _outlier_scores(table, V, found)
 
     note_constant(table.unused, labels)
     s, scores, projection = found.s, found.scores, V
@@ -112,13 +112,16 @@ def _padded(X: Array, k: int) -> Array:
     return padded
 
 
-def _outlier_scores(table: SmallTable, found: Measured) -> tuple[Array, Array] | None:
-    """As `components.outlier_scores`, or None if the residuals cancel."""
+def _outlier_scores(table: SmallTable, V: Array, found: Measured) -> tuple[Array, Array]:
+    """As `components.outlier_scores`."""
     (m, k), s, scores = found.scores.shape, found.s, found.scores
     if k == len(table.G) - len(table.unused):
         return np.einsum("ij,ij,j->i", scores, scores, (m - 1) / s**2), np.zeros(m)
     t_squared, kept = np.array([(m - 1) / s**2, s**0]) @ np.square(scores.T)
     lengths, sizes = table.row_squares()
     residual = np.maximum(lengths - kept, 0, out=kept)
-    cancelled = np.count_nonzero(residual < CANCELLING * sizes)
-    return None if cancelled > MOST_CANCELLED * m else (t_squared, residual)
+    if np.count_nonzero(residual < CANCELLING * sizes) > MOST_CANCELLED * m:
+        residual = squared_lengths(
+            table.B - (0 if table.late is None else table.late) - scores @ V.T, 1
+        )
+    return t_squared, residual

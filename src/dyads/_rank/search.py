@@ -31,7 +31,6 @@ from dyads._rank.validation import (
     held_out_errors,
     least_error_rank,
 )
-from dyads._svd.certify import Triplets
 from dyads._svd.solver import SVDSolver
 
 REMEDY = "Lower max_k, or give k."
@@ -102,10 +101,10 @@ class Search:
         A, squares = self._table.A, self._table.squares
         options = replace(self._solver.options, tol=_VALIDATION_TOL)
 
-        def solve(A: Matrix, k: int) -> Triplets:
+        def solve(A: Matrix, k: int) -> tuple[Array, Array]:
             solver = SVDSolver(A, options, REMEDY)
-            leading = solver.leading(k)
-            return solver.oriented(leading.A, solver.finish(leading, k))
+            leading = solver.leading(k, only=True)
+            return leading.values[:k], right_vectors(solver, leading, k)
 
         if self._few:
             A = replace(A.with_columns_times(self._evened.factors), norm=A.norm)

@@ -11,9 +11,8 @@ from dyads._linalg.rank import noise_floor
 from dyads._matrices.centring import Columns, centred
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Mode
-from dyads._svd.gram import rough_gram
+from dyads._matrices.rows import gathered
 from dyads._svd.leading import LeadingVectors
-from dyads._svd.plan import rough_gram_pays
 from dyads._svd.solver import SVDSolver
 
 WHOLE_SPECTRUM = 500  # up to this short side, every eigenvalue is found
@@ -82,15 +81,16 @@ def method_for(A: Matrix) -> str:
 
 def leading_values(solver: SVDSolver, count: int, size: int) -> tuple[Array, LeadingVectors]:
     """The first `count`, and all the others of a small table, of which `size` can be above zero."""
-    if solver.options.method == "gram" and rough_gram_pays(solver.A, count):
-        values = (rough := rough_gram(solver.A, count)).values
-        if values[max(count - 1, size // 2)] > _UNCHECKED_RANGE * values[0]:
+    solver.pauses, whole = True, min(solver.A.shape) <= WHOLE_SPECTRUM
+    if solver.tall is solver.A and (rough := solver.rough(count)) is not None:
+        values = rough.values if whole else rough.values[:count]
+        if values[max(count - 1, whole * size // 2)] > _UNCHECKED_RANGE * values[0]:
             return values, rough
     leading = _settled(solver, count)
     values = leading.values[:count]
     if values[-1] < _UNCHECKED_RANGE * values[0]:
         values, leading = solver.solve(count).triplets.s, solver.leading(count, only=True)
-    if min(solver.A.shape) > WHOLE_SPECTRUM or solver.method == "lanczos":
+    if not whole or solver.method == "lanczos":
         return values, leading
     others = np.minimum(leading.values[count:], values[-1])
     lost = (others < _SQUARED_FLOOR * values[0]) & (solver.method == "gram")
@@ -131,4 +131,7 @@ def right_vectors(solver: SVDSolver, leading: LeadingVectors, k: int) -> Array:
     """Those of the table, whichever side the method worked on."""
     if leading.A.flipped == solver.A.flipped:
         return leading.V[:, :k]
+    values = leading.values[:k]
+    if k and values[-1] > _UNCHECKED_RANGE * values[0]:
+        return np.asarray(gathered(leading.A.product(leading.V[:, :k] / values)))
     return solver.oriented(leading.A, solver.finish(leading, k)).V

@@ -16,10 +16,10 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.memory import budget
+from dyads._kernels.threads import batched
 from dyads._linalg.factors import leading_eigh
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.rows import gathered, row_numbers
-from dyads._svd.certify import Triplets
 
 FOLDS = 5
 _FOLD_ORDER = (2, 1, 3, 4, 0)  # the most typical first
@@ -30,8 +30,9 @@ _LEAST_ERROR = 1e-10  # of a column's sum of squares
 _SURE_HEIGHT = 3  # times the largest eigenvalue of noise
 _OPTIMISM = 4.5  # over the rows: how much more a factor gains on fitted cells than on held-out ones
 _TIE = 0.25  # an extra factor must gain this share of what a useless one would cost
+_CACHED_CELLS = 1 << 16
 
-Solve = Callable[[Matrix, int], Triplets]
+Solve = Callable[[Matrix, int], tuple[Array, Array]]  # singular values and right vectors
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,8 @@ def _rescaled(table: Evened, values: Array, V: Array) -> Evened:
 
 def fitted_errors(values: Array, V: Array, squares: Array) -> Array:
     """`cell_errors` on the fitted rows: by rank from 0, and by used column."""
-    used, k, total = squares > 0, len(values), squares.sum()
-    left = total - np.concatenate([[0], np.cumsum(values)])
-    noise = np.maximum(left / np.maximum(used.sum() - np.arange(k + 1), 1), 1e-14 * total)[:, None]
-    shrinking = np.tri(k + 1, k, -1) * (1 - noise / np.maximum(values, noise))
+    used = squares > 0
+    shrinking = _shrinking(values, squares.sum(), int(used.sum()))
     shares, squares = (V[used] ** 2).T, squares[used]
     errors = squares + (values * shrinking * (shrinking - 2)) @ shares
     return np.maximum(errors, 1e-14 * squares) / np.maximum(1 - shrinking @ shares, 1e-7) ** 2
@@ -142,14 +141,8 @@ def _fold_errors(A: Matrix, squares: Array, held: Array, limit: int, solve: Solv
     test, columns = A.weighted(held.astype(float)), int(np.count_nonzero(squares))
     held_squares = test.column_squares()
     total = max(squares.sum() - held_squares.sum(), 0)
-    model = solve(replace(A.weighted(1.0 - held), norm=np.sqrt(total)), limit)
-    values, V, product = model.s**2, model.V, test.gram_product(model.V)
-    return np.array(
-        [
-            cell_errors(values[:k], V[:, :k], total, columns, held_squares, product[:, :k])
-            for k in range(limit + 1)
-        ]
-    )
+    s, V = solve(replace(A.weighted(1.0 - held), norm=np.sqrt(total)), limit)
+    return cell_errors(s**2, V, total, columns, held_squares, test.gram_product(V))
 
 
 def least_error_rank(errors: Array, shape: tuple[int, int]) -> int:
@@ -160,9 +153,21 @@ def least_error_rank(errors: Array, shape: tuple[int, int]) -> int:
 def cell_errors(
     values: Array, V: Array, total: float, columns: int, squares: Array, product: Array
 ) -> Array:
-    """Each column's sum of squared errors, for rows X with these column `squares` and ``X'X V``."""
-    noise = max((total - values.sum()) / max(columns - len(values), 1), 1e-14 * total, 1e-300)
-    shrunk = V * (1 - noise / np.maximum(values, noise))
-    change = np.einsum("ij,ij->i", shrunk, shrunk @ (V.T @ product) - 2 * product)
-    diagonal = np.maximum(1 - np.einsum("ij,ij->i", shrunk, V), 1e-7)
+    """Each column's sum of squared errors at each rank from 0, for rows X with these column
+    `squares` and ``X'X V``."""
+    shrinking, mixed = _shrinking(values, total, columns), V.T @ product
+    change = -2 * shrinking @ (V * product).T
+    for ranks in batched(len(change), max(_CACHED_CELLS // V.size, 1), 1):
+        k = ranks.stop - 1
+        shrunk = V[:, :k] * shrinking[ranks, None, :k]
+        change[ranks] += np.einsum("rij,rij->ri", shrunk, shrunk @ mixed[:k, :k])
+    diagonal = np.maximum(1 - shrinking @ (V * V).T, 1e-7)
     return np.maximum(squares + change, 1e-14 * squares) / diagonal**2
+
+
+def _shrinking(values: Array, total: float, columns: int) -> Array:
+    """``1 - noise / values`` for the factors of each rank from 0, and zero for the later ones."""
+    k, left = len(values), total - np.concatenate([[0], np.cumsum(values)])
+    noise = left / np.maximum(columns - np.arange(k + 1), 1)
+    noise = np.maximum(noise, max(1e-14 * total, 1e-300))[:, None]
+    return np.asarray(np.tri(k + 1, k, -1) * (1 - noise / np.maximum(values, noise)))

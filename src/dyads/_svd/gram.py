@@ -22,10 +22,13 @@ def gram(A: Matrix, k: int | None = None) -> LeadingVectors:
     return LeadingVectors(A, np.sqrt(squares), V, factored=not A.traits.opaque)
 
 
-def rough_gram(A: Matrix, k: int) -> LeadingVectors:
+def rough_gram(A: Matrix, k: int, known: LeadingVectors | None = None) -> LeadingVectors:
     """The same from float32 products, which serve the large values, and with some spare vectors."""
+    count = k + _SPARE + k // 4
+    if known is not None and known.V.shape[1] >= count:
+        return known
     A.meter.report("forming the Gram matrix")
-    squares, V = leading_eigh(A.rough_gram[0], k + _SPARE + k // 4)
+    squares, V = leading_eigh(A.rough_gram[0], count)
     return LeadingVectors(A, np.sqrt(squares), V, rough=True)
 
 

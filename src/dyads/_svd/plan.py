@@ -68,7 +68,7 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
     diagonalising = arithmetic * each * n**3
     restarting = arithmetic * costs.LANCZOS_PROJECTION * size**3
     squaring = traits.gram_seconds * (costs.SINGLE_GRAM if rough_gram_pays(A, k) else 1)
-    squaring *= not A.knows_gram
+    squaring *= not (A.knows_gram or (A.knows_rough_gram and rough_gram_pays(A, k)))
     work = {
         "direct": (traits.blocks_seconds + factoring + checking, held + 6 * n * n),
         "gram": (squaring + diagonalising + checking, 5 * n * n),

@@ -100,6 +100,7 @@ class SVDSolver:
         self._squared: Lanczos | None = None
         self.tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
         self._single = True
+        self.pauses = False  # the caller stops an iteration early, which makes it the cheaper
         self.limit = options.max_passes or max(20_000, 4 * min(A.shape))
 
     @cached_property
@@ -115,7 +116,7 @@ class SVDSolver:
         if (whole := self._whole) and whole.V.shape[1] < (k if only else len(whole.values)):
             self._whole = gram(self.tall)
         while self._whole is None:
-            self.method = plan.choose(self.tall, k, self._allowed, self._remedy)
+            self.method = self._planned(k)
             if self.method == "squared":
                 if (found := self._iterate_on_gram(k)) is not None:
                     return found
@@ -212,17 +213,25 @@ class SVDSolver:
         obstacle = _OBSTACLES[verdict] if isinstance(verdict, str) else None
         return SVDSolution(self.oriented(A, triplets), error, proof, leading.finished, obstacle)
 
+    def rough(self, k: int) -> LeadingVectors | None:
+        """As `leading`, from a Gram matrix in float32, if that is the cheapest way."""
+        if self._whole is not None or not plan.rough_gram_pays(self.tall, k):
+            return None
+        if self._planned(k) != "gram":
+            return None
+        self.method, self._rough = "gram", rough_gram(self.tall, k, self._rough)
+        return self._rough
+
+    def _planned(self, k: int) -> str:
+        later = {"squared"} if self.pauses and "lanczos" in self._allowed else set()
+        return plan.choose(self.tall, k, self._allowed - later, self._remedy)
+
     def _by_rough_gram(self, k: int) -> SVDSolution | None:
         """The Gram method in float32, if it pays and ends in a proof."""
         A = self.tall
-        if self._whole is not None or not plan.rough_gram_pays(A, k):
+        if (rough := self.rough(k)) is None or (count := count_to_gap(rough, k)) is None:
             return None
-        if plan.choose(A, k, self._allowed, self._remedy) != "gram":
-            return None
-        self.method, self._rough = "gram", rough_gram(A, k)
-        if (count := count_to_gap(self._rough, k)) is None:
-            return None
-        triplets = self.finish(self._rough, count)
+        triplets = self.finish(rough, count)
         require_representable(A, triplets.s[0])
         error, limit = self.error(A, triplets), self.ceiling(triplets.s[k - 1], triplets.s[0])
         with single_threaded_blas():
