@@ -1,6 +1,5 @@
 """From a table to the predictors, response and weights of a regression."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -101,7 +100,7 @@ def _is_small_and_complete(table: Table, vectors: Mapping[str, Array]) -> bool:
     if not isinstance(values, np.ndarray) or not 0 < values.size <= _SMALL_CELLS:
         return False
     as_it_is = not labels.label_columns and (labels.row_names is None or bool(labels.index_names))
-    return as_it_is and all(abs(np.vdot(x, x)) < math.inf for x in (values, *vectors.values()))
+    return as_it_is and all(np.isfinite(x).all() for x in (values, *vectors.values()))
 
 
 def _require_freedom(table: Table, schema: Schema, kept: int, rows: int, intercept: bool) -> None:

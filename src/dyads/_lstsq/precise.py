@@ -41,13 +41,18 @@ def _slices(X: Array, bits: int) -> list[Array]:
     return [*parts, X]
 
 
+def _side_by_side(A: Array, *blocks: Array) -> Array:
+    """A times each block, in one reading of A."""
+    products = np.concatenate([X.T for X in blocks]) @ A.T
+    return np.asarray(products.reshape(len(blocks), -1, len(A)).swapaxes(1, 2))
+
+
 def _product(A: list[Array], high: Array, low: Array | float, bits: int) -> list[Array]:
     """Terms that sum to ``A (high + low)``. Only the last, which is tiny, is rounded."""
     size = powers_above(high)
     x1, x2, x3 = _slices(high / size, bits)
     x3 = x3 + low / size
-    first = np.hsplit(A[0] @ np.hstack([x1, x2, x3]), 3)
-    second = np.hsplit(A[1] @ np.hstack([x1, x2 + x3]), 2)
+    first, second = _side_by_side(A[0], x1, x2, x3), _side_by_side(A[1], x1, x2 + x3)
     rest = first[2] + second[1] + A[2] @ (high / size)
     return [term * size for term in (first[0], first[1], second[0], rest)]
 

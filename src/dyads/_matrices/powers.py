@@ -21,7 +21,8 @@ def power_below(sizes: Any) -> Any:
 
 def powers_above(X: Array, most: int = 1023) -> Array:
     """For each column, the least power of two above its entries, from 2**-1000 to ``2**most``."""
-    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(X).max(axis=0))[1].clip(-1000, most)))
+    exponents = np.frexp(np.abs(X).max(axis=0))[1]
+    return np.asarray(np.ldexp(1.0, np.minimum(np.maximum(exponents, -1000), most)))
 
 
 def rescue_exponents(squares: Any) -> Array:

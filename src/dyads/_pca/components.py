@@ -70,14 +70,17 @@ def principal_axes(A: Matrix, rows: Matrix, columns: Columns, triplets: Triplets
     return Axes(V, projection, scores, deviations, deviations**2, np.eye(len(s)), signal)
 
 
-def outlier_scores(rows: Matrix, axes: Axes, lengths: Array | None = None) -> tuple[Array, Array]:
+def outlier_scores(
+    rows: Matrix, axes: Axes, lengths: Array | None = None, spanned: bool = False
+) -> tuple[Array, Array]:
     """Hotelling's T² and the squared residual of each row, from unrotated axes.
 
-    `lengths` holds the rows' squared lengths, if they are known.
+    `lengths` holds the rows' squared lengths, if they are known. `spanned` says that the
+    components leave nothing of any row.
     """
     scores = axes.scores
     t_squared = scaled_row_squares(scores, axes.whitening)
-    if scores.shape[1] == rows.shape[1]:
+    if spanned or scores.shape[1] == rows.shape[1]:
         return t_squared, constant_column(rows.storage, 0.0)
     if lengths is not None:
         return t_squared, _residuals(rows, scores, axes.components, lengths)

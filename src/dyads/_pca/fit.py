@@ -74,8 +74,9 @@ def _principal(
         if count is None and not axes.signal[-1]:  # no share of the variance needs noise
             k = int(np.flatnonzero(axes.signal).max(initial=0)) + 1
             solution, axes = _solved(solver, data, k)
+        spanned = data.A is data.plain and k >= data.A.shape[0] - 1 and solution.proof is not None
         with sparing_blas(data.plain.traits.compiled):
-            outliers = outlier_scores(data.plain, axes, lengths)
+            outliers = outlier_scores(data.plain, axes, lengths, spanned)
     if request.rotation is not None:
         before, axes = axes.deviations, rotated(axes, request.rotation)
         turning = rotation_error(before, axes.deviations, data.plain.dtype)
