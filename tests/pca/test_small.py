@@ -46,6 +46,14 @@ def test_columns_in_unlike_units_keep_their_small_components(name):
     assert_allclose(fit.variances[: fit.rank], exact[: fit.rank] ** 2 / (len(X) - 1), rtol=1e-9)
 
 
+def test_the_rows_of_a_wide_table_lie_in_the_span_of_its_components():
+    X = rng(0).normal(size=(8, 30))
+    fit, short = dyads.pca(X, 7), dyads.pca(X, 6)
+    assert_allclose(fit.inverse_transform(fit.scores), X, atol=1e-12)
+    assert not fit.residual.any()
+    assert_allclose(short.residual, fit.scores[:, 6] ** 2, atol=1e-12)
+
+
 def test_a_column_that_only_seems_near_zero_loses_no_digits():
     X = rng(0).normal(size=(160_000, 2)) * [1e-3, 1] + [1e3, 0]
     X[::10_000, 0] += 150  # the rows that are sampled

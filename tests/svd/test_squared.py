@@ -50,6 +50,16 @@ def test_the_search_goes_on_when_more_is_asked(squared):
     assert dyads.low_rank(A, relative_error=0.8**19.5).rank == 20
 
 
+@pytest.mark.parametrize("options", [{}, {"scale": True, "whiten": True}, {"rotation": "varimax"}])
+@pytest.mark.parametrize("wrap", [sp.csr_array, sp.csc_array])
+def test_the_components_of_a_sparse_table(squared, options, wrap):
+    X = rng(2).poisson(np.exp(with_spectrum(3, 600, 150, 60 / np.arange(1, 9)) - 1.5)) * 1.0
+    fit, exact = dyads.pca(wrap(X), 5, **options), dyads.pca(X, 5, method="direct", **options)
+    assert (fit.certificate.status, fit.certificate.method) == ("optimal", "gram")
+    for name in ("components", "scores", "variances", "t_squared", "residual"):
+        assert_allclose(getattr(fit, name), getattr(exact, name), rtol=1e-5, atol=1e-5)
+
+
 def test_a_tall_sparse_table_is_proven_in_few_passes():
     X = sp.random_array((20_000, 900), density=0.1, format="csr", rng=0)
     X.data *= 1 / np.sqrt(1 + X.indices)

@@ -51,10 +51,10 @@ def _add_moments(P: Array, height: int, sums: Array | None) -> None:
 def _add_gram(source: Any, terms: Any, rows: Any, P: Array, totals: Any, lanes: Any) -> None:
     """Add to the tiles, which cover the upper triangle in the order of the loops below."""
     tiles, sums = totals
-    (first, last), data, n, size, factors = rows, source[0], source[2], len(lanes), terms[-1]
+    (first, last, run), data, n, size, factors = rows, source[0], source[2], len(lanes), terms[-1]
     single, strip = size > WIDTH, _STRIP_ROWS * size
     zero, wide = simd.zeros(P, lanes, _TILE), simd.zeros(tiles, lanes, (0,))
-    cells, run = simd.spaced(_TILE, 0, len(_TILE), size, 0), SINGLE_RUN if single else _HEIGHT
+    cells = simd.spaced(_TILE, 0, len(_TILE), size, 0)
     for top in range(first, last, _HEIGHT):
         height = min(_HEIGHT, last - top)
         # Equal cells would round alike, and their errors add up. So each block has its own unit.
@@ -99,13 +99,20 @@ def with_moments(A: Array, shift: Array | None) -> tuple[Array, Array, Array]:
     return G, first[: len(G)], second[: len(G)]
 
 
+def _single_run(A: Array) -> int:
+    """The noise is about the root of this over the rows. Too much of it would cost another pass."""
+    if A.dtype == np.float32 or len(A) >= 640 * SINGLE_RUN:
+        return SINGLE_RUN
+    return SINGLE_RUN // (2 if len(A) >= 240 * SINGLE_RUN else 4)
+
+
 def _run(
     A: Array, shift: Array | None, terms: tuple[Array | None, ...], single: bool, moments: bool
 ) -> tuple[Array, list[Any]]:
     (m, n), (source, vectors) = A.shape, packing(A, shift, terms)
     precision, lanes = (np.float32, 2 * WIDTH) if single else (np.float64, WIDTH)
     strips, span = -(-n // lanes), len(_STRIPS) * lanes
-    ends = range(strips, 0, -len(_STRIPS))
+    ends, run = range(strips, 0, -len(_STRIPS)), _single_run(A) if single else _HEIGHT
     counts = [-(-min(end * lanes, n) // WIDTH) for end in ends]
 
     def task(rows: tuple[int, int]) -> tuple[Array, Array | None]:
@@ -114,7 +121,8 @@ def _run(
         totals = tiles, np.zeros((strips, 2, 2, WIDTH)) if moments else None
         chunk = _HEIGHT * max(1, (1 << 24) // n**2)  # short calls, so that Ctrl-C is seen
         for first in range(*rows, chunk):
-            _add_gram(source, own, (first, min(first + chunk, rows[1])), P, totals, (0,) * lanes)
+            part = first, min(first + chunk, rows[1]), run
+            _add_gram(source, own, part, P, totals, (0,) * lanes)
         return totals
 
     threads = min(thread_count(), max(4, m // n))  # each share holds half of an n x n matrix

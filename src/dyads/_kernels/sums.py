@@ -15,7 +15,7 @@ import numpy as np
 from dyads._base.arrays import Array
 
 RUN = 16  # terms that are added one after another, as in NumPy's own pairwise sum
-SINGLE_RUN = 128  # the same in a Gram matrix from float32 products
+SINGLE_RUN = 128  # the most in a Gram matrix from float32 products
 
 
 def depth(count: int) -> float:

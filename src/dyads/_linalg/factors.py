@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 from dyads._base.arrays import EPS, Array
 from dyads._kernels.threads import sparing_blas
 
-_BY_QR_STEPS, _UNTHREADED, _UNBLOCKED = 32, 90, 100  # columns
+_BY_QR_STEPS, _UNBLOCKED = 32, 100  # columns. OpenBLAS threads neither
 _GRADED = 100  # the range of a diagonal
 
 
@@ -58,7 +58,7 @@ def leading_eigh(G: Array, k: int) -> tuple[Array, Array]:
     # With the least workspace LAPACK runs unblocked, which is faster on a small matrix.
     reducing, turning = (n, k) if n <= _UNBLOCKED else (32 * n, 64 * (k + 65))
     # SciPy's BLAS has threads of its own, which would spin against NumPy's.
-    with sparing_blas(n > _UNTHREADED):
+    with sparing_blas(n > _UNBLOCKED):
         reflectors, d, e, tau, _ = lapack.dsytrd(G.T, lower=1, lwork=reducing)
         values, failed = lapack.dsterf(d, e)
         Y, stuck = lapack.dstein(d, e, values[-k:], np.ones(n, np.int32), np.full(n, n, np.int32))

@@ -14,6 +14,7 @@ from dyads._matrices import costs
 from dyads._matrices.blocks import (
     Blocks,
     gram_by_blocks,
+    gram_depth,
     moments_by_blocks,
     moments_of_block,
     over_blocks,
@@ -95,6 +96,8 @@ class Dense:
             gram_seconds=(costs.GRAM_PRODUCT * n * arithmetic + costs.GRAM_PACKING) * m * n,
             blocks_seconds=costs.BLOCK_COPY * m * n,
             factoring_sweeps=math.inf,
+            # The kernels add blocks of 256 rows.
+            gram_depth=gram_depth(self) + m / 256 + 128 if self._compiled else math.inf,
             wide_blocks=True,
             precise_residuals=True,
             compiled=self._compiled,

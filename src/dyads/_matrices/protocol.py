@@ -98,6 +98,7 @@ class Traits:
     blocks_seconds: float  # for handing every cell to LAPACK, and again to a proof
     factoring_sweeps: float = 0  # a factorisation that takes no more sweeps beats iterating
     merge_depth: float = 0  # additions that a term of `moments` goes through beyond `sums.depth`
+    gram_depth: float = math.inf  # that a term of `gram` goes through, if fewer than the rows
     held_rows: float = math.inf  # longer arrays with a row for each row stay out of memory
     gathers: bool = True  # the left singular vectors come to memory in the end
     holds_basis: bool = False  # a Krylov basis lies with the data, and is orthogonalised there

@@ -68,6 +68,8 @@ class Sparse:
             sweep_seconds=each * entries + costs.SPARSE_VECTORS * (m + n),
             gram_seconds=min(self._gram_seconds.values()),
             blocks_seconds=costs.BLOCK_COPY * m * n,
+            # A block of the panels has 256 to 2,048 rows, and each piece may end in a shorter one.
+            gram_depth=2048 + m / 256 + 16 if self._gram_way == "panels" else math.inf,
             precise_residuals=m * n <= _PRECISE_CELLS,
             compiled=compiled,
             single=self._fused,
@@ -94,6 +96,10 @@ class Sparse:
             cells = dot(counts, np.arange(n) + 16.0) + m * n * (1 + n / 500)  # with their sums
             seconds["panels"] = costs.PANEL_CELL * cells + costs.PANEL_GRAM_CELL * n**2
         return {name: converting + time for name, time in seconds.items()}
+
+    @property
+    def _gram_way(self) -> str:
+        return min(self._gram_seconds, key=self._gram_seconds.__getitem__)
 
     @cached_property
     def _column_counts(self) -> Array:
@@ -213,8 +219,7 @@ class Sparse:
         return first, second
 
     def gram(self, adjustment: Adjustment) -> Array:
-        way = min(self._gram_seconds, key=self._gram_seconds.__getitem__)
-        if way == "blocks":
+        if (way := self._gram_way) == "blocks":
             return gram_by_blocks(self, adjustment)
         return (self._gram_by_pairs if way == "pairs" else self._gram_by_panels)(adjustment)
 

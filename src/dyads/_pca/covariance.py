@@ -1,18 +1,23 @@
-"""Components of a large dense table in two passes: one for the covariance, one for the scores.
+"""Components of a large table from its covariance, which checks their equations too.
 
-The covariance then checks the singular value equations too, which saves the product that would.
-It can only do so for components that stand well above its rounding.
+That saves a product with the data, so a dense table takes two passes, the second for the scores.
+It serves only components that stand well above the rounding of the covariance.
 """
 
 from dataclasses import replace
 
+import numpy as np
+
 from dyads._base.arrays import Array
 from dyads._base.progress import Meter
+from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.signs import sign_factors
+from dyads._linalg.tall import inner
 from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
-from dyads._pca.components import CANCELLING, MOST_CANCELLED, Axes, principal_axes
+from dyads._matrices.sparse import Sparse
+from dyads._pca.components import CANCELLING, MOST_CANCELLED, Axes, outlier_scores, principal_axes
 from dyads._pca.request import REMEDY, Request
 from dyads._pca.standardised import Standardised
 from dyads._rank.choice import FIRST_COUNT
@@ -41,36 +46,52 @@ def from_covariance(
 ) -> tuple[SVDSolution, Axes, tuple[Array, Array]] | None:
     """With each row's T² and squared residual. None if this route cannot prove them."""
     A, storage, tol = data.A, data.A.storage, solver.options.tol
-    if not (A is data.plain and A.knows_gram and isinstance(storage, Dense) and storage.is_scored):
+    scored = A.knows_gram and isinstance(storage, Dense) and storage.is_scored
+    if not (A is data.plain is solver.tall and (scored or _is_squared_sparse(solver, k))):
         return None
     leading = solver.leading(k, only=True)
     s, V = leading.values[:k].copy(), leading.V[:, :k] * sign_factors(leading.V[:, :k])
     if solver.method != "gram" or not s[-1] > clean_share(A, tol) * s[0]:
         return None
-    if solver.error(A, triplets := certify.by_gram(A, s, V)) > tol / 2:
+    with single_threaded_blas():
+        triplets = certify.by_gram(A, s, V)
+    if not solver.error(A, triplets) <= tol:
         return None
     if not (axes := principal_axes(A, A, data.columns, triplets)).signal.all():
         return None
 
     A.meter.report("checking the answer")
-    A.meter.passes += 1
     dtype = A.working_dtype if request.whiten or request.rotation else A.dtype
-    scores, inner, t_squared, residual, cancelled = storage.scores(
-        A.adjustment, V, axes.whitening**2, CANCELLING, dtype
-    )
-    triplets = certify.with_images(triplets, scores, inner)
-    error, proof = (
-        solver.error(A, triplets),
-        solver.free_proof(A, triplets, solver.ceiling(s[-1], s[0])),
-    )
-    if proof is None or not error <= tol:
+    axes, products, outliers = _in_one_pass(A, axes, dtype) if scored else _by_products(A, axes)
+    triplets = certify.with_images(triplets, axes.scores, products)
+    if not (error := solver.error(A, triplets)) <= tol:
         return None
-    if k == len(V):
+    proof = solver.free_proof(A, triplets, solver.ceiling(s[-1], s[0]))
+    return None if proof is None else (SVDSolution(triplets, error, proof, True), axes, outliers)
+
+
+def _is_squared_sparse(solver: SVDSolver, k: int) -> bool:
+    A = solver.A
+    sparse = isinstance(A.storage, Sparse) and A.traits.compiled
+    return sparse and solver.planned(k) in ("gram", "squared")
+
+
+def _by_products(A: Matrix, axes: Axes) -> tuple[Axes, Array, tuple[Array, Array]]:
+    """The axes with their scores, those scores' products, and the rows' outlier scores."""
+    with single_threaded_blas():
+        axes = replace(axes, scores=A.product(axes.components))
+        return axes, inner(axes.scores, axes.scores), outlier_scores(A, axes)
+
+
+def _in_one_pass(A: Matrix, axes: Axes, dtype: np.dtype) -> tuple[Axes, Array, tuple[Array, Array]]:
+    """The same for a dense table."""
+    assert isinstance(A.storage, Dense)
+    V, weights = axes.components, axes.whitening**2
+    A.meter.passes += 1
+    found = A.storage.scores(A.adjustment, V, weights, CANCELLING, dtype)
+    residual = found.rests
+    if V.shape[1] == len(V):
         residual[:] = 0
-    elif cancelled > MOST_CANCELLED * len(scores):
-        residual = row_remainders(A, scores, V.T)
-    return (
-        SVDSolution(triplets, error, proof, True),
-        replace(axes, scores=scores),
-        (t_squared, residual),
-    )
+    elif found.cancelled > MOST_CANCELLED * len(residual):
+        residual = row_remainders(A, found.W, V.T)
+    return replace(axes, scores=found.W), found.inner, (found.weighted, residual)

@@ -12,7 +12,6 @@ from dyads._base.certificate import Findings
 from dyads._linalg.factors import descending_eigh
 from dyads._linalg.orthogonal import orthogonality_loss
 from dyads._linalg.tall import column_distances, inner, scale_columns, times
-from dyads._matrices.blocks import gram_depth
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import NOTHING
 from dyads._matrices.rows import squared_lengths
@@ -153,13 +152,13 @@ def from_right_vectors(A: Matrix, V: Array, turn_above: float = math.inf) -> Tri
 
 
 def by_gram(A: Matrix, s: Array, V: Array) -> Triplets:
-    """Real triplets measured on the Gram matrix G of an array, before ``u = A v / s`` is formed.
+    """Real triplets measured on the Gram matrix G, before ``u = A v / s`` is formed.
 
     Then ``A' u - s v = G v / s - s v``, but for the rounding of G and of A v. A term of G goes
-    through `depth` additions, and one of a mean that was subtracted from G through fewer.
+    through `depth` additions, and one of a mean that was subtracted from G through no more.
     """
     (m, n), G = A.shape, A.gram
-    depth = gram_depth(A.storage) + m / 256 + 128
+    depth = min(A.traits.gram_depth, m + 128)
     rounding = (depth + 2 * n + 16) * A.eps * A.cancellation * float(G.trace())
     residual = float(column_distances(G @ V / s, V, s).max()) + rounding / s[-1]
     return Triplets(NOTHING, s, V, residual, orthogonality_loss(V), AV=NOTHING)

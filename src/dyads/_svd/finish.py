@@ -55,7 +55,7 @@ def finish(
         turn_above = allowed if in_memory else math.inf
         quick = certify.from_right_vectors(A, V, turn_above)
         if leading.rough and leading.finished and quick.residual > 0.99 * tol * quick.s[0]:
-            V = _corrected(leading, quick, random())
+            V = _corrected(leading, quick, tol, random())
             del quick  # its left vectors are the largest array here
             quick = certify.from_right_vectors(A, V, turn_above)
         if (quick := _with_overlap(quick, earlier)).orthogonality_loss <= allowed:
@@ -82,15 +82,19 @@ def _repair(random: Callable[[], np.random.Generator], U: Array, W: Array, V: Ar
     return s
 
 
-def _corrected(leading: LeadingVectors, found: Triplets, random: np.random.Generator) -> Array:
+def _corrected(
+    leading: LeadingVectors, found: Triplets, tol: float, random: np.random.Generator
+) -> Array:
     """Right vectors without the noise of float32, from their residuals in float64.
 
-    That is a Newton step where the other eigenvectors are known, and otherwise a power step.
+    That is a power step, which shrinks the noise by the ratio of the later squares to the last one.
+    Where that is too little and a Gram matrix is known, its eigenvectors give a Newton step.
     """
     assert found.AhU is not None
     V, s = found.V, np.where(found.s > 0, found.s, 1)
     step = found.AhU / s - V
-    if leading.A.knows_rough_gram:
+    later = (leading.values[len(s) :] / s[-1]) ** 4
+    if leading.A.knows_rough_gram and 2 * found.residual * math.sqrt(later.mean()) > tol * s[0]:
         squares, others = (X[..., len(s) :] for X in descending_eigh(leading.A.rough_gram[0]))
         gaps = 1 - squares[:, None] / s**2
         step = others @ (inner(others, step) / np.maximum(gaps, _LEAST_GAP))

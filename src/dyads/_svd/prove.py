@@ -21,7 +21,7 @@ from dyads._svd.certify import Proof, Triplets
 
 FAILURE_PROBABILITY = 1e-10
 LIFT = math.sqrt(2)  # times the values: what takes found vectors well out of a Cholesky test
-_UNTHREADED, _THREADED = 60, 3000  # sides of a matrix
+_UNTHREADED, _THREADED = 127, 1200  # sides of a matrix
 
 
 def by_counting(A: Matrix, triplets: Triplets, limit: float) -> Proof | None:

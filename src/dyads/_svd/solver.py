@@ -116,7 +116,7 @@ class SVDSolver:
         if (whole := self._whole) and whole.V.shape[1] < (k if only else len(whole.values)):
             self._whole = gram(self.tall)
         while self._whole is None:
-            self.method = self._planned(k)
+            self.method = self.planned(k)
             if self.method == "squared":
                 if (found := self._iterate_on_gram(k)) is not None:
                     return found
@@ -217,12 +217,13 @@ class SVDSolver:
         """As `leading`, from a Gram matrix in float32, if that is the cheapest way."""
         if self._whole is not None or not plan.rough_gram_pays(self.tall, k):
             return None
-        if self._planned(k) != "gram":
+        if self.planned(k) != "gram":
             return None
         self.method, self._rough = "gram", rough_gram(self.tall, k, self._rough)
         return self._rough
 
-    def _planned(self, k: int) -> str:
+    def planned(self, k: int) -> str:
+        """The cheapest route that is still open."""
         later = {"squared"} if self.pauses and "lanczos" in self._allowed else set()
         return plan.choose(self.tall, k, self._allowed - later, self._remedy)
 
