@@ -54,6 +54,11 @@ def test_the_rows_of_a_wide_table_lie_in_the_span_of_its_components():
     assert_allclose(short.residual, fit.scores[:, 6] ** 2, atol=1e-12)
 
 
+def test_two_rows_get_a_second_component_that_is_orthogonal():
+    for X in rng(0).normal(size=(300, 2, 2)) + 1e6:
+        assert dyads.pca(X, 2, method="gram").certificate.status == "optimal"
+
+
 def test_a_column_that_only_seems_near_zero_loses_no_digits():
     X = rng(0).normal(size=(160_000, 2)) * [1e-3, 1] + [1e3, 0]
     X[::10_000, 0] += 150  # the rows that are sampled

@@ -52,13 +52,15 @@ def extend(Q: Array, W: Array, random: np.random.Generator) -> tuple[Array, Arra
     H = np.zeros((Q.shape[1], W.shape[1]), W.dtype)
     R = np.eye(W.shape[1], dtype=W.dtype)
     W = remembered(W)  # columns that are mostly rounding must be the same at every use
-    for _ in range(8):  # twice is enough, but random replacements start the count again
+    for count in range(8):  # twice is enough, but random replacements start the count again
         removed = remove_span(Q, W)
         H += removed @ R
         if not width:
             return H, W[:, :0], R[:0]
         G = inner(W, W)
         before = np.sqrt(G.diagonal().real + np.sum(np.abs(removed) ** 2, axis=0))
+        if count:  # where all entries round alike, the rounding itself lies along Q every time
+            before *= 64
         factors = _cholesky(G, before) if width == W.shape[1] else None
         if factors is None:
             W, factor = reveal_rank(W, width, before.max(), random)
