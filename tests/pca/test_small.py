@@ -1,5 +1,7 @@
 """The short route of a small table."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -57,6 +59,18 @@ def test_the_rows_of_a_wide_table_lie_in_the_span_of_its_components():
 def test_two_rows_get_a_second_component_that_is_orthogonal():
     for X in rng(0).normal(size=(300, 2, 2)) + 1e6:
         assert dyads.pca(X, 2, method="gram").certificate.status == "optimal"
+
+
+def test_no_two_fields_share_memory():
+    arrays = [
+        x for x in vars(dyads.pca(rng(0).normal(size=(100, 6)), 2)).values() if hasattr(x, "T")
+    ]
+    assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2))
+
+
+def test_a_huge_constant_column_raises_no_warning():
+    X = np.c_[rng(0).normal(size=(100, 3)), np.full(100, 2.0**600)]
+    assert_allclose(dyads.pca(X, 2).variances, dyads.pca(X[:, :3], 2).variances)
 
 
 def test_a_column_that_only_seems_near_zero_loses_no_digits():

@@ -29,15 +29,18 @@ def frame_table(data: Any) -> Table | None:
     return None if frame is None else _split(frame)
 
 
-def numeric_frame(data: Any) -> Table | None:
-    """A pandas frame of NumPy's numbers alone, which needs no work for each column."""
+def numeric_frame(data: Any, mixed: type = np.float64) -> Table | None:
+    """A pandas frame of NumPy's numbers alone, which needs no work for each column.
+
+    Columns of several types get a common one that is at least `mixed`.
+    """
     if type(data) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
         return None
     names, kinds = tuple(data.columns.tolist()), set(data.dtypes.tolist())
     plain = kinds and all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
     if not (plain and data.columns.is_unique) or _PANDAS_INDEX in str(names):
         return None
-    dtype = kinds.pop() if len(kinds) == 1 else np.result_type(np.float64, *kinds)
+    dtype = kinds.pop() if len(kinds) == 1 else np.result_type(mixed, *kinds)
     row_names, index_names = _named_rows(data.index) or (None, ())
     labels = Labels(
         row_names=row_names,

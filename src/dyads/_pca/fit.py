@@ -74,7 +74,7 @@ def _principal(
         if count is None and not axes.signal[-1]:  # no share of the variance needs noise
             k = int(np.flatnonzero(axes.signal).max(initial=0)) + 1
             solution, axes = _solved(solver, data, k)
-        spanned = data.A is data.plain and k >= data.A.shape[0] - 1 and solution.proof is not None
+        spanned = data.A is data.plain and k >= data.A.shape[0] - 1 and solver.all_values.size > 0
         with sparing_blas(data.plain.traits.compiled):
             outliers = outlier_scores(data.plain, axes, lengths, spanned)
     if request.rotation is not None:

@@ -62,7 +62,8 @@ class PCAResult(Result):
     variance_ratio : (k,) array
         Each component's share of the total variance.
     later_ratios : array
-        The shares of the components that were left out, unchecked. Empty after Lanczos.
+        The shares of the components that were left out, unchecked. Empty after Lanczos, which
+        may also run on a large Gram matrix.
     rank : int
         How many components are above the noise floor.
     mean, scale : (n,) array

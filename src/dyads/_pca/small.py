@@ -52,7 +52,7 @@ def small_fit(
     outliers = _outlier_scores(table, V, found)
 
     note_constant(table.unused, labels)
-    s, scores, projection = found.s, found.scores, V
+    s, scores, projection = found.s, found.scores, V.copy()
     if rank < k:  # the other components are the constant columns
         note_noise(k - rank)
         V = np.hstack([V, np.eye(n)[:, table.unused[: k - rank]]])

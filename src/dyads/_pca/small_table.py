@@ -46,7 +46,7 @@ class SmallTable(NamedTuple):
             squares, least = G.diagonal(), _LEAST_SPREAD if late is None else _LEAST_LATE_SPREAD
             floors = np.maximum(m * least**2 * mean**2, MODERATE_SQUARES[0])
             unused = (~(squares > floors)).nonzero()[0]
-            if len(unused) == n or not sizes @ sizes < MODERATE_SQUARES[1]:
+            if len(unused) == n or not sizes @ sizes + mean @ mean < MODERATE_SQUARES[1]:
                 return None
         if len(unused) and B.T[unused].any():
             return None

@@ -71,9 +71,10 @@ def _loaded(content: bytes) -> Any:
 def check_options(estimator: Any, honoured: Collection[str]) -> dict[str, Any]:
     """The options that are not at their defaults. Any that dyads does not know is refused."""
     defaults, rules = _defaults(estimator.__class__), estimator._parameter_constraints
-    given = {name: x for name in defaults if (x := getattr(estimator, name)) is not defaults[name]}
+    own = vars(estimator).items()
+    given = {name: x for name, x in own if name in rules and x is not defaults.get(name, rules)}
     validate_parameter_constraints(rules, given, type(estimator).__name__)
-    changed = {name: value for name, value in given.items() if value != defaults[name]}
+    changed = {name: value for name, value in given.items() if value != defaults.get(name, value)}
     for name in changed:
         if name not in honoured:
             raise refusal(estimator, name)
@@ -149,7 +150,7 @@ def ready(estimator: Any, X: Any, *, reset: bool = True, least_rows: int = 1) ->
     On a small table those take longer than the fit. NaN is not looked for.
     """
     values, names = X, None
-    if type(X) is not np.ndarray and (table := numeric_frame(X)) is not None:
+    if type(X) is not np.ndarray and (table := numeric_frame(X, np.bool_)) is not None:
         values, names = table.values, table.column_names or ()
         if {*map(type, names)} != {str}:
             return None
