@@ -14,6 +14,7 @@ from benchmarks import (
     races,
     scale,
     scaling,
+    small_calls,
     speed_map,
     subset,
 )
@@ -24,6 +25,7 @@ SECTIONS = {
     "layouts": races.layouts,
     "others": races.others,
     "map": speed_map.speed_map,
+    "small": small_calls.common_calls,
     "memory": scaling.memory,
     "growth": scaling.growth,
     "kernels": kernels.bandwidth_shares,

@@ -279,7 +279,8 @@ def sweep(
         return Z, totals
 
     threads = threads_for(m * n * width / 8)
-    rounds = min(m // (threads * 1600), m * n // 4_000_000, 4)  # each part has its own Z to add
+    # Each part has its own Z to clear and to add.
+    rounds = min(m // (threads * 1600 * max(width // 4 - 1, 1)), m * n // 4_000_000, 4)
     Z, totals = added(run_each(task, tapering(m, threads, rounds), threads))
     return Z[:width, :n].T, totals
 
