@@ -124,13 +124,29 @@ def _turn(w: float, i: int, c: int, forward: bool, terms: Any, W: Array, totals:
     return factor * w
 
 
+@step
+def _square_rows(
+    source: Any, at: Any, shifts: Any, like: Any, squares: Array, cells: Array
+) -> None:
+    """The squared lengths of as many rows of a panel as `squares` has room for."""
+    data, n, total = source[0], source[2], like
+    whole = n - n % simd.width(like)
+    for j in range(0, whole, simd.width(like)):
+        panel = read_panel(data, at, j, shifts, like, None)
+        total = simd.multiply_add(panel, panel, total)
+    panel = read_panel(data, at, whole, shifts, like, n - whole)
+    simd.store_sums(cells, 0, simd.multiply_add(panel, panel, total))
+    for r in range(len(squares)):
+        squares[r] = cells[0, r // len(GROUP), r % len(GROUP)]
+
+
 @kernel
 def _sweep_rows(
     source: Any, first: int, last: int, terms: Any, blocks: Any, scratch: Any, sizes: Any
 ) -> None:
     """The fibres are rows: each panel is multiplied by X, then scattered into Z."""
     data, stride, n, by_position, by_fibre = source
-    (X, W, Z, totals), (cells, sums) = blocks, scratch
+    (X, W, Z, totals), (cells, sums, squares) = blocks, scratch
     width, forward, backward = len(totals), X.size > 0, Z.size > 0
     lanes, panel, tile_cells = sizes
     zero = simd.zeros(X, lanes, tile_cells)
@@ -155,6 +171,9 @@ def _sweep_rows(
             tile = simd.splat(cells, simd.moved(tile_cells, c * len(panel)), zero)
             scatter(data, at, n, shifts, (upcoming, loops, 0), Z, c, tile)
             upcoming += n // loops
+        if len(squares):
+            own = squares[i : min(i + len(panel), last)]
+            _square_rows(source, at, shifts, simd.zeros(X, lanes, panel), own, cells)
         if (i - first) // len(panel) % _SHORT_PANELS == _SHORT_PANELS - 1:
             drain(Z, sums)
     drain(Z, sums)
@@ -239,13 +258,14 @@ def sweep(
     *,
     backward: bool,
     precision: np.dtype[Any],
+    squares: Array | None = None,
 ) -> tuple[Array, Array]:
     """Run the formula of this module on ``A - shift`` with all threads, and return Z and totals.
 
     One of A's strides must be its item size, and the other positive.
     With X, W is written (unless it is None); without X, W is read. W is float64 in Fortran order.
     `shift` is one row or one column, and `terms` is (scale, left, offset), of which
-    the first two may be None.
+    the first two may be None. In C order, `squares` gets the squared rows of ``A - shift``.
     """
     m, n = A.shape
     by_rows, source = source_of(A, shift)
@@ -272,10 +292,11 @@ def sweep(
             )
             return Z, totals
         short, sums = (Z, Z[:0]) if precision == Z.dtype else (aligned_zeros(Z.shape, precision), Z)
+        scratch = cells, sums, np.empty(0) if squares is None else squares
         chunk = round_up(_CALL_CELLS // n + 1, len(panel))
         for first in range(*rows, chunk):
             last, blocks = min(first + chunk, rows[1]), (block, image, short, totals)
-            _sweep_rows(source, first, last, row_terms, blocks, (cells, sums), sizes)
+            _sweep_rows(source, first, last, row_terms, blocks, scratch, sizes)
         return Z, totals
 
     threads = threads_for(m * n * width / 8)

@@ -121,6 +121,16 @@ class Dense:
         run = partial(dense.sweep, self._data, self._shift, terms=terms, precision=precision)
         return sweep_by_kernel(run, self.shape[0], "F", block, mode)
 
+    def gram_product_and_norm(self, X: Array) -> tuple[Array, float]:
+        """S'S X and the squared norm in one pass, for a storage that `waits_for_memory`."""
+        from dyads._kernels import dense
+
+        squares, terms = np.empty(self.shape[0]), (None, None, np.zeros(X.shape[1]))
+        options: Any = {"backward": True, "precision": squares.dtype, "squares": squares}
+        with np.errstate(all="ignore"):  # the first scan looks for overflow and NaN
+            Z = dense.sweep(self._data, self._shift, X, None, terms, **options)[0]
+            return Z, float(squares.sum())
+
     def _sweep_blocks(self, block: Array, mode: Mode, terms: RowTerms) -> Sweep:
         (m, n), width, dtype = self.shape, block.shape[1], working_dtype(self.dtype)
         keep, backward = mode in (Mode.FORWARD, Mode.BOTH), mode is not Mode.FORWARD

@@ -29,6 +29,7 @@ from dyads._read.options import AS_MATRIX
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
 from dyads._svd.certify import Perturbation, rounding_allowance, underflow
+from dyads._svd.first_pass import first_pass
 from dyads._svd.iterate import batches
 from dyads._svd.low_rank import Approximation, at_rank, findings_on, within
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
@@ -119,8 +120,8 @@ def svd(
         start = None if start is None else checked_start(start, storage, table.labels)
         require_room(storage, k, options, remedy)
 
-        matrix = scanned(storage, table.labels, Meter(listener))
-        solver = SVDSolver(matrix, options, remedy, start=start)
+        matrix, block = first_pass(storage, k, options, table.labels, Meter(listener))
+        solver = SVDSolver(matrix, options, remedy, start=start, first_block=block)
         if smallest:
             solution, largest = smallest_triplets(solver, k, start)
             found = (f"the {counted(k, 'smallest triplet')}", "smaller")

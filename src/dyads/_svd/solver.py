@@ -83,14 +83,16 @@ class SVDSolver:
         remedy: str,
         perturbation: Perturbation = UNPERTURBED,
         start: Array | None = None,
+        first_block: Array | None = None,
     ) -> None:
         """`remedy` says what to ask for when a request cannot fit in memory.
 
-        `start` holds right vectors of A from which an iteration may begin.
+        `start` holds right vectors of A from which an iteration may begin. Otherwise Lanczos
+        begins from `first_block`, which is A'A times a random block, or else from such a block.
         """
         self.A, self.options, self._remedy = A, options, remedy
         self._perturbation, self._start = perturbation, start
-        self.method = options.method
+        self._first_block, self.method = first_block, options.method
         self.tall = _tall(A)
         self._allowed = _methods(options)
         self._failed: set[str] = set()
@@ -165,7 +167,9 @@ class SVDSolver:
             if (found := from_start(side, k, V, self.tol, random, limit)) is not None:
                 return found
         if self._lanczos is None:
-            self._lanczos = Lanczos(side, self.tol, random, self._single, block_width(side, k))
+            block, self._first_block, width = self._first_block, None, block_width(side, k)
+            given = None if block is None else LeadingVectors(side, np.empty(0), block)
+            self._lanczos = Lanczos(side, self.tol, random, self._single, width, given)
         found = self._lanczos.leading(k, min(limit, patience))
         if found.finished or meter.passes >= limit:
             return found
