@@ -16,7 +16,8 @@ from dyads._factors.settings import Settings
 from dyads._linalg.rank import noise_floor
 from dyads._matrices.dense import Dense
 from dyads._matrices.intake import scanned
-from dyads._svd.solver import SVDOptions, SVDSolver
+from dyads._svd.options import SVDOptions
+from dyads._svd.solver import SVDSolver
 
 
 @dataclass(frozen=True)

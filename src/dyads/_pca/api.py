@@ -24,7 +24,7 @@ from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
-from dyads._svd.solver import SVDOptions, require_room
+from dyads._svd.options import SVDOptions, require_room
 
 _READING = ReadOptions()
 

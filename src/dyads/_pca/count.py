@@ -16,8 +16,9 @@ from dyads._rank.search import REMEDY, Verdict
 from dyads._rank.table import StandardisedTable, leading_values, method_for
 from dyads._svd.certify import Perturbation
 from dyads._svd.low_rank import rank_leaving, within
+from dyads._svd.options import SVDOptions
 from dyads._svd.remainder import CANCELLING
-from dyads._svd.solver import SVDOptions, SVDSolver
+from dyads._svd.solver import SVDSolver
 
 _FIRST_TRY, _MOST_FOR_LEVELS = 10, 20
 

@@ -7,7 +7,7 @@ from dyads._base.errors import InputError
 from dyads._data.table import Table
 from dyads._matrices.protocol import is_placed
 from dyads._pca.mixed import Indicators
-from dyads._svd.solver import SVDOptions
+from dyads._svd.options import SVDOptions
 
 REMEDY = "Ask for fewer components."
 

@@ -16,7 +16,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
 from dyads._pca.certify import standardising_error
 from dyads._pca.gaps import caution_unscored, with_gap_covariance
-from dyads._svd.solver import SVDOptions
+from dyads._svd.options import SVDOptions
 
 _WIDEST_SINGLE = 35  # as a power of ten: float32 loses digits below 1e-38
 _NEGLIGIBLE = 0.01  # the share of the tolerance that leaving out columns may use

@@ -22,7 +22,8 @@ from dyads._rank.table import StandardisedTable, method_for
 from dyads._read.inputs import opened
 from dyads._results.delivery import delivered
 from dyads._results.result import common_fields
-from dyads._svd.solver import SVDOptions, SVDSolver
+from dyads._svd.options import SVDOptions
+from dyads._svd.solver import SVDSolver
 
 
 def choose_rank(

@@ -32,9 +32,10 @@ from dyads._svd.certify import Perturbation, rounding_allowance, underflow
 from dyads._svd.first_pass import first_pass
 from dyads._svd.iterate import batches
 from dyads._svd.low_rank import Approximation, at_rank, findings_on, within
+from dyads._svd.options import SVDOptions, require_room
 from dyads._svd.result import Dyad, LowRankResult, SVDResult
 from dyads._svd.smallest import smallest_triplets
-from dyads._svd.solver import SVDOptions, SVDSolver, require_room
+from dyads._svd.solver import SVDSolver
 from dyads._svd.start import checked_start
 from dyads._svd.tiny import is_tiny, tiny_svd
 

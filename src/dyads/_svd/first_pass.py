@@ -13,7 +13,7 @@ from dyads._matrices.intake import MODERATE_SQUARES, scanned
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
 from dyads._svd import plan
-from dyads._svd.solver import SVDOptions
+from dyads._svd.options import SVDOptions
 
 LEAST_CELLS = 1 << 23  # a smaller matrix is read from a cache
 

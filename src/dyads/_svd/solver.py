@@ -6,19 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from dyads._base.arguments import choice, flag, tolerance, whole_number
 from dyads._base.arrays import Array
 from dyads._base.certificate import Findings
 from dyads._base.errors import InputError
 from dyads._base.notes import note
-from dyads._base.progress import Meter
 from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._kernels.threads import single_threaded_blas, sparing_blas
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import WIDE, scale_columns
-from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.protocol import Mode, Storage
+from dyads._matrices.protocol import Mode
 from dyads._matrices.rows import gathered
 from dyads._svd import certify, plan, prove
 from dyads._svd.certify import UNPERTURBED, Perturbation, Proof, Triplets
@@ -28,38 +25,13 @@ from dyads._svd.gram import count_to_gap, gram, is_graded, resolved, rough_gram
 from dyads._svd.krylov import block_width
 from dyads._svd.lanczos import Lanczos
 from dyads._svd.leading import LeadingVectors
+from dyads._svd.options import SVDOptions, routes, tall_side
 from dyads._svd.squared import Squared
 from dyads._svd.start import from_start
 
 _RETRIES = 3
 _LEAST_TOL = 1e-15
 _OBSTACLES = {"refuted": Shortfall.MISSED_VALUE, "undecided": Shortfall.UNDECIDED}
-
-
-@dataclass(frozen=True)
-class SVDOptions:
-    method: str
-    tol: float
-    prove: bool
-    max_passes: int | None
-    seed: int
-
-    @staticmethod
-    def checked(
-        dtype: np.dtype,
-        method: object,
-        tol: object,
-        prove: object,
-        max_passes: object,
-        seed: object,
-    ) -> "SVDOptions":
-        return SVDOptions(
-            choice("method", method, ("auto", *plan.METHODS)),
-            tolerance(tol, dtype),
-            flag("prove", prove),
-            None if max_passes is None else whole_number("max_passes", max_passes),
-            whole_number("seed", seed, least=0),
-        )
 
 
 @dataclass(frozen=True)
@@ -93,8 +65,8 @@ class SVDSolver:
         self.A, self.options, self._remedy = A, options, remedy
         self._perturbation, self._start = perturbation, start
         self._first_block, self.method = first_block, options.method
-        self.tall = _tall(A)
-        self._allowed = _methods(options)
+        self.tall = tall_side(A)
+        self._allowed = routes(options)
         self._failed: set[str] = set()
         self._whole: LeadingVectors | None = None
         self._rough: LeadingVectors | None = None
@@ -335,21 +307,6 @@ class SVDSolver:
             if_missed=passes_or_precision(late, self.A.dtype),
             obstacle=solution.obstacle or (Shortfall.PASSES if late else None),
         )
-
-
-def _tall(A: Matrix) -> Matrix:
-    return A if A.shape[0] >= A.shape[1] or not A.traits.turnable else A.T
-
-
-def _methods(options: SVDOptions) -> set[str]:
-    return set(plan.ROUTES) if options.method == "auto" else {options.method}
-
-
-def require_room(storage: Storage, k: int, options: SVDOptions, remedy: str) -> None:
-    """Refuse k triplets that cannot fit in memory, before the data is read."""
-    if isinstance(storage, Dense) and storage.is_small:
-        return
-    plan.choose(_tall(Matrix(storage, Meter())), k, _methods(options), remedy)
 
 
 def require_representable(A: Matrix, largest: float) -> None:
