@@ -23,14 +23,16 @@ def frame_table(data: Any) -> Table | None:
     """None unless this is a pandas, polars or Arrow frame."""
     if isinstance(data, np.ndarray) or not any(name in sys.modules for name in _LIBRARIES):
         return None
-    if (table := numeric_frame(data)) is not None:
-        return table
+    if (numbers := frame_numbers(data)) is not None:
+        values, names = numbers
+        row_names, index_names = _named_rows(data.index, sys.modules["pandas"]) or (None, ())
+        return Table(values, Labels(row_names, names, index_names, order=names, library="pandas"))
     frame = eager_frame(data)
     return None if frame is None else _split(frame)
 
 
-def numeric_frame(data: Any, mixed: type = np.float64) -> Table | None:
-    """A pandas frame of NumPy's numbers alone, which needs no work for each column.
+def frame_numbers(data: Any, mixed: type = np.float64) -> tuple[Array, tuple[Any, ...]] | None:
+    """The cells and column names of a pandas frame of NumPy's numbers alone, taken in one step.
 
     Columns of several types get a common one that is at least `mixed`.
     """
@@ -40,24 +42,14 @@ def numeric_frame(data: Any, mixed: type = np.float64) -> Table | None:
     plain = kinds and all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
     if not (plain and data.columns.is_unique) or _PANDAS_INDEX in str(names):
         return None
-    dtype = kinds.pop() if len(kinds) == 1 else np.result_type(mixed, *kinds)
-    row_names, index_names = _named_rows(data.index) or (None, ())
-    labels = Labels(
-        row_names=row_names,
-        column_names=names,
-        index_names=index_names,
-        order=names,
-        library="pandas",
-    )
-    return Table(data.to_numpy(dtype), labels)
+    return data.to_numpy(kinds.pop() if len(kinds) == 1 else np.result_type(mixed, *kinds)), names
 
 
-def _named_rows(index: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
-    """The labels of a pandas index and the names of its levels, unless it only counts the rows."""
-    if index is None:
+def _named_rows(index: Any, library: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
+    """The labels of an index and the names of its levels, unless it only counts the rows."""
+    if index is None or (index.name is None and index.equals(library.RangeIndex(len(index)))):
         return None
-    counts = index.name is None and index.equals(sys.modules["pandas"].RangeIndex(len(index)))
-    return None if counts else (tuple(index.tolist()), tuple(index.names))
+    return tuple(index.tolist()), tuple(index.names)
 
 
 def eager_frame(data: Any) -> Any:
@@ -104,7 +96,8 @@ def _split(frame: Any) -> Table:
     for doubt in notes:
         alert(doubt, DataWarning)
     first_text = next(map(text.get, (*layout.index, *text)), None)
-    row_names, index_names = _named_rows(nw.maybe_get_index(frame)) or (first_text, ())
+    named = _named_rows(nw.maybe_get_index(frame), frame.__native_namespace__())
+    row_names, index_names = named or (first_text, ())
     labels = Labels(
         row_names=row_names,
         column_names=tuple(numeric),

@@ -13,12 +13,12 @@ from dyads._base.arrays import Array
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_empty, aligned_zeros, frozen, round_up
 from dyads._kernels.jit import kernel
+from dyads._kernels.packing import LANES, WIDTH
 from dyads._kernels.sparse import at
 from dyads._kernels.threads import run_each, threads_for
 
-_LANES = (0,) * (simd.REGISTER_BYTES // 8)
-_VECTORS = tuple(range(min(32 // len(_LANES), 8)))
-_PANEL = len(_LANES) * len(_VECTORS)
+_VECTORS = tuple(range(min(32 // WIDTH, 8)))
+_PANEL = WIDTH * len(_VECTORS)
 _RUN = 64  # the entries of a column in a block, which repay reading its sums
 _GROUP_ENTRIES = 1 << 20  # that are transposed at a time, and stay in the last cache
 _LEAST_ROWS, _MOST_ROWS = 256, 2048  # in a block, whose panel should stay in the second cache
@@ -49,7 +49,7 @@ def _transpose(source: Any, rows: Any, terms: Any, ends: Array, entries: Any) ->
 def _add_panel(blocks: Any, entries: Any, left: Array, first: int, D: Array, sums: Any) -> None:
     """Add to the panel's tiles, which are a row for each column from its `first` on."""
     (edges, all_ends), (places, numbers), (tiles, cross) = blocks, entries, sums
-    zero, row = simd.zeros(D, _LANES, _VECTORS), simd.spaced(_VECTORS, 0, _PANEL, len(_LANES), 0)
+    zero, row = simd.zeros(D, LANES, _VECTORS), simd.spaced(_VECTORS, 0, _PANEL, WIDTH, 0)
     for b in range(len(edges) - 1):
         ends, own = all_ends[b], left[edges[b] : edges[b + 1]]
         for i in range(edges[b + 1] - edges[b]):

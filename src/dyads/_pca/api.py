@@ -148,9 +148,8 @@ def pca(
         if not (fit := small_fit(storage, labels, request) if plain else None):
             require_scan(storage, "PCA", "Pass an array or a sparse matrix, or call svd.")
             require_room(storage, request.count or 1, request.options, REMEDY)
-            fit = (robust_fit if robust else fitted)(storage, weights, labels, request, listener)[
-                :2
-            ]
+            route = robust_fit if robust else fitted
+            fit = route(storage, weights, labels, request, listener)[:2]
         fields, found = fit
         result = PCAResult(
             **fields,

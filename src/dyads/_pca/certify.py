@@ -18,7 +18,7 @@ from dyads._pca.small_table import SmallTable
 from dyads._svd.certify import Perturbation, Proof, underflow
 from dyads._svd.prove import LIFT, is_below
 
-_MOST_LOSS = 1e-11  # of orthogonality, beyond which the general route repairs small components
+_MOST_LOSS = 1e-12  # of orthogonality, beyond which the general route repairs small components
 
 
 def standardising_error(columns: Columns, scale: bool) -> tuple[float, float, float]:

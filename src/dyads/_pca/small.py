@@ -97,10 +97,8 @@ def _axes(table: SmallTable, request: Request) -> tuple[Array, Array]:
     else:
         values, V = graded_eigh(G)
     if k is None:  # an exact tie counts as met
-        k = (
-            int(np.searchsorted(np.cumsum(values), ((request.share or 1) - 1e-12) * table.total))
-            + 1
-        )
+        wanted = ((request.share or 1) - 1e-12) * table.total
+        k = int(np.searchsorted(np.cumsum(values), wanted)) + 1
     V = V[:, : min(k, n - len(table.unused))]
     return values, V * sign_factors(V)
 
@@ -121,7 +119,6 @@ def _outlier_scores(table: SmallTable, V: Array, found: Measured) -> tuple[Array
     lengths, sizes = table.row_squares()
     residual = np.maximum(lengths - kept, 0, out=kept)
     if np.count_nonzero(residual < CANCELLING * sizes) > MOST_CANCELLED * m:
-        residual = squared_lengths(
-            table.B - (0 if table.late is None else table.late) - scores @ V.T, 1
-        )
+        centred = table.B if table.late is None else table.B - table.late
+        residual = squared_lengths(centred - scores @ V.T, 1)
     return t_squared, residual

@@ -93,12 +93,19 @@ def _corrected(
     assert found.AhU is not None
     V, s = found.V, np.where(found.s > 0, found.s, 1)
     step = found.AhU / s - V
-    later = (leading.values[len(s) :] / s[-1]) ** 4
-    if leading.A.knows_rough_gram and 2 * found.residual * math.sqrt(later.mean()) > tol * s[0]:
+    if leading.A.knows_rough_gram and not _power_step_suffices(leading, found, tol):
         squares, others = (X[..., len(s) :] for X in descending_eigh(leading.A.rough_gram[0]))
         gaps = 1 - squares[:, None] / s**2
         step = others @ (inner(others, step) / np.maximum(gaps, _LEAST_GAP))
     return extend(V[:, :0], V + step, random)[1]
+
+
+def _power_step_suffices(leading: LeadingVectors, found: Triplets, tol: float) -> bool:
+    """False also where the later values are not known, as after Lanczos."""
+    s, later = found.s, leading.values[len(found.s) :]
+    if len(leading.values) < leading.A.shape[1] or not (later.size and s[-1]):
+        return False
+    return bool(2 * found.residual * math.sqrt(np.mean((later / s[-1]) ** 4)) <= tol * s[0])
 
 
 def _with_overlap(triplets: Triplets, earlier: Array) -> Triplets:

@@ -17,7 +17,7 @@ ROUTES = (*METHODS, "squared")  # the Gram method has a second form, which only 
 _INSTANT = {"direct": 2e-4, "gram": 0.05, "lanczos": 0.0, "squared": 0.0}
 _SHORT_SIDE, _TINY_WORK = 128, 150_000
 ROUGH_COLUMNS = 96  # with fewer, memory and not arithmetic holds a Gram matrix back
-LEAST_SQUARED, SQUARED_WIDTH = 512, 8  # columns, and vectors in a block
+_LEAST_SQUARED, SQUARED_WIDTH = 512, 8  # columns, and vectors in a block
 
 
 class Cost(NamedTuple):
@@ -77,7 +77,7 @@ def estimates(A: Matrix, k: int) -> dict[str, Cost]:
             side.shape[1] * (size + 8 * traits.width) + 4 * size * size,
         ),
     }
-    if traits.compiled and n >= max(LEAST_SQUARED, 12 * k):
+    if traits.compiled and n >= max(_LEAST_SQUARED, 12 * k):
         iterating = (14 + 4 * k / SQUARED_WIDTH) * _squared_step_seconds(n, k)
         squaring = traits.gram_seconds * (not A.knows_gram) + costs.DEFINITENESS * n**3
         work["squared"] = (squaring + iterating + checking, 5 * n * n)

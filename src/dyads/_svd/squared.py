@@ -18,9 +18,5 @@ class Squared(Matrix):
         A.meter.report("forming the Gram matrix")
         return Squared(Dense(A.gram, eager=True), Meter(), norm=A.norm, cancellation=A.cancellation)
 
-    @property
-    def single(self) -> bool:
-        return False
-
     def gram_product(self, V: Array, *, single: bool = False) -> Array:
         return self.product(V)

@@ -15,7 +15,7 @@ from dyads._base.arrays import Array
 from dyads._base.errors import InputError
 from dyads._base.labels import Labels
 from dyads._data.convert import as_array, is_plain
-from dyads._data.frames import numeric_frame
+from dyads._data.frames import frame_numbers
 from dyads._data.pairing import weighted
 from dyads._data.table import Table
 from dyads._persist.archive import read_model, write_model
@@ -150,8 +150,8 @@ def ready(estimator: Any, X: Any, *, reset: bool = True, least_rows: int = 1) ->
     On a small table those take longer than the fit. NaN is not looked for.
     """
     values, names = X, None
-    if type(X) is not np.ndarray and (table := numeric_frame(X, np.bool_)) is not None:
-        values, names = table.values, table.column_names or ()
+    if type(X) is not np.ndarray and (numbers := frame_numbers(X, np.bool_)) is not None:
+        values, names = numbers
         if {*map(type, names)} != {str}:
             return None
     if not (is_plain(values, 2) and values.dtype in _FLOATS):
