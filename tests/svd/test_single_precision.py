@@ -62,7 +62,7 @@ def test_the_norm_of_equal_cells_is_as_accurate_as_the_proofs_assume(cell):
     assert A.norm**2 == pytest.approx(1e6 * cell**2, rel=2008 * A.eps, abs=0)
 
 
-@pytest.mark.parametrize("wrap", [np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("wrap", [np.array, np.asfortranarray, sp.csr_array])
 @pytest.mark.parametrize("share", [0.75, 1e3], ids=["as planned", "far too bold"])
 def test_float32_steps_cost_no_accuracy(kernels, monkeypatch, wrap, share):
     monkeypatch.setattr(lanczos, "_RELAXED_SECONDS", 0)
@@ -92,3 +92,16 @@ def test_spoiled_square_factors_are_rejected():
     U = cells @ V / s  # so that only the second equation fails
     true = np.linalg.norm(cells.T @ U - V * s, axis=0).max()
     assert certify.measure(A, U, s, V).residual == pytest.approx(true, rel=1e-3)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_the_short_route_of_a_small_table_changes_nothing(scale, dtype):
+    X = (rng(5).normal(size=(200, 40)) / np.arange(1, 41) + 3).astype(dtype)
+    X[:, 7] = 0
+    short, general = (dyads.pca(X, 3, scale=scale, method=x) for x in ("auto", "gram"))
+    assert (short.notes, short.certificate.status) == (general.notes, "optimal")
+    for name, value in vars(general).items():
+        if isinstance(value, np.ndarray):
+            assert getattr(short, name).dtype == value.dtype
+            assert_allclose(getattr(short, name), value, atol=1e-9 if dtype == "f8" else 1e-4)
