@@ -13,7 +13,6 @@ from dyads._base.arrays import Array
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.jit import kernel, step
-from dyads._kernels.short_rows import sweep_short_rows
 from dyads._kernels.sparse import SHORT_BATCH, at, sweep_columns, sweep_rows
 from dyads._kernels.threads import added, run_each, split, tapering, threads_for
 
@@ -21,7 +20,6 @@ TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short 
 ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
 FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
 CACHED_CELLS = 1 << 19  # the rows of a larger block come from far away, and are prefetched
-_FEW_ENTRIES = 16  # in a row
 _NEAR_CELLS = 1 << 16  # with short runs, so are those of a block that outgrows the second cache
 _SHORT_RUN = 32
 _ROWS_AHEAD = 64
@@ -80,12 +78,9 @@ def row_shares(starts: Array, threads: int, rounds: int = 1) -> list[tuple[int, 
     return list(pairwise([0, *edges, len(starts) - 1]))
 
 
-def has_short_rows(A: Any) -> bool:
-    """Whether `sweep_short_rows` suits: few entries in a row, and blocks near the second cache."""
-    m, n = A.shape
-    return bool(
-        A.format == "csr" and A.nnz < _FEW_ENTRIES * m and _NEAR_CELLS < 4 * n <= CACHED_CELLS
-    )
+def sweeping_threads(A: Any) -> int:
+    """Each has its own accumulator of n rows, which must cost little beside its entries."""
+    return min(threads_for(A.nnz), max(2, A.nnz // (4 * A.shape[1])))
 
 
 class Compressed:
@@ -99,12 +94,10 @@ class Compressed:
         self._arrays = frozen(A.indptr), frozen(A.indices), frozen(A.data)
         self._lanes = (0,) * width
         (m, n), entries = A.shape, max(A.nnz, 1)
-        # Each share has its own accumulator of n rows, which must cost little beside its entries.
-        self._threads = min(threads_for(entries), max(2, entries // (4 * n)))
+        self._threads = sweeping_threads(A)
         self._cuts: Array | None = None
         cached = _NEAR_CELLS if entries < _SHORT_RUN * m else CACHED_CELLS
         self._far = _ROWS_AHEAD if n * width > cached else None
-        self._plain = has_short_rows(A) and width <= 4 and np.dtype(precision) == np.float64
         if A.format == "csr":
             rounds = min(entries // (self._threads * max(200 * n, 1 << 20)), 3)
             self._shares = row_shares(A.indptr, self._threads, rounds)
@@ -194,11 +187,6 @@ class Compressed:
         rows, Z, totals = self._shares[share], self._sums[share][:size], np.zeros(len(self._lanes))
         if self._sums.size > _NEAR_CELLS:
             Z.fill(0)
-        if self._plain:
-            bare = None if len(terms[0]) or len(terms[1]) or W.size else True
-            blocks = X, W, Z, totals
-            sweep_short_rows(self._arrays, rows, terms, blocks, column, self._lanes, bare)
-            return totals
         rest = column, self._tiles[share], self._lanes
         if self._cuts is not None:
             for t in range(*np.searchsorted(self._tops, rows)):

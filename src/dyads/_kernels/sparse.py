@@ -18,7 +18,7 @@ from dyads._kernels.jit import kernel, step
 SHORT_BATCH = 32
 
 _FOUR = (0, 1, 2, 3)
-_STREAM_AHEAD = 512  # stored numbers between a prefetch and their use
+STREAM_AHEAD = 512  # stored numbers between a prefetch and their use
 
 
 @step
@@ -86,7 +86,7 @@ def _scatter(run: Any, ahead: int | None, B: Array, base: int, w: Any) -> None:
 
 
 @step
-def _turn(product: Any, i: int, terms: Any, blocks: Any, column: int) -> Any:
+def turn(product: Any, i: int, terms: Any, blocks: Any, column: int) -> Any:
     """Finish row i of W from the plain product, and return what it multiplies row i of A by."""
     (scale, left, offset), (X, W, _, totals) = terms, blocks
     w = simd.cast(product, totals)
@@ -125,8 +125,8 @@ def sweep_rows(
         batch = range(top, min(top + len(T), last))
         for i in batch:
             p, end = at(starts, i), at(starts, i + 1 if X.size else i)
-            w = _gather((indices, values, p, end, far), _STREAM_AHEAD, X, 0, lanes)
-            simd.store(T, (i - top) * len(lanes), _turn(w, i, terms, blocks, column))
+            w = _gather((indices, values, p, end, far), STREAM_AHEAD, X, 0, lanes)
+            simd.store(T, (i - top) * len(lanes), turn(w, i, terms, blocks, column))
         if not Z.size:
             continue
         for i in batch:
@@ -135,7 +135,7 @@ def sweep_rows(
             if X.size and len(T) <= SHORT_BATCH:  # the entries are still in cache
                 _scatter((indices, values, p, end, far), None, Z, 0, w)
             else:
-                _scatter((indices, values, p, end, far), _STREAM_AHEAD, Z, 0, w)
+                _scatter((indices, values, p, end, far), STREAM_AHEAD, Z, 0, w)
         if (top - first + len(T)) % short_rows < len(T) or top + len(T) >= last:
             drain(Z, sums)
 
@@ -150,7 +150,7 @@ def _column_run(source: Any, j: int) -> Any:
     p, end = at(begins, j), at(ends, j)
     later = min(j + (2 if end - p > 128 else 6), len(begins) - 1)
     _prefetch_entries(indices, values, at(begins, later), 0)
-    ahead = _STREAM_AHEAD if end - p > 4 * _STREAM_AHEAD else at(begins, later) - p + 8
+    ahead = STREAM_AHEAD if end - p > 4 * STREAM_AHEAD else at(begins, later) - p + 8
     return (indices, values, p, end, None), ahead
 
 
@@ -169,7 +169,7 @@ def sweep_columns(
             _scatter(run, ahead, T, first, simd.load(X, j * width, zero, None))
     for i in range(first, last):
         w = simd.load(T, (i - first) * width, zero, None)
-        simd.store(T, (i - first) * width, _turn(w, i, terms, blocks, column))
+        simd.store(T, (i - first) * width, turn(w, i, terms, blocks, column))
     if Z.size:
         for j in range(n):
             run, ahead = _column_run(source, j)

@@ -119,12 +119,15 @@ class Sparse:
         return groups * (1 if self._fused or mode in (Mode.FORWARD, Mode.BACKWARD) else 2)
 
     def _kernel(self, block: Array, single: bool = False) -> Any:
-        from dyads._kernels.compressed import Compressed, has_short_rows
+        from dyads._kernels.compressed import Compressed
+        from dyads._kernels.short_rows import ShortRows, has_short_rows
 
         key = (_NARROW if block.shape[1] <= _NARROW else _WIDE, "f4" if single else "f8")
-        if block.shape[1] == 1 and not single and has_short_rows(self.data):
-            key = 1, "f8"
-        if key not in self._kernels:
+        if key == (_NARROW, "f8") and has_short_rows(self.data):
+            key = (1 if block.shape[1] == 1 else _NARROW), "short"
+            if key not in self._kernels:
+                self._kernels[key] = ShortRows(self.data, key[0])
+        elif key not in self._kernels:
             self._kernels[key] = Compressed(self.data if self._fused else self.data.T, *key)
         return self._kernels[key]
 
