@@ -49,7 +49,7 @@ def fit_static(
     A = scanned(Dense((X * sizes).astype(dtype, copy=False)), Labels(), meter)
     options = SVDOptions("auto", settings.tol, False, settings.max_passes, settings.seed)
     solver = SVDSolver(A, options, "Ask for fewer factors.")
-    solution = solver.solve(k)
+    solution = solver.solve(k, last=True)
     found = solver.findings(solution, f"the {counted(k, 'factor')}")
     s, V = solution.triplets.s, solution.triplets.V
     signal = s > max(noise_floor(A, s[0]), settings.eps * s[0])

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dyads._base.arrays import Array
-from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_zeros, frozen
 from dyads._kernels.jit import kernel, step
 from dyads._kernels.sparse import SHORT_BATCH, at, sweep_columns, sweep_rows
@@ -19,10 +18,11 @@ from dyads._kernels.threads import added, run_each, split, tapering, threads_for
 TILE_ROWS = 1 << 16  # shorter tiles cut the columns of CSC into runs too short to stream
 ENTRIES_PER_VISIT = 32  # a tile visits every column, which pays only if it finds this many
 FUSED_COLUMNS = 1 << 15  # with more, X and Z evict each other, and long batches are better
-CACHED_CELLS = 1 << 19  # the rows of a larger block come from far away, and are prefetched
+CACHED_CELLS = 1 << 18  # the rows of a larger block come from far away, and are prefetched
 _NEAR_CELLS = 1 << 16  # with short runs, so are those of a block that outgrows the second cache
+_PIECE = 256  # rows of a block that stay in the first cache
 _SHORT_RUN = 32
-_ROWS_AHEAD = 64
+_ROWS_AHEAD = 160
 _SHORT_ROWS = 256  # that a float32 sum may run over, or as many as pay for emptying it
 
 
@@ -59,16 +59,18 @@ def _interleave(vectors: Array, block: Array, first: int, last: int, lanes: Any)
 
 
 @kernel
-def _add_up(blocks: Array, vectors: Array, first: int, last: int, lanes: Any) -> None:
-    """The columns of the sum of the blocks, one in each row of `vectors`."""
-    for j in range(first, last):
-        total = simd.zeros(blocks, lanes, (0,))
+def add_up(blocks: Array, vectors: Array, first: int, last: int, lanes: Any) -> None:
+    """The blocks' last lanes, summed, one in each row of `vectors`.
+
+    The blocks are only read: writing would move their cache lines from core to core.
+    """
+    skipped = blocks.shape[2] - len(lanes)
+    for top in range(first, last, _PIECE):
         for share in range(len(blocks)):
-            row = (share * blocks.shape[1] + j) * len(lanes)
-            total = simd.add(total, simd.load(blocks, row, total, None))
-        simd.store(blocks, j * len(lanes), total)
-        for c in range(len(vectors)):
-            vectors[c, np.uintp(j)] = blocks[0, np.uintp(j), c]
+            for c in range(len(vectors)):
+                for j in range(np.uintp(top), np.uintp(min(top + _PIECE, last))):
+                    term = blocks[share, j, skipped + c]
+                    vectors[c, j] = vectors[c, j] + term if share else term
 
 
 def row_shares(starts: Array, threads: int, rounds: int = 1) -> list[tuple[int, int]]:
@@ -156,7 +158,7 @@ class Compressed:
             parts = run_each(task, range(len(self._shares)), self._threads)
             totals[group] = np.sum(parts, axis=0)[:count]
             if backward:
-                self._in_slices(_add_up, self._sums, Z.T[group])
+                self._in_slices(add_up, self._sums, Z.T[group])
         return Z, totals
 
     def round_trip(self, U: Array, between: Callable[[Array], Array]) -> Array:

@@ -11,14 +11,13 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._kernels import simd
 from dyads._kernels.buffers import aligned_empty, frozen
-from dyads._kernels.compressed import row_shares, sweeping_threads
+from dyads._kernels.compressed import add_up, row_shares, sweeping_threads
 from dyads._kernels.jit import kernel
 from dyads._kernels.sparse import STREAM_AHEAD, at, turn
 from dyads._kernels.threads import run_each, split
 
 _FEW_ENTRIES = 16  # in a row
 _CACHED_COLUMNS = 1 << 14
-_PIECE = 256  # rows that stay in the first cache
 _AHEAD = 96  # entries between the prefetch of a pair of rows and its use
 
 
@@ -59,17 +58,6 @@ def _lay_out(vectors: Array, pairs: Array, lanes: Any) -> None:
             pairs[j, c] = vectors[c, j] if c < len(lanes) and c < len(vectors) else 0.0
 
 
-@kernel
-def _add_up(pairs: Array, vectors: Array, first: int, last: int, lanes: Any) -> None:
-    """The columns of the sum of the threads' Z, one in each row of `vectors`."""
-    for top in range(first, last, _PIECE):
-        for share in range(len(pairs)):
-            for c in range(len(vectors)):
-                for j in range(np.uintp(top), np.uintp(min(top + _PIECE, last))):
-                    term = pairs[share, j, len(lanes) + c]
-                    vectors[c, j] = vectors[c, j] + term if share else term
-
-
 class ShortRows:
     """As `Compressed`, for blocks of at most `width` vectors."""
 
@@ -98,5 +86,5 @@ class ShortRows:
         totals = np.sum(run_each(task, range(threads)), axis=0)[:width]
         Z = np.empty((n * backward, width), order="F")
         if backward:
-            run_each(lambda rows: _add_up(self._pairs, Z.T, *rows, lanes), split(n, threads))
+            run_each(lambda rows: add_up(self._pairs, Z.T, *rows, lanes), split(n, threads))
         return Z, totals

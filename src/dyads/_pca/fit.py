@@ -70,10 +70,10 @@ def _principal(
     if quick := from_covariance(solver, data, k, request):
         solution, axes, outliers = quick
     else:
-        solution, axes = _solved(solver, data, k)
+        solution, axes = _solved(solver, data, k, last=count is not None)
         if count is None and not axes.signal[-1]:  # no share of the variance needs noise
             k = int(np.flatnonzero(axes.signal).max(initial=0)) + 1
-            solution, axes = _solved(solver, data, k)
+            solution, axes = _solved(solver, data, k, last=True)
         spanned = data.A is data.plain and k >= data.A.shape[0] - 1 and solver.all_values.size > 0
         with sparing_blas(data.plain.traits.compiled):
             outliers = outlier_scores(data.plain, axes, lengths, spanned)
@@ -85,8 +85,8 @@ def _principal(
     return axes, outliers, solver.findings(solution, subject)
 
 
-def _solved(solver: SVDSolver, data: Standardised, k: int) -> tuple[SVDSolution, Axes]:
-    solution = solver.solve(k)
+def _solved(solver: SVDSolver, data: Standardised, k: int, last: bool) -> tuple[SVDSolution, Axes]:
+    solution = solver.solve(k, last=last)
     return solution, principal_axes(data.A, data.plain, data.columns, solution.triplets)
 
 

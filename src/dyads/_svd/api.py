@@ -127,7 +127,7 @@ def svd(
             solution, largest = smallest_triplets(solver, k, start)
             found = (f"the {counted(k, 'smallest triplet')}", "smaller")
         else:
-            solution = solver.solve(k)
+            solution = solver.solve(k, last=True)
             largest, found = solution.triplets.s[0], (f"the {counted(k, 'triplet')}", "larger")
         U, s, V = solution.triplets.U, solution.triplets.s, solution.triplets.V
         if full:

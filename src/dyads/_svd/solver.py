@@ -168,13 +168,18 @@ class SVDSolver:
         self._failed.add("gram")
         self._allowed, self._whole, self._squared = {"direct", "lanczos"}, None, None
 
-    def solve(self, k: int) -> SVDSolution:
-        """The k leading triplets, measured, with a proof where one is cheap or was asked for."""
+    def solve(self, k: int, *, last: bool = False) -> SVDSolution:
+        """The k leading triplets, measured, with a proof where one is cheap or was asked for.
+
+        The `last` request frees the Krylov basis first, so that the answer can take its memory.
+        """
         tol = self.options.tol
         if (solution := self._by_rough_gram(k)) is not None:
             return solution
         for retries_left in range(_RETRIES, -1, -1):
             leading = self.leading(k, only=True)
+            if last:
+                self._lanczos = None
             A, triplets = leading.A, self.finish(leading, k)
             require_representable(A, triplets.s[0])
             error = self.error(A, triplets)
