@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -51,6 +52,85 @@ def test_the_plain_certificate_bounds_the_excess_of_any_answer(seed, intercept, 
     assert spoil or max(verdict.error, verdict.worst_gap) < 1e-8
 
 
+@given(st.integers(0, 10**6), st.sampled_from([0, 1e-9, 1e-4, 1]))
+def test_and_so_it_does_with_dependent_and_constant_columns(seed, spoil):
+    g = rng(seed)
+    A = np.c_[g.normal(3, 1, (30, 2)), np.eye(3)[np.arange(30) % 3], np.full(30, 0.1)]
+    M, b = np.c_[np.ones(30), A], g.normal(5, 1, 30)
+    best = np.linalg.pinv(M, rtol=1e-10) @ b
+    x = best * (1 + spoil * g.normal(size=len(best)))
+    x[0], x[-1] = x[0] + 0.1 * x[-1], 0
+    system = shifted.Shifted(A, b[:, None], None, True, Meter())
+    verdict = shifted.judge(system, x[1:], x[0], 1e-8, 1e-13)
+    assert verdict.excess[0] >= np.linalg.norm(M @ (x - best))
+    assert verdict.cutoff == 1e-13
+    assert spoil < 1e-4 or verdict.error > 1e-8
+    assert spoil or max(verdict.error, verdict.worst_gap) < 1e-8
+    assert shifted.judge(system, x[1:], x[0], 1e-8).worst_gap == 1  # no cut-off was declared
+
+
+@pytest.mark.parametrize("condition", [80, 900, 5000])
+@pytest.mark.parametrize(("rows", "weighted"), [(25, False), (60, True)])
+def test_nearly_dependent_columns_keep_their_digits(condition, rows, weighted):
+    g = rng(condition)
+    X = with_spectrum(1, rows, 4, np.geomspace(1, 1 / condition, 4)) * [1, 30, 1e3, 0.1] + 2
+    y, w = X @ [3, -1, 0.01, 7] + 1e-3 * g.normal(size=rows), g.uniform(0.5, 2, rows) ** weighted
+    fit = dyads.regress(X, y, weights=w if weighted else None)
+    with mpmath.workdps(60):
+        M, W = mpmath.matrix(np.c_[np.ones(rows), X].tolist()), mpmath.diag(w.tolist())
+        inverse = (M.T * W * M) ** -1
+        exact = inverse * (M.T * W * mpmath.matrix(y.tolist()))
+        r = mpmath.matrix(y.tolist()) - M * exact
+        errors = [float((inverse[j, j] * (r.T * W * r)[0] / (rows - 5)) ** 0.5) for j in range(5)]
+    assert (fit.certificate.method, fit.certificate.status) == ("gram", "optimal")
+    assert_allclose([fit.intercept, *fit.coef], list(map(float, exact)), rtol=2e-13)
+    assert_allclose([fit.intercept_std_error, *fit.std_errors], errors, rtol=1e-11)
+
+
+def test_blocks_of_rows_keep_those_digits_for_each_response():
+    """Whole numbers, with residuals that cancel in pairs of equal rows."""
+    g = rng(6)
+    half = g.integers(-1000, 1000, (15_000, 1)) + g.integers(0, 2, (15_000, 3)) + 5000.0
+    X, noise = np.r_[half, half], g.integers(-9, 9, (15_000, 2))
+    coef = np.array([[3.0, -2, 1], [1, 40, -7]])
+    model = LinearRegression().fit(X, X @ coef.T + [2, -1] + np.r_[noise, -noise])
+    assert (model.result_[0].certificate.method, model.result_[0].condition > 1e3) == ("gram", True)
+    assert_allclose(np.c_[model.intercept_, model.coef_], np.c_[[2, -1], coef], rtol=1e-14)
+
+
+@pytest.mark.parametrize("rows", [90, 9000])
+def test_dummies_and_constants_take_the_short_route(rows):
+    g = rng(7)
+    X = np.c_[g.normal(9, 1, (rows, 2)), np.eye(3)[np.arange(rows) % 3], np.full(rows, 0.1)]
+    y = X[:, 0] + X[:, 2] + g.normal(size=rows)
+    with pytest.warns(dyads.DataWarning, match="4 coefficients not estimable"):
+        model = LinearRegression().fit(X, y)
+    fit, centred = model.result_, X[:, :5] - X[:, :5].mean(axis=0)
+    assert (fit.certificate.method, fit.certificate.status, fit.rank) == ("gram", "optimal", 4)
+    assert fit.certificate.passes < 6
+    assert "directions kept at a cut-off" in fit.certificate.claim
+    assert list(map(str, fit.dependencies)) == ["x5 = 0.1", "x2 + x3 + x4 = 1"]
+    assert_allclose(fit.coef, [*np.linalg.pinv(centred, rtol=1e-10) @ y, 0], atol=1e-12)
+    assert pickle.loads(pickle.dumps(fit)).dependencies == fit.dependencies
+
+
+def test_a_column_that_varies_in_one_row_is_not_constant():
+    X, y = np.c_[rng(8).normal(size=500), np.full(500, 1e6)], rng(9).normal(size=500)
+    X[7, 1] += 1e-1
+    assert dyads.regress(X, y).rank == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}])
+def test_a_result_that_waits_is_that_of_the_data_as_it_was(options):
+    X, y = np.c_[rng(8).normal(size=50), np.arange(50) % 2], rng(9).normal(size=50)
+    X = np.c_[X, 1 - X[:, 1]] if options else X
+    expected = dyads.regress(X, y, intercept=not options)
+    model = LinearRegression(**options).fit(X, y)
+    X[:], y[:] = rng(10).normal(size=X.shape), 0
+    for name in "r2", "residuals", "fitted", "std_errors":
+        assert_allclose(getattr(model.result_, name), getattr(expected, name), rtol=1e-12)
+
+
 @pytest.mark.filterwarnings("ignore::dyads.DataWarning")
 @pytest.mark.parametrize("dependent", [False, True])
 def test_each_of_many_targets_gets_the_result_that_it_would_alone(dependent):
@@ -78,6 +158,9 @@ def test_sparse_rows_of_a_few_entries():
         expected = sp.linalg.lsqr(sp.diags_array(roots) @ A, roots * b, 0, 1e-13, 1e-13)[0]
         assert (fit.certificate.status, fit.rank) == ("optimal", n)
         assert np.linalg.norm(fit.x - expected) < 1e-8 * np.linalg.norm(expected)
+    U, s, Vt = dyads.svd(A, 3)
+    assert_allclose(s, sp.linalg.svds(A, 3, rng=0)[1][::-1], rtol=1e-9)
+    assert_allclose(A @ Vt.T, U * s, atol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(30, 3), (40, 90), (100, 100), (130, 100)])

@@ -20,6 +20,30 @@ def dense_svd(A: Array) -> tuple[Array, Array, Array]:
     return U, s, Vh.conj().T
 
 
+def singular_values(A: Array) -> Array:
+    try:
+        return np.linalg.svd(A, compute_uv=False)
+    except np.linalg.LinAlgError:
+        return dense_svd(A)[1]
+
+
+def solve_upper(R: Array, B: Array, adjoint: bool = False) -> Array:
+    """``R^-1 B`` or ``R^-H B``. SciPy's wrapper would take longer than a small solve does."""
+    if not B.size:
+        return B.astype(np.result_type(R, B))
+    X, singular = lapack.get_lapack_funcs("trtrs", (R, B))(R, B, trans=2 * adjoint)
+    if singular:
+        raise np.linalg.LinAlgError("The triangular factor is singular.")
+    return np.asarray(X)
+
+
+def pivoted_r(A: Array) -> tuple[Array, Array]:
+    """R and the order with ``A[:, order] = Q R``, by column pivoting. A may be overwritten."""
+    geqp3 = lapack.get_lapack_funcs("geqp3", (A,))
+    R, order, *_ = geqp3(A, lwork=34 * (A.shape[1] + 1), overwrite_a=True)
+    return np.triu(R[: min(A.shape)]), order.astype(np.intp) - 1
+
+
 def descending_eigh(G: Array) -> tuple[Array, Array]:
     """Eigenvalues, clipped at zero, and eigenvectors of a Gram matrix, from its upper triangle."""
     failed = True

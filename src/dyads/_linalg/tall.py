@@ -137,7 +137,7 @@ def lengths(X: Array, axis: int = 0) -> Array:
     """The length of each column, or of each row, whatever the size of the numbers."""
     with np.errstate(all="ignore"):
         result = np.sqrt(squared_lengths(X, axis))
-        if not result.size or 1e-140 < result.min() <= result.max() < 1e140:
+        if np.count_nonzero((result > 1e-140) & (result < 1e140)) == result.size:
             return np.asarray(result)
         largest = np.abs(X).max(axis=axis, initial=np.finfo(float).tiny, keepdims=True)
         return np.asarray(largest.ravel() * np.sqrt(squared_lengths(X / largest, axis)))

@@ -10,6 +10,7 @@ from dyads._data.pairing import common_dtype, paired, require_finite, weighted
 from dyads._data.set_aside import Job
 from dyads._lstsq.plan import LstsqOptions
 from dyads._lstsq.problem import UnitColumns
+from dyads._lstsq.relations import NO_RELATIONS
 from dyads._lstsq.result import LstsqResult, NullSpace
 from dyads._lstsq.solution import Factors
 from dyads._lstsq.solver import certificate_of, solve
@@ -121,13 +122,15 @@ def lstsq(
 
 def _null_space(problem: UnitColumns, factors: Factors) -> NullSpace | None:
     table, active, sizes = factors.relations, problem.active, problem.lengths
-    empty = np.flatnonzero(~active)
+    empty = (~active).nonzero()[0]
+    if table is NO_RELATIONS:
+        return NullSpace(empty, table.free, table.C, of_rows=False)
     if table is None:
         if factors.root is None:
             return None
         rows = factors.root[active] / (sizes[active, None] / sizes[active].max())
         return NullSpace(empty, np.flatnonzero(active), rows, of_rows=True)
-    C, places = table.in_units(sizes), np.r_[table.basic, table.free]
+    C, places = table.in_units(sizes), np.concatenate([table.basic, table.free])
     if len(table.basic) < len(table.free):
         return NullSpace(empty, places, np.vstack([np.eye(len(C)), C.conj().T]), of_rows=True)
     return NullSpace(empty, places, np.vstack([-C, np.eye(C.shape[1])]), of_rows=False)

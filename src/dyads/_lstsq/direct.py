@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 
 from dyads._base.arrays import EPS, Array
-from dyads._linalg.factors import descending_eigh
+from dyads._linalg.factors import descending_eigh, singular_values, solve_upper
 from dyads._linalg.qr import r_factor, triangular_factor
 from dyads._linalg.tall import lengths
 from dyads._lstsq.gram import gram_factor
 from dyads._lstsq.measure import Measured, measure, residual_rounding
-from dyads._lstsq.problem import LstsqProblem
+from dyads._lstsq.problem import LstsqProblem, UnitColumns
 from dyads._lstsq.rank import Decision, decide
 from dyads._lstsq.relations import NO_RELATIONS, Relations, from_factor
 from dyads._lstsq.solution import Factors, LstsqSolution
@@ -41,21 +40,19 @@ class Root:
 
     def step(self, state: Measured) -> tuple[Array, Array]:
         """``K K^H G``, and ``|K^H G|``, by whose square it would lower the objective."""
-        whitened = self._solved(self.E.conj().T @ state.G, "C")
-        return self.E @ self._solved(whitened, "N"), lengths(whitened)
+        whitened = self._solved(self.E.conj().T @ state.G, adjoint=True)
+        return self.E @ self._solved(whitened), lengths(whitened)
 
     def to_array(self) -> Array:
         """By columns, so that ``R R^-1`` is near the identity, and Z K near orthonormal."""
         if self.R is None:
             return self.E
-        inverse = self._solved(np.eye(len(self.R), dtype=self.R.dtype), "N")
+        inverse = self._solved(np.eye(len(self.R), dtype=self.R.dtype))
         # With as many columns as rows, E is the identity.
         return inverse if len(self.E) == len(inverse) else np.asarray(self.E @ inverse)
 
-    def _solved(self, B: Array, trans: str) -> Array:
-        if self.R is None:
-            return B
-        return np.asarray(scipy.linalg.solve_triangular(self.R, B, trans, check_finite=False))
+    def _solved(self, B: Array, adjoint: bool = False) -> Array:
+        return B if self.R is None else solve_upper(self.R, B, adjoint)
 
 
 def solve(problem: LstsqProblem, method: str, *, relations_wanted: bool) -> LstsqSolution:
@@ -70,13 +67,13 @@ def solve(problem: LstsqProblem, method: str, *, relations_wanted: bool) -> Lsts
     relations = None
     if root is None:
         relations = relations_in(problem, F, decision)
-        root = _root(problem, F, relations)
-    easy = method == "gram" and relations is None and decision.condition < _WELL_CONDITIONED
+        root = root_of(problem, F, relations)
+    easy = method == "gram" and m < rank and decision.condition < _WELL_CONDITIONED
     state, step = refine(problem, root.step, wants_precision(problem, decision) and not easy)
     return LstsqSolution(method, state, step, Factors(decision, root.to_array(), relations))
 
 
-def factored(problem: LstsqProblem, method: str) -> tuple[Array, Decision, str]:
+def factored(problem: UnitColumns, method: str) -> tuple[Array, Decision, str]:
     """F with ``F^H F = Z^H Z`` on the active columns, their rank, and the method that ran."""
     Z, (m, n), places = problem.Z, problem.Z.shape, np.flatnonzero(problem.active)
     wide = m < len(places)
@@ -87,7 +84,7 @@ def factored(problem: LstsqProblem, method: str) -> tuple[Array, Decision, str]:
     return F, decide(F, s, problem.noise_floors(float(s[0]))[places]), method
 
 
-def relations_in(problem: LstsqProblem, F: Array, decision: Decision) -> Relations:
+def relations_in(problem: UnitColumns, F: Array, decision: Decision) -> Relations:
     places = np.flatnonzero(problem.active)
     if decision.rank == len(places):
         return NO_RELATIONS
@@ -106,10 +103,10 @@ def _factor(Z: Matrix, used: Array, floor: float, method: str) -> tuple[Array, A
         return *found, method
     Z.meter.report("factoring by QR")
     R = triangular_factor(Z)[:, used]
-    return R, scipy.linalg.svdvals(R), "qr"
+    return R, singular_values(R), "qr"
 
 
-def _root(problem: LstsqProblem, F: Array, relations: Relations) -> Root:
+def root_of(problem: UnitColumns, F: Array, relations: Relations) -> Root:
     """E spans the shortest solutions, and R is the triangular factor on those."""
     n, active = len(problem.active), problem.active
     independent = active.copy()

@@ -6,11 +6,10 @@ This is the method of normal equations (Björck, 1996, section 2.2).
 import math
 
 import numpy as np
-import scipy.linalg
 
 from dyads._base.arrays import Array
 from dyads._kernels.threads import batched
-from dyads._linalg.factors import descending_eigh
+from dyads._linalg.factors import descending_eigh, singular_values
 from dyads._linalg.qr import r_factor
 from dyads._linalg.tall import inner
 from dyads._matrices.matrix import Matrix
@@ -36,18 +35,17 @@ def gram_factor(Z: Matrix, active: Array, floor: float) -> tuple[Array, Array] |
     count = int(np.count_nonzero(squares > trusted))
     s, V, suspects = np.sqrt(squares[:count]), V[:, :count], V[:, count:]
     Z.meter.report("checking the smallest singular values")
-    leaks, corners = [], []
+    leaks, bottom, values = [V[:0].T], [], [s]
     for part in batched(suspects.shape[1], _SUSPECTS_AT_ONCE):
         found = _examine(Z, active, s, V, suspects[:, part], floor)
         # Groups are not made orthogonal to each other, which is harmless only if they are null.
         if found is None or (suspects.shape[1] > _SUSPECTS_AT_ONCE and _size(found[1]) > floor):
             return None
         leaks.append(found[0])
-        corners.append(found[1])
-    top = s[:, None] * (V + suspects @ np.hstack([np.empty((count, 0)), *leaks]).conj().T).conj().T
-    bottom = scipy.linalg.block_diag(*corners) @ suspects.conj().T if corners else top[:0]
-    values = np.concatenate([s, *map(scipy.linalg.svdvals, corners)])
-    return np.vstack([top, bottom]), np.sort(values)[::-1]
+        bottom.append(found[1] @ suspects[:, part].conj().T)
+        values.append(singular_values(found[1]))
+    top = s[:, None] * (V + suspects @ np.concatenate(leaks, axis=1).conj().T).conj().T
+    return np.concatenate([top, *bottom]), np.sort(np.concatenate(values))[::-1]
 
 
 def _size(M: Array) -> float:
@@ -70,6 +68,6 @@ def _examine(
             return K, (P * np.sqrt(squares)).conj().T
         if _size(overlap) <= max(floor / 8, 1e-4 * math.sqrt(squares[0])):
             R = r_factor(W)
-            if _size(overlap) <= max(floor / 8, 1e-4 * scipy.linalg.svdvals(R)[-1]):
+            if _size(overlap) <= max(floor / 8, 1e-4 * singular_values(R)[-1]):
                 return K, R
     return None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from dyads._base.arrays import Array
+from dyads._linalg.factors import singular_values
 
 CLEAR = 30  # a value this many times the cut-off is safely above it
 
@@ -37,7 +37,7 @@ def decide(F: Array, s: Array, floors: Array) -> Decision:
     """
     low, high, values = float(floors.min()), float(floors.max()), s
     if high > 1.01 * low and ((s > low) & (s < CLEAR * high)).any():
-        values, high = scipy.linalg.svdvals(F * (low / floors)), low
+        values, high = singular_values(F * (low / floors)), low
     rank = int(np.count_nonzero(values > high))
     return Decision(
         rank=rank,

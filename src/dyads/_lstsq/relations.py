@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.linalg
 
 from dyads._base.arrays import EPS, Array
+from dyads._linalg.factors import pivoted_r, solve_upper
 from dyads._linalg.tall import lengths
 from dyads._lstsq.rank import Decision
 
@@ -85,8 +85,8 @@ NO_RELATIONS = Relations(np.empty(0, np.intp), np.empty(0, np.intp), np.empty((0
 
 
 def _solve_shifted(G: Array, B: Array) -> Array:
-    factor = scipy.linalg.cho_factor(G + np.eye(len(G)), check_finite=False)
-    return np.asarray(scipy.linalg.cho_solve(factor, B, check_finite=False))
+    R = np.linalg.cholesky(G + np.eye(len(G)), upper=True)
+    return solve_upper(R, solve_upper(R, B, adjoint=True))
 
 
 def _trimmed(basic: Array, free: Array, C: Array, noise: float) -> Relations:
@@ -107,11 +107,10 @@ def from_factor(
     # Pivoting prefers long columns, but never so much that their noise beats a real column.
     least = min(1, 100 * math.sqrt(len(places)) * decision.cutoff / kept)
     priority = floors.min() / floors * np.maximum(sizes[places] / sizes[places].max(), least)
-    R, order = scipy.linalg.qr(F * priority, mode="r", pivoting=True, overwrite_a=True)
-    R, floors = R[: min(F.shape)] / priority[order], floors[order]
+    R, order = pivoted_r(F * priority)
+    R, floors = R / priority[order], floors[order]
     R11, R12 = R[:rank, :rank], R[:rank, rank:]
-    inverse = scipy.linalg.solve_triangular(R11, np.eye(rank))
-    C = scipy.linalg.solve_triangular(R11, R12)
+    inverse, C = solve_upper(R11, np.eye(rank)), solve_upper(R11, R12)
     slack = np.hypot(lengths(C * floors[:rank, None]), floors[rank:])
     # Leaving column i out of a relation adds |C[i]| / |row i of the inverse| to its residual.
     needed = np.abs(C) > np.outer(lengths(inverse, axis=1), slack)
@@ -134,7 +133,7 @@ def _clean(R: Array, target: Array, c: Array, needed: Array, slack: float) -> No
 def from_basis(N: Array, noise: float) -> Relations:
     """From orthonormal columns that span the null space, each right to about `noise`."""
     count = N.shape[1]
-    order = scipy.linalg.qr(N.conj().T, mode="r", pivoting=True)[1]
+    order = pivoted_r(N.conj().T.copy())[1]
     free, basic = order[:count], np.sort(order[count:])
     C = -np.linalg.solve(N[free].T, N[basic].T).T
     C[np.abs(C) <= noise] = 0

@@ -1,10 +1,12 @@
-"""A problem as plain arrays, and the certificate of a well-conditioned one. No solver is imported.
+"""A problem as plain arrays, and the certificate of one whose rank is clear. No solver is imported.
 
 With S the columns and r the residual, the excess ``|P r|`` is at most ``|S' r|`` over the least
-singular value of S. Changing S by ``P r y' / |y|^2``, or by ``r r' S / |r|^2``, makes y exact.
+singular value of S that is kept. Changing S by ``P r y' / |y|^2``, or by ``r r' S / |r|^2``,
+makes y exact.
 """
 
 import math
+from bisect import bisect
 from collections.abc import Callable
 from functools import reduce
 from operator import iadd, truediv
@@ -23,6 +25,7 @@ _CACHED_CELLS = 1 << 16
 _LEAST_ROWS = 384
 _SAMPLE = 32
 _MODERATE = 1e100  # for a sum of squares
+_LOST = 1e-11  # a smaller share of a sum of squares may be all rounding
 
 Task = Callable[[slice, Array, Array], tuple[Array, ...]]
 
@@ -33,9 +36,11 @@ class Moments(NamedTuple):
     weight: float  # of all the rows
     rest: Array  # the means of the shifted columns
     drift: Any  # and of the shifted responses
-    lengths: Array  # of the columns
+    lengths: Array  # of the columns, and 1 for those that are zero
+    zeros: list[int]  # the places of those
     gram: Array  # of the unit columns
-    smallest: float  # of their singular values
+    rank: int  # how many of their singular values the Gram matrix tells from zero
+    smallest: float  # of those values
     largest: float
     off_centre: float  # the most by which a shifted column is longer
     cross: Array  # the products of the responses with the columns
@@ -66,12 +71,12 @@ class Shifted:
         with np.errstate(all="ignore"):
             self.shift, self.level = shares.dot(A[::step]), shares.dot(self.B[::step])
             self._whole = self._block(slice(None)) if len(A) <= self._height else None
-            self.moments = self._moments()  # None if some length is zero, extreme or not finite
+            self.moments = self._moments()  # None if some length is extreme or not finite
 
     def _block(self, rows: slice) -> tuple[Array, Array]:
         A, B = self.A[rows], self.B[rows]
         if self.intercept:
-            S = np.empty((len(A), A.shape[1] + 1), order="F" if A.shape[1] < 32 else "C")
+            S = np.empty((len(A), A.shape[1] + 1), order="F" if A.shape[1] < 24 else "C")
             S[:, 0] = 1
             np.subtract(A.T, self.shift[:, None], out=S.T[1:])
             T = np.subtract(B, self.level, dtype=float)
@@ -81,15 +86,17 @@ class Shifted:
         return scaled(S, roots), scaled(T, roots)
 
     def _summed(self, task: Task) -> tuple[Array, ...]:
-        """One pass."""
+        return self.over_rows(lambda rows: task(rows, *(self._whole or self._block(rows))))
+
+    def over_rows(self, task: Callable[[slice], tuple[Array, ...]]) -> tuple[Array, ...]:
+        """The sums of what the task gives for each block, in one pass."""
         self.meter.passes += 1
         if self._whole is not None:
-            return task(slice(None), *self._whole)
+            return task(slice(None))
 
         def run(share: tuple[int, int]) -> tuple[Array, ...]:
             with np.errstate(all="ignore"):
-                blocks = batched(share[1], self._height, share[0])
-                return reduce(_added, (task(rows, *self._block(rows)) for rows in blocks))
+                return reduce(_added, map(task, batched(share[1], self._height, share[0])))
 
         m = len(self.A)
         return reduce(_added, run_each(run, split(m, threads_for(m * self._width / 2))))
@@ -103,15 +110,37 @@ class Shifted:
             rest, drift = gram[0, 1:] / weight, sums / weight
             gram, totals = gram[1:, 1:] - gram[1:, :1] * rest, outer - drift * sums
             cross = cross[..., 1:] - cross[..., :1] * rest
-        squares = gram.diagonal()
-        sizes = squares.tolist() + totals.ravel().tolist()
-        if not (min(sizes) > 1 / _MODERATE and sum(sizes) + sum(wide) < _MODERATE):
+        squares = gram.diagonal().tolist()
+        zeros = [j for j, square in enumerate(squares) if square <= _LOST * wide[j]]
+        for j in zeros:
+            if not self._make_zero(j):
+                return None
+            gram[j] = gram[:, j] = cross[..., j] = rest[j] = 0
+            squares[j] = wide[j] = 1
+        sizes = squares + totals.ravel().tolist()
+        moderate = min(sizes) > 1 / _MODERATE and sum(sizes) + sum(wide) < _MODERATE
+        if not moderate or len(zeros) == len(squares):
             return None
-        lengths = np.sqrt(squares)
+        lengths, off = np.sqrt(squares), max(map(truediv, wide, squares))
         gram = gram / lengths / lengths[:, None]
-        values, off = lapack.dsyev(gram, compute_v=0)[0].tolist(), max(map(truediv, wide, sizes))
-        ends = math.sqrt(max(values[0], 0)), math.sqrt(values[-1]), math.sqrt(off)
-        return Moments(weight, rest, drift, lengths, gram, *ends, cross, totals**0.5, outer**0.5)
+        values = lapack.dsyev(gram, compute_v=0)[0].tolist()
+        kept = values[bisect(values, _LOST * values[-1]) :]
+        spectrum = len(kept), math.sqrt(kept[0]), math.sqrt(kept[-1]), math.sqrt(off)
+        responses = cross, totals**0.5, outer**0.5
+        return Moments(weight, rest, drift, lengths, zeros, gram, *spectrum, *responses)
+
+    def _make_zero(self, j: int) -> bool:
+        """Shift this column to exactly zero, if it is constant."""
+        self.shift[j] = self.A[0, j] * self.intercept
+        if self._whole is not None and self.intercept:
+            self._whole[0][:, j + 1] = 0
+        return abs(self.shift[j]) < _MODERATE and not np.count_nonzero(self.A[:, j] - self.shift[j])
+
+    def gram_of(self, M: Array) -> Array:
+        """That of the centred columns times M, whose rounding does not square M's size."""
+        assert self.moments is not None
+        M = np.concatenate([-self.moments.rest.dot(M)[None], M]) if self.intercept else M
+        return self._summed(lambda _, S, T: ((Q := S.dot(M)).T.dot(Q),))[0]
 
     def residuals(self, x: Array, constant: Any) -> tuple[Array, Any, Array, Any]:
         """``R = T - S [constant, x]``, and its products with 1, the centred columns and itself."""
@@ -138,8 +167,11 @@ def _squares(X: Array) -> Any:
     return X.dot(X) if X.ndim == 1 else np.einsum("ij,ij->j", X, X)
 
 
-def judge(system: Shifted, x: Array, intercept: Any, tol: float) -> Verdict:
-    """For any coefficients and intercepts, of a system that has its moments."""
+def judge(system: Shifted, x: Array, intercept: Any, tol: float, cutoff: float = 0) -> Verdict:
+    """For any coefficients and intercepts, of a system that has its moments.
+
+    Dependent columns need the `cutoff` that their dropped singular values were found to be below.
+    """
     (m, n), known = system.A.shape, system.moments
     assert known is not None
     x, lengths, root = np.asarray(x, float), known.lengths, math.sqrt(known.weight)
@@ -150,12 +182,18 @@ def judge(system: Shifted, x: Array, intercept: Any, tol: float) -> Verdict:
     slack = 8 * EPS * (terms + known.outer + root * (abs(constant) + abs(system.level)))
     least = known.smallest**2 - EPS * (math.sqrt(m) + n) * n * known.off_centre**2
     slope = _squares((G / lengths).T) ** 0.5 + 16 * EPS * math.sqrt(n) * known.off_centre * misfit
+    dependent, size = known.rank + len(known.zeros) < n, _squares((x * lengths).T)
+    least, cutoff = least * (cutoff > 0 or not dependent), cutoff * dependent
     excess = slope / math.sqrt(max(least, 1e-300)) + abs(total) / root + slack
-    reach = ((_squares((x * lengths).T) + squares / (n + 1)) / 2) ** 0.5  # below the larger of them
+    reach = ((size + squares / (n + 1)) / 2) ** 0.5  # below the larger of them
+    turn = (slope + abs(total) / root + math.sqrt(n + 1) * slack, misfit - slack)
+    by_excess = excess / reach + cutoff
+    if dependent:  # what x has along the dropped directions moves the residual outside the others
+        excess = (excess**2 + 2 * cutoff * size**0.5 * (misfit + slack)) ** 0.5
     rows = misfit, misfit**0, known.totals, slack, excess, math.sqrt(tol) * known.totals
-    misfit, units, totals, slack, excess, divisor, errors = np.array(
-        [*rows, excess / reach]
-    ).reshape(7, -1)
+    table = np.array([*rows, by_excess, (misfit + slack) / reach, *turn]).reshape(10, -1)
+    misfit, units, totals, slack, excess, divisor = table[:6]
+    errors = (min(a, b, c / d if d > 0 else a) for a, b, c, d in table[6:].T.tolist())
     return Verdict(
         R=R.reshape(m, -1),
         misfit=misfit,
@@ -166,5 +204,6 @@ def judge(system: Shifted, x: Array, intercept: Any, tol: float) -> Verdict:
         excess=excess,
         least_divisor=divisor,
         unavoidable=slack,
-        error=max(errors.tolist()),
+        error=max(errors),
+        cutoff=cutoff,
     )

@@ -93,7 +93,7 @@ def _solve(problem: LstsqProblem, options: LstsqOptions, for_regression: bool) -
         answer = _finish(problem, solution, options)[0]
         if answer.findings.status == "optimal":
             return answer
-    wide = _MANY_ROWS <= stored.shape[0] < stored.shape[1] and not for_regression
+    wide = _MANY_ROWS <= stored.shape[0] < stored.shape[1]
     method = "gram" if method == "auto" and wide else direct_method(stored, method)
     while True:
         solution = direct.solve(problem, method, relations_wanted=for_regression)

@@ -21,7 +21,7 @@ from dyads._outofcore.places import refuse_placed
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
 from dyads._regression.absorb import solve_absorbed
-from dyads._regression.estimates import estimates
+from dyads._regression.estimates import caution_about, estimates
 from dyads._regression.model import Model, Request, prepared
 from dyads._regression.result import RegressionResult
 from dyads._results.delivery import delivered
@@ -128,31 +128,34 @@ def regress(
 
 def regress_each(
     table: Table, Y: Array, weights: Array | None, intercept: bool, tol: float | None
-) -> tuple[LstsqAnswer, Callable[[int], RegressionResult]]:
-    """One factorisation for all columns of Y; and a function that gives the result for each.
+) -> tuple[LstsqAnswer, Callable[[], tuple[RegressionResult, ...]]]:
+    """One factorisation for all columns of Y; and a function that gives their results.
 
-    The table and Y hold only finite numbers. The function keeps Y.
+    The table and Y hold only finite numbers. The function keeps Y, and has nothing to warn of.
     """
     solver = {"ridge": 0.0, "positive": False, "method": "auto", "max_passes": None, "seed": 0}
     with taking_notes():
         model = prepared(table, Y[:, 0], weights, Request(intercept))
         options = _options(model, solver | {"tol": tol})
         answer = _solved(model, Y, options, Meter())
-        return answer, partial(
-            _one_of, model, Y, answer, certificate_of(answer, options), notes_taken()
-        )
+        shared = certificate_of(answer, options), notes_taken()
+        caution_about(model, answer)
+    return answer, partial(_results, model, Y, answer, *shared)
 
 
-def _one_of(
-    model: Model, Y: Array, answer: LstsqAnswer, whole: Any, notes: tuple[str, ...], j: int
-) -> RegressionResult:
-    """The claim holds for each response. Only the first one warns."""
-    with taking_notes(warns=not j):
-        note(*notes)
-        own = model._replace(data=replace(model.data, y=Y[:, j].astype(float)))
-        return estimates(
-            own, answer, replace(whole, **answer.verdict.figures[j]._asdict()), False, j=j
-        )
+def _results(
+    model: Model, Y: Array, answer: LstsqAnswer, whole: Any, notes: tuple[str, ...]
+) -> tuple[RegressionResult, ...]:
+    """The claim holds for each response."""
+
+    def result(j: int) -> RegressionResult:
+        with taking_notes(warns=False):
+            note(*notes)
+            own = model._replace(data=replace(model.data, y=Y[:, j].astype(float)))
+            certificate = replace(whole, **answer.verdict.figures[j]._asdict())
+            return estimates(own, answer, certificate, False, j=j)
+
+    return tuple(map(result, range(Y.shape[1])))
 
 
 def _options(model: Model, solver: dict[str, Any]) -> LstsqOptions:

@@ -1,7 +1,8 @@
 """Exact dependencies as equations in the user's names, and what they leave undetermined."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,11 +64,55 @@ def written_sum(values: Array, names: list[str], constant: float) -> str:
     return " ".join([terms[0].removeprefix("+"), *(f"{t[0]} {t[1:]}" for t in terms[1:])])
 
 
+class Listing(NamedTuple):
+    """What it takes to write the dependencies down. That can cost more than the fit does."""
+
+    table: Relations | None
+    constant: Array  # the places of constant columns
+    mean: Array
+    lengths: Array
+    rows: int
+    names: Any
+    effects: tuple[str, ...]
+
+    def written(self) -> tuple[Dependency, ...]:
+        found = [self._named([j], [1.0], self.mean[j]) for j in self.constant.tolist()]
+        if self.table is not None and self.table.free.size:
+            table = _in_column_order(self.table).without_noise()
+            values, listed = self.values(table), self.listed(table)
+            for j in np.flatnonzero(listed)[np.argsort(table.free[listed])].tolist():
+                used, size = np.flatnonzero(table.C[:, j]), self.lengths[table.free[j]]
+                places = np.append(table.basic[used], table.free[j])
+                factors = np.append(-table.C[used, j] * size / self.lengths[places[:-1]], 1)
+                order = np.argsort(places)
+                terms = places[order].tolist(), factors[order].tolist()
+                found.append(self._named(*terms, values[j] * size))
+        return tuple(found)
+
+    def _named(self, places: list[int], factors: list[float], value: float) -> Dependency:
+        columns = places if self.names is None else [self.names[j] for j in places]
+        return Dependency(tuple(columns), tuple(factors), float(value), self.effects)
+
+    def listed(self, table: Relations) -> Array:
+        """The others hold only because there are too few rows."""
+        if table.C.size <= _FEW_ENTRIES:
+            return np.ones(len(table.free), bool)
+        return np.asarray(np.count_nonzero(table.C, axis=0) < self.rows - 1)
+
+    def values(self, table: Relations) -> Array:
+        """Each relation's value at the means, over the length of its free column."""
+        centre = self.mean / self.lengths
+        values = centre[table.free] - centre[table.basic].dot(table.C)
+        sizes = np.abs(centre) + 1 / math.sqrt(self.rows)
+        noise = table.noise * (sizes[table.free] + sizes[table.basic].dot(np.abs(table.C)))
+        return np.asarray(values * (np.abs(values) > noise) + 0)
+
+
 class Undetermined(NamedTuple):
     """What the dependencies mean for a fit."""
 
-    dependencies: tuple[Dependency, ...]
-    unlisted: int  # relations that hold only because there are too few rows
+    listing: Callable[[], tuple[Dependency, ...]]
+    unlisted: int  # relations that the listing leaves out
     estimable: Array
     intercept_estimable: bool
     probes: Array  # a centred row breaks a dependency if its product with one of these exceeds 1
@@ -83,10 +128,9 @@ def undetermined(
     n, mean, table = len(problem.active), problem.mean, factors.relations
     estimable, probes = problem.active.copy(), np.zeros((n, 2))
     if table is not None and not table.free.size and np.count_nonzero(estimable) == n:
-        return Undetermined((), 0, estimable, True, probes)
-    random, constant = np.random.default_rng(0), np.flatnonzero(~estimable)
-    name = (lambda j: j) if names is None else names.__getitem__
-    found = [Dependency((name(j),), (1.0,), float(mean[j])) for j in constant.tolist()]
+        return Undetermined(tuple, 0, estimable, True, probes)
+    random, constant = np.random.default_rng(0), (~estimable).nonzero()[0]
+    listing = Listing(table, constant, mean, problem.lengths, problem.rows, names, effects)
     unlisted, shifted = 0, False
     typical = math.sqrt(problem.rows)  # a unit column's entries are about the inverse of this
     if table is None:
@@ -96,25 +140,19 @@ def undetermined(
             probes = samples * typical / problem.lengths[:, None] / (10 * math.sqrt(cutoff))
         shifted |= samples is None or bool(np.any(np.abs(mean @ probes) > 1))
     elif table.free.size:
-        table = _in_column_order(table).without_noise()
+        table = table.without_noise()
         estimable[table.basic] = estimable[table.free] = False
-        constants = _constants(problem, table)
-        shifted |= bool(constants.any())
-        terms = np.count_nonzero(table.C, axis=0)
-        listed = (terms < problem.rows - 1) | (table.C.size <= _FEW_ENTRIES)
-        unlisted = int(np.count_nonzero(~listed))
-        for j in np.flatnonzero(listed)[np.argsort(table.free[listed])].tolist():
-            found.append(_dependency(problem, table, j, float(constants[j]), name))
+        shifted |= bool(np.count_nonzero(listing.values(table)))
+        unlisted = len(table.free) - int(np.count_nonzero(listing.listed(table)))
         mix = random.standard_normal((len(table.free), 2)) / _slack(problem, table)[:, None]
         mix *= typical / max(1, math.sqrt(len(table.free)) / 10)
         probes[table.free], probes[table.basic] = mix, -table.C @ mix
         probes /= problem.lengths[:, None]
-    steps = 1e3 * np.spacing(np.abs(mean[constant]).astype(problem.Z.dtype)).astype(float)
-    probes[constant] = (
-        random.uniform(1, 2, probes[constant].shape) / np.maximum(steps, 1e-100)[:, None]
-    )
-    named = tuple(replace(each, effects=effects) for each in found)
-    return Undetermined(named, unlisted, estimable, not shifted, probes * (not effects))
+    if constant.size:
+        steps = 1e3 * np.spacing(np.abs(mean[constant]).astype(problem.Z.dtype)).astype(float)
+        steps = np.maximum(steps, 1e-100)[:, None]
+        probes[constant] = random.uniform(1, 2, probes[constant].shape) / steps
+    return Undetermined(listing.written, unlisted, estimable, not shifted, probes * (not effects))
 
 
 def _in_column_order(table: Relations) -> Relations:
@@ -133,23 +171,3 @@ def _slack(problem: UnitColumns, table: Relations) -> Array:
     """By how much a relation can miss on a new row and still hold, for columns of unit spread."""
     floors = np.maximum(30 * problem.noise_floors(1), max(1e-6, 10 * table.noise))
     return np.asarray(np.hypot(lengths(table.C * floors[table.basic, None]), floors[table.free]))
-
-
-def _constants(problem: UnitColumns, table: Relations) -> Array:
-    """Each relation's value at the means, over the length of its free column."""
-    centre = problem.mean / problem.lengths
-    values = centre[table.free] - centre[table.basic] @ table.C
-    sizes = np.abs(centre) + 1 / math.sqrt(problem.rows)
-    noise = table.noise * (sizes[table.free] + sizes[table.basic] @ np.abs(table.C))
-    return np.where(np.abs(values) > noise, values, 0)
-
-
-def _dependency(
-    problem: UnitColumns, table: Relations, j: int, value: float, name: Any
-) -> Dependency:
-    used, size = np.flatnonzero(table.C[:, j]), problem.lengths[table.free[j]]
-    places = np.r_[table.basic[used], table.free[j]]
-    coefficients = np.r_[-table.C[used, j] * size / problem.lengths[table.basic[used]], 1]
-    order = np.argsort(places)
-    columns = tuple(map(name, places[order].tolist()))
-    return Dependency(columns, tuple(coefficients[order].tolist()), float(value * size))

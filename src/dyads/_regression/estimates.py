@@ -10,7 +10,7 @@ import scipy
 
 from dyads._base.arrays import Array
 from dyads._base.certificate import Certificate
-from dyads._base.labels import Labels, counted, listing
+from dyads._base.labels import counted, listing
 from dyads._base.notes import caution, note
 from dyads._linalg.tall import lengths
 from dyads._lstsq.solution import LstsqAnswer
@@ -51,7 +51,7 @@ def estimates(
     used = hat.trace if hat else math.nan if rank is None else rank + intercept
     used += 0 if absorbed is None else _effects_count(model, absorbed)
     freedom = max(rows - used, 0)
-    _take_notes(answer, unknown, freedom, data.labels, positive, j)
+    _take_notes(model, answer, unknown, freedom, positive, j)
 
     if hat and freedom > 0:
         root, errors = _errors(model, hat, answer, freedom, j)
@@ -88,7 +88,7 @@ def estimates(
         intercept_std_error=float(errors[0]),
         intercept_p_value=float(p[0]),
         intercept_estimable=unknown.intercept_estimable or not intercept,
-        dependencies=unknown.dependencies,
+        listing=unknown.listing,
         r2=1 - unexplained,
         adjusted_r2=1 - unexplained * (rows - centred) / (freedom or math.nan),
         within_r2=float(1 - within),
@@ -234,22 +234,27 @@ def _residuals(
     return (model.data.y - predictor.level) - rest
 
 
+def caution_about(model: Model, answer: LstsqAnswer) -> None:
+    """The warnings that `estimates` would give for the first response of a plain fit."""
+    problem, rank = answer.problem, answer.factors.decision.rank or 0
+    freedom = max(problem.rows - rank - model.request.intercept, 0)
+    factored = answer.factors.root is not None
+    if not (factored and rank == len(problem.active) and freedom and answer.verdict.totals[0]):
+        unknown = undetermined(problem, answer.factors, model.data.labels.column_names, ())
+        _take_notes(model, answer, unknown, freedom, False, 0)
+
+
 def _take_notes(
-    answer: LstsqAnswer,
-    unknown: Undetermined,
-    freedom: float,
-    labels: Labels,
-    positive: bool,
-    j: int,
+    model: Model, answer: LstsqAnswer, unknown: Undetermined, freedom: float, positive: bool, j: int
 ) -> None:
-    K, ridge = answer.factors.root, answer.problem.ridge
+    K, ridge, labels = answer.factors.root, answer.problem.ridge, model.data.labels
     loose = (~unknown.estimable).nonzero()[0].tolist()
     if loose and K is None and answer.factors.null_samples is None:
         note("Which coefficients the data determines was not established.")
     elif loose:
         choice = "one solution is given" if positive else "the shortest solution is given"
         cause = "Dependent or constant columns"
-        if unknown.dependencies and unknown.dependencies[0].effects:
+        if model.effects:
             cause = "Columns that the effects or other columns explain"
         (note if ridge else caution)(
             f"{cause} leave {counted(len(loose), 'coefficient')} not estimable, and "

@@ -14,7 +14,6 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from dyads._base.arrays import Array
 from dyads._base.labels import Labels
@@ -168,28 +167,38 @@ def resting_on_exact_rows(hat: Hat, residuals: Array, tiny: float) -> Array:
 def near_dependencies(K: Array, labels: Labels) -> list[str]:
     """A note for each group of columns whose estimates are inflated, and move together."""
     sizes = lengths(K, axis=1)
-    places = np.flatnonzero(sizes**2 > _INFLATED)
+    places = (sizes**2 > _INFLATED).nonzero()[0]
     if not places.size:
         return []
     rows = K[places] / sizes[places, None]
-    linked = np.abs(rows @ rows.T)
-    np.fill_diagonal(linked, 0)
+    linked = np.abs(rows.dot(rows.T))
+    linked.flat[:: len(linked) + 1] = 0
     linked = (linked > 0.5) | (linked >= linked.max(axis=1))
-    group = sp.csgraph.connected_components(sp.csr_array(linked), directed=False)[1]
-    groups = [places[group == g] for g in range(group.max() + 1)]
-    if len(groups) > _MOST_GROUPS:
-        groups[_MOST_GROUPS - 1 :] = [np.concatenate(groups[_MOST_GROUPS - 1 :])]
     return [
         f"Nearly dependent columns, whose separate effects are hard to tell: "
-        f"{labels.columns(_with_partners(K, members).tolist())} (variance inflation up to "
-        f"{sizes[members].max() ** 2:.3g})."
-        for members in groups
+        f"{labels.columns(_with_partners(K, sizes, places[group]))} (variance inflation up to "
+        f"{sizes[places[group]].max() ** 2:.3g})."
+        for group in _connected(linked | linked.T)
     ]
 
 
-def _with_partners(K: Array, members: Array) -> Array:
+def _connected(linked: Array) -> Iterator[Array]:
+    """Flags for each of the first few connected groups, and then for all the rest."""
+    left = np.ones(len(linked), bool)
+    for _ in range(_MOST_GROUPS - 1):
+        before, reached = left.copy(), left.nonzero()[0][:1]
+        while reached.size:
+            left[reached] = False
+            reached = (linked[reached].any(axis=0) & left).nonzero()[0]
+        yield before ^ left
+        if not np.count_nonzero(left):
+            return
+    yield left
+
+
+def _with_partners(K: Array, sizes: Array, members: Array) -> list[int]:
     """Add the columns that explain the worst member, though they are less inflated themselves."""
-    sizes = lengths(K, axis=1)
-    worst = members[np.argmax(sizes[members])]
-    together = np.abs(K @ K[worst]) > 0.9 * sizes * sizes[worst]
-    return np.union1d(members, np.flatnonzero(together))
+    worst = members[sizes[members].argmax()]
+    together = np.abs(K.dot(K[worst])) > 0.9 * sizes[worst] * sizes
+    together[members] = True
+    return list(together.nonzero()[0].tolist())

@@ -1,9 +1,9 @@
 """The result of `regress`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple, dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -54,8 +54,6 @@ class RegressionResult(RankedResult):
         Whether the data determines each coefficient.
     intercept, intercept_std_error, intercept_p_value, intercept_estimable
         The same for the constant. It is 0, with no error, unless `has_intercept`.
-    dependencies : tuple of Dependency
-        The exact linear relations among the predictors.
     r2, adjusted_r2 : float
         About the mean, or about zero if the model spans no constant.
     within_r2 : float
@@ -105,7 +103,7 @@ class RegressionResult(RankedResult):
     intercept_std_error: float
     intercept_p_value: float
     intercept_estimable: bool
-    dependencies: tuple[Dependency, ...]
+    listing: Callable[[], tuple[Dependency, ...]]
     r2: float
     adjusted_r2: float
     rss: float
@@ -127,6 +125,11 @@ class RegressionResult(RankedResult):
     formula: str | None = None
     restrictions: tuple[str, ...] = ()
     influence: Influence = field(default_factory=Influence)
+
+    @cached_property
+    def dependencies(self) -> tuple[Dependency, ...]:
+        """The exact linear relations among the predictors."""
+        return self.listing()
 
     @property
     def absorbed(self) -> tuple[str, ...]:
@@ -300,6 +303,6 @@ class RegressionResult(RankedResult):
         fields = super()._fields_from(values)
         return fields | {
             "predictor": Predictor.restored(values, len(fields["coef"])),
-            "dependencies": tuple(Dependency(*one) for one in values.pop("dependencies")),
+            "listing": partial(tuple, [Dependency(*one) for one in values.pop("dependencies")]),
             "influence": Influence(values.pop("influence", None)),
         }

@@ -64,7 +64,7 @@ class LinearRegression(Shell, linear_model.LinearRegression):
             named_table(self, X, values),
         )
         targets = (y.toarray() if sp.issparse(y) else np.array(y)).reshape(values.shape[0], -1)
-        for name in "result_", "_result_of", "_inverse_factor":
+        for name in "result_", "_results", "_inverse_factor":
             self.__dict__.pop(name, None)
         with threadpool_limits(effective_n_jobs(self.n_jobs)) if self.n_jobs else nullcontext():
             if self.positive:
@@ -93,25 +93,21 @@ class LinearRegression(Shell, linear_model.LinearRegression):
     def _fit_free(
         self, table: Table, targets: Array, weights: Array | None, tol: float | None
     ) -> tuple[Any, Any]:
-        answer, result_of = regress_each(table, targets, weights, self.fit_intercept, tol)
-        first, count = result_of(0), targets.shape[1]
-        self.rank_ = first.rank
-        if count == 1:
-            self.result_ = first
-        elif weights is not None:  # their residuals read X, which the caller may change later
-            self.result_ = (first, *map(result_of, range(1, count)))
-        else:
-            self._result_of: tuple[Any, Callable[[int], Any]] = first, result_of
+        answer, results = regress_each(table, targets, weights, self.fit_intercept, tol)
+        self.rank_ = answer.factors.decision.rank
+        self._results: Callable[[], tuple[Any, ...]] = results
+        if weights is not None or not self.fit_intercept:  # these read X, which may change later
+            _ = self.result_
         if not sp.issparse(table.values) and answer.factors.root is not None:
             self._inverse_factor = _inverse_factor(answer, weights), min(table.shape)
         return answer.x.T, answer.intercept
 
     def __getattr__(self, name: str) -> Any:
-        """The results of several targets take longer than their fit, so they wait until read."""
-        if name != "result_" or "_result_of" not in vars(self):
+        """The statistics can take longer than the fit, so they wait until read."""
+        if name != "result_" or "_results" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        first, result_of = self.__dict__.pop("_result_of")
-        self.result_ = (first, *map(result_of, range(1, len(self.coef_))))
+        fits = self.__dict__.pop("_results")()
+        self.result_ = fits if len(fits) > 1 else fits[0]
         return self.result_
 
     def __getstate__(self) -> dict[str, Any]:
