@@ -28,7 +28,7 @@ class Scores(NamedTuple):
     """The sums are taken in float64, before anything is cast."""
 
     W: Array
-    inner: Array  # W'W
+    inner: Array | None  # W'W, if it was asked for
     weighted: Array  # each row's weighted sum of squares in W
     rests: Array  # each row's squared length in B, less that in W
     cancelled: int  # the rows whose rest is below the given share of that length
@@ -49,7 +49,7 @@ def _add_inner(T: Array, Z: Array, height: int, block: Any) -> None:
 @step
 def _hand_over(P: Array, T: Array, top: int, height: int, given: Any, answers: Any) -> int:
     """Write the block's rows of each answer, and count those whose rest has cancelled."""
-    (_, weights, share), (W, weighted, rests, sums), count = given, answers, 0
+    (_, weights, share, _), (W, weighted, rests, sums), count = given, answers, 0
     zero = simd.zeros(P, LANES, (0,))
     for i in range(0, height, WIDTH):
         transpose_squares(T, i)
@@ -79,7 +79,8 @@ def _score(source: Any, terms: Any, rows: Any, given: Any, scratch: Any, answers
         height, block = min(most, last - top), (source, top + most, most)
         pack(source, terms, top, height, P, LANES)
         multiply_block(P, X, T, height, block, 1)
-        _add_inner(T, Z, height, block)
+        if given[3]:
+            _add_inner(T, Z, height, block)
         count += _hand_over(P, T, top, height, given, answers)
     return count
 
@@ -92,15 +93,21 @@ def scores(
     weights: Array,
     share: float,
     dtype: np.dtype[Any],
+    with_inner: bool,
 ) -> Scores:
     """For the matrix B that `packing` describes."""
     m, k, (source, vectors) = len(A), V.shape[1], packing(A, shift, terms)
     W, weighted, rests = np.empty((k, m), dtype), np.empty(m, dtype), np.empty(m, dtype)
-    given, own, counts = (in_strips(V), weights, share), (*vectors, np.ones(1)), []
+    given, own, counts = (
+        (in_strips(V), weights, share, bool(with_inner)),
+        (*vectors, np.ones(1)),
+        [],
+    )
 
     def run(rows: tuple[int, int], scratch: tuple[Array, ...]) -> None:
         answers = W, weighted, rests, np.empty((2, scratch[0].shape[1] + WIDTH))
         counts.append(_score(source, own, rows, given, scratch, answers))
 
     inner = over_row_blocks(run, A, source[5], (k, k))
-    return Scores(W.T, np.triu(inner) + np.triu(inner, 1).T, weighted, rests, sum(counts))
+    whole = np.triu(inner) + np.triu(inner, 1).T if with_inner else None
+    return Scores(W.T, whole, weighted, rests, sum(counts))

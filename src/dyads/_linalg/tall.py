@@ -17,13 +17,13 @@ from dyads._matrices.rows import Rows, squared_lengths
 Answer = TypeVar("Answer")
 
 _CACHED_CELLS = 1 << 16
-_UNSHARED_CELLS = 1 << 17
+SHARED_CELLS = 1 << 17  # beyond which the threads share an array
 _FEW_PAIRS = 25  # of columns, for which dot products beat a matrix product
 WIDE = 256  # columns, from which BLAS shares out a product well
 
 
 def _by_rows(X: Array, depth: int, task: Callable[[slice], Answer]) -> list[Answer]:
-    if X.size <= _UNSHARED_CELLS:
+    if X.size <= SHARED_CELLS:
         return [task(slice(0, len(X)))]
     shares = split(len(X), threads_for(X.size * (1 + depth / 16) / 2))
     return run_each(task, [slice(*share) for share in shares])
@@ -41,7 +41,7 @@ def inner(X: Rows, Y: Rows) -> Array:
 @singledispatch
 def coordinates(Y: Rows, X: Rows) -> Array:
     """X^H Y, with the array that decides the place first."""
-    if X.size <= _UNSHARED_CELLS or min(X.shape[1], Y.shape[1]) >= max(WIDE, len(X) / 8):
+    if X.size <= SHARED_CELLS or min(X.shape[1], Y.shape[1]) >= max(WIDE, len(X) / 8):
         return np.asarray(X.conj().T @ Y)
     thin = X.shape[1] * Y.shape[1] <= _FEW_PAIRS and X.flags.f_contiguous and Y.flags.f_contiguous
 
@@ -72,10 +72,17 @@ def times(X: Rows, M: Array, out: Rows | None = None) -> Array:
     return result
 
 
+def by_columns(X: Array, M: Array) -> Array:
+    """X M in Fortran order."""
+    result = np.empty((M.shape[1], len(X)), np.result_type(X, M))
+    _by_rows(X, M.shape[1], lambda rows: np.matmul(M.T, X[rows].T, out=result[:, rows]))
+    return result.T
+
+
 @singledispatch
 def scale_columns(X: Rows, factors: Array) -> None:
     """Multiply each column by its factor, in place."""
-    if X.size <= _UNSHARED_CELLS:
+    if X.size <= SHARED_CELLS:
         X *= factors
     else:
         _by_rows(X, 0, lambda rows: np.multiply(X[rows], factors, out=X[rows]))

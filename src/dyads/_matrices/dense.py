@@ -222,13 +222,11 @@ class Dense:
         m, n = self.shape
         return 2 * n <= m and n <= _LONGEST_PACKED_ROW and self.packs
 
-    def scores(
-        self, adjustment: Adjustment, V: Array, weights: Array, share: float, dtype: np.dtype[Any]
-    ) -> "Scores":
+    def scores(self, adjustment: Adjustment, *arguments: Any) -> "Scores":
+        """The other arguments are those of the kernel, from V on."""
         from dyads._kernels.scores import scores
 
-        terms = _packing_terms(adjustment)
-        return scores(self._data, self._shift, terms, V, weights, share, dtype)
+        return scores(self._data, self._shift, _packing_terms(adjustment), *arguments)
 
     def projected(self, adjustment: Adjustment, V: Array) -> tuple[Array, Array, Array] | None:
         """B V, B^H B V and the squared rows of the adjusted B, if that beats a sweep."""

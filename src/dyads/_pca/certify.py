@@ -11,13 +11,14 @@ import numpy as np
 
 from dyads._base.arrays import EPS, Array
 from dyads._kernels.sums import dot
-from dyads._linalg.tall import lengths
+from dyads._linalg.tall import inner, lengths
 from dyads._matrices.centring import Columns
 from dyads._matrices.matrix import Matrix
 from dyads._pca.small_table import SmallTable
 from dyads._svd.certify import Perturbation, Proof, underflow
 from dyads._svd.prove import LIFT, is_below
 
+MANY = 16  # components, from which a bound on their scores' products saves time over taking them
 _MOST_LOSS = 1e-12  # of orthogonality, beyond which the general route repairs small components
 
 
@@ -73,20 +74,23 @@ def measure_small(
 
     With d the lengths of the columns that were multiplied, each entry of the error of G is at most
     `sums` times that of ``d d'``, or three times that if the means were subtracted from G. The
-    means, the scales and the scores are off by at most `sums` too.
+    means, the scales and the scores are off by at most `sums` too. The products of many scores are
+    taken from G, where its rounding leaves room for that.
     """
     (m, n), k, G, d = table.B.shape, V.shape[1], table.G, table.sizes
     W, sums, size = table.product(V), (m + 4 * n + 16) * EPS / 2, math.sqrt(d @ d)
-    products = np.array([W.T @ W, V.T @ V])
-    s = np.sqrt(products[0].diagonal())
-    products[0] /= s * s[:, None]
+    s, GV, share = np.sqrt(np.vecdot(W.T, W.T)), G @ V, (1 if table.late is None else 3) * sums
+    stretch = d @ np.abs(V) / s
+    hidden = 2 * share * stretch.max() ** 2 if k >= MANY and m >= 4 * n else math.inf
+    products, hidden = (V.T @ GV, hidden) if hidden <= tol / 2 else (inner(W, W), 0)
+    products = np.array([products / (s * s[:, None]), V.T @ V])
     products.reshape(2, -1)[:, :: k + 1] -= 1
-    gaps, rounding = (G @ V / s - V * s).T, (1 if table.late is None else 3) * sums * size
-    residuals = np.sqrt(np.vecdot(gaps, gaps)) + rounding * (d @ np.abs(V)) / s
+    gaps, rounding = (GV / s - V * s).T, share * size
+    residuals = np.sqrt(np.vecdot(gaps, gaps)) + rounding * stretch
     eps, loss = float(np.finfo(dtype).eps), float(np.abs(products).max())
     doubt = sums * (1 + (table.offset + size) / s[0]) + scale * eps
     doubt += 0 if table.late is None else 3 * sums * size**2 / table.total  # that of the total
-    error = float(max(residuals.max() / s[0], loss) + doubt + 2 * (EPS + eps))
+    error = float(max(residuals.max() / s[0], loss + hidden) + doubt + 2 * (EPS + eps))
     if not (error <= tol and loss <= max(_MOST_LOSS, 16 * eps)) or (s[1:] > s[:-1]).any():
         return None
     if k == n - len(table.unused):

@@ -17,6 +17,7 @@ from dyads._matrices.dense import Dense
 from dyads._matrices.matrix import Matrix
 from dyads._matrices.protocol import Storage
 from dyads._matrices.sparse import Sparse
+from dyads._pca.certify import MANY
 from dyads._pca.components import CANCELLING, MOST_CANCELLED, Axes, outlier_scores, principal_axes
 from dyads._pca.request import REMEDY, Request
 from dyads._pca.standardised import Standardised
@@ -26,6 +27,9 @@ from dyads._svd import certify, plan
 from dyads._svd.leading import clean_share
 from dyads._svd.remainder import row_remainders
 from dyads._svd.solver import SVDSolution, SVDSolver
+
+# The axes with their scores, those scores' products if they were taken, and the outlier scores.
+_Scored = tuple[Axes, Array | None, tuple[Array, Array]]
 
 
 def needs_covariance(storage: Storage, request: Request) -> bool:
@@ -55,15 +59,19 @@ def from_covariance(
         return None
     with single_threaded_blas():
         triplets = certify.by_gram(A, s, V)
-    if not solver.error(A, triplets) <= tol:
+    if not solver.error(A, replace(triplets, orthogonality_loss=0)) <= tol:
         return None
+    measuring = k < MANY or not solver.error(A, triplets) <= tol / 2
     if not (axes := principal_axes(A, A, data.columns, triplets)).signal.all():
         return None
 
     A.meter.report("checking the answer")
     dtype = A.working_dtype if request.whiten or request.rotation else A.dtype
-    axes, products, outliers = _in_one_pass(A, axes, dtype) if scored else _by_products(A, axes)
-    triplets = certify.with_images(triplets, axes.scores, products)
+    with single_threaded_blas():
+        axes, products, outliers = (
+            _in_one_pass(A, axes, measuring, dtype) if scored else _by_products(A, axes, measuring)
+        )
+        triplets = certify.with_images(triplets, axes.scores, products)
     if not (error := solver.error(A, triplets)) <= tol:
         return None
     proof = solver.free_proof(A, triplets, solver.ceiling(s[-1], s[0]))
@@ -76,19 +84,17 @@ def _is_squared_sparse(solver: SVDSolver, k: int) -> bool:
     return sparse and solver.planned(k) in ("gram", "squared")
 
 
-def _by_products(A: Matrix, axes: Axes) -> tuple[Axes, Array, tuple[Array, Array]]:
-    """The axes with their scores, those scores' products, and the rows' outlier scores."""
-    with single_threaded_blas():
-        axes = replace(axes, scores=A.product(axes.components))
-        return axes, inner(axes.scores, axes.scores), outlier_scores(A, axes)
+def _by_products(A: Matrix, axes: Axes, measuring: bool) -> _Scored:
+    axes = replace(axes, scores=A.product(axes.components))
+    return axes, inner(axes.scores, axes.scores) if measuring else None, outlier_scores(A, axes)
 
 
-def _in_one_pass(A: Matrix, axes: Axes, dtype: np.dtype) -> tuple[Axes, Array, tuple[Array, Array]]:
+def _in_one_pass(A: Matrix, axes: Axes, measuring: bool, dtype: np.dtype) -> _Scored:
     """The same for a dense table."""
     assert isinstance(A.storage, Dense)
     V, weights = axes.components, axes.whitening**2
     A.meter.passes += 1
-    found = A.storage.scores(A.adjustment, V, weights, CANCELLING, dtype)
+    found = A.storage.scores(A.adjustment, V, weights, CANCELLING, dtype, measuring)
     residual = found.rests
     if V.shape[1] == len(V):
         residual[:] = 0

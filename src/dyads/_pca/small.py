@@ -12,8 +12,10 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.certificate import Findings
 from dyads._base.labels import Labels, counted
+from dyads._kernels.threads import sparing_blas
 from dyads._linalg.factors import graded_eigh, leading_eigh
 from dyads._linalg.signs import sign_factors
+from dyads._linalg.tall import SHARED_CELLS
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
 from dyads._matrices.rows import squared_lengths
@@ -34,13 +36,22 @@ def small_fit(
     storage: Storage, labels: Labels, request: Request
 ) -> tuple[dict[str, Any], Findings] | None:
     """The fields of the result and what was measured, for rows without weights."""
-    (m, n), options, dtype = storage.shape, request.options, storage.dtype
+    (m, n), options = storage.shape, request.options
     special = request.rotation or request.nonzeros or request.indicators or options.method != "auto"
     known = request.count < m if request.count else 1 - (request.share or 1) >= remainder.CANCELLING
     if special or not known or n > min(m, _MOST_COLUMNS) or not isinstance(storage, Dense):
         return None
-    if storage.cells is None or not (table := SmallTable.of(storage.cells, request.scale)):
+    if storage.cells is None:
         return None
+    with sparing_blas(m * n > 2 * SHARED_CELLS):  # BLAS shares out a narrow Gram matrix badly
+        table = SmallTable.of(storage.cells, request.scale)
+        return table and _fit(table, labels, request, storage.dtype)
+
+
+def _fit(
+    table: SmallTable, labels: Labels, request: Request, dtype: np.dtype[Any]
+) -> tuple[dict[str, Any], Findings] | None:
+    (m, n), options = table.B.shape, request.options
     values, V = _axes(table, request)
     k, rank = request.count or V.shape[1], V.shape[1]
     noise = 10 * float(np.finfo(dtype).eps) * (table.offset + math.sqrt(table.total))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._linalg.tall import SHARED_CELLS, by_columns, inner
 from dyads._matrices.dense import COPIED_CELLS
 from dyads._matrices.intake import MODERATE_SQUARES
 from dyads._matrices.rows import squared_lengths
@@ -39,7 +40,7 @@ class SmallTable(NamedTuple):
                 B, late = X, mean
             else:
                 B = X - mean
-            G = B.T @ B
+            G = inner(B, B)
             sizes = np.sqrt(G.diagonal())
             if late is not None:
                 G -= late[:, None] * late * m
@@ -62,7 +63,7 @@ class SmallTable(NamedTuple):
 
     def product(self, V: Array) -> Array:
         """In Fortran order, in which steps along a few long columns are fast."""
-        W = V.T @ self.B.T
+        W = V.T @ self.B.T if self.B.size <= SHARED_CELLS else by_columns(self.B, V).T
         if self.late is not None:
             W -= (self.late @ V)[:, None]
         return np.asarray(W.T)

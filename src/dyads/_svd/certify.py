@@ -156,18 +156,23 @@ def by_gram(A: Matrix, s: Array, V: Array) -> Triplets:
 
     Then ``A' u - s v = G v / s - s v``, but for the rounding of G and of A v. A term of G goes
     through `depth` additions, and one of a mean that was subtracted from G through no more.
+    The loss of orthogonality of those u is bounded from ``V' G V``, with room for that rounding.
     """
     (m, n), G = A.shape, A.gram
     depth = min(A.traits.gram_depth, m + 128)
     rounding = (depth + 2 * n + 16) * A.eps * A.cancellation * float(G.trace())
-    residual = float(column_distances(G @ V / s, V, s).max()) + rounding / s[-1]
-    return Triplets(NOTHING, s, V, residual, orthogonality_loss(V), AV=NOTHING)
+    AhU = G @ V / s
+    residual = float(column_distances(AhU, V, s).max()) + rounding / s[-1]
+    left_loss = _loss((V / s).T @ AhU) + 2 * rounding / s[-1] ** 2
+    loss = float(np.maximum(left_loss, orthogonality_loss(V)))
+    return Triplets(NOTHING, s, V, residual, loss, AV=NOTHING)
 
 
-def with_images(triplets: Triplets, AV: Array, products: Array) -> Triplets:
-    """Those triplets with ``U = AV / s`` left implicit. `products` is AV' AV."""
-    s = triplets.s
-    loss = float(np.maximum(_loss(products / (s * s[:, None])), triplets.orthogonality_loss))
+def with_images(triplets: Triplets, AV: Array, products: Array | None) -> Triplets:
+    """Those triplets with ``U = AV / s`` left implicit. `products` is AV' AV, if that was taken."""
+    s, loss = triplets.s, triplets.orthogonality_loss
+    if products is not None:
+        loss = float(np.maximum(_loss(products / (s * s[:, None])), orthogonality_loss(triplets.V)))
     return replace(triplets, AV=AV, orthogonality_loss=loss)
 
 

@@ -5,11 +5,14 @@ Squaring loses the small values (Golub and Van Loan, 2013, section 8.6).
 
 import numpy as np
 
+from dyads._base.arrays import Array
+from dyads._kernels.threads import sparing_blas
 from dyads._linalg.factors import leading_eigh
 from dyads._matrices.matrix import Matrix
 from dyads._svd.leading import CLEAN_SHARE, LeadingVectors, resolvable
 
 _SPARE = 12
+_SMALL_SIDE = 600  # up to which BLAS threads gain less than they cost the next pass
 
 
 def gram(A: Matrix, k: int | None = None) -> LeadingVectors:
@@ -18,7 +21,7 @@ def gram(A: Matrix, k: int | None = None) -> LeadingVectors:
     Those of small values are mixed with each other.
     """
     A.meter.report("forming the Gram matrix")
-    squares, V = leading_eigh(A.gram, k or A.shape[1])
+    squares, V = _eigenpairs(A, A.gram, k or A.shape[1])
     return LeadingVectors(A, np.sqrt(squares), V, factored=not A.traits.opaque)
 
 
@@ -28,8 +31,13 @@ def rough_gram(A: Matrix, k: int, known: LeadingVectors | None = None) -> Leadin
     if known is not None and known.V.shape[1] >= count:
         return known
     A.meter.report("forming the Gram matrix")
-    squares, V = leading_eigh(A.rough_gram[0], count)
+    squares, V = _eigenpairs(A, A.rough_gram[0], count)
     return LeadingVectors(A, np.sqrt(squares), V, rough=True)
+
+
+def _eigenpairs(A: Matrix, G: Array, k: int) -> tuple[Array, Array]:
+    with sparing_blas(A.traits.compiled and len(G) <= _SMALL_SIDE):
+        return leading_eigh(G, k)
 
 
 def count_to_gap(leading: LeadingVectors, k: int) -> int | None:
