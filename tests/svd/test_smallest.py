@@ -60,6 +60,15 @@ def test_a_long_path_is_factored_sparsely_and_proven(unit, tmp_path):
     assert "1 of the 4 smallest" in " ".join(str(dyads.load(tmp_path / "m.npz")).split())
 
 
+@pytest.mark.parametrize("n", [3000, 4096, 5001])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_repeated_rows_leave_a_null_value_its_left_vector(n, seed):
+    A = differences(n)
+    U, s, Vt = result = dyads.svd(A, 2, smallest=True, seed=seed)
+    assert result.certificate.status == "optimal"
+    assert np.abs(A.T @ U - Vt.T * s).max() < 1e-8
+
+
 def test_products_alone_prove_only_on_request():
     A = aslinearoperator(with_spectrum(0, 90, 60, np.linspace(3, 1, 60)))
     for asked, status in ((False, "converged"), (True, "optimal")):

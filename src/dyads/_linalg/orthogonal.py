@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from dyads._base.arrays import EPS, Array
+from dyads._kernels.threads import sparing_blas
 from dyads._linalg.factors import dense_svd
 from dyads._linalg.tall import inner, times
 from dyads._matrices.dense import Dense
@@ -18,6 +19,7 @@ from dyads._matrices.rows import Rows, remembered, squared_lengths
 
 _CHOLESKY_LIMIT = 1e6  # the condition up to which repeated Cholesky QR is safe, with a margin
 _HARMLESS = 10  # a round whose columns were this well conditioned needs no other
+_UNTHREADED = 48  # columns
 _COMPILED_BASIS = 1 << 19  # cells, from which the kernels repay waking their threads
 
 
@@ -109,10 +111,11 @@ def _cholesky(G: Array, before: Array) -> tuple[Array, Array, float] | None:
     if not (lengths > np.maximum(EPS * before, 1e-140)).all():
         return None
     potrf, trtri = get_lapack_funcs(("potrf", "trtri"), (G,))
-    R, failed = potrf(G / np.outer(lengths, lengths))
-    if failed:
-        return None
-    inverse = trtri(R)[0]
+    with sparing_blas(len(G) > _UNTHREADED):  # SciPy's threads would spin against NumPy's
+        R, failed = potrf(G / np.outer(lengths, lengths))
+        if failed:
+            return None
+        inverse = trtri(R)[0]
     stretch = np.abs(inverse).sum(axis=0).max()
     if not stretch < _CHOLESKY_LIMIT:
         return None

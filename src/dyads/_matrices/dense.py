@@ -241,7 +241,8 @@ class Dense:
         """The medians of a few rows. Being values of the data, they make constant columns zero."""
         rows = None if weights is None else np.flatnonzero(weights)
         count = self.shape[0] if rows is None else len(rows)
-        picks = np.arange(few := min(count, 31)) * (count - 1) // max(few - 1, 1)
+        few = min(count, 7 if 16 * count < min(self.shape[1], 4096) else 31)  # a small share
+        picks = np.arange(few) * (count - 1) // max(few - 1, 1)
         sample = self._data[picks if rows is None else rows[picks]]
         return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
 

@@ -81,7 +81,10 @@ class Matrix:
         by = self.adjustment
         by = replace(by, row_scale=gathered(by.row_scale), left=gathered(by.left))
         storage, flipped = self.storage.transposed(), not self.flipped
-        return replace(self, storage=storage, adjustment=by.transposed(), flipped=flipped)
+        transpose = replace(self, storage=storage, adjustment=by.transposed(), flipped=flipped)
+        if self.cells is not None:
+            transpose.__dict__["cells"] = self.cells.T
+        return transpose
 
     @cached_property
     def cells(self) -> Array | None:

@@ -1,5 +1,6 @@
 """From the axes to the fields of the result, in the user's units and precision."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from dyads._pca.standardised import Standardised
 
 
 def component_fields(
-    data: Standardised, axes: Axes, outliers: tuple[Array, Array], values: Array, whiten: bool
+    data: Standardised, axes: Axes, outliers: tuple[Array, Array], spectrum: Array, whiten: bool
 ) -> dict[str, Any]:
-    """`values` are all the singular values, if they are known."""
+    """`spectrum` is that of the solver."""
     A, columns, filling, (t_squared, residual) = data.A, data.columns, data.filling, outliers
     dtype, rows, k = data.plain.dtype, columns.count, len(axes.signal)
     with np.errstate(over="ignore", under="ignore"):
@@ -39,7 +40,7 @@ def component_fields(
         "variances": variances,
         "standard_deviations": standard_deviations,
         "variance_ratio": (axes.shares * (rows - 1) / (A.norm or 1) ** 2).astype(dtype),
-        "later_ratios": (values[k : rows - 1] / (A.norm or 1)) ** 2,
+        "later_ratios": partial(shares_of, spectrum, slice(k, rows - 1), (A.norm or 1) ** 2),
         "rank": int(axes.signal.sum()),
         "mean": mean,
         "mean_remainder": remainder,
@@ -53,6 +54,12 @@ def component_fields(
         "correlations": axes.correlations.astype(dtype),
         "gap_model": filling.model if filling else None,
     }
+
+
+def shares_of(spectrum: Array, places: slice, total: float) -> Array:
+    """Of some descending eigenvalues, which may still have to be taken from their Gram matrix."""
+    squares = spectrum if spectrum.ndim == 1 else np.linalg.eigvalsh(spectrum)[::-1]
+    return np.asarray(np.maximum(squares[places], 0) / total)
 
 
 def note_noise(count: int) -> None:

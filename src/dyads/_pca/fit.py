@@ -55,8 +55,8 @@ def fitted(
     else:
         assert count is not None
         axes, outliers, found = sparse_axes(data, count, request, doubt)
-    values = solver.all_values if request.nonzeros is None else np.zeros(0)
-    fields = component_fields(data, axes, outliers, values, request.whiten)
+    spectrum = solver.spectrum if request.nonzeros is None else np.zeros(0)
+    fields = component_fields(data, axes, outliers, spectrum, request.whiten)
     fields["weights"] = weights
     found = _qualified(found, data, axes, labels, request.whiten)
     return Fit(fields, replace(found, passes=found.passes + choosing.passes), data)
@@ -74,7 +74,7 @@ def _principal(
         if count is None and not axes.signal[-1]:  # no share of the variance needs noise
             k = int(np.flatnonzero(axes.signal).max(initial=0)) + 1
             solution, axes = _solved(solver, data, k, last=True)
-        spanned = data.A is data.plain and k >= data.A.shape[0] - 1 and solver.all_values.size > 0
+        spanned = data.A is data.plain and k >= data.A.shape[0] - 1 and solver.spectrum.size > 0
         with sparing_blas(data.plain.traits.compiled):
             outliers = outlier_scores(data.plain, axes, lengths, spanned)
     if request.rotation is not None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._base.deferred import deferred
 from dyads._base.labels import Labels
 from dyads._base.memory import require_memory
 from dyads._base.progress import Meter
@@ -111,7 +112,7 @@ class PCAResult(Result):
     variances: Array
     standard_deviations: Array
     variance_ratio: Array
-    later_ratios: Array
+    later_ratios: Array = deferred()
     rank: int
     mean: Array
     mean_remainder: Array

@@ -5,6 +5,7 @@ it: gaps, weights, extreme sizes, columns far from zero, and components near rou
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ import numpy as np
 from dyads._base.arrays import Array
 from dyads._base.certificate import Findings
 from dyads._base.labels import Labels, counted
-from dyads._kernels.threads import sparing_blas
+from dyads._kernels.threads import single_threaded_blas, sparing_blas
 from dyads._linalg.factors import graded_eigh, leading_eigh
+from dyads._linalg.few_eigenpairs import few_eigenpairs, few_steps_pay
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import SHARED_CELLS
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
 from dyads._matrices.rows import squared_lengths
-from dyads._pca.assemble import note_noise
+from dyads._pca.assemble import note_noise, shares_of
 from dyads._pca.certify import Measured, measure_small
 from dyads._pca.components import CANCELLING, MOST_CANCELLED
 from dyads._pca.request import Request
@@ -28,7 +30,7 @@ from dyads._pca.standardised import note_constant
 from dyads._svd import remainder
 from dyads._svd.certify import findings
 
-_MOST_COLUMNS = 256
+_MOST_COLUMNS = 512
 _LEAST_VARIANCE = 1e-14  # of a component, as a share of the first
 
 
@@ -44,15 +46,28 @@ def small_fit(
     if storage.cells is None:
         return None
     with sparing_blas(m * n > 2 * SHARED_CELLS):  # BLAS shares out a narrow Gram matrix badly
-        table = SmallTable.of(storage.cells, request.scale)
-        return table and _fit(table, labels, request, storage.dtype)
+        if not (table := SmallTable.of(storage.cells, request.scale)):
+            return None
+        fit = partial(_fit, table, labels, request, storage.dtype)
+        if request.count and few_steps_pay(n, request.count):
+            with single_threaded_blas():
+                few = few_eigenpairs(table.G, request.count)
+            if found := few and fit(*few):
+                return found
+        return fit(*_eigenpairs(table, request))
 
 
 def _fit(
-    table: SmallTable, labels: Labels, request: Request, dtype: np.dtype[Any]
+    table: SmallTable,
+    labels: Labels,
+    request: Request,
+    dtype: np.dtype[Any],
+    values: Array,
+    V: Array,
 ) -> tuple[dict[str, Any], Findings] | None:
+    """From the wanted eigenvectors, with their values or with all."""
     (m, n), options = table.B.shape, request.options
-    values, V = _axes(table, request)
+    V, spectrum = V * sign_factors(V), values if len(values) == n else table.G
     k, rank = request.count or V.shape[1], V.shape[1]
     noise = 10 * float(np.finfo(dtype).eps) * (table.offset + math.sqrt(table.total))
     if not values[rank - 1] > max(_LEAST_VARIANCE * values[0], noise**2):
@@ -79,7 +94,7 @@ def _fit(
         "variances": (deviations**2).astype(dtype, copy=False),
         "standard_deviations": deviations.astype(dtype, copy=False),
         "variance_ratio": (s**2 / table.total).astype(dtype, copy=False),
-        "later_ratios": values[k : m - 1] / table.total,
+        "later_ratios": partial(shares_of, spectrum, slice(k, m - 1), table.total),
         "rank": rank,
         "mean": stored,
         "mean_remainder": table.mean - stored,
@@ -99,7 +114,7 @@ def _fit(
     )
 
 
-def _axes(table: SmallTable, request: Request) -> tuple[Array, Array]:
+def _eigenpairs(table: SmallTable, request: Request) -> tuple[Array, Array]:
     """All the eigenvalues, and the wanted vectors that do not lie along constant columns."""
     G, k, n = table.G, request.count, len(table.G)
     if k and 4 * k <= n - len(table.unused):
@@ -110,8 +125,7 @@ def _axes(table: SmallTable, request: Request) -> tuple[Array, Array]:
     if k is None:  # an exact tie counts as met
         wanted = ((request.share or 1) - 1e-12) * table.total
         k = int(np.searchsorted(np.cumsum(values), wanted)) + 1
-    V = V[:, : min(k, n - len(table.unused))]
-    return values, V * sign_factors(V)
+    return values, V[:, : min(k, n - len(table.unused))]
 
 
 def _padded(X: Array, k: int) -> Array:

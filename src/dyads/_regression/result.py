@@ -1,9 +1,9 @@
 """The result of `regress`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, astuple, dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ import scipy
 
 from dyads._base.arguments import choice, fraction
 from dyads._base.arrays import Array
+from dyads._base.deferred import deferred
 from dyads._base.errors import DataWarning, InputError
 from dyads._base.labels import counted
 from dyads._base.notes import alert
@@ -54,6 +55,8 @@ class RegressionResult(RankedResult):
         Whether the data determines each coefficient.
     intercept, intercept_std_error, intercept_p_value, intercept_estimable
         The same for the constant. It is 0, with no error, unless `has_intercept`.
+    dependencies : tuple of Dependency
+        The exact linear relations among the predictors.
     r2, adjusted_r2 : float
         About the mean, or about zero if the model spans no constant.
     within_r2 : float
@@ -103,7 +106,7 @@ class RegressionResult(RankedResult):
     intercept_std_error: float
     intercept_p_value: float
     intercept_estimable: bool
-    listing: Callable[[], tuple[Dependency, ...]]
+    dependencies: tuple[Dependency, ...] = deferred()
     r2: float
     adjusted_r2: float
     rss: float
@@ -125,11 +128,6 @@ class RegressionResult(RankedResult):
     formula: str | None = None
     restrictions: tuple[str, ...] = ()
     influence: Influence = field(default_factory=Influence)
-
-    @cached_property
-    def dependencies(self) -> tuple[Dependency, ...]:
-        """The exact linear relations among the predictors."""
-        return self.listing()
 
     @property
     def absorbed(self) -> tuple[str, ...]:
@@ -303,6 +301,6 @@ class RegressionResult(RankedResult):
         fields = super()._fields_from(values)
         return fields | {
             "predictor": Predictor.restored(values, len(fields["coef"])),
-            "listing": partial(tuple, [Dependency(*one) for one in values.pop("dependencies")]),
+            "dependencies": tuple(Dependency(*one) for one in values.pop("dependencies")),
             "influence": Influence(values.pop("influence", None)),
         }

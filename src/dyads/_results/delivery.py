@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dyads._data.table import Table
+from dyads._matrices.protocol import is_placed
 from dyads._outofcore.arrays import library_of, map_of, read_rows, row_ranges
 from dyads._outofcore.places import handed_over, passes_made, persisted
 from dyads._results.result import Result, public_values
@@ -15,7 +16,7 @@ Answer = TypeVar("Answer", bound=Result)
 
 def delivered(result: Answer, table: Table) -> Answer:
     """With its arrays as the place of the table gives them out, such as lazy Dask arrays."""
-    if isinstance(table.values, np.ndarray):
+    if not is_placed(table.values):
         return result
     changes = handed_over(public_values(result), table.values)
     if (passes := passes_made(table.values)) is not None:

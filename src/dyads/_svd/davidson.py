@@ -18,6 +18,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._svd.shifted_gram import Solve
 
 GUARDS, BLOCKS = 4, 4  # vectors beyond those wanted; blocks in the basis
+_CANCELLED = 1e-5  # what is left of a unit vector
 _POLISHING = 2  # more steps where they are cheap, which take a null vector down to rounding
 
 
@@ -72,14 +73,19 @@ class Davidson(NamedTuple):
             previous = Y
 
     def _cleaned(self, U: Array, s: Array, V: Array) -> Array:
-        """For a tiny s, ``A v / s`` is mostly rounding. Least squares takes that part out."""
+        """For a tiny s, ``A v / s`` is mostly rounding. Least squares takes that part out.
+
+        Where rows repeat, the rounding can lie wholly in A's range. A random vector then stands in.
+        """
         A = self.A
-        for _ in range(4):
+        for _ in range(5):
             residuals = A.adjoint_product(U) - V * s
             if not (spoiled := lengths(residuals) > self.tol * self.largest / 2).any():
                 break
             residuals = residuals[:, spoiled] - V @ inner(V, residuals[:, spoiled])
             U[:, spoiled] -= A.product((self.inverse or self._by_products)(residuals))
+            if (lost := (lengths(U) < _CANCELLED) & (s < self.tol * self.largest / 4)).any():
+                U[:, lost] = gaussian(self.random, len(U), int(lost.sum()), U.dtype)
             U = extend(U[:, :0], U, self.random)[1]
         return U
 

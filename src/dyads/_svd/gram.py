@@ -6,8 +6,9 @@ Squaring loses the small values (Golub and Van Loan, 2013, section 8.6).
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._kernels.threads import sparing_blas
+from dyads._kernels.threads import single_threaded_blas, sparing_blas
 from dyads._linalg.factors import leading_eigh
+from dyads._linalg.few_eigenpairs import few_eigenpairs
 from dyads._matrices.matrix import Matrix
 from dyads._svd.leading import CLEAN_SHARE, LeadingVectors, resolvable
 
@@ -33,6 +34,15 @@ def rough_gram(A: Matrix, k: int, known: LeadingVectors | None = None) -> Leadin
     A.meter.report("forming the Gram matrix")
     squares, V = _eigenpairs(A, A.rough_gram[0], count)
     return LeadingVectors(A, np.sqrt(squares), V, rough=True)
+
+
+def few_of_gram(A: Matrix, k: int) -> LeadingVectors | None:
+    """The first k alone, if a few steps find them. Some larger value may have been missed."""
+    A.meter.report("forming the Gram matrix")
+    G = A.gram
+    with single_threaded_blas():
+        found = few_eigenpairs(G, k)
+    return found and LeadingVectors(A, np.sqrt(found[0]), found[1])
 
 
 def _eigenpairs(A: Matrix, G: Array, k: int) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from dyads._base.errors import InputError
 from dyads._base.notes import note
 from dyads._base.shortfalls import Shortfall, passes_or_precision
 from dyads._kernels.threads import single_threaded_blas, sparing_blas
+from dyads._linalg.few_eigenpairs import few_steps_pay
 from dyads._linalg.signs import sign_factors
 from dyads._linalg.tall import WIDE, scale_columns
 from dyads._matrices.matrix import Matrix
@@ -21,7 +22,7 @@ from dyads._svd import certify, plan, prove
 from dyads._svd.certify import UNPERTURBED, Perturbation, Proof, Triplets
 from dyads._svd.direct import direct
 from dyads._svd.finish import finish
-from dyads._svd.gram import count_to_gap, gram, is_graded, resolved, rough_gram
+from dyads._svd.gram import count_to_gap, few_of_gram, gram, is_graded, resolved, rough_gram
 from dyads._svd.krylov import block_width
 from dyads._svd.lanczos import Lanczos
 from dyads._svd.leading import LeadingVectors
@@ -70,6 +71,7 @@ class SVDSolver:
         self._failed: set[str] = set()
         self._whole: LeadingVectors | None = None
         self._rough: LeadingVectors | None = None
+        self._undiagonalised: Array = np.zeros(0)
         self._lanczos: Lanczos | None = None
         self._squared: Lanczos | None = None
         self.tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
@@ -116,10 +118,10 @@ class SVDSolver:
         return "direct" in self._allowed and m < 2 * n < 3 * k and is_graded(self.tall)
 
     @property
-    def all_values(self) -> Array:
-        """Every singular value, unchecked, if the method found them anyway; otherwise none."""
+    def spectrum(self) -> Array:
+        """Every squared value, unchecked, or a small Gram matrix that has them, or else nothing."""
         found = self._whole or self._rough
-        return np.zeros(0) if found is None else found.values
+        return self._undiagonalised if found is None else found.values**2
 
     def trusted(self, leading: LeadingVectors, k: int) -> int:
         """How many of the first k vectors that `leading` returned are accurate."""
@@ -174,7 +176,7 @@ class SVDSolver:
         The `last` request frees the Krylov basis first, so that the answer can take its memory.
         """
         tol = self.options.tol
-        if (solution := self._by_rough_gram(k)) is not None:
+        if (solution := self._by_rough_gram(k) or self._by_few_steps(k)) is not None:
             return solution
         for retries_left in range(_RETRIES, -1, -1):
             leading = self.leading(k, only=True)
@@ -223,6 +225,22 @@ class SVDSolver:
         if proof is None:
             return None
         return SVDSolution(self.oriented(A, triplets.taken(slice(k))), error, proof, True)
+
+    def _by_few_steps(self, k: int) -> SVDSolution | None:
+        """The Gram method with only the wanted values, if that pays and ends in a proof."""
+        A, fresh = self.tall, not (self._whole or self._rough or self._lanczos or self._squared)
+        real = A.working_dtype == np.float64 and not A.traits.opaque
+        if not (fresh and real and few_steps_pay(A.shape[1], k) and self.planned(k) == "gram"):
+            return None
+        if (found := few_of_gram(A, k)) is None or resolved(found, k, self.tol) < k:
+            return None
+        triplets = self.finish(found, k)
+        require_representable(A, triplets.s[0])
+        error, limit = self.error(A, triplets), self.ceiling(triplets.s[-1], triplets.s[0])
+        if not (error <= self.options.tol and (proof := self.free_proof(A, triplets, limit))):
+            return None
+        self.method, self._undiagonalised = "gram", A.gram
+        return SVDSolution(self.oriented(A, triplets), error, proof, True)
 
     def error(self, A: Matrix, triplets: Triplets) -> float:
         largest = triplets.s[0]
