@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum
 from functools import singledispatch
@@ -10,6 +11,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dyads._base.arrays import Array
+from dyads._kernels.threads import sparing_blas
+
+_SMALL_SIDE = 600
+_FEW_CELLS = 1 << 15  # no kernel serves these, and their traits are not worth working out
 
 
 @dataclass(frozen=True)
@@ -158,6 +163,12 @@ class Storage(Protocol):
 
     def find_non_finite(self) -> tuple[int, int, complex] | None:
         """The row, column and value of a cell that is NaN or infinite."""
+
+
+def between_kernels(storage: Storage) -> AbstractContextManager[None]:
+    """`sparing_blas`, where the short side is too small for BLAS threads to repay waking them."""
+    m, n = storage.shape
+    return sparing_blas(min(m, n) <= _SMALL_SIDE and m * n > _FEW_CELLS and storage.traits.compiled)
 
 
 def is_placed(values: Any) -> bool:

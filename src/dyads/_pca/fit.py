@@ -11,7 +11,7 @@ from dyads._base.certificate import Findings
 from dyads._base.labels import Labels, counted
 from dyads._base.progress import Meter
 from dyads._kernels.threads import sparing_blas
-from dyads._matrices.protocol import Storage
+from dyads._matrices.protocol import Storage, between_kernels
 from dyads._pca.assemble import component_fields
 from dyads._pca.certify import perturbation, rotation_error
 from dyads._pca.components import Axes, outlier_scores, principal_axes, rotated
@@ -51,7 +51,8 @@ def fitted(
         solver = started or solver
 
     if request.nonzeros is None:
-        axes, outliers, found = _principal(solver, data, count, request)
+        with between_kernels(data.A.storage):
+            axes, outliers, found = _principal(solver, data, count, request)
     else:
         assert count is not None
         axes, outliers, found = sparse_axes(data, count, request, doubt)

@@ -15,6 +15,7 @@ from dyads._completion.filling import measured
 from dyads._data.annotated import highly_variable_in
 from dyads._data.convert import real_numbers_of
 from dyads._matrices.intake import require_scan
+from dyads._matrices.protocol import between_kernels
 from dyads._rank.choice import TOL, drawn, rank_of
 from dyads._rank.result import RankChoice
 from dyads._rank.search import REMEDY
@@ -89,7 +90,8 @@ def choose_rank(
         options = replace(options, method=method_for(standard.A), tol=tol)
         solver = SVDSolver(standard.A, options, REMEDY)
         verdict, search = rank_of(standard, solver, max_k)
-        by_rule, solution = search.with_validation(verdict.by_rule), solver.solve(search.count)
+        with between_kernels(standard.A.storage):
+            by_rule, solution = search.with_validation(verdict.by_rule), solver.solve(search.count)
         shares = (solution.triplets.s[: search.limit] / (standard.A.norm or 1)) ** 2
         choice = RankChoice(
             k=verdict.k,

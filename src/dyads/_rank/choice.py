@@ -8,6 +8,7 @@ from dyads._base.labels import Labels, counted
 from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._completion.filling import Filling, dense_with_gaps
+from dyads._kernels.threads import sparing_blas
 from dyads._matrices.centring import Columns, measure_columns
 from dyads._matrices.dense import Dense
 from dyads._matrices.protocol import Storage
@@ -55,7 +56,8 @@ def rank_of(
     small = min(table.A.shape) <= WHOLE_SPECTRUM
     for limit in (most,) if max_k else _LIMITS if small else _LARGE_LIMITS:
         table.A.meter.report(f"choosing the rank, up to {min(limit, most)}")
-        verdict = (search := Search(table, solver, min(limit, most))).verdict()
+        with sparing_blas(table.A.traits.compiled):
+            verdict = (search := Search(table, solver, min(limit, most))).verdict()
         if verdict.k < limit or limit >= most:
             break
     return replace(verdict, notes=(*verdict.notes, *table.advice)), search

@@ -16,10 +16,10 @@ import numpy as np
 
 from dyads._base.arrays import Array
 from dyads._base.memory import budget
-from dyads._kernels.threads import batched
 from dyads._linalg.factors import leading_eigh
 from dyads._matrices.matrix import Matrix
-from dyads._matrices.rows import gathered, row_numbers
+from dyads._matrices.rows import gathered, row_numbers, squared_lengths
+from dyads._rank.table import WHOLE_SPECTRUM
 
 FOLDS = 5
 _FOLD_ORDER = (2, 1, 3, 4, 0)  # the most typical first
@@ -30,7 +30,7 @@ _LEAST_ERROR = 1e-10  # of a column's sum of squares
 _SURE_HEIGHT = 3  # times the largest eigenvalue of noise
 _OPTIMISM = 4.5  # over the rows: how much more a factor gains on fitted cells than on held-out ones
 _TIE = 0.25  # an extra factor must gain this share of what a useless one would cost
-_CACHED_CELLS = 1 << 16
+_SQUARABLE = 1e-12  # the least share of the first eigenvalue that a Gram matrix still gives
 
 Solve = Callable[[Matrix, int], tuple[Array, Array]]  # singular values and right vectors
 
@@ -115,7 +115,12 @@ def held_out_errors(A: Matrix, squares: Array, limit: int, equalised: bool, solv
     """The squared error at ranks 0 to `limit`, relative to that at rank 0."""
     m, n = A.shape
     fold, folds = _dealt(A), _FOLD_ORDER[: -(-_ENOUGH_CELLS * FOLDS // (m * n))]
-    errors = sum(_fold_errors(A, squares, fold == held, limit, solve) for held in folds)
+    errors = sum(
+        found
+        if (found := _small_fold_errors(A, squares, fold == held, limit)) is not None
+        else _fold_errors(A, squares, fold == held, limit, solve)
+        for held in folds
+    )
     return _pooled(np.asarray(errors)[:, squares > 0], equalised)
 
 
@@ -145,6 +150,24 @@ def _fold_errors(A: Matrix, squares: Array, held: Array, limit: int, solve: Solv
     return cell_errors(s**2, V, total, columns, held_squares, test.gram_product(V))
 
 
+def _small_fold_errors(A: Matrix, squares: Array, held: Array, limit: int) -> Array | None:
+    """The same from parts of the whole table's Gram matrix. None if that does not serve."""
+    if (X := A.cells) is None or limit > len(kept := np.flatnonzero(~held)):
+        return None
+    test, (m, n) = X[held], X.shape
+    if min(m, n) > WHOLE_SPECTRUM:
+        return None
+    tall = m >= n
+    G = A.gram - test.T @ test if tall else A.T.gram[np.ix_(kept, kept)]
+    values, V = (x[..., :limit] for x in leading_eigh(G, limit))
+    if not values[-1] > _SQUARABLE * squares.sum():
+        return None
+    V = V if tall else X[kept].T @ (V / np.sqrt(values))
+    held_squares, columns = squared_lengths(test, 0), int(np.count_nonzero(squares))
+    total = max(squares.sum() - held_squares.sum(), 0)
+    return cell_errors(values, V, total, columns, held_squares, test.T @ (test @ V))
+
+
 def least_error_rank(errors: Array, shape: tuple[int, int]) -> int:
     """The lowest rank that ties with the best."""
     return int(np.argmax(errors <= errors.min() * (1 + _TIE * (1 / shape[0] + 1 / shape[1]))))
@@ -155,19 +178,30 @@ def cell_errors(
 ) -> Array:
     """Each column's sum of squared errors at each rank from 0, for rows X with these column
     `squares` and ``X'X V``."""
-    shrinking, mixed = _shrinking(values, total, columns), V.T @ product
+    noise, shrinking = _noise(values, total, columns), _shrinking(values, total, columns)
     change = -2 * shrinking @ (V * product).T
-    for ranks in batched(len(change), max(_CACHED_CELLS // V.size, 1), 1):
-        k = ranks.stop - 1
-        shrunk = V[:, :k] * shrinking[ranks, None, :k]
-        change[ranks] += np.einsum("rij,rij->ri", shrunk, shrunk @ mixed[:k, :k])
+    # At each rank the shrunk vectors are ``P - noise Q``, so their square is three running sums.
+    kept, mixed, so_far = values > _least_noise(total), product.T @ V, np.tri(*shrinking.shape, -1)
+    P = V.T * kept[:, None]
+    Q, mixed = P / np.where(kept, values, 1)[:, None], np.tril(mixed) + np.tril(mixed, -1)
+    Pm, Qm = mixed @ P, mixed @ Q
+    change += so_far @ (P * Pm) - so_far * noise @ (P * Qm + Q * Pm) + so_far * noise**2 @ (Q * Qm)
     diagonal = np.maximum(1 - shrinking @ (V * V).T, 1e-7)
     return np.maximum(squares + change, 1e-14 * squares) / diagonal**2
 
 
+def _least_noise(total: float) -> float:
+    return max(1e-14 * total, 1e-140)
+
+
+def _noise(values: Array, total: float, columns: int) -> Array:
+    """The mean of the eigenvalues that each rank from 0 leaves, as a column."""
+    left = total - np.concatenate([[0], np.cumsum(values)])
+    noise = left / np.maximum(columns - np.arange(len(left)), 1)
+    return np.asarray(np.maximum(noise, _least_noise(total))[:, None])
+
+
 def _shrinking(values: Array, total: float, columns: int) -> Array:
     """``1 - noise / values`` for the factors of each rank from 0, and zero for the later ones."""
-    k, left = len(values), total - np.concatenate([[0], np.cumsum(values)])
-    noise = left / np.maximum(columns - np.arange(k + 1), 1)
-    noise = np.maximum(noise, max(1e-14 * total, 1e-300))[:, None]
+    k, noise = len(values), _noise(values, total, columns)
     return np.asarray(np.tri(k + 1, k, -1) * (1 - noise / np.maximum(values, noise)))

@@ -16,7 +16,7 @@ from dyads._lstsq.plan import LstsqOptions
 from dyads._lstsq.solution import LstsqAnswer
 from dyads._lstsq.solver import certificate_of, solve
 from dyads._matrices.intake import require_scan
-from dyads._matrices.protocol import is_placed
+from dyads._matrices.protocol import between_kernels, is_placed
 from dyads._outofcore.places import refuse_placed
 from dyads._read.inputs import opened_with
 from dyads._read.options import ReadOptions
@@ -121,7 +121,9 @@ def regress(
                 answer, absorbed = solve_absorbed(model.data, model.effects, options, meter)
         else:
             answer = _solved(model, model.data.y[:, None], options, meter)
-        fit = estimates(model, answer, certificate_of(answer, options), options.positive, absorbed)
+        certificate = certificate_of(answer, options)
+        with between_kernels(model.data.storage):
+            fit = estimates(model, answer, certificate, options.positive, absorbed)
         meter.listener = None  # leverage may read the data later
         return delivered(fit, table)._on_host() if is_placed(table.values) else fit
 

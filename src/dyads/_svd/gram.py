@@ -6,14 +6,14 @@ Squaring loses the small values (Golub and Van Loan, 2013, section 8.6).
 import numpy as np
 
 from dyads._base.arrays import Array
-from dyads._kernels.threads import single_threaded_blas, sparing_blas
+from dyads._kernels.threads import single_threaded_blas
 from dyads._linalg.factors import leading_eigh
 from dyads._linalg.few_eigenpairs import few_eigenpairs
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import between_kernels
 from dyads._svd.leading import CLEAN_SHARE, LeadingVectors, resolvable
 
 _SPARE = 12
-_SMALL_SIDE = 600  # up to which BLAS threads gain less than they cost the next pass
 
 
 def gram(A: Matrix, k: int | None = None) -> LeadingVectors:
@@ -46,7 +46,7 @@ def few_of_gram(A: Matrix, k: int) -> LeadingVectors | None:
 
 
 def _eigenpairs(A: Matrix, G: Array, k: int) -> tuple[Array, Array]:
-    with sparing_blas(A.traits.compiled and len(G) <= _SMALL_SIDE):
+    with between_kernels(A.storage):
         return leading_eigh(G, k)
 
 
