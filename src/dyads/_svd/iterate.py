@@ -62,7 +62,7 @@ def _beyond(leading: LeadingVectors, total: int, earlier: Array) -> LeadingVecto
     V, values = leading.V[:, :total], leading.values[:total]
     N = np.linalg.qr(inner(V, earlier), mode="complete")[0][:, earlier.shape[1] :]
     squares, Y = descending_eigh((N.conj().T * values**2) @ N)
-    return LeadingVectors(leading.A, np.sqrt(squares), times(V, N @ Y), finished=leading.finished)
+    return replace(leading, values=np.sqrt(squares), V=times(V, N @ Y), U=None, factored=False)
 
 
 def _joined(earlier: Triplets, batch: Triplets) -> Triplets:

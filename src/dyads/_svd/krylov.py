@@ -25,6 +25,8 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.rows import empty_basis, gathered
 from dyads._svd.relaxation import Relaxation
 
+_DOUBT = 1.3  # on eleven kinds of spectrum, foreseen residuals were at most this much too low
+
 
 class Ritz(NamedTuple):
     squares: Array  # descending
@@ -153,15 +155,31 @@ class Krylov:
         residuals, weights = (np.linalg.norm(X, axis=0) for X in (self._R @ last_block, last_block))
         return Ritz(squares, residuals, Y, weights)
 
+    def foreseen(self) -> Ritz:
+        """What one more step should give, without its product.
+
+        All of that step's T is known but for the last diagonal block, which is guessed to be a
+        multiple of the identity. The residuals suppose that the guess misses, and the next block is
+        coupled, by no more than in the last step, with a margin.
+        """
+        size, (width, last) = self.size, self._R.shape
+        own = np.linalg.eigvalsh(self._T[size - last : size, size - last : size], UPLO="U")
+        T = np.pad(self._T[:size, :size], (0, width))
+        T[size - last : size, size:], T[size:, size:] = self._R.conj().T, own.mean() * np.eye(width)
+        squares, Y = descending_eigh(T)
+        stretch = _DOUBT * math.hypot(np.linalg.norm(self._R, 2), np.abs(own - own.mean()).max())
+        weights = np.linalg.norm(Y[size:], axis=0)
+        return Ritz(squares, stretch * weights, Y, weights)
+
     def vectors(self, ritz: Ritz, count: int) -> Array:
         """The first Ritz vectors; past the size of the basis, any that are orthogonal to them."""
-        used = self._vectors[:, : self._fixed + self.size]
+        used = self._vectors[:, : self._fixed + len(ritz.coordinates)]
         V = gathered(
             times(used[:, self._fixed :], np.ascontiguousarray(ritz.coordinates[:, :count]))
         )
-        if count <= self.size:
+        if count <= V.shape[1]:
             return V
-        return np.hstack([V, self._random_block(gathered(used), count - self.size)])
+        return np.hstack([V, self._random_block(gathered(used), count - V.shape[1])])
 
     def restart(self, ritz: Ritz, k: int) -> None:
         """Shrink the basis to the k wanted Ritz vectors and a share of those after them."""

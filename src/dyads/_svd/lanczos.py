@@ -6,6 +6,7 @@ starts from fresh random vectors on what is orthogonal to them. For locking, see
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _SINGLE_RANGE = 1e-2  # float32 products serve stages down to this share of the 
 _LOOSE = 1e-5
 _OVERLAP = 1e-14  # that two vectors of a basis may keep
 _RELAXED_SECONDS = 5e-3  # of a sweep; with less, the vectors cost more than float32 can save
+_FORESEEN = 1.5  # digits, which is as many as a step that is only foreseen may have to gain
+_DEAR_LOOKS = 4  # the cost of a sweep from which that is worth another look
 _CLEARLY_BELOW = 0.3  # a residual of this share of the distance to the floor
 _APART = 0.1  # likewise of the distance to the next value
 _FAINT = 0.01  # a random block's part along a given vector, as a share of the usual one
@@ -102,6 +105,8 @@ class Lanczos:
                     self._lock(ritz, good, polish=verdict == "range")
                     return None
                 digits = _digits_left(ritz.residuals[: len(goals)], goals)
+                if digits < _FORESEEN and (answer := self._foreseen(need)) is not None:
+                    return answer
                 pacer.plan(stage, digits, need)
                 found = len(self._values) + good
                 meter.report(f"Lanczos: {found} of {len(self._values) + need} triplets")
@@ -111,6 +116,15 @@ class Lanczos:
                 if stage.full:
                     stage.restart(ritz, need)
             stage.step(relaxation)
+
+    def _foreseen(self, need: int) -> LeadingVectors | None:
+        """The answer without its last step, if that is dear. The check may have to correct it."""
+        if self._floor or self._A.traits.sweep_seconds < _DEAR_LOOKS * _look_seconds(self._stage):
+            return None
+        ahead = self._stage.foreseen()
+        if self._judge(ahead, need)[2] != "found" or self._drowned(ahead, need):
+            return None
+        return replace(self._answer(ahead, need, finished=True), rough=True)
 
     @property
     def _noise(self) -> float:
@@ -217,6 +231,10 @@ def _digits_left(residuals: Array, goals: Array) -> float:
     return float(np.log10(np.max(residuals / np.maximum(goals, 1e-300), initial=1)))
 
 
+def _look_seconds(stage: Krylov) -> float:
+    return costs.RITZ_CALLS + (costs.RITZ_CELL + costs.RITZ_VALUES * stage.size) * stage.size**2
+
+
 class _Pacer:
     """Decides when to look at the Ritz values, which can cost more than several products."""
 
@@ -230,8 +248,7 @@ class _Pacer:
     def plan(self, stage: Krylov, digits: float, need: int) -> None:
         steps, earlier = self._last
         rate = max((earlier - digits) / max(stage.steps - steps, 1), 0) if steps else 0
-        looking = (costs.RITZ_CELL + costs.RITZ_VALUES * stage.size) * stage.size**2
-        price = (costs.RITZ_CALLS + looking) / (costs.RITZ_CALLS + self._sweep_seconds)
+        price = _look_seconds(stage) / (costs.RITZ_CALLS + self._sweep_seconds)
         # Convergence speeds up as it goes, so look again well before the present rate would end.
         soon = digits / max(1.5 * rate, 0.3)
         if stage.steps * stage.block_width > 3 * need:  # the end can come suddenly

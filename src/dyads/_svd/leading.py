@@ -25,7 +25,7 @@ class LeadingVectors:
     U: Array | None = None  # where the method has it anyway
     finished: bool = True  # False if it ran out of passes
     factored: bool = False  # V is all of a dense factorisation in float64
-    rough: bool = False  # float32 products had a part in it
+    rough: bool = False  # float32 products, or a guess at the last step, had a part in it
 
 
 def clean_share(A: Matrix, tol: float) -> float:
