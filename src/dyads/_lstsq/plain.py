@@ -27,7 +27,7 @@ _MANY_RESPONSES = 8
 _UNREFINED = 4  # the condition up to which squaring it costs only the last digit
 # Beyond these conditions, for small work and for any, more digits are worth their time.
 _WELL_CONDITIONED, _ILL_CONDITIONED, _SMALL_WORK = 50, 1e3, 2e7
-_MOST_CANCELLATION = 300  # and beyond this, among the terms of the intercept
+_MOST_CANCELLATION = 100  # and beyond this, among the terms of the intercept
 _MOST_CONDITION = 1e4
 _MOST_SLICED = 1e7  # the condition about zero that the further digits of `sliced` make up for
 

@@ -181,7 +181,8 @@ def cell_errors(
     noise, shrinking = _noise(values, total, columns), _shrinking(values, total, columns)
     change = -2 * shrinking @ (V * product).T
     # At each rank the shrunk vectors are ``P - noise Q``, so their square is three running sums.
-    kept, mixed, so_far = values > _least_noise(total), product.T @ V, np.tri(*shrinking.shape, -1)
+    kept, mixed = values > _least_noise(total), product.T @ V
+    so_far = np.tri(len(shrinking), len(values), -1)
     P = V.T * kept[:, None]
     Q, mixed = P / np.where(kept, values, 1)[:, None], np.tril(mixed) + np.tril(mixed, -1)
     Pm, Qm = mixed @ P, mixed @ Q

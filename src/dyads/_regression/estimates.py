@@ -88,7 +88,7 @@ def estimates(
         intercept_std_error=float(errors[0]),
         intercept_p_value=float(p[0]),
         intercept_estimable=unknown.intercept_estimable or not intercept,
-        dependencies=unknown.listing,
+        dependencies=unknown.listing,  # type: ignore[arg-type]  # a deferred field
         r2=1 - unexplained,
         adjusted_r2=1 - unexplained * (rows - centred) / (freedom or math.nan),
         within_r2=float(1 - within),

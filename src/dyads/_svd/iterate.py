@@ -32,6 +32,8 @@ def batches(solver: SVDSolver) -> Iterator[SVDSolution]:
         batch = solver.finish(_beyond(leading, total, earlier.V), total - count, earlier.U)
         largest = float(np.r_[so_far.s, batch.s][0])
         require_representable(A, largest)
+        if leading.rough and batch.residual > tol * largest and solver.try_harder():
+            continue
         both, weakest = _joined(earlier, batch), earlier.s.min(initial=np.inf)
         error = certify.relative_error(side, both, largest)
         if error > tol and 0 < (excess := batch.s[0] - weakest) <= error * largest:

@@ -122,9 +122,10 @@ class Lanczos:
         if self._floor or self._A.traits.sweep_seconds < _DEAR_LOOKS * _look_seconds(self._stage):
             return None
         ahead = self._stage.foreseen()
-        if self._judge(ahead, need)[2] != "found" or self._drowned(ahead, need):
+        good, _, verdict = self._judge(ahead, need)
+        if verdict != "found" or self._drowned(ahead, need):
             return None
-        return replace(self._answer(ahead, need, finished=True), rough=True)
+        return replace(self._answer(ahead, max(good, need), finished=True), rough=True)
 
     @property
     def _noise(self) -> float:

@@ -190,7 +190,7 @@ class SVDSolver:
             measured = max(triplets.residual / (triplets.s[0] or 1), triplets.orthogonality_loss)
             missed = error > tol and error - measured < tol
             wrong = missed or verdict == "refuted"
-            if not (wrong and retries_left and leading.finished and self._try_harder()):
+            if not (wrong and retries_left and leading.finished and self.try_harder()):
                 break
         proof = verdict if isinstance(verdict, Proof) else None
         obstacle = _OBSTACLES[verdict] if isinstance(verdict, str) else None
@@ -250,7 +250,8 @@ class SVDSolver:
         with sparing_blas(self.A.traits.compiled and k < WIDE):
             return finish(leading, k, self.tol, lambda: self.generators[0], earlier)
 
-    def _try_harder(self) -> bool:
+    def try_harder(self) -> bool:
+        """Make the next search a more careful one, if there is any."""
         if self.method == "gram":
             self._hand_over()
         elif (
