@@ -13,7 +13,7 @@ from dyads._kernels import sums
 from dyads._matrices.intake import storage_of
 from dyads._matrices.protocol import Adjustment
 from dyads._svd import gram
-from support.matrices import CONTAINERS, METHODS, rng
+from support.matrices import CONTAINERS, METHODS, rng, with_spectrum
 from support.oracles import (
     LAPACK_ERROR,
     TOLERANCES,
@@ -264,3 +264,13 @@ def test_scales_below_the_range_of_float32_keep_their_digits():
     check(X, fit, scale=True)
     with pytest.raises(dyads.InputError, match="limits of float32"):
         dyads.pca(CONTAINERS["operator"](X), 2, scale=True)
+
+
+@pytest.mark.parametrize("rows", [300, 30_000])
+@pytest.mark.parametrize(("last", "level"), [(0.5, 0), (3e-2, 9.3), (1e-4, 1e4)])
+def test_many_scores_are_as_orthogonal_as_claimed(rows, last, level):
+    """Their products may have been bounded, and never taken."""
+    X = with_spectrum(4, rows, 40, np.geomspace(1, last, 40)) * math.sqrt(rows) + level
+    check(X, fit := dyads.pca(X, 30))
+    scores = extended(fit.scores)
+    assert departure(scores / column_lengths(scores)) <= fit.certificate.error <= 1e-8

@@ -1,6 +1,7 @@
 """The short route of a small table."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from sklearn import datasets
 
 import dyads
 from dyads._pca import small
-from support.matrices import rng
+from support.matrices import rng, with_spectrum
 from support.oracles import quietly
 
 REQUESTS = [{"k": 3}, {"k": 40}, {"k": 39}, {"variance": 0.9}, {"k": 3, "whiten": True}]
@@ -91,3 +92,19 @@ def test_spoiled_vectors_are_not_returned(monkeypatch, rows, spoil):
     X = rng(0).normal(size=(rows, 13)) * 0.8 ** np.arange(13)
     exact = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][:3]
     assert_allclose(np.abs(quietly(dyads.pca, X, 3).components), np.abs(exact), atol=1e-10)
+
+
+def test_a_repeated_variance_is_not_missed():
+    half = with_spectrum(3, 200, 160, np.r_[1, 1, 1, 0.5 ** np.arange(1, 158)])
+    assert_allclose(dyads.pca(np.r_[half, -half], 3).variances, np.full(3, 2 / 399))
+
+
+@pytest.mark.parametrize("method", ["auto", "gram"])
+def test_later_ratios_wait_until_they_are_read_or_saved(tmp_path, method):
+    X = rng(1).normal(size=(400, 160)) / np.arange(1, 161)
+    squares = np.linalg.svdvals(X - X.mean(axis=0)) ** 2
+    fits = [dyads.pca(X, 2, method=method) for _ in range(3)]
+    X[:] = 0
+    dyads.save(fits[0], tmp_path / "fit.npz")
+    for fit in dyads.load(tmp_path / "fit.npz"), pickle.loads(pickle.dumps(fits[1])), fits[2]:
+        assert_allclose(fit.later_ratios, squares[2:] / squares.sum(), atol=1e-14)

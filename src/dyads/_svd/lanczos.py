@@ -42,17 +42,19 @@ class Lanczos:
         A: Matrix,
         tol: float,
         random: np.random.Generator,
-        single: bool,
+        bold: bool,
         width: int,
         known: LeadingVectors | None = None,
         floor: float = 0.0,
     ) -> None:
         """`known` are locked from the start, and its vectors without a value begin the search.
 
-        Of a value below `floor`, only that need be sure.
+        A `bold` search may multiply in float32, and guess its last step. Of a value below `floor`,
+        only that need be sure.
         """
         self._A, self._tol, self._random, self._floor = A, tol, random, floor
-        self._single, self._rough, self._width = single and A.single, False, width
+        self._bold, self._single = bold, bold and A.single
+        self._rough, self._width = False, width
         self._values: Array = np.empty(0) if known is None else known.values
         V = np.empty((A.shape[1], 0), A.working_dtype) if known is None else known.V
         self._locked, start = V[:, : len(self._values)], None
@@ -119,7 +121,8 @@ class Lanczos:
 
     def _foreseen(self, need: int) -> LeadingVectors | None:
         """The answer without its last step, if that is dear. The check may have to correct it."""
-        if self._floor or self._A.traits.sweep_seconds < _DEAR_LOOKS * _look_seconds(self._stage):
+        dear = self._A.traits.sweep_seconds >= _DEAR_LOOKS * _look_seconds(self._stage)
+        if not (self._bold and dear):
             return None
         ahead = self._stage.foreseen()
         good, _, verdict = self._judge(ahead, need)

@@ -75,7 +75,7 @@ class SVDSolver:
         self._lanczos: Lanczos | None = None
         self._squared: Lanczos | None = None
         self.tol = max(options.tol, float(np.finfo(A.dtype).eps), _LEAST_TOL)
-        self._single = True
+        self._bold = True
         self.pauses = False  # the caller stops an iteration early, which makes it the cheaper
         self.limit = options.max_passes or max(20_000, 4 * min(A.shape))
 
@@ -143,7 +143,7 @@ class SVDSolver:
         if self._lanczos is None:
             block, self._first_block, width = self._first_block, None, block_width(side, k)
             given = None if block is None else LeadingVectors(side, np.empty(0), block)
-            self._lanczos = Lanczos(side, self.tol, random, self._single, width, given)
+            self._lanczos = Lanczos(side, self.tol, random, self._bold, width, given)
         found = self._lanczos.leading(k, min(limit, patience))
         if found.finished or meter.passes >= limit:
             return found
@@ -257,7 +257,7 @@ class SVDSolver:
         elif (
             self.method == "lanczos" and self.tol > _LEAST_TOL and self.A.meter.passes < self.limit
         ):
-            self._lanczos, self._single = None, False
+            self._lanczos, self._bold = None, False
             self.tol = max(self.tol / 30, _LEAST_TOL)
         else:
             return False
