@@ -49,13 +49,15 @@ def basis_size(A: Matrix, k: int) -> int:
     """Room for k wanted vectors.
 
     Long vectors get less, since keeping them orthogonal is dear. Where the products cost far more
-    than that, there is more, since each restart loses a little of them.
+    than that, there is more, since each restart loses a little of them. There is also more where
+    the left vectors will need that memory anyway.
     """
     n, traits = A.shape[1], A.traits
     size = 2 * k + (10 if n < 1 << 17 else 6) * block_width(A, k)
     keeping = traits.width * size * (costs.ORTHOGONALISING * n + costs.LANCZOS_PROJECTION * size)
-    ample = traits.compiled and traits.sweep_seconds > 20 * keeping and A.shape[0] > 2 * n
-    return min(2 * size if ample and budget() == math.inf else size, n)
+    if traits.compiled and 2 * A.shape[0] >= 3 * n and budget() == math.inf:
+        size += size if traits.sweep_seconds > 20 * keeping and A.shape[0] > 2 * n else k
+    return min(size, n)
 
 
 class Krylov:
