@@ -8,8 +8,12 @@ import numpy as np
 
 from dyads._base.errors import InputError
 
+_REAL = float, Real  # the first is far quicker to test
+
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
+    if type(value) is int and value >= least:  # abstract classes are slow to test
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
@@ -35,6 +39,8 @@ def fraction(name: str, value: Any, *, zero: bool = False, one: bool = False) ->
 
 
 def flag(name: str, value: object) -> bool:
+    if type(value) is bool:
+        return value
     if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
@@ -48,12 +54,12 @@ def choice(name: str, value: object, allowed: Sequence[str]) -> str:
 
 def tolerance(tol: object, dtype: np.dtype[Any]) -> float:
     if tol is None:
-        return 1e-5 if np.finfo(dtype).bits == 32 else 1e-8
+        return 1e-5 if dtype.char in "fF" else 1e-8
     return fraction("tol", tol)
 
 
 def penalty(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+    if isinstance(value, bool) or not isinstance(value, _REAL) or not 0 <= float(value) < np.inf:
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
     return float(value)
 

@@ -100,7 +100,9 @@ def _is_small_and_complete(table: Table, vectors: Mapping[str, Array]) -> bool:
     if not isinstance(values, np.ndarray) or not 0 < values.size <= _SMALL_CELLS:
         return False
     as_it_is = not labels.label_columns and (labels.row_names is None or bool(labels.index_names))
-    return as_it_is and all(np.isfinite(x).all() for x in (values, *vectors.values()))
+    return as_it_is and all(
+        np.count_nonzero(np.isfinite(x)) == x.size for x in (values, *vectors.values())
+    )
 
 
 def _require_freedom(table: Table, schema: Schema, kept: int, rows: int, intercept: bool) -> None:

@@ -52,12 +52,12 @@ class UnitColumns:
         """As a column."""
         return np.asarray(math.sqrt(self.ridge) / self.lengths[:, None])
 
-    @cached_property
+    @property
     def rows(self) -> int:
         """Those of positive weight."""
         return self.Z.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
 
-    @cached_property
+    @property
     def mean(self) -> Array:
         return np.zeros(len(self.lengths)) if self.columns is None else self.columns.mean
 

@@ -81,7 +81,8 @@ class Shifted:
             np.subtract(A.T, self.shift[:, None], out=S.T[1:])
             T = np.subtract(B, self.level, dtype=float)
         else:
-            S, T = np.asarray(A, float), np.asarray(B, float)
+            order: Any = "F" if A.strides[0] < A.strides[1] else "C"  # `dot` is slow on slices
+            S, T = np.asarray(A, float, order), np.asarray(B, float)
         roots = None if self._roots is None else self._roots[rows]
         return scaled(S, roots), scaled(T, roots)
 

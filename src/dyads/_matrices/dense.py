@@ -247,7 +247,7 @@ class Dense:
         return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
 
     def shifted(self, shift: Array) -> "Dense":
-        total = shift[None, :] + (0 if self._shift is None else self._shift)
+        total = shift[None, :].copy() if self._shift is None else shift[None, :] + self._shift
         return Dense(self._data, total, part=self._part)
 
     def find_non_finite(self) -> tuple[int, int, complex] | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -182,6 +182,7 @@ def constant_column(storage: Storage, value: float = 1.0) -> Array:
     return np.full(storage.shape[0], float(value))
 
 
+@lru_cache
 def answer_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
     if stored.kind == "c":
         return np.dtype(np.complex64 if stored.itemsize == 8 else np.complex128)

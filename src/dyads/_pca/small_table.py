@@ -49,7 +49,7 @@ class SmallTable(NamedTuple):
             unused = (~(squares > floors)).nonzero()[0]
             if len(unused) == n or not sizes @ sizes + mean @ mean < MODERATE_SQUARES[1]:
                 return None
-        if len(unused) and B.T[unused].any():
+        if len(unused) and np.count_nonzero(B.T[unused] != 0):
             return None
         spread, scales = np.sqrt(squares / (m - 1)), np.ones(n)
         if scale:
@@ -63,7 +63,8 @@ class SmallTable(NamedTuple):
 
     def product(self, V: Array) -> Array:
         """In Fortran order, in which steps along a few long columns are fast."""
-        W = V.T @ self.B.T if self.B.size <= SHARED_CELLS else by_columns(self.B, V).T
+        small = self.B.size <= SHARED_CELLS
+        W = np.ascontiguousarray(V.T) @ self.B.T if small else by_columns(self.B, V).T
         if self.late is not None:
             W -= (self.late @ V)[:, None]
         return np.asarray(W.T)
@@ -81,4 +82,5 @@ class SmallTable(NamedTuple):
 
 def _seems_near_zero(X: Array, mean: Array) -> bool:
     sample = X[:: max(len(X) // _SAMPLE, 1)] - mean
-    return bool((squared_lengths(sample, 0) >= len(sample) * (_SAFE_LATE_SPREAD * mean) ** 2).all())
+    least = len(sample) * _SAFE_LATE_SPREAD**2 * (mean * mean)
+    return np.count_nonzero(np.vecdot(sample.T, sample.T) >= least) == len(mean)
