@@ -165,8 +165,13 @@ class Compressed:
         """``A between(A' U)`` for CSR and a full block. What lies between stays interleaved."""
         shares, size = range(len(self._shares)), len(self._block)
         terms = frozen(None), frozen(None), np.zeros(len(self._lanes))
-        W = np.array(U, np.float64, order="C")
-        scatter = partial(self._sweep_share, terms, self._block[:0], W, size, 0)
+        W = np.empty(U.shape)
+
+        def scatter(share: int) -> None:
+            rows = slice(*self._shares[share])
+            W[rows] = U[rows]
+            self._sweep_share(terms, self._block[:0], W, size, 0, share)
+
         self._clear()
         run_each(scatter, shares, self._threads)
         (total,) = added([(part,) for part in self._sums])

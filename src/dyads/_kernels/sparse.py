@@ -40,49 +40,50 @@ def _prefetch_entries(indices: Array, values: Array, p: int, ahead: int | None) 
 
 
 @step
-def _prefetch_row(indices: Array, p: int, B: Array, far: int | None) -> None:
-    """Short runs end before the processor has asked for rows of B that are out of cache."""
-    if far is not None:
-        simd.prefetch(B, at(indices, min(p + far, len(indices) - 1)) * B.shape[1])
+def _gather(run: Any, ahead: int | None, far: int | None, B: Array, base: int, lanes: Any) -> Any:
+    """The sum of ``values[q] * B[indices[q] - base]`` over a run of entries.
 
-
-@step
-def _gather(run: Any, ahead: int | None, B: Array, base: int, lanes: Any) -> Any:
-    """The sum of ``values[q] * B[indices[q] - base]`` over a run of entries."""
-    indices, values, p, end, far = run
+    Rows of B that are out of cache are asked for `far` entries ahead. Those set the pace, so
+    unrolling the loop would only add a branch to miss.
+    """
+    indices, values, p, end = run
     totals = simd.zeros(B, lanes, _FOUR)
-    while p + 4 <= end:
+    while far is None and p + 4 <= end:
         _prefetch_entries(indices, values, p, ahead)
-        for q in range(4):
-            _prefetch_row(indices, p + q, B, far)
         rows = simd.load(B, _four_rows(indices, p, base, len(lanes)), totals, None)
         totals = simd.multiply_add(simd.splat_run(values, p, _FOUR, totals), rows, totals)
         p += 4
-    total = simd.fold(totals)
-    for q in range(p, min(end, p + 3)):
-        _prefetch_row(indices, q, B, far)
+    total, later = simd.fold(totals), _within(indices, end, far)
+    for q in range(p, min(end, p + 3) if far is None else end):
+        if far is not None:
+            simd.prefetch(B, at(indices, q + later) * len(lanes))
         row = simd.load(B, (at(indices, q) - base) * len(lanes), total, None)
         total = simd.multiply_add(simd.splat(values, q, total), row, total)
     return total
 
 
 @step
-def _scatter(run: Any, ahead: int | None, B: Array, base: int, w: Any) -> None:
+def _scatter(run: Any, ahead: int | None, far: int | None, B: Array, base: int, w: Any) -> None:
     """``B[indices[q] - base] += values[q] * w`` over a run of entries."""
-    indices, values, p, end, far = run
-    while p + 4 <= end:
+    indices, values, p, end = run
+    while far is None and p + 4 <= end:
         _prefetch_entries(indices, values, p, ahead)
-        for q in range(4):
-            _prefetch_row(indices, p + q, B, far)
         # Four loads before any store: the processor need not guess whether they collide.
         rows = _four_rows(indices, p, base, simd.width(w))
         weights = simd.splat_run(values, p, _FOUR, w)
         simd.store(B, rows, simd.multiply_add(weights, w, simd.load(B, rows, w, None)))
         p += 4
-    for q in range(p, min(end, p + 3)):
-        _prefetch_row(indices, q, B, far)
+    later = _within(indices, end, far)
+    for q in range(p, min(end, p + 3) if far is None else end):
+        if far is not None:
+            simd.prefetch(B, at(indices, q + later) * simd.width(w))
         row, weight = (at(indices, q) - base) * simd.width(w), simd.splat(values, q, w)
         simd.store(B, row, simd.multiply_add(weight, w, simd.load(B, row, w, None)))
+
+
+@step
+def _within(indices: Array, end: int, far: int | None) -> int:
+    return 0 if far is None else min(far, len(indices) - end)
 
 
 @step
@@ -125,7 +126,7 @@ def sweep_rows(
         batch = range(top, min(top + len(T), last))
         for i in batch:
             p, end = at(starts, i), at(starts, i + 1 if X.size else i)
-            w = _gather((indices, values, p, end, far), STREAM_AHEAD, X, 0, lanes)
+            w = _gather((indices, values, p, end), STREAM_AHEAD, far, X, 0, lanes)
             simd.store(T, (i - top) * len(lanes), turn(w, i, terms, blocks, column))
         if not Z.size:
             continue
@@ -133,9 +134,9 @@ def sweep_rows(
             p, end = at(starts, i), at(starts, i + 1)
             w = simd.load(T, (i - top) * len(lanes), zero, None)
             if X.size and len(T) <= SHORT_BATCH:  # the entries are still in cache
-                _scatter((indices, values, p, end, far), None, Z, 0, w)
+                _scatter((indices, values, p, end), None, far, Z, 0, w)
             else:
-                _scatter((indices, values, p, end, far), STREAM_AHEAD, Z, 0, w)
+                _scatter((indices, values, p, end), STREAM_AHEAD, far, Z, 0, w)
         if (top - first + len(T)) % short_rows < len(T) or top + len(T) >= last:
             drain(Z, sums)
 
@@ -151,7 +152,7 @@ def _column_run(source: Any, j: int) -> Any:
     later = min(j + (2 if end - p > 128 else 6), len(begins) - 1)
     _prefetch_entries(indices, values, at(begins, later), 0)
     ahead = STREAM_AHEAD if end - p > 4 * STREAM_AHEAD else at(begins, later) - p + 8
-    return (indices, values, p, end, None), ahead
+    return (indices, values, p, end), ahead
 
 
 @kernel
@@ -166,12 +167,12 @@ def sweep_columns(
             simd.store(T, i * width, zero)
         for j in range(n):
             run, ahead = _column_run(source, j)
-            _scatter(run, ahead, T, first, simd.load(X, j * width, zero, None))
+            _scatter(run, ahead, None, T, first, simd.load(X, j * width, zero, None))
     for i in range(first, last):
         w = simd.load(T, (i - first) * width, zero, None)
         simd.store(T, (i - first) * width, turn(w, i, terms, blocks, column))
     if Z.size:
         for j in range(n):
             run, ahead = _column_run(source, j)
-            z = simd.cast(_gather(run, ahead, T, first, lanes), Z)
+            z = simd.cast(_gather(run, ahead, None, T, first, lanes), Z)
             simd.store(Z, j * width, simd.add(z, simd.load(Z, j * width, z, None)))
