@@ -15,6 +15,7 @@ from dyads._base.progress import Meter
 from dyads._lstsq import shifted
 from dyads.estimators import LinearRegression
 from support.matrices import rng, with_spectrum
+from support.oracles import quietly
 
 
 @pytest.mark.parametrize(("rows", "method"), [(220, "lu"), (250, "gram")])
@@ -174,3 +175,21 @@ def test_every_route_takes_mixed_types(shape, types, responses):
     A, b = drawn(shape, types[0]), drawn((shape[0], *responses), types[1])
     x, exact = dyads.lstsq(A, b).x, np.linalg.lstsq(A.astype(complex), b)[0]
     assert np.linalg.norm(x - exact) <= 1e4 * np.finfo(x.dtype).eps * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("seed", range(40, 80))
+def test_every_coefficient_that_is_not_estimable_has_its_equation(seed):
+    g = rng(seed)
+    X = g.standard_normal((50, 3)) * 10.0 ** g.integers(-9, 9, 3)
+    X = np.c_[X, X[:, 0] + X[:, 1]][:, g.permutation(4)]
+    fit = quietly(dyads.regress, X, g.standard_normal(50))
+    assert {j for each in fit.dependencies for j in each.columns} == set(np.r_[:4][~fit.estimable])
+
+
+def test_constant_weighted_responses_raise_no_numerical_warning():
+    g = rng(1)
+    X, w = g.normal(size=(40, 4)), g.uniform(1, 2, (3, 40))
+    for weights in w:
+        with pytest.warns(dyads.DataWarning):
+            model = LinearRegression().fit(X, np.full((40, 2), 2.0), weights)
+        assert_allclose(model.intercept_, 2)

@@ -108,3 +108,8 @@ def test_later_ratios_wait_until_they_are_read_or_saved(tmp_path, method):
     dyads.save(fits[0], tmp_path / "fit.npz")
     for fit in dyads.load(tmp_path / "fit.npz"), pickle.loads(pickle.dumps(fits[1])), fits[2]:
         assert_allclose(fit.later_ratios, squares[2:] / squares.sum(), atol=1e-14)
+
+
+def test_a_pickle_holds_no_gram_matrix():
+    X = rng(1).normal(size=(400, 300)) / np.arange(1, 301)
+    assert len(pickle.dumps(dyads.pca(X, 2))) < X.nbytes / 10

@@ -49,3 +49,17 @@ def test_a_few_triplets_of_a_gram_matrix_are_proven(spectrum, k):
 def test_a_repeated_value_is_not_missed_by_steps_on_one_vector():
     A = with_spectrum(3, 400, 200, s := np.r_[1, 1, 1, 0.5 ** np.arange(1, 198)])
     check(dyads.svd(A, 3, method="gram"), A, s)
+
+
+@pytest.mark.parametrize("doubt", [krylov._DOUBT, 1e-3])
+def test_a_missed_guess_does_not_throw_the_search_away(monkeypatch, doubt):
+    """The first values lie too close together for a guess."""
+    s = np.r_[1 + 1e-6 * np.linspace(1, 0, 9), 0.8 ** np.arange(1, 192)]
+    A = with_spectrum(4, 300, 200, s)
+    monkeypatch.setattr(lanczos, "_DEAR_LOOKS", np.inf)
+    passes = dyads.svd(A, 1, method="lanczos").certificate.passes
+    monkeypatch.setattr(lanczos, "_DEAR_LOOKS", 0)
+    monkeypatch.setattr(krylov, "_DOUBT", doubt)
+    assert dyads.svd(A, 1, method="lanczos").certificate.passes <= passes + 4
+    for limit in range(passes, passes + 9):
+        check(dyads.svd(A, 1, method="lanczos", max_passes=limit), A, s)

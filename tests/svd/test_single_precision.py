@@ -1,5 +1,7 @@
 """Searches in float32 on float64 data, and the routes for whole and for small matrices."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -11,6 +13,7 @@ from dyads._base.progress import Meter
 from dyads._matrices.intake import scanned, storage_of
 from dyads._svd import certify, lanczos, prove, relaxation
 from support.matrices import orthogonality_loss, residual, rng, with_spectrum
+from support.oracles import quietly
 
 SPECTRA = {
     "falling": 1 / np.arange(1, 61),
@@ -105,3 +108,14 @@ def test_the_short_route_of_a_small_table_changes_nothing(scale, dtype):
         if isinstance(value, np.ndarray):
             assert getattr(short, name).dtype == value.dtype
             assert_allclose(getattr(short, name), value, atol=1e-9 if dtype == "f8" else 1e-4)
+
+
+def test_a_second_search_that_runs_out_of_passes_leaves_the_first_answer(kernels, monkeypatch):
+    monkeypatch.setattr(lanczos, "_RELAXED_SECONDS", 0)
+    monkeypatch.setattr(lanczos, "_MENDING", np.inf)
+    monkeypatch.setattr(relaxation, "NOISE_SHARE", 1e3)
+    A = sp.csr_array(with_spectrum(2, 300, 200, np.linspace(1, 0.5, 200)))
+    run = partial(quietly, dyads.svd, A, 3, method="lanczos", tol=1e-9)
+    limits = range(5, run().certificate.passes, 3)
+    errors = np.array([run(max_passes=limit).certificate.error for limit in limits])
+    assert errors[np.argmax(errors < 1e-6) :].max() < 1e-5

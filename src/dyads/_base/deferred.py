@@ -19,5 +19,5 @@ class _Deferred:
 
 
 def deferred() -> Any:
-    """A dataclass field that takes its value, or a function that gives it and can be pickled."""
+    """A dataclass field that takes its value, or a function that gives it."""
     return _Deferred()

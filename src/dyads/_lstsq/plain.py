@@ -48,6 +48,8 @@ def solve(
     known = system.moments
     if known is None or not known.largest * known.off_centre < _MOST_CONDITION * known.smallest:
         return None
+    if np.count_nonzero(known.outer > 100 * known.totals):  # a response was shifted badly
+        return None
     problem, lengths = _unit_columns(system, known, storage, noise), known.lengths
     mean, rows = problem.mean, problem.rows
     offsets = (mean / lengths * problem.active).tolist()
@@ -88,7 +90,7 @@ def solve(
 
     verdict = shifted.judge(system, x, intercept, tol, cutoff)
     found = certify.findings(problem, verdict, tol, "gram")
-    if found.status != "optimal" or np.count_nonzero(known.outer > 100 * known.totals):
+    if found.status != "optimal":
         return None
     intercept, level = np.array([intercept, level]).reshape(2, -1)
     x = x.T.reshape(len(lengths), -1)

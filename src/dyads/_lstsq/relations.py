@@ -39,11 +39,17 @@ class Relations:
         C[i, j], basic[i], free[j] = 1 / column[i], free[j], basic[i]
         return replace(self, basic=basic, free=free, C=C)
 
-    def without_noise(self) -> "Relations":
-        """Exchanges leave rounding where entries should cancel, and pass it on."""
+    def without_noise(self, *, same_columns: bool = False) -> "Relations":
+        """Exchanges leave rounding where entries should cancel, and pass it on.
+
+        With `same_columns`, each column is known to take part, and keeps its clearest entry.
+        """
         sizes = np.abs(self.C)
-        noise = min(30 * self.noise, _FAINT) * sizes.max(axis=0, initial=1)
-        return _trimmed(self.basic, self.free, np.where(sizes > noise, self.C, 0), self.noise)
+        sizes /= sizes.max(axis=0, initial=1)
+        kept = sizes > min(30 * self.noise, _FAINT)
+        if same_columns:
+            kept |= sizes == sizes.max(axis=1, keepdims=True)
+        return _trimmed(self.basic, self.free, np.where(kept, self.C, 0), self.noise)
 
     def in_units(self, sizes: Array) -> Array:
         """C for columns of the given lengths."""

@@ -222,11 +222,13 @@ class Dense:
         m, n = self.shape
         return 2 * n <= m and n <= _LONGEST_PACKED_ROW and self.packs
 
-    def scores(self, adjustment: Adjustment, *arguments: Any) -> "Scores":
-        """The other arguments are those of the kernel, from V on."""
+    def scores(
+        self, by: Adjustment, V: Array, weights: Array, share: float, dtype: Any, *, inner: bool
+    ) -> "Scores":
+        """`inner` asks for the scores' products with each other too."""
         from dyads._kernels.scores import scores
 
-        return scores(self._data, self._shift, _packing_terms(adjustment), *arguments)
+        return scores(self._data, self._shift, _packing_terms(by), V, weights, share, dtype, inner)
 
     def projected(self, adjustment: Adjustment, V: Array) -> tuple[Array, Array, Array] | None:
         """B V, B^H B V and the squared rows of the adjusted B, if that beats a sweep."""

@@ -94,7 +94,7 @@ def _in_one_pass(A: Matrix, axes: Axes, measuring: bool, dtype: np.dtype) -> _Sc
     assert isinstance(A.storage, Dense)
     V, weights = axes.components, axes.whitening**2
     A.meter.passes += 1
-    found = A.storage.scores(A.adjustment, V, weights, CANCELLING, dtype, measuring)
+    found = A.storage.scores(A.adjustment, V, weights, CANCELLING, dtype, inner=measuring)
     residual = found.rests
     if V.shape[1] == len(V):
         residual[:] = 0

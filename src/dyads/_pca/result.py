@@ -64,7 +64,8 @@ class PCAResult(Result):
         Each component's share of the total variance.
     later_ratios : array
         The shares of the components that were left out, unchecked. Empty after Lanczos, which
-        may also run on a large Gram matrix.
+        may also run on a large Gram matrix. Until they are read, the result may hold a Gram
+        matrix of up to 8 MB in their place.
     rank : int
         How many components are above the noise floor.
     mean, scale : (n,) array

@@ -78,7 +78,7 @@ class Listing(NamedTuple):
     def written(self) -> tuple[Dependency, ...]:
         found = [self._named([j], [1.0], self.mean[j]) for j in self.constant.tolist()]
         if self.table is not None and self.table.free.size:
-            table = _in_column_order(self.table).without_noise()
+            table = _in_column_order(self.table).without_noise(same_columns=True)
             values, listed = self.values(table), self.listed(table)
             for j in np.flatnonzero(listed)[np.argsort(table.free[listed])].tolist():
                 used, size = np.flatnonzero(table.C[:, j]), self.lengths[table.free[j]]
@@ -130,6 +130,7 @@ def undetermined(
     if table is not None and not table.free.size and np.count_nonzero(estimable) == n:
         return Undetermined(tuple, 0, estimable, True, probes)
     random, constant = np.random.default_rng(0), (~estimable).nonzero()[0]
+    table = table.without_noise() if table is not None and table.free.size else table
     listing = Listing(table, constant, mean, problem.lengths, problem.rows, names, effects)
     unlisted, shifted = 0, False
     typical = math.sqrt(problem.rows)  # a unit column's entries are about the inverse of this
@@ -140,7 +141,6 @@ def undetermined(
             probes = samples * typical / problem.lengths[:, None] / (10 * math.sqrt(cutoff))
         shifted |= samples is None or bool(np.any(np.abs(mean @ probes) > 1))
     elif table.free.size:
-        table = table.without_noise()
         estimable[table.basic] = estimable[table.free] = False
         shifted |= bool(np.count_nonzero(listing.values(table)))
         unlisted = len(table.free) - int(np.count_nonzero(listing.listed(table)))

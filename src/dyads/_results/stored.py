@@ -50,6 +50,10 @@ class Storable:
         if cls._KIND:
             _KINDS.setdefault(cls._KIND, cls)
 
+    def __getstate__(self) -> Values:
+        """A deferred field is pickled as its value, which is smaller than what gives it."""
+        return {name: getattr(self, name) for name in list(vars(self))}
+
     def _named(self, *lists: str) -> Values:
         return {name: getattr(self, name) for names in lists for name in names.split()}
 

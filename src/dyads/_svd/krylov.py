@@ -25,7 +25,7 @@ from dyads._matrices.matrix import Matrix
 from dyads._matrices.rows import empty_basis, gathered
 from dyads._svd.relaxation import Relaxation
 
-_DOUBT = 1.3  # on eleven kinds of spectrum, foreseen residuals were at most this much too low
+_DOUBT = 1.3  # by which a foreseen residual is seldom too low, unless the values cluster
 
 
 class Ritz(NamedTuple):

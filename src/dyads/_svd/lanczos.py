@@ -16,6 +16,7 @@ from dyads._linalg.orthogonal import extend, gaussian
 from dyads._linalg.rank import noise_floor
 from dyads._matrices import costs
 from dyads._matrices.matrix import Matrix
+from dyads._matrices.protocol import Mode
 from dyads._svd.krylov import Krylov, Ritz, basis_size
 from dyads._svd.leading import LeadingVectors, resolvable, wanted_residual
 from dyads._svd.relaxation import FIRST_STEPS, NOISE_SHARE, Relaxation
@@ -29,6 +30,7 @@ _OVERLAP = 1e-14  # that two vectors of a basis may keep
 _RELAXED_SECONDS = 5e-3  # of a sweep; with less, the vectors cost more than float32 can save
 _FORESEEN = 1.5  # digits, which is as many as a step that is only foreseen may have to gain
 _DEAR_LOOKS = 4  # the cost of a sweep from which that is worth another look
+_MENDING = 6  # checks: that of a guess, that of its correction, and room for further steps
 _CLEARLY_BELOW = 0.3  # a residual of this share of the distance to the floor
 _APART = 0.1  # likewise of the distance to the next value
 _FAINT = 0.01  # a random block's part along a given vector, as a share of the usual one
@@ -53,8 +55,9 @@ class Lanczos:
         only that need be sure.
         """
         self._A, self._tol, self._random, self._floor = A, tol, random, floor
-        self._bold, self._single = bold, bold and A.single
+        self._guessing, self._single = bold, bold and A.single
         self._rough, self._width = False, width
+        self.guessed = False  # the last step of the last answer
         self._values: Array = np.empty(0) if known is None else known.values
         V = np.empty((A.shape[1], 0), A.working_dtype) if known is None else known.V
         self._locked, start = V[:, : len(self._values)], None
@@ -77,11 +80,15 @@ class Lanczos:
 
     def leading(self, k: int, deadline: float) -> LeadingVectors:
         """At least k vectors, stopping early when the meter reaches `deadline` passes."""
+        self.guessed = False
         with sparing_blas(not self._A.traits.opaque):
             while (need := k - len(self._values)) > 0:
                 if (answer := self._run_stage(need, deadline)) is not None:
                     return answer
         return self._sorted(self._values, self._locked, finished=True)
+
+    def stop_guessing(self) -> None:
+        self._guessing = False
 
     def _run_stage(self, need: int, deadline: float) -> LeadingVectors | None:
         """Iterate until `need` more vectors are found, or until a new stage begins (None)."""
@@ -107,7 +114,7 @@ class Lanczos:
                     self._lock(ritz, good, polish=verdict == "range")
                     return None
                 digits = _digits_left(ritz.residuals[: len(goals)], goals)
-                if digits < _FORESEEN and (answer := self._foreseen(need)) is not None:
+                if digits < _FORESEEN and (answer := self._foreseen(need, deadline)) is not None:
                     return answer
                 pacer.plan(stage, digits, need)
                 found = len(self._values) + good
@@ -119,15 +126,18 @@ class Lanczos:
                     stage.restart(ritz, need)
             stage.step(relaxation)
 
-    def _foreseen(self, need: int) -> LeadingVectors | None:
-        """The answer without its last step, if that is dear. The check may have to correct it."""
-        dear = self._A.traits.sweep_seconds >= _DEAR_LOOKS * _look_seconds(self._stage)
-        if not (self._bold and dear):
+    def _foreseen(self, need: int, deadline: float) -> LeadingVectors | None:
+        """The answer without its last step, if that is dear and passes remain to mend a miss."""
+        A = self._A
+        dear = A.traits.sweep_seconds >= _DEAR_LOOKS * _look_seconds(self._stage)
+        mending = _MENDING * A.storage.passes(len(self._values) + need, Mode.BOTH)
+        if not (self._guessing and dear and A.meter.passes + mending <= deadline):
             return None
         ahead = self._stage.foreseen()
         good, _, verdict = self._judge(ahead, need)
         if verdict != "found" or self._drowned(ahead, need):
             return None
+        self.guessed = True
         return replace(self._answer(ahead, max(good, need), finished=True), rough=True)
 
     @property

@@ -173,18 +173,22 @@ class SVDSolver:
     def solve(self, k: int, *, last: bool = False) -> SVDSolution:
         """The k leading triplets, measured, with a proof where one is cheap or was asked for.
 
-        The `last` request frees the Krylov basis first, so that the answer can take its memory.
+        The `last` request frees the Krylov basis first, so that the answer can take its memory,
+        unless a guessed step may still have to be taken.
         """
         tol = self.options.tol
         if (solution := self._by_rough_gram(k) or self._by_few_steps(k)) is not None:
             return solution
+        near_miss: SVDSolution | None = None
         for retries_left in range(_RETRIES, -1, -1):
             leading = self.leading(k, only=True)
-            if last:
+            if last and self._lanczos and not self._lanczos.guessed:
                 self._lanczos = None
             A, triplets = leading.A, self.finish(leading, k)
             require_representable(A, triplets.s[0])
             error = self.error(A, triplets)
+            if near_miss and not leading.finished and not error <= near_miss.error:
+                return near_miss
             verdict = self._prove(A, triplets) if error <= tol else None
             # More work cannot remove the part of the error that comes from rounding the answer.
             measured = max(triplets.residual / (triplets.s[0] or 1), triplets.orthogonality_loss)
@@ -192,6 +196,8 @@ class SVDSolver:
             wrong = missed or verdict == "refuted"
             if not (wrong and retries_left and leading.finished and self.try_harder()):
                 break
+            if missed:
+                near_miss = SVDSolution(self.oriented(A, triplets), error, None, finished=False)
         proof = verdict if isinstance(verdict, Proof) else None
         obstacle = _OBSTACLES[verdict] if isinstance(verdict, str) else None
         return SVDSolution(self.oriented(A, triplets), error, proof, leading.finished, obstacle)
@@ -254,6 +260,8 @@ class SVDSolver:
         """Make the next search a more careful one, if there is any."""
         if self.method == "gram":
             self._hand_over()
+        elif self._lanczos is not None and self._lanczos.guessed:
+            self._lanczos.stop_guessing()
         elif (
             self.method == "lanczos" and self.tol > _LEAST_TOL and self.A.meter.passes < self.limit
         ):

@@ -106,8 +106,9 @@ class LinearRegression(Shell, linear_model.LinearRegression):
         """The statistics can take longer than the fit, so they wait until read."""
         if name != "result_" or "_results" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        fits = self.__dict__.pop("_results")()
+        fits = self._results()
         self.result_ = fits if len(fits) > 1 else fits[0]
+        self.__dict__.pop("_results", None)
         return self.result_
 
     def __getstate__(self) -> dict[str, Any]:
