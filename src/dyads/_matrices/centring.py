@@ -281,8 +281,7 @@ def standard_responses(B: Array, weights: Array | None, centre: bool) -> Standar
     means = np.zeros((2, B.shape[1]))
     for mean in means if centre else ():
         mean[:] = np.average(T, axis=0, weights=weights)
-        if weights is not None:  # rounding must not leave a constant response any spread
-            counted = T if weights.all() else T[weights > 0]
-            np.copyto(mean, counted[0], where=(counted == counted[0]).all(axis=0))
         T = T - mean
+    if centre and weights is not None:  # the rounding of the second mean is no variation
+        T = np.where(np.abs(T) > 1e-10 * np.abs(means[1]), T, 0)
     return StandardResponses(units, B, means, T if weights is None else scaled(T, np.sqrt(weights)))
