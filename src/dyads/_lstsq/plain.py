@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dyads._base.arrays import Array
+from dyads._kernels.threads import single_threaded_blas
 from dyads._lstsq import certify, direct, shifted, sliced
 from dyads._lstsq.problem import UnitColumns
 from dyads._lstsq.rank import CLEAR, Decision
@@ -108,11 +109,12 @@ def _factors(problem: UnitColumns, known: Moments, cutoff: float) -> tuple[Facto
         K = K[:, problem.active] if zeros else K
         return Factors(decision, K, NO_RELATIONS), stretched / known.smallest
     problem.Z.remember_gram(gram)
-    F, decision, _ = direct.factored(problem, "gram")
-    if decision.rank != known.rank:
-        return None
-    relations = direct.relations_in(problem, F, decision)
-    K = direct.root_of(problem, F, relations).to_array()
+    with single_threaded_blas():  # a triangular solve of any size would start threads
+        F, decision, _ = direct.factored(problem, "gram")
+        if decision.rank != known.rank:
+            return None
+        relations = direct.relations_in(problem, F, decision)
+        K = direct.root_of(problem, F, relations).to_array()
     condition = stretched * math.sqrt(np.vdot(K, K))
     return (Factors(decision, K, relations), condition) if condition < _MOST_CONDITION else None
 

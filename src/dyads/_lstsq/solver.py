@@ -13,7 +13,7 @@ from dyads._base.labels import Labels
 from dyads._base.notes import caution, note
 from dyads._base.progress import Meter
 from dyads._base.shortfalls import Shortfall, passes_or_precision
-from dyads._kernels.threads import WORK_PER_THREAD, sparing_blas
+from dyads._kernels.threads import sparing_blas
 from dyads._lstsq import certify, cg, direct, full_rank, nonnegative, plain
 from dyads._lstsq.bounds import Hints
 from dyads._lstsq.measure import Measured, measure, plus_means
@@ -34,7 +34,8 @@ from dyads._matrices.protocol import Storage, working_dtype
 
 _SMALL_FACTOR = 600
 _MANY_ROWS = 32  # from here, QR and precise residuals would be most of a wide matrix's cost
-_THREADED_CELLS, _SMALL_CELLS = 1 << 12, 1 << 18  # between these, BLAS starts threads in vain
+_SMALL_CELLS = 1 << 20  # up to here, NumPy's and SciPy's BLAS threads only spin against each other
+_THREADED_CELLS = 1 << 12  # with fewer, the short route starts none
 _MOST_CORRECTIONS = 3
 _KKT = " with no negative coefficient, meeting the KKT conditions,"
 _NOTICEABLE = 1e-4  # a loss of R² that shows in its printed digits
@@ -56,8 +57,7 @@ def solve(
     """`storage` is that of `values`. `noise` is as for `pose`."""
     ordinary = options.method == "auto" and not (options.ridge or options.positive)
     if ordinary and options.dtype.kind != "c" and plain.suits(values, B):
-        threaded = values.size + B.size > WORK_PER_THREAD or values.shape[1] ** 2 > _THREADED_CELLS
-        with sparing_blas(threaded):
+        with sparing_blas(max(values.size, B.size) > _THREADED_CELLS):
             system = Shifted(values, B, weights, intercept, meter)
             answer = plain.solve(system, storage, options.tol, options.dtype, noise)
         if answer:
@@ -67,7 +67,8 @@ def solve(
         storage, B, weights, options.ridge, intercept, labels, meter, as_array=whole, noise=noise
     )
     m, n = problem.Z.shape
-    small = _THREADED_CELLS < m * n <= _SMALL_CELLS
+    by_rows = m < n and not for_regression  # then NumPy's BLAS works alone, and gains sooner
+    small = m * n <= _SMALL_CELLS // (4 if by_rows else 1)
     with sparing_blas(small or (problem.Z.traits.compiled and n <= _SMALL_FACTOR)):
         if options.positive:
             return _positive(problem, options)
