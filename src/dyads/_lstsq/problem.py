@@ -52,7 +52,7 @@ class UnitColumns:
         """As a column."""
         return np.asarray(math.sqrt(self.ridge) / self.lengths[:, None])
 
-    @property
+    @cached_property
     def rows(self) -> int:
         """Those of positive weight."""
         return self.Z.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))

@@ -67,8 +67,8 @@ def solve(
         storage, B, weights, options.ridge, intercept, labels, meter, as_array=whole, noise=noise
     )
     m, n = problem.Z.shape
-    by_rows = m < n and not for_regression  # then NumPy's BLAS works alone, and gains sooner
-    small = m * n <= _SMALL_CELLS // (4 if by_rows else 1)
+    numpy_alone = m < n and not for_regression  # with no rival pool, its threads gain sooner
+    small = m * n <= _SMALL_CELLS // (4 if numpy_alone else 1)
     with sparing_blas(small or (problem.Z.traits.compiled and n <= _SMALL_FACTOR)):
         if options.positive:
             return _positive(problem, options)
